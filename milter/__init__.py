@@ -1,0 +1,1 @@
+"""The daemon, its three front ends, and the command line."""

@@ -1,0 +1,61 @@
+"""The `postsift` command. Each subcommand is imported only when it runs, to start quickly.
+
+Failures that the user can mend end here as one line and a non-zero exit.
+"""
+
+import os
+from importlib import import_module
+from typing import Any
+
+import click
+
+from spam_model.errors import PostsiftError
+
+COMMANDS = (
+    "check", "demo", "doctor", "evaluate", "history", "learn", "models",
+    "rollback", "serve", "setup", "status", "text", "train",
+)  # fmt: skip
+EXIT_INTERRUPTED = 130
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(EXIT_INTERRUPTED)
+        except BrokenPipeError:
+            raise  # click ends quietly on a closed pipe
+        except PostsiftError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror or error}") from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="postsift")
+def postsift() -> None:
+    """A spam filter for Postfix.
+
+    \b
+    Examples:
+      postsift check --explain message.eml
+      postsift setup postfix
+      postsift train --ham Inbox.mbox --spam Junk.mbox
+    """
+
+
+def main() -> None:
+    # Scoring multiplies only short vectors. A pool of BLAS threads would cost start-up time
+    # and memory, and would make training depend on the number of cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    postsift(prog_name="postsift")

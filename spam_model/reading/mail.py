@@ -1,0 +1,29 @@
+"""A message as its reader sees it."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Mail:
+    subject: str = ""
+    """Decoded, with disguises undone and other filters' tags removed."""
+    text: str = ""
+    """The visible text in reading order, bounded, with disguises undone and its case kept."""
+    headers: dict[str, list[str]] = field(default_factory=dict)
+    """The top-level fields by lower-case name, in their order."""
+    sender_name: str = ""
+    """The display name of From, decoded, with disguises undone."""
+    sender: str = ""
+    """The address of From in lower case, or "" if it has none."""
+    links: list[str] = field(default_factory=list)
+    """The http(s) targets of visible anchors, and the URLs written in plain text."""
+    named_links: list[tuple[str, str]] = field(default_factory=list)
+    """(the host that an anchor's text spells out, the anchor's target)."""
+    images: list[str] = field(default_factory=list)
+    """The source of each visible image; a data: URI is cut short."""
+    attachments: list[tuple[str, str]] = field(default_factory=list)
+    """(file name, content type) of each part that is not read as text."""
+    tags: set[str] = field(default_factory=set)
+    """The names of the HTML elements in use; empty for plain text."""
+    tricks: set[str] = field(default_factory=set)
+    """The disguises that were undone, such as "hidden_text" or "lookalike_letters"."""

@@ -1,0 +1,1 @@
+"""Training. Only this package may import the libraries of the `train` extra."""
