@@ -1,0 +1,116 @@
+"""From the TOML config file and the flags to Settings.
+
+Any fault raises PostsiftError, with the file and the line where there is one.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from milter import values
+from milter.settings import Settings, Thresholds
+from spam_model.errors import PostsiftError
+
+DEFAULT_CONFIG = Path("/etc/postsift/postsift.toml")
+_READERS = {f.name: f.metadata["read"] for f in fields(Settings) if f.metadata}
+_DOMAIN_KEYS = [f.name for f in fields(Thresholds)]
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Read `config`, else the default file if there is one. Flags that are not None win."""
+    given = {key: _read_flag(key, value) for key, value in flags.items() if value is not None}
+    if config is None and not DEFAULT_CONFIG.exists():
+        return Settings(**given)
+    return _ConfigFile(config or DEFAULT_CONFIG).settings(given)
+
+
+def configured_state(config: Path | None = None) -> Path | None:
+    """The state folder that the config names, if it names one."""
+    return load_settings(config).state
+
+
+def _read_flag(key: str, value: Any) -> Any:
+    try:
+        return _READERS[key](value)
+    except ValueError as error:
+        raise PostsiftError(f"--{key.replace('_', '-')}: {error}") from error
+
+
+class _ConfigFile:
+    def __init__(self, path: Path) -> None:
+        import tomllib  # here, since most commands run with no config file
+
+        self._path = path
+        try:
+            self._text = path.read_text(encoding="utf-8-sig")
+            self._table = tomllib.loads(self._text)
+        except OSError as error:
+            raise PostsiftError(f"{path}: cannot read the config: {error.strerror}") from error
+        except UnicodeDecodeError as error:
+            raise PostsiftError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
+        except tomllib.TOMLDecodeError as error:
+            raise PostsiftError(
+                f"{path}: not valid TOML: {error}. Save it as UTF-8, with text in straight "
+                "quotes and # before each comment."
+            ) from error
+
+    def settings(self, flags: Mapping[str, Any]) -> Settings:
+        domains = self._table.pop("domains", {})
+        found = self._read(self._table, [*_READERS, "domains"])
+        if flags.keys() & {"relay", "deliver_to"}:
+            # There is one next hop, so a flag for either kind replaces the file's.
+            found |= {"relay": None, "deliver_to": None}
+        settings = Settings(**found | dict(flags))
+        general = Thresholds(settings.tag_at, settings.reject_at)
+        return replace(settings, domains=self._read_domains(domains, general))
+
+    def _read_domains(self, domains: Any, general: Thresholds) -> dict[str, Thresholds]:
+        hint = 'write each domain as a table, with its name in quotes: [domains."example.org"]'
+        if not isinstance(domains, dict):
+            raise self._error("domains", hint)
+        found = {}
+        for name, table in domains.items():
+            if not isinstance(table, dict) or any(isinstance(v, dict) for v in table.values()):
+                raise self._error(name, hint)
+            own = self._read(table, _DOMAIN_KEYS, table_name=name)
+            found[self._value(name, name, values.domain)] = replace(general, **own)
+        return found
+
+    def _read(
+        self, table: Mapping[str, Any], known: Collection[str], table_name: str = ""
+    ) -> dict[str, Any]:
+        for key in table:
+            if key not in known:
+                raise self._error(key, _why_unknown(key, known), table_name)
+        return {k: self._value(k, value, _READERS[k], table_name) for k, value in table.items()}
+
+    def _value(self, key: str, value: Any, read: values.Reader, table_name: str = "") -> Any:
+        try:
+            result = read(value)
+        except ValueError as error:
+            raise self._error(key, str(error), table_name) from error
+        # Commands start in different folders, and must all mean the same file.
+        return self._path.parent.absolute() / result if isinstance(result, Path) else result
+
+    def _error(self, key: str, problem: str, table_name: str = "") -> PostsiftError:
+        # tomllib keeps no positions, so look for the key in the text, past any comments.
+        start = self._find(table_name, 0) if table_name else 0
+        line = self._text.count("\n", 0, self._find(key, start)) + 1
+        return PostsiftError(f"{self._path}, line {line}: {key}: {problem}")
+
+    def _find(self, key: str, start: int) -> int:
+        pattern = rf"""^[^#\n]*?(?<![\w-])({re.escape(key)})["']?\s*[=.\]]"""
+        line_start = self._text.rfind("\n", 0, start) + 1
+        match = re.compile(pattern, re.MULTILINE).search(self._text, line_start)
+        return match.start(1) if match else start
+
+
+def _why_unknown(key: str, known: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    if key in _READERS:
+        return "a domain cannot have its own. Move the line above the first [domains] table."
+    (nearest,) = get_close_matches(key.lower(), list(known), n=1, cutoff=0)
+    return f"no such setting. The nearest is {nearest}."

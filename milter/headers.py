@@ -1,0 +1,89 @@
+"""The X-Spam headers: which ones a verdict gives, and how they replace a message's own.
+
+Everything else in the message stays byte for byte, so that DKIM signatures hold.
+"""
+
+import re
+
+from milter.verdict import Verdict, shown_score
+
+OUR_FIELDS = (b"x-spam-flag", b"x-spam-level", b"x-spam-score", b"x-spam-status")
+MAX_STARS = 50
+MAX_TESTS = 6
+MIN_TEST_POINTS = 0.05
+FOLD_COLUMN = 76
+
+# RFC 5322, 4.5 lets white space stand before the colon, and mail programs accept that.
+# These patterns open with the line end before a field, which makes the search quick.
+_FORGED = re.compile(rb"\n(?:%b)[ \t]*:.*+(?:\n[ \t].*+)*+" % b"|".join(OUR_FIELDS), re.I)
+_SUBJECT = re.compile(rb"\nsubject[ \t]*:(.*)", re.I)
+_EMPTY_LINE = re.compile(rb"\n\r?\n")
+_MBOX_LINES = re.compile(rb"(?:>*From .*\n)*+")
+
+
+def top_reasons(verdict: Verdict) -> list[tuple[str, float]]:
+    """The name and points of the reasons that moved the score most."""
+    ranked = sorted(verdict.reasons, key=lambda reason: -abs(reason.points))[:MAX_TESTS]
+    return [(r.name, r.points) for r in ranked if abs(r.points) >= MIN_TEST_POINTS]
+
+
+def spam_fields(verdict: Verdict) -> list[tuple[bytes, bytes]]:
+    """Our headers as (name, value). A value opens with its space, and is folded with a bare LF."""
+    if verdict.score is None:
+        return []
+    score = shown_score(verdict.score)
+    tests = ",".join([f"{name}={points:.1f}" for name, points in top_reasons(verdict)]) or "none"
+    status = f" {'Yes' if verdict.is_spam else 'No'}, score={score} required={verdict.tag_at:.1f}"
+    fields = [
+        (b"X-Spam-Score", f" {score}".encode()),
+        (b"X-Spam-Level", b" " + b"*" * min(int(verdict.score), MAX_STARS)),
+        (b"X-Spam-Status", f"{status}\n\t{_fold(f'tests={tests}')}".encode("ascii", "replace")),
+    ]
+    return [(b"X-Spam-Flag", b" YES"), *fields] if verdict.is_spam else fields
+
+
+def _fold(items: str) -> str:
+    cut = items.rfind(",", 0, FOLD_COLUMN) + 1
+    if len(items) <= FOLD_COLUMN or not cut:
+        return items
+    return f"{items[:cut]}\n\t{_fold(items[cut:])}"
+
+
+def tagged_subject(subject: bytes, tag: str) -> bytes:
+    """The value of Subject with the tag before it, once."""
+    mark, rest = tag.encode(), subject.lstrip(b" \t")
+    return subject if rest.startswith(mark) else b" %b %b" % (mark, rest)
+
+
+def body_start(raw: bytes) -> int:
+    """The offset of the empty line that ends the header block, or the length if there is none."""
+    if raw.startswith((b"\n", b"\r\n")):
+        return 0
+    match = _EMPTY_LINE.search(raw)
+    return match.start() + 1 if match else len(raw)
+
+
+def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
+    """The message with inbound X-Spam headers removed, and `trace` and ours on top.
+
+    `trace` is whole header lines with their line ends. Ours take the message's own line ends.
+    """
+    first_end = raw.find(b"\n")
+    newline = b"\r\n" if first_end < 0 or raw[first_end - 1 : first_end] == b"\r" else b"\n"
+    end = body_start(raw)
+    # An mbox "From " line must stay first: below a header, it would end the header block.
+    mbox_lines = _MBOX_LINES.match(raw, 0, end)
+    start = mbox_lines.end() if mbox_lines else 0
+    head = _FORGED.sub(b"", b"\n" + raw[start:end])
+    fields = spam_fields(verdict)
+    if verdict.subject_tag:
+        if subject := _SUBJECT.search(head):
+            value = tagged_subject(subject[1], verdict.subject_tag)
+            head = head[: subject.start(1)] + value + head[subject.end(1) :]
+        else:
+            fields.append((b"Subject", b" " + verdict.subject_tag.encode()))
+    ours = trace + b"".join([b"%b:%b\n" % field for field in fields]).replace(b"\n", newline)
+    if ours and head.startswith((b"\n ", b"\n\t")):
+        # This line would continue our last header. Postfix, too, makes it the start of the body.
+        ours += newline
+    return b"".join((raw[:start], ours, head[1:], memoryview(raw)[end:]))

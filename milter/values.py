@@ -1,0 +1,130 @@
+"""The kinds of value that a setting can take.
+
+Each reader takes a value from the config file or a flag. It returns the value in its final form,
+or raises ValueError with words that say what was expected.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Any
+
+from milter.addresses import Address, Network, TcpAddress, parse_address, parse_tcp_address
+
+Reader = Callable[[Any], Any]
+OFF = "off"
+_DOMAIN = re.compile(r"(?:[a-z0-9_-]+\.)*[a-z0-9-]*[a-z][a-z0-9-]*")
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip() or not value.isprintable():
+        raise ValueError(f"expected one line of text in quotes, not {value!r}")
+    return value.strip()
+
+
+def ascii_text(value: Any) -> str:
+    if not text(value).isascii():
+        raise ValueError(f"expected ASCII, since it goes into a header, not {value!r}")
+    return text(value)
+
+
+def switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"expected true or false, with no quotes, not {value!r}")
+    return value
+
+
+def number(value: Any) -> float:
+    if type(value) not in (int, float) or not math.isfinite(value):
+        raise ValueError(f"expected a number, with no quotes, not {value!r}")
+    return float(value)
+
+
+def positive(value: Any) -> float:
+    if number(value) <= 0:
+        raise ValueError(f"expected a number above 0, not {value!r}")
+    return float(value)
+
+
+def tenths(value: Any) -> float:
+    if round(number(value), 1) != value:
+        raise ValueError(f"expected at most one decimal, as the headers show, not {value!r}")
+    return float(value)
+
+
+def count(value: Any) -> int:
+    if not positive(value).is_integer():
+        raise ValueError(f"expected a whole number, not {value!r}")
+    return int(value)
+
+
+def path(value: Any) -> Path:
+    return value if isinstance(value, Path) else Path(text(value)).expanduser()
+
+
+def tcp_address(value: Any) -> TcpAddress:
+    return parse_tcp_address(str(value).strip())
+
+
+def address(value: Any) -> Address:
+    return parse_address(str(value).strip())
+
+
+def network(value: Any) -> Network:
+    try:
+        # Postfix writes IPv6 networks as [2001:db8::]/32.
+        return ip_network(text(value).replace("[", "").replace("]", ""), strict=False)
+    except ValueError:
+        raise ValueError(f"expected a network such as 192.0.2.0/24, not {value!r}") from None
+
+
+def domain(value: Any) -> str:
+    name = ascii_domain(text(value))
+    if not _DOMAIN.fullmatch(name):
+        raise ValueError(f"expected a domain such as example.org, not {value!r}")
+    return name
+
+
+def ascii_domain(name: str) -> str:
+    """The one spelling in which domains are compared: lower case, Punycode, no final dot."""
+    name = name.lower().rstrip(".")
+    if name.isascii():
+        return name
+    # The "idna" codec follows IDNA 2003, which would make faß.de the same as fass.de.
+    return ".".join(
+        label if label.isascii() else "xn--" + label.encode("punycode").decode()
+        for label in name.split(".")
+    )
+
+
+def sender(value: Any) -> str | Network:
+    """An entry of an allow or block list: an address, a domain or a network."""
+    local, _, host = text(value).lower().rpartition("@")
+    try:
+        if local not in ("", "*") and not re.search(r"[\s<*,]", local):
+            return f"{local}@{domain(host)}"
+        if local in ("", "*"):
+            return network(host) if re.fullmatch(r"[\d./]+|.*:.*", host) else domain(host)
+    except ValueError:
+        pass
+    raise ValueError(f"expected ann@example.org, example.org or 192.0.2.0/24, not {value!r}")
+
+
+def one_of(*choices: str) -> Reader:
+    def read(value: Any) -> str:
+        if text(value).lower() not in choices:
+            raise ValueError(f"expected one of {', '.join(choices)}, not {value!r}")
+        return text(value).lower()
+
+    return read
+
+
+def list_of(read: Reader) -> Reader:
+    return lambda value: tuple(map(read, value if isinstance(value, list | tuple) else [value]))
+
+
+def or_off(read: Reader) -> Reader:
+    """TOML has no null, so "off" or false stands for None."""
+    return lambda value: None if value is False or str(value).lower() == OFF else read(value)
