@@ -1,0 +1,217 @@
+"""Named evidence that holds for everyone's mail, and the weight that each piece starts from.
+
+A prior is in logits. It is a judgement of how much likelier the fact is in spam than in wanted
+mail, not a fit to a corpus; training on a site's own mail moves it. What a spammer can forge
+lowers a score only a little. The order of EVIDENCE is part of the model format: add at the end.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from spam_model import known_names as known
+from spam_model.domains import Site, address_host, site, url_host
+from spam_model.reading.mail import Mail
+
+
+class Evidence(NamedTuple):
+    prior: float
+    meaning: str
+
+
+EVIDENCE = {
+    "DKIM_NAMES_FROM": Evidence(-0.6, "a DKIM signature (not verified) names the From domain"),
+    "LINK_TO_FROM": Evidence(-0.6, "a link goes to the From domain"),
+    "ONE_CLICK_UNSUBSCRIBE": Evidence(-0.6, "offers one-click unsubscription"),
+    "IN_THREAD": Evidence(-0.6, "answers another message"),
+    "DELIVERY_REPORT": Evidence(-0.6, "looks like a delivery report"),
+    "LINKS_FOREIGN": Evidence(0.4, "has links, and none goes to the From domain"),
+    "LINKS_SHARED": Evidence(3.0, "most links go to shorteners, IP addresses or shared hosting"),
+    "LINKS_CHEAP_DOMAIN": Evidence(1.5, "most links go to domains of a much abused ending"),
+    "LINKS_ONE_TARGET": Evidence(0.8, "three or more links, all to one foreign address"),
+    "LINK_TEXT_MISLEADS": Evidence(0.6, "a link's text names another site than its target"),
+    "LINK_HIDES_HOST": Evidence(1.5, "a link hides its host behind a user name"),
+    "LINK_NAMES_RECIPIENT": Evidence(0.8, "a link to a foreign site ends in the To address"),
+    "FROM_NO_DOMAIN": Evidence(2.0, "From has no real domain"),
+    "FROM_SHARED": Evidence(2.0, "From is at a hosting service"),
+    "FROM_CHEAP_DOMAIN": Evidence(1.5, "the From domain has a much abused ending"),
+    "FROM_RANDOM": Evidence(1.2, "the From address looks like random letters"),
+    "FROM_FREE_MAIL": Evidence(0.3, "From is at a free mail service"),
+    "FROM_MALFORMED": Evidence(1.0, "From holds a stray comma or several addresses"),
+    "NAME_BORROWS_BRAND": Evidence(2.2, "the sender's name is a brand that its domain is not"),
+    "NAME_OTHER_DOMAIN": Evidence(1.0, "the sender's name spells out another domain"),
+    "NAME_DECORATED": Evidence(1.0, "the sender's name holds emoji or other decoration"),
+    "TO_NO_ADDRESS": Evidence(1.0, "To names no address"),
+    "REPLY_TO_FREE_MAIL": Evidence(2.2, "Reply-To is a free mail address other than From"),
+    "REPLY_TO_FOREIGN": Evidence(0.5, "Reply-To is at another domain than From"),
+    "SUBJECT_NAMES_RECIPIENT": Evidence(1.2, "the subject holds the To address"),
+    "SUBJECT_FALSE_REPLY": Evidence(0.6, "the subject says Re:, but it answers nothing"),
+    "HIGH_PRIORITY": Evidence(0.6, "marked as high priority"),
+    "IMAGES_NO_TEXT": Evidence(2.2, "linked images with next to no text"),
+    "IMAGES_BORROWED": Evidence(1.5, "most images come from a public picture host"),
+    "ATTACHMENT_RISKY": Evidence(1.8, "an attachment is a program, a web page or a rare archive"),
+    "ATTACHMENT_NO_TEXT": Evidence(0.6, "an attachment with next to no text"),
+    "HIDDEN_TEXT": Evidence(0.8, "holds text that the reader cannot see"),
+    "DISGUISED_WORDS": Evidence(2.0, "words are disguised with odd or invisible letters"),
+    "DKIM_PASS": Evidence(-0.8, "a trusted verifier found DKIM valid for the From domain"),
+    "SPF_PASS": Evidence(-0.3, "a trusted verifier found SPF valid for the From domain"),
+    "DMARC_PASS": Evidence(-0.3, "a trusted verifier found that DMARC passes"),
+    "SPF_FAIL": Evidence(1.0, "a trusted verifier found that SPF fails"),
+    "DMARC_FAIL": Evidence(2.0, "a trusted verifier found that DMARC fails"),
+}
+
+MAX_LINKS = 40
+"""How many of a message's links, and of its images, are looked at."""
+SHORT_TEXT_CHARACTERS = 150
+
+_ADDRESS = re.compile(r"""[^\s<>"',;:()@]{1,64}@[^\s<>"',;:()@]+""")
+_SIGNING_DOMAIN = re.compile(r"(?:^|;)\s*d\s*=\s*([^;\s]+)")
+_SPELT_DOMAIN = re.compile(r"@([\w.-]+\.\w+)|([\w-]+\.(?:com|net|org))\b")
+_QUOTED = re.compile(r'"[^"]*"|\([^()]*\)')
+_RANDOM = re.compile(r"[bcdfgjklmnpqrtvwxz]{6}|(?:[a-z]+\d+){3}")
+_DECORATION = re.compile("[_!*\u2600-\u27bf\U0001f300-\U0001faff]")
+_WORD = re.compile(r"\w+")
+_ROBOTS = ("mailer-daemon", "postmaster", "mail delivery")
+
+
+def field(mail: Mail, name: str) -> str:
+    """The start of the first header of this name, in lower case, or ""."""
+    values = mail.headers.get(name)
+    return values[0][:400].lower() if values else ""
+
+
+def first_address(value: str) -> str:
+    found = _ADDRESS.search(value) if "@" in value else None
+    return found[0] if found else ""
+
+
+def find_evidence(mail: Mail, link_hosts: list[str]) -> Iterator[str]:
+    """Yield names from EVIDENCE. A bare text has no headers, and so none is held against it."""
+    home = site(address_host(mail.sender))
+    recipient = first_address(field(mail, "to"))
+    if mail.headers:
+        yield from _sender(mail, home)
+        yield from _addressing(mail, home, recipient)
+    if link_hosts:
+        yield from _links(mail, link_hosts, home, recipient)
+    yield from _content(mail)
+
+
+def _brand(place: Site) -> str:
+    return place.domain.partition(".")[0]
+
+
+def _is_shared(host: str) -> bool:
+    place = site(host)
+    return (
+        place.shared
+        or place.domain in known.SHORTENERS
+        or place.domain in known.OPEN_HOSTS
+        or host in known.OPEN_HOSTS
+    )
+
+
+def _is_cheap(place: Site) -> bool:
+    return place.domain.partition(".")[2] in known.CHEAP_ENDINGS
+
+
+def _sender(mail: Mail, home: Site) -> Iterator[str]:
+    header = field(mail, "from")
+    if any(map(header.__contains__, _ROBOTS)) or "/report" in field(mail, "content-type"):
+        yield "DELIVERY_REPORT"
+    elif not home.real:
+        yield "FROM_NO_DOMAIN"
+    if _brand(home) in known.FREE_MAIL:
+        yield "FROM_FREE_MAIL"
+    elif _is_shared(home.domain):
+        yield "FROM_SHARED"
+    else:
+        for signature in mail.headers.get("dkim-signature", ())[:4]:
+            signer = _SIGNING_DOMAIN.search(signature[:2000])
+            if signer and site(signer[1][:253].lower()).domain == home.domain:
+                yield "DKIM_NAMES_FROM"
+    if _is_cheap(home):
+        yield "FROM_CHEAP_DOMAIN"
+    if _RANDOM.search(mail.sender[:100]):
+        yield "FROM_RANDOM"
+    if "," in header and "," in _QUOTED.sub("", header):
+        yield "FROM_MALFORMED"
+
+    name = mail.sender_name[:100].lower()
+    if "list-id" not in mail.headers or "via" not in name:  # lists rewrite From as "X via List"
+        brands = known.BRANDS.intersection(_WORD.findall(name))
+        if brands and not any(brand[:5] in home.domain for brand in brands):
+            yield "NAME_BORROWS_BRAND"
+        spelt = _SPELT_DOMAIN.search(name) if "." in name else None
+        if spelt and _brand(site(spelt[1] or spelt[2])) not in mail.sender:
+            yield "NAME_OTHER_DOMAIN"
+    if "@" not in name and _DECORATION.search(name):
+        yield "NAME_DECORATED"
+
+
+def _addressing(mail: Mail, home: Site, recipient: str) -> Iterator[str]:
+    headers = mail.headers
+    if "to" in headers and not recipient:
+        yield "TO_NO_ADDRESS"
+    reply_to = first_address(field(mail, "reply-to"))
+    if reply_to and reply_to != mail.sender and "list-post" not in headers:
+        place = site(address_host(reply_to))
+        if _brand(place) in known.FREE_MAIL:
+            yield "REPLY_TO_FREE_MAIL"
+        elif place.domain != home.domain:
+            yield "REPLY_TO_FOREIGN"
+    subject = mail.subject.lower()
+    if recipient and recipient in subject:
+        yield "SUBJECT_NAMES_RECIPIENT"
+    if "in-reply-to" in headers or "references" in headers:
+        yield "IN_THREAD"
+    elif subject.startswith("re:"):
+        yield "SUBJECT_FALSE_REPLY"
+    if "list-unsubscribe-post" in headers:
+        yield "ONE_CLICK_UNSUBSCRIBE"
+    if field(mail, "x-priority").startswith("1") or "high" in field(mail, "importance"):
+        yield "HIGH_PRIORITY"
+
+
+def _links(mail: Mail, hosts: list[str], home: Site, recipient: str) -> Iterator[str]:
+    shared = cheap = 0
+    at_home = False
+    for host in set(hosts):
+        place = site(host)
+        shared += hosts.count(host) * _is_shared(host)
+        cheap += hosts.count(host) * _is_cheap(place)
+        at_home |= place.domain == home.domain
+    if 2 * shared > len(hosts):
+        yield "LINKS_SHARED"
+    if 2 * cheap > len(hosts):
+        yield "LINKS_CHEAP_DOMAIN"
+    links = mail.links[:MAX_LINKS]
+    if at_home:
+        yield "LINK_TO_FROM"
+    elif mail.headers:
+        yield "LINKS_FOREIGN"
+        if len(links) >= 3 and len(set(links)) == 1:
+            yield "LINKS_ONE_TARGET"
+        if recipient and any(link.endswith(recipient) for link in links):
+            yield "LINK_NAMES_RECIPIENT"
+    if any(f"@{host}" in link[:300].partition("?")[0] for link, host in zip(links, hosts)):  # noqa: B905
+        yield "LINK_HIDES_HOST"
+    for named, target in mail.named_links[:MAX_LINKS]:
+        if site(url_host(target)).domain not in (site(url_host(named)).domain, home.domain):
+            yield "LINK_TEXT_MISLEADS"
+
+
+def _content(mail: Mail) -> Iterator[str]:
+    if len(mail.text) < SHORT_TEXT_CHARACTERS:
+        if mail.images and mail.links:
+            yield "IMAGES_NO_TEXT"
+        elif mail.attachments:
+            yield "ATTACHMENT_NO_TEXT"
+    images = mail.images[:8]
+    if 2 * sum(site(url_host(url)).domain in known.PICTURE_HOSTS for url in images) > len(images):
+        yield "IMAGES_BORROWED"
+    for name, _ in mail.attachments:
+        if "." in name and name.lower().rpartition(".")[2] in known.RISKY_FILES:
+            yield "ATTACHMENT_RISKY"
+    for trick in mail.tricks:
+        yield "HIDDEN_TEXT" if trick == "hidden_text" else "DISGUISED_WORDS"

@@ -1,0 +1,138 @@
+"""From a read message to the sparse vector that the wide part scores.
+
+Training, learning and serving all come through here. The vector is made of blocks, each with its
+own range of buckets. A feature counts once however often it occurs, and each block is scaled by
+its size, so that a long text does not drown the headers.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spam_model import fields
+from spam_model.domains import url_host
+from spam_model.evidence import EVIDENCE, MAX_LINKS, find_evidence
+from spam_model.reading.mail import Mail
+from spam_model.tokens import Hashes, Tokens, cut, tokenize
+
+MAX_WORDS = 1000
+MAX_GRAMS = 2000
+MAX_SUBJECT_CHARACTERS = 200
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+
+
+class Block(NamedTuple):
+    name: str
+    bits: int
+    gain: float
+    damping: float
+    """Added to the count of features before scaling, so that a few of them cannot shout."""
+
+
+BLOCKS = (
+    Block("evidence", 7, 1.0, 0),
+    Block("style", 12, 0.5, 10),
+    Block("links", 16, 0.5, 6),
+    Block("headers", 17, 1.0, 10),
+    Block("subject", 17, 0.5, 10),
+    Block("words", 18, 1.0, 10),
+    Block("pairs", 18, 1.0, 10),
+    Block("grams", 18, 1.0, 40),
+)
+_EDGES = np.array([0, *accumulate(1 << block.bits for block in BLOCKS)], np.uint32)
+_SHIFTS = np.array([0] + [32 - block.bits for block in BLOCKS[1:]], np.uint32)
+_GAINS = np.array([block.gain for block in BLOCKS], np.float32)
+_DAMPINGS = np.array([block.damping for block in BLOCKS], np.float32)
+BUCKETS = int(_EDGES[-1])
+RANGES = {b.name: slice(int(_EDGES[i]), int(_EDGES[i + 1])) for i, b in enumerate(BLOCKS)}
+BIAS = 0
+"""The bucket that every message has. Named evidence follows it."""
+EVIDENCE_BUCKETS = {name: bucket for bucket, name in enumerate(EVIDENCE, BIAS + 1)}
+
+
+class Vector(NamedTuple):
+    indices: NDArray[np.uint32]
+    """Buckets in rising order, each once."""
+    values: NDArray[np.float32]
+
+
+@dataclass(slots=True)
+class Features:
+    tokens: Tokens
+    """The subject, then the text."""
+    subject_words: int
+    """How many of the words belong to the subject."""
+    evidence: list[str]
+    style: list[str]
+    links: list[str]
+    headers: list[str]
+    gtube: bool
+
+    def hashes(self) -> list[Hashes]:
+        """The features of each block, in the order of BLOCKS."""
+        pairs = self.tokens.pairs()
+        subject = self.subject_words
+        return [
+            np.array([BIAS, *map(EVIDENCE_BUCKETS.__getitem__, self.evidence)], np.uint32),
+            fields.hash_labels(self.style),
+            fields.hash_labels(self.links),
+            fields.hash_labels(self.headers),
+            np.concatenate((self.tokens.words[:subject], pairs[: max(0, subject - 1)])),
+            self.tokens.words[:MAX_WORDS],
+            pairs[:MAX_WORDS],
+            self.tokens.grams(MAX_GRAMS),
+        ]
+
+    def vector(self) -> Vector:
+        blocks = self.hashes()
+        sizes = np.array([len(block) for block in blocks])
+        found = np.concatenate(blocks)
+        found >>= _SHIFTS.repeat(sizes)
+        found += _EDGES[:-1].repeat(sizes)
+        found.sort()
+        first = np.empty(len(found), bool)
+        first[0] = True
+        np.not_equal(found[1:], found[:-1], out=first[1:])
+        indices = found.compress(first)
+        edges = indices.searchsorted(_EDGES)
+        counts = edges[1:] - edges[:-1]
+        scales = _GAINS / np.sqrt(counts + _DAMPINGS, dtype=np.float32)
+        scales[0] = 1  # each piece of evidence counts in full
+        return Vector(indices, scales.repeat(counts))
+
+    def passage(self, first: int, end: int) -> "Features":
+        """The same message with only the words `first` to `end` of its text."""
+        units, starts = self.tokens.units, self.tokens.starts
+        stop = starts[end] if end < len(starts) else len(units)
+        kept = (units[: starts[self.subject_words]], units[starts[first] : stop], units[:1])
+        tokens = cut(np.concatenate(kept))
+        return Features(
+            tokens, self.subject_words, self.evidence, self.style, self.links, self.headers, False
+        )
+
+
+def buckets(block: str, hashes: Hashes) -> NDArray[np.uint32]:
+    """Where these features of one block lie in the table of weights."""
+    span = RANGES[block]
+    return (hashes >> (33 - (span.stop - span.start).bit_length())) + span.start
+
+
+def extract(mail: Mail, facts: Collection[str] = ()) -> Features:
+    """`facts` are a trusted verifier's results: dkim_pass, spf_pass, dmarc_fail and so on."""
+    subject = mail.subject[:MAX_SUBJECT_CHARACTERS]
+    tokens, subject_words = tokenize(subject, mail.text)
+    hosts = [url_host(link) for link in mail.links[:MAX_LINKS]]
+    evidence = {*find_evidence(mail, hosts), *(fact.upper() for fact in facts)}
+    return Features(
+        tokens,
+        subject_words,
+        sorted(EVIDENCE.keys() & evidence),
+        fields.style_labels(mail),
+        fields.link_labels(hosts),
+        fields.header_labels(mail),
+        gtube=GTUBE in mail.text or GTUBE in subject,
+    )

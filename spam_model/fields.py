@@ -1,0 +1,109 @@
+"""A message's headers, link hosts and structure as short labels, for the wide part to hash.
+
+Only headers that the sender writes are named here. Trace, status and verdict headers differ
+between mail in transit and mail in a folder, and would give the class away. Encodings and
+charsets are left out too: a spammer could pick whichever scores best.
+"""
+
+import re
+from zlib import crc32
+
+import numpy as np
+
+from spam_model.domains import address_host, site
+from spam_model.evidence import field, first_address
+from spam_model.reading.mail import Mail
+from spam_model.tokens import Hashes
+
+_PRESENT = frozenset({
+    "cc", "errors-to", "importance", "in-reply-to", "list-id", "list-post", "list-unsubscribe",
+    "organization", "precedence", "references", "reply-to", "sender", "thread-index",
+    "user-agent", "x-mailer", "x-mimeole", "x-msmail-priority", "x-priority", "auto-submitted",
+})  # fmt: skip
+_SHAPE = bytes.maketrans(
+    b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
+    b"0" * 10 + b"a" * 26 + b"A" * 26,
+)
+_NOT_CAPITALS = bytes(set(range(256)) - set(range(ord("A"), ord("Z") + 1)))
+_WORD = re.compile(r"[^\W\d_]+")
+STYLE_CHARACTERS = 2000
+
+
+def shares(text: str) -> tuple[float, float, float]:
+    """The shares of `!`, `$` and capitals at the start of a text."""
+    start = text[:STYLE_CHARACTERS].encode("ascii", "replace")
+    size = len(start) or 1
+    capitals = len(start.translate(None, _NOT_CAPITALS))
+    return start.count(b"!") / size, start.count(b"$") / size, capitals / size
+
+
+def style_labels(mail: Mail) -> list[str]:
+    labels = [f"length:{len(mail.text).bit_length()}"]
+    for part, text in (("text", mail.text), ("subject", mail.subject)):
+        for name, share in zip(("!", "$", "capitals"), shares(text), strict=True):
+            labels.append(f"{part} share of {name}:{int(share * 500).bit_length()}")
+    labels += [f"html:{tag}" for tag in mail.tags]
+    labels += [f"attachment:{kind}" for _, kind in mail.attachments[:8]]
+    labels.append(f"links:{len(mail.links).bit_length()}")
+    labels.append(f"images:{len(mail.images).bit_length()}")
+    return labels
+
+
+def link_labels(hosts: list[str]) -> list[str]:
+    labels = []
+    for host in set(hosts):
+        domain = site(host).domain
+        labels += (f"host:{host}", f"domain:{domain}", f"ending:{domain.rpartition('.')[2]}")
+    return labels
+
+
+def header_labels(mail: Mail) -> list[str]:
+    if not mail.headers:
+        return []
+    user, _, host = mail.sender[:300].partition("@")
+    domain = site(host).domain
+    labels = [
+        f"from:{user}@{host}",
+        f"from user:{user}",
+        f"from user shape:{_shape(user)[:12]}",
+        f"from domain:{domain}",
+        f"from ending:{domain.rpartition('.')[2]}",
+    ]
+    labels += [f"from name:{word}" for word in _WORD.findall(mail.sender_name[:60].lower())]
+    labels += [f"has:{name}" for name in _PRESENT.intersection(mail.headers)]
+    for name in ("from", "to"):
+        labels.append(f"{name} form:{_outline(field(mail, name)[:60])[:8]}")
+    for name in ("to", "cc"):
+        labels.append(f"{name} addresses:{field(mail, name).count('@').bit_length()}")
+    for name in ("list-id", "x-priority", "precedence"):
+        if value := field(mail, name):
+            labels.append(f"{name}:{' '.join(value.split())}")
+    if mailer := field(mail, "x-mailer") or field(mail, "user-agent"):
+        labels.append(f"mailer:{' '.join(mailer.split())}")
+        labels += [f"mailer word:{word}" for word in _WORD.findall(mailer)[:4]]
+    if reply_to := first_address(field(mail, "reply-to")):
+        labels.append(f"reply-to domain:{site(address_host(reply_to)).domain}")
+    if ids := mail.headers.get("message-id"):
+        left, _, right = ids[0][:200].strip("<> \t\r\n").partition("@")
+        labels.append(f"message-id shape:{_shape(left)[:12]}")
+        labels.append(f"message-id outline:{_outline(left)}")
+        labels.append(f"message-id at from:{site(right.lower()).domain == domain}")
+    if date := field(mail, "date").split():
+        labels.append(f"date form:{_shape(' '.join(date[3:]))}")
+        labels.append(f"time zone:{date[5:6]}")
+    return labels
+
+
+def hash_labels(labels: list[str]) -> Hashes:
+    joined = "\0".join(labels).encode("utf-8", "replace")
+    return np.fromiter(map(crc32, joined.split(b"\0")), np.uint32, len(labels))
+
+
+def _shape(text: str) -> str:
+    """`Ab12.x` gives `Aa00.a`."""
+    return text.encode("ascii", "replace").translate(_SHAPE).decode()
+
+
+def _outline(text: str) -> str:
+    """Only the punctuation: `Ab12.x` gives `.`."""
+    return text.encode("ascii", "replace").translate(_SHAPE).translate(None, b"0aA \t\r\n").decode()
