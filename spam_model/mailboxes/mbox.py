@@ -1,0 +1,200 @@
+"""Splits an mbox of any dialect into messages, in bounded memory. No content makes it fail."""
+
+import re
+from collections.abc import Iterator
+
+from spam_model.mailboxes.message import MAX_HEADER_BYTES, MAX_MESSAGE_BYTES, StoredMessage
+from spam_model.mailboxes.roles import gmail_role
+
+# How much must be in hand to tell a separator from a sentence that starts with "From ".
+LOOKAHEAD_BYTES = 8 << 10
+# Thunderbird leaves moved and deleted mail in place, with one of these bits set.
+MOZILLA_DELETED = {b"x-mozilla-status": 0x0008, b"x-mozilla-status2": 0x0020_0000}
+MOZILLA_READ = 0x0001
+
+LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
+"""A byte order mark and blank lines, which editors leave at the top of a file."""
+HEADER = re.compile(
+    rb"(?:[^\r\n]+\r?\n){0,50}?(?i:from|to|cc|subject|date|received|return-path|delivered-to"
+    rb"|message-id|mime-version|content-[\w-]+|dkim-signature|status|x-[\w-]+)[ \t]*:"
+)
+"""Matches where a well-known field comes before the next blank line."""
+
+# A message that came with its own envelope line has two.
+_ENVELOPE = re.compile(rb"(From [^\n]*)\n?(?:>?From (?! *:)[^\n]*\n)?")
+_DATED = re.compile(
+    rb'From +(?:"[^"\n]*"\S*|\S+(?: at \S+)?)?[ \t]+(?:'
+    rb"(?:[^\s\d]{2,5} +){1,2}\d\d? +(?:\d{4} )?"  # Tue Mar  5, in any language
+    rb"|(?:\w{3},? +)?\d\d?[ -]\w{3}[ -]\d{2,4} +"  # Tue, 5 Mar 2024
+    rb"|\d{4}-\d\d-\d\d[ T]"
+    rb")\d\d?:\d\d"
+)
+_BARE = re.compile(rb"From +(?:-|MAILER-DAEMON|\S+@\S+)?(?: +\d+)? *\r?\n")
+_MACHINE = (b"From - ", b"From MAILER-DAEMON ")
+# The fixed date by which git marks a patch. Such a line is often pasted into a body.
+_PATCH_DATE = b" Mon Sep 17 00:00:00 2001"
+_RECORD = re.compile(
+    rb"\n(?:\r?\n|(?=[CcSsXx])((?i:content-length|status"
+    rb"|x-(?:status|imap|mozilla-status2?|gmail-labels))):(.*(?:\n[ \t].*)*))"
+)
+_BLANK_LINES = re.compile(rb"(?:\r?\n){0,3}")
+_QUOTED = re.compile(rb"\n>(?=>*From )")
+_PSEUDO_SUBJECT = b"FOLDER INTERNAL DATA"
+
+
+def is_mbox(head: bytes) -> bool:
+    """Whether a file that starts with these bytes is an mbox."""
+    text = _with_line_feeds(head)[:LOOKAHEAD_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip()
+    envelope = _ENVELOPE.match(text)
+    if not envelope or text[5:].lstrip(b" ").startswith(b":"):
+        return False
+    return bool(_DATED.match(text) or HEADER.match(text, envelope.end()))
+
+
+def read_mbox(head: bytes, rest: Iterator[bytes], source: str) -> Iterator[StoredMessage]:
+    """The live messages of a file whose first block passed `is_mbox`."""
+    if b"\n" not in head:
+        head, rest = _with_line_feeds(head), (block.replace(b"\r", b"\n") for block in rest)
+    number = 0
+    for separator, records, raw in _Splitter(head, rest):
+        if records and _is_dead(records, raw):
+            continue
+        number += 1
+        message = StoredMessage(raw, f"{source}#{number}", separator)
+        if records:
+            read_bit = _hex(records.get(b"x-mozilla-status", b"0")) & MOZILLA_READ
+            message.seen = bool(read_bit) or b"R" in records.get(b"status", b"")
+            if labels := records.get(b"x-gmail-labels"):
+                message.role = gmail_role(" ".join(labels.decode(errors="replace").split()))
+        yield message
+
+
+def _with_line_feeds(head: bytes) -> bytes:
+    """Eudora and other classic Mac programs end lines with CR alone."""
+    return head if b"\n" in head else head.replace(b"\r", b"\n")
+
+
+def _is_dead(records: dict[bytes, bytes], raw: bytes) -> bool:
+    """Deleted, or the dummy message in which UW IMAP and Dovecot keep a folder's counters."""
+    return (
+        b"D" in records.get(b"x-status", b"")
+        or (b"x-imap" in records and _PSEUDO_SUBJECT in raw[:LOOKAHEAD_BYTES].upper())
+        or any(
+            _hex(records[name]) & bit for name, bit in MOZILLA_DELETED.items() if name in records
+        )
+    )
+
+
+def _hex(value: bytes) -> int:
+    try:
+        return int(value, 16)
+    except ValueError:
+        return 0
+
+
+class _Splitter:
+    """A window on the file that always starts at a separator."""
+
+    def __init__(self, head: bytes, rest: Iterator[bytes]) -> None:
+        self._window = bytearray(head.removeprefix(b"\xef\xbb\xbf").lstrip())
+        self._rest = rest
+        self._fill(LOOKAHEAD_BYTES)
+        first_line = self._window[:LOOKAHEAD_BYTES].partition(b"\n")[0]
+        self._dated = bool(_DATED.match(first_line))
+        self._patches = _PATCH_DATE in first_line
+
+    def __iter__(self) -> Iterator[tuple[bytes, dict[bytes, bytes], bytes]]:
+        """(separator line, the fields that mail programs keep, message) for each entry."""
+        window = self._window
+        while True:
+            self._fill(MAX_HEADER_BYTES)
+            envelope = _ENVELOPE.match(window, 0, LOOKAHEAD_BYTES)
+            if not envelope:
+                return
+            separator, start = envelope[1], envelope.end()
+            records, body = self._records(start)
+            if span := self._declared_span(body, records.get(b"content-length")):
+                end, following = span
+            else:
+                following = self._next_separator(start - 1)
+                end = self._without_blank_line(following)
+            raw = bytes(window[start : min(end, MAX_MESSAGE_BYTES)])
+            del window[:following]
+            # A bare "From " line shows that the writer quotes nothing (mboxcl2).
+            if b">From " in raw and not (span and b"\nFrom " in raw):
+                raw = _QUOTED.sub(b"\n", raw)
+            if raw:
+                yield separator, records, raw
+
+    def _fill(self, size: int) -> bool:
+        """Read until the window has that size. False if the file ends first."""
+        while len(self._window) < size:
+            block = next(self._rest, None)
+            if block is None:
+                return False
+            self._window += block
+        return True
+
+    def _records(self, start: int) -> tuple[dict[bytes, bytes], int]:
+        """The store's own fields in the header at `start`, and where the body begins."""
+        records: dict[bytes, bytes] = {}
+        for found in _RECORD.finditer(self._window, start - 1, MAX_HEADER_BYTES):
+            if not found[1]:
+                return records, found.end()
+            records.setdefault(found[1].lower(), found[2])
+        return records, start
+
+    def _declared_span(self, body: int, length: bytes | None) -> tuple[int, int] | None:
+        """(end of message, next separator) by Content-Length, if that lands on one or the end."""
+        if not length or not (length := length.strip()).isdigit() or len(length) > 9:
+            return None
+        end = body + int(length)
+        if end > MAX_MESSAGE_BYTES:
+            return None
+        window = self._window
+        self._fill(end + LOOKAHEAD_BYTES)
+        blank = _BLANK_LINES.match(window, end)
+        if not blank or end > len(window):
+            return None
+        following = blank.end()
+        if following == len(window) or (
+            window.startswith(b"\nFrom ", following - 1) and self._is_separator(following)
+        ):
+            return end, following
+        return None
+
+    def _next_separator(self, position: int) -> int:
+        """Where the next separator starts, or the end of the file."""
+        window = self._window
+        while True:
+            found = window.find(b"\nFrom ", position)
+            position = found + 1 if found >= 0 else max(position, len(window) - len(b"From "))
+            # Drop the middle of a giant message, keeping the line ends before `position`.
+            if position > MAX_MESSAGE_BYTES + 2 * LOOKAHEAD_BYTES:
+                del window[MAX_MESSAGE_BYTES : position - LOOKAHEAD_BYTES]
+                position = MAX_MESSAGE_BYTES + LOOKAHEAD_BYTES
+            more = self._fill(position + LOOKAHEAD_BYTES)
+            if found >= 0 and self._is_separator(position):
+                return position
+            if found < 0 and not more and window.find(b"\nFrom ", position) < 0:
+                return len(window)
+
+    def _is_separator(self, at: int) -> bool:
+        """Many writers leave a body's "From " unquoted, so the line alone proves nothing."""
+        window, limit = self._window, at + LOOKAHEAD_BYTES
+        dated = _DATED.match(window, at, limit)
+        after_blank = self._without_blank_line(at) < at
+        if not dated and not (after_blank and (not self._dated or _BARE.match(window, at, limit))):
+            return False
+        envelope = _ENVELOPE.match(window, at, limit)
+        if not envelope or (_PATCH_DATE in envelope[1] and not self._patches):
+            return False
+        if HEADER.match(window, envelope.end(), limit):
+            return True
+        return bool(dated) and after_blank and envelope[1].startswith(_MACHINE)
+
+    def _without_blank_line(self, end: int) -> int:
+        """`end` moved back over the blank line that closes a message, if there is one."""
+        if self._window.endswith(b"\n\n", 0, end):
+            return end - 1
+        return end - 2 if self._window.endswith(b"\n\r\n", 0, end) else end
