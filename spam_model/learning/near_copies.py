@@ -1,0 +1,98 @@
+"""Recognise a corrected message again when its names, links and numbers have changed.
+
+Two messages are near copies if they share most of their word pairs and also most of their
+opening words. The first test tells apart messages that begin with one template, and the second
+those that end in one disclaimer. A message of a few words matches only itself.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from spam_model.features import Features
+from spam_model.identity import message_key
+from spam_model.reading.mail import Mail
+from spam_model.state.ledger import Entry
+from spam_model.tokens import Hashes, tokenize
+
+# A sketch holds the smallest hashes of the word pairs, which are a fair sample of them that
+# any two messages draw alike (bottom-k MinHash), and then the opening words.
+SAMPLE_PAIRS = 96
+OPENING_WORDS = 24
+MIN_WORDS = 4
+MIN_SHARED_PAIRS = 0.6
+MIN_SHARED_OPENING = 0.6
+# Only messages that share some of their very smallest hashes are compared in full.
+PROBE_PAIRS = 16
+MIN_SHARED_PROBES = 0.25
+MAX_FOOTER_CHARACTERS = 600
+
+_UNUSED = np.uint32(0xFFFFFFFF)
+_MIX = np.uint32(0x9E3779B1)
+_FOOTER = re.compile(r"\n(?:--|[-_=*]{10,})[ \r]*\n")
+
+
+def sketch(mail: Mail, features: Features) -> Hashes:
+    body = features.tokens.words
+    if footer := _FOOTER.search(mail.text, max(0, len(mail.text) - MAX_FOOTER_CHARACTERS)):
+        body = body[: max(0, len(body) - len(tokenize(mail.text[footer.end() :]).words))]
+    # Senders vary the subject freely, so it counts only where the body says little.
+    words = body if len(body) >= OPENING_WORDS else np.concatenate((features.subject.words, body))
+    if len(words) < MIN_WORDS:
+        words = np.frombuffer(message_key(mail), "<u4")
+    hashes = np.full(SAMPLE_PAIRS + OPENING_WORDS, _UNUSED, "<u4")
+    pairs = _distinct((words[:-1] * _MIX + words[1:]) * _MIX)[:SAMPLE_PAIRS]
+    opening = _distinct(words[:OPENING_WORDS])
+    hashes[: len(pairs)] = pairs
+    hashes[SAMPLE_PAIRS : SAMPLE_PAIRS + len(opening)] = opening
+    return hashes
+
+
+class NearCopies:
+    """An index of corrections by their sketches."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._entries = entries
+        packed = b"".join(entry.sketch for entry in entries)
+        self._sketches = np.frombuffer(packed, "<u4").reshape(-1, SAMPLE_PAIRS + OPENING_WORDS)
+        # Each probe carries its row in the low half, so one plain sort orders both.
+        rows = np.arange(len(entries), dtype=np.uint64)[:, None]
+        index = np.sort(self._sketches[:, :PROBE_PAIRS].astype(np.uint64) << 32 | rows, axis=None)
+        self._probes = (index >> 32).astype(np.uint32)
+        self._rows = index.astype(np.uint32)
+
+    def find(self, hashes: Hashes) -> list[Entry]:
+        probes = _used(hashes[:PROBE_PAIRS])
+        starts = self._probes.searchsorted(probes)
+        ends = self._probes.searchsorted(probes, "right")
+        needed = MIN_SHARED_PROBES * len(probes)
+        if np.count_nonzero(ends - starts) <= needed:
+            return []
+        hits = [self._rows[start:end] for start, end in zip(starts, ends, strict=True)]
+        rows = np.flatnonzero(np.bincount(np.concatenate(hits)) > needed)
+        if not len(rows):
+            return []
+        others = self._sketches[rows]
+        pairs = _overlap(hashes[:SAMPLE_PAIRS], others[:, :SAMPLE_PAIRS], sampled=True)
+        opening = _overlap(hashes[SAMPLE_PAIRS:], others[:, SAMPLE_PAIRS:], sampled=False)
+        alike = (pairs >= MIN_SHARED_PAIRS) & (opening >= MIN_SHARED_OPENING)
+        return [self._entries[row] for row in rows[alike]]
+
+
+def _overlap(one: Hashes, others: Hashes, *, sampled: bool) -> np.ndarray:
+    """The Dice coefficient of one sorted set with each row of others."""
+    # Two samples can be compared only up to the hash at which the first of them was cut off.
+    limit = np.minimum(np.minimum(others[:, -1:], one[-1]) if sampled else _UNUSED, _UNUSED - 1)
+    counted = others <= limit
+    shared = (one.take(one.searchsorted(others), mode="clip") == others) & counted
+    return 2 * shared.sum(axis=1) / (counted.sum(axis=1) + (one <= limit).sum(axis=-1))
+
+
+def _distinct(hashes: Hashes) -> Hashes:
+    ordered = np.sort(hashes)
+    return np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+
+
+def _used(hashes: Hashes) -> Hashes:
+    return hashes[hashes != _UNUSED]

@@ -1,0 +1,81 @@
+"""A model together with the corrections in a state folder: postsift's Python API.
+
+    scorer = Scorer.open(state=Path("/var/lib/postsift"))
+    scorer.score(raw_message).points
+
+Scoring is safe in threads and after a fork. It writes nothing.
+"""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from spam_model.features import extract
+from spam_model.learning.memory import Memory
+from spam_model.model import Model
+from spam_model.model_file import STARTER, load_model
+from spam_model.reading import read_mail
+from spam_model.reading.mail import Mail
+from spam_model.reasons import Score
+from spam_model.state import State
+
+
+class Scorer:
+    def __init__(self, model: Model, state: State | None = None) -> None:
+        self.model = model
+        self._state = state
+        self._memory = Memory(state, model) if state else None
+        self._named_file: Path | None = None
+        self._loaded: tuple[Path, int, int] | None = None
+
+    @classmethod
+    def open(cls, model: Path | None = None, state: Path | None = None) -> "Scorer":
+        """Use the file `model`, else the current model of the folder `state`, else the starter."""
+        store = State(state) if state else None
+        loaded = _model_file(model, store)
+        scorer = cls(load_model(loaded[0]), store)
+        scorer._named_file, scorer._loaded = model, loaded
+        return scorer
+
+    def refresh(self) -> None:
+        """Pick up new corrections. If that fails, the ones in use stay."""
+        if self._state and self._memory:
+            with self._state.ledger() as ledger:
+                revision = ledger.revision()
+            if revision != self._memory.revision:
+                self._memory = Memory(self._state, self.model)
+
+    def model_changed(self) -> bool:
+        """Whether `open` would now load another model."""
+        return bool(self._loaded) and self._loaded != _model_file(self._named_file, self._state)
+
+    def score(
+        self,
+        raw: bytes,
+        *,
+        user: str | None = None,
+        facts: Collection[str] = (),
+        explain: bool = False,
+    ) -> Score:
+        """Score a message. With `user`, a recipient or login, that user's corrections apply too."""
+        return self.score_mail(read_mail(raw), (user,), facts, explain)[0]
+
+    def score_mail(
+        self,
+        mail: Mail,
+        users: Sequence[str | None] = (None,),
+        facts: Collection[str] = (),
+        explain: bool = False,
+    ) -> list[Score]:
+        """One score for each user."""
+        features = extract(mail, facts)
+        score = self.model.score(features, explain=explain)
+        if self._memory is None:
+            return [score] * len(users)
+        return self._memory.correct(score, mail, features, users)
+
+
+def _model_file(model: Path | None, state: State | None) -> tuple[Path, int, int]:
+    """The file to load, with what changes when it is replaced."""
+    path = Path(model or (state.model_path() if state else STARTER))
+    status = path.stat()
+    return path, status.st_ino, status.st_mtime_ns
