@@ -7,14 +7,14 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from milter import values
 from milter.settings import Settings, Thresholds
 from spam_model.errors import PostsiftError
 
 DEFAULT_CONFIG = Path("/etc/postsift/postsift.toml")
-_READERS = {f.name: f.metadata["read"] for f in fields(Settings) if f.metadata}
+_READERS = {f.name: get_args(f.type)[1] for f in fields(Settings) if f.name != "domains"}
 _DOMAIN_KEYS = [f.name for f in fields(Thresholds)]
 
 

@@ -1,12 +1,13 @@
 """Every setting, with its default and its kind. deploy/postsift.toml explains each one.
 
-A field's name is its key in the config file and, with dashes, its flag.
+A field's name is its key in the config file and, with dashes, its flag. Its annotation carries
+the function that reads its value.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 from milter import values
 from milter.addresses import LOOPBACK_HOST, Address, Network, TcpAddress
@@ -16,10 +17,6 @@ DEFAULT_METRICS = TcpAddress(LOOPBACK_HOST, 9725)
 RELAY_IDENTITIES = ("proxy", "xclient", "xforward")
 LOG_FORMATS = ("text", "json")
 MEBIBYTE = 1 << 20
-
-
-def _setting(read: values.Reader, default: Any = None) -> Any:
-    return field(default=default, metadata={"read": read})
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,60 +30,60 @@ class Thresholds:
 @dataclass(frozen=True, slots=True)
 class Settings:
     # The daemon
-    model: Path | None = _setting(values.path)
-    state: Path | None = _setting(values.path)
-    workers: int = _setting(values.count, 1)
-    user: str | None = _setting(values.text)
+    model: Annotated[Path | None, values.path] = None
+    state: Annotated[Path | None, values.path] = None
+    workers: Annotated[int, values.count] = 1
+    user: Annotated[str | None, values.text] = None
 
     # The SMTP proxy
-    listen: TcpAddress | None = _setting(values.tcp_address)
-    relay: TcpAddress | None = _setting(values.tcp_address)
-    relay_identity: str | None = _setting(one_of(*RELAY_IDENTITIES))
-    deliver_to: Path | None = _setting(values.path)
-    deliver_domains: tuple[str, ...] = _setting(list_of(values.domain), ())
-    tls_cert: Path | None = _setting(values.path)
-    tls_key: Path | None = _setting(values.path)
-    postfix_hosts: tuple[Network, ...] = _setting(list_of(values.network), ())
+    listen: Annotated[TcpAddress | None, values.tcp_address] = None
+    relay: Annotated[TcpAddress | None, values.tcp_address] = None
+    relay_identity: Annotated[str | None, one_of(*RELAY_IDENTITIES)] = None
+    deliver_to: Annotated[Path | None, values.path] = None
+    deliver_domains: Annotated[tuple[str, ...], list_of(values.domain)] = ()
+    tls_cert: Annotated[Path | None, values.path] = None
+    tls_key: Annotated[Path | None, values.path] = None
+    postfix_hosts: Annotated[tuple[Network, ...], list_of(values.network)] = ()
     """If any are listed, only they may connect to the proxy."""
-    trusted_proxies: tuple[Network, ...] = _setting(list_of(values.network), ())
+    trusted_proxies: Annotated[tuple[Network, ...], list_of(values.network)] = ()
     """Load balancers, which send a PROXY protocol header."""
-    after_queue: bool = _setting(values.switch, False)
-    hostname: str | None = _setting(values.domain)
+    after_queue: Annotated[bool, values.switch] = False
+    hostname: Annotated[str | None, values.domain] = None
 
     # The milter and spamd
-    milter: Address | None = _setting(values.address)
-    spamd: Address | None = _setting(values.address)
-    spamd_tell: bool = _setting(values.switch, False)
-    socket_group: str | None = _setting(values.text)
+    milter: Annotated[Address | None, values.address] = None
+    spamd: Annotated[Address | None, values.address] = None
+    spamd_tell: Annotated[bool, values.switch] = False
+    socket_group: Annotated[str | None, values.text] = None
 
     # Policy
-    tag_at: float = _setting(values.tenths, 5.0)
-    reject_at: float | None = _setting(or_off(values.number))
-    trial: bool = _setting(values.switch, False)
-    subject_tag: str | None = _setting(or_off(values.ascii_text))
-    exempt_networks: tuple[Network, ...] = _setting(list_of(values.network), ())
-    allow: tuple[str | Network, ...] = _setting(list_of(values.sender), ())
-    block: tuple[str | Network, ...] = _setting(list_of(values.sender), ())
-    trusted_verifiers: tuple[str, ...] = _setting(list_of(values.text), ())
+    tag_at: Annotated[float, values.tenths] = 5.0
+    reject_at: Annotated[float | None, or_off(values.number)] = None
+    trial: Annotated[bool, values.switch] = False
+    subject_tag: Annotated[str | None, or_off(values.ascii_text)] = None
+    exempt_networks: Annotated[tuple[Network, ...], list_of(values.network)] = ()
+    allow: Annotated[tuple[str | Network, ...], list_of(values.sender)] = ()
+    block: Annotated[tuple[str | Network, ...], list_of(values.sender)] = ()
+    trusted_verifiers: Annotated[tuple[str, ...], list_of(values.text)] = ()
     domains: Mapping[str, Thresholds] = field(default_factory=dict)
 
     # Learning
-    trusted_users: tuple[str, ...] = _setting(list_of(values.text), ())
+    trusted_users: Annotated[tuple[str, ...], list_of(values.text)] = ()
 
     # Limits. Those on connections and on bytes held count in each worker.
-    max_message_bytes: int = _setting(values.count, 50 * MEBIBYTE)
-    max_held_bytes: int = _setting(values.count, 256 * MEBIBYTE)
-    max_connections: int = _setting(values.count, 4000)
-    max_client_connections: int = _setting(values.count, 100)
-    idle_seconds: float = _setting(values.positive, 300.0)
-    message_seconds: float = _setting(values.positive, 1800.0)
+    max_message_bytes: Annotated[int, values.count] = 50 * MEBIBYTE
+    max_held_bytes: Annotated[int, values.count] = 256 * MEBIBYTE
+    max_connections: Annotated[int, values.count] = 4000
+    max_client_connections: Annotated[int, values.count] = 100
+    idle_seconds: Annotated[float, values.positive] = 300.0
+    message_seconds: Annotated[float, values.positive] = 1800.0
     """The longest that one message may take to arrive, however steadily it drips."""
-    relay_seconds: float = _setting(values.positive, 90.0)
+    relay_seconds: Annotated[float, values.positive] = 90.0
     """The longest wait for one reply of the next hop."""
-    scoring_seconds: float = _setting(values.positive, 10.0)
-    stop_seconds: float = _setting(values.positive, 60.0)
+    scoring_seconds: Annotated[float, values.positive] = 10.0
+    stop_seconds: Annotated[float, values.positive] = 60.0
 
     # Records
-    log_format: str = _setting(one_of(*LOG_FORMATS), "text")
-    history_days: int | None = _setting(or_off(values.count), 14)
-    metrics: TcpAddress | None = _setting(or_off(values.tcp_address), DEFAULT_METRICS)
+    log_format: Annotated[str, one_of(*LOG_FORMATS)] = "text"
+    history_days: Annotated[int | None, or_off(values.count)] = 14
+    metrics: Annotated[TcpAddress | None, or_off(values.tcp_address)] = DEFAULT_METRICS

@@ -37,7 +37,7 @@ def _new_id() -> str:
 @dataclass(slots=True)
 class Envelope:
     front_end: str
-    """ "smtp", "milter" or "spamd"."""
+    """The way that it came in: smtp, milter or spamd."""
     client: str = ""
     """The IP address of the original client, or "" if it is unknown."""
     sender: str = ""
@@ -65,6 +65,7 @@ class Verdict:
     cause: Cause
     score: float | None = None
     """None if the message was not scored. It then gets no header of ours."""
+    probability: float | None = None
     tag_at: float = 0.0
     reasons: Sequence["Reason"] = ()
     subject_tag: str | None = None
