@@ -1,0 +1,126 @@
+"""Bytes to text, when the charset's label may be missing, unknown or wrong.
+
+It never fails: what no likely charset explains is read as Windows-1252.
+"""
+
+import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, CodecInfo, lookup
+from functools import lru_cache
+
+import webencodings
+
+SAMPLE_BYTES = 4096
+"""How much of a text is searched for an HTML charset, or tried in a guessed one."""
+
+# Labels that mail uses and the browsers' table lacks, or maps to a narrower codec.
+_MAIL_CODECS = {
+    "utf-7": "utf-7",
+    "utf7": "utf-7",
+    "unicode-1-1-utf-7": "utf-7",
+    "utf-32": "utf-32",
+    "iso-2022-kr": "iso2022_kr",
+    "csiso2022kr": "iso2022_kr",
+    "iso-2022-jp": "iso2022_jp_ext",
+    "iso-2022-jp-2": "iso2022_jp_2",
+    "hz-gb-2312": "hz",
+    "gbk": "gb18030",
+    "cp936": "gb18030",
+    "euc-cn": "gb18030",
+    "cp932": "cp932",
+    "cp949": "cp949",
+    "cp950": "cp950",
+    "cp850": "cp850",
+    "ibm850": "cp850",
+}
+_WESTERN = lookup("cp1252")
+_META_CHARSET = re.compile(rb"""<meta[^<>]{1,200}?charset\s*=\s*["']?([\w-]{1,40})""", re.I)
+_HIGH_BYTES = bytes(range(128, 256))
+_ASCII_BYTES = bytes(range(128))
+_HIGH_RUN = re.compile(rb"[\x80-\xff]{4}")
+# The commonest letters of each language that is often sent without a usable label.
+_COMMON_LETTERS = {
+    "gb18030": "的一是不了在有我们您为这个人中大公司发票请来到以和国业务会可时，。",
+    "cp950": "的一是不了在有我們您為這個人中大公司發票請來到以和國業務會可時，。",
+    "cp932": "のにはをたがでてとしれさいますかなりん、。",
+    "euc_jp": "のにはをたがでてとしれさいますかなりん、。",
+    "cp949": "이다는의에을를하가고지니서한로기사요세습",
+    "cp1251": "оеаинтср",
+    "koi8_r": "оеаинтср",
+}
+
+
+def decode_text(data: bytes, label: str = "") -> str:
+    """Decode by the byte order mark, else as UTF-8 if it is that, else by the label."""
+    codec = _codec(label[:40])
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) and not (codec and codec.name == "utf-32"):
+        return data.decode("utf-16", "replace")
+    if codec and codec.name.startswith(("utf-16", "utf-32")):
+        if b"\0" in data:
+            big_endian = data[::2].count(0) > data[1::2].count(0) and codec.name != "utf-32"
+            return data.decode("utf-16-be" if big_endian else codec.name, "replace")
+        if data.isascii():
+            codec = None
+    if data.isascii():
+        if b"\x1b" in data and (b"\x1b$" in data or b"\x1b(" in data):
+            korean = b"\x1b$)C" in data or (codec and codec.name == "iso2022_kr")
+            return _decode(data, lookup("iso2022_kr" if korean else "iso2022_jp_ext"))
+        return _decode(data, codec) if codec else data.decode("ascii")
+    data = data.removeprefix(BOM_UTF8)
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return _decode_legacy(data, codec)
+
+
+def _decode_legacy(data: bytes, codec: CodecInfo | None) -> str:
+    """Decode 8-bit text that is not clean UTF-8."""
+    if codec is None or codec.name in ("utf-8", "cp1252", "utf-7"):
+        text = data.decode("utf-8", "replace")
+        damaged = text.count("\ufffd")
+        if len(text) - len(data.translate(None, _HIGH_BYTES)) >= 3 * damaged:
+            return text
+        meta = _META_CHARSET.search(data, 0, SAMPLE_BYTES)
+        codec = _codec(meta[1].decode()) if meta else None
+        if codec is None or codec.name.startswith(("utf", "cp1252")):
+            codec = _guess(data)
+    return _decode(data, codec)
+
+
+def _guess(data: bytes) -> CodecInfo:
+    """Choose the charset in which the most bytes are common letters."""
+    # Western text has its accented letters one or two at a time.
+    run = _HIGH_RUN.search(data, 0, 16 * SAMPLE_BYTES)
+    if run is None:
+        return _WESTERN
+    sample = data[run.start() : run.start() + SAMPLE_BYTES]
+    high_bytes = len(sample.translate(None, _ASCII_BYTES))
+
+    def fit(name: str) -> float:
+        text = sample.decode(name, "replace")
+        found = [count for count in map(text.count, _COMMON_LETTERS[name]) if count]
+        # A few letters of an alphabet cover far more of a text than a few ideographs do.
+        weight = 0.3 if name in ("cp1251", "koi8_r") else 2
+        return weight * (sum(found) - text.count("\ufffd")) / high_bytes if len(found) > 1 else 0
+
+    best = max(_COMMON_LETTERS, key=fit)
+    return lookup(best) if fit(best) >= 0.1 else _WESTERN
+
+
+def _decode(data: bytes, codec: CodecInfo) -> str:
+    text = codec.decode(data, "replace")[0]
+    # UTF-7 alone can spell half a surrogate pair, which no later step could encode.
+    return text.encode("utf-8", "replace").decode() if codec.name == "utf-7" else text
+
+
+@lru_cache(maxsize=256)
+def _codec(label: str) -> CodecInfo | None:
+    label = label.strip("\"' ").lower()
+    if not label.isascii():
+        return None
+    encoding = webencodings.lookup(label) or webencodings.lookup(label.replace("_", "-"))
+    name = _MAIL_CODECS.get(label) or (encoding and _MAIL_CODECS.get(encoding.name))
+    if name:
+        return lookup(name)
+    if encoding is None or encoding.name in ("replacement", "x-user-defined"):
+        return None
+    return encoding.codec_info

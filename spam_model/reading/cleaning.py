@@ -1,0 +1,85 @@
+"""Decoded text to the text that is scored: bounded, evenly spaced, its disguises undone."""
+
+import re
+from string import ascii_letters
+
+from spam_model.reading.letters import restore_letters
+from spam_model.reading.spans import both_ends
+
+MAX_TEXT_CHARS = 64_000
+"""The text that is kept, half from its start and half from its end."""
+MAX_LINE_CHARS = 1000
+"""The same for a subject or a name."""
+
+_SPACES = re.compile("  +")
+_BLANK_LINES = re.compile("\n\n\n+")
+_CONTROLS = bytes((*range(9), *range(14, 32), 127))
+_WHITE_SPACE = bytes.maketrans(b"\t\v\f\r", b"  \n\n")
+_GAPS = " \n.-_*|/~+"
+_SHAPES = bytes(
+    ord("a" if char in ascii_letters else " " if char in _GAPS else "?")
+    for char in map(chr, range(256))
+)
+_SPACED_SHAPE = b" a a a a "
+_SPACED = re.compile(
+    r"(?<![\w'’/=%])[A-Za-z]([ ._*|~+-])[A-Za-z](?:\1[A-Za-z](?![\w'’]))*(?![^\W_])"
+)
+_PADDING = re.compile(r"[\s\0\xad\u034f\u200b-\u200f\u2060-\u2064\u2800\u3164\ufeff]{40,}+")
+_SPAM_WORD = r"(?:(?:possible|probable|probably|suspected|likely|potential)[ -])?(?:spam|junk)"
+_FILTER_TAG = re.compile(
+    rf"(?:[\[{{(<]|\*{{2,9}}|\+{{2,9}}|#{{2,9}}) ?[*?]{{0,9}}{_SPAM_WORD}"
+    r"(?:[ :=(/?*!.,\d)%-]|score|high|low|medium|mail|verdacht|suspect(?:ed)?){0,24}"
+    r"(?:[\]})>]|[*+#]{2,9}):? ?"
+    rf"|^{_SPAM_WORD}(?:-low|-med|-high)?: ?",
+    re.I,
+)
+
+
+def clean_text(text: str, tricks: set[str], limit: int = MAX_TEXT_CHARS) -> str:
+    """Undo disguises, adding their names to `tricks`, and collapse white space."""
+    if len(text) > 2 * limit:
+        text = both_ends(_PADDING.sub("\n", text), 2 * limit, " ")
+    data = text.encode("utf-8", "replace")
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n")
+    text = data.translate(_WHITE_SPACE, _CONTROLS).decode()
+    if not text.isascii():
+        text = restore_letters(text, tricks)
+    text = _join_spaced(text, tricks)
+    text = _SPACES.sub(" ", text).replace("\n ", "\n").replace(" \n", "\n")
+    return both_ends(_BLANK_LINES.sub("\n\n", text).strip(), limit, " ")
+
+
+def clean_line(text: str, tricks: set[str]) -> str:
+    """Clean a subject or a name."""
+    return clean_text(text, tricks, MAX_LINE_CHARS).replace("\n", " ")
+
+
+def strip_filter_tags(subject: str) -> str:
+    """Remove "[SPAM]" and the like: another filter's verdict must not become ours."""
+    lower = subject.lower()
+    return _FILTER_TAG.sub("", subject).strip() if "spam" in lower or "junk" in lower else subject
+
+
+def _join_spaced(text: str, tricks: set[str]) -> str:
+    """Close up "s p a c e d" and "d.o.t.t.e.d" words, on the lines that have a long one."""
+    # One byte for each character, so that a plain search finds the few lines worth a closer look.
+    shape = f" {text} ".encode("ascii", "replace").translate(_SHAPES)
+    pieces = []
+    done = 0
+    while (found := shape.find(_SPACED_SHAPE, done)) >= 0:
+        start = max(done, text.rfind("\n", done, found) + 1)
+        end = text.find("\n", found + len(_SPACED_SHAPE) - 2)
+        end = len(text) if end < 0 else end
+        pieces += text[done:start], _join_line(text[start:end], tricks)
+        done = end
+    return "".join((*pieces, text[done:]))
+
+
+def _join_line(line: str, tricks: set[str]) -> str:
+    longest = max((len(run[0]) for run in _SPACED.finditer(line)), default=0) // 2 + 1
+    if longest < 4:
+        return line
+    if longest >= 6:
+        tricks.add("spaced_letters")
+    return _SPACED.sub(lambda run: run[0][::2], line)

@@ -1,0 +1,164 @@
+"""The header block of a message or part: where it ends, and its fields.
+
+A junk line among the fields is skipped. Text that follows them with no blank line is the body.
+"""
+
+import re
+
+from spam_model.reading.charsets import decode_text
+from spam_model.reading.fields import MAX_VALUE_CHARS, split_parameters
+from spam_model.reading.spans import find, unix_lines
+
+Headers = dict[str, list[str]]
+
+MAX_HEADER_BYTES = 4 << 20
+"""A header block ends here at the latest."""
+PARSED_HEADER_BYTES = 64 << 10
+"""Of a longer block, the last so many bytes are parsed, and the essential fields before them.
+
+Counting from the end gives the same fields however many the relays have put on top.
+"""
+
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\r\n]{0,999}(?:\r\n?|\n))?")
+_BLANK_LINES = re.compile(rb"[\r\n]{1,99}")
+_BEFORE_BLANK_LINE = re.compile(rb"\n[\r\n]")
+_FIELD = re.compile(rb"(?:\xef\xbb\xbf)?(?!--|https?:)[!-9;-~\0]+[ \t]*:")
+_KNOWN_FIELD = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:(?:content|x|list)-[\w-]+|subject|from|to|cc|date|mime-version"
+    rb"|message-id|received|reply-to|return-path|delivered-to)[ \t]*:",
+    re.I,
+)
+_ESSENTIAL_NAMES = (b"from", b"to", b"subject", b"content-type", b"content-transfer-encoding")
+_ESSENTIAL_VALUE = re.compile(rb"[ \t]{0,99}:.*+(?:\n[ \t].*+){0,2000}+")
+_NAME = re.compile(r"(?!--|https?$)[!-9;-~]+")
+_MAX_CACHED_NAMES = 4096
+_lower_names: dict[str, str] = {}
+
+
+def read_headers(raw: bytes) -> Headers:
+    """Return a message's fields by lower-case name, unfolded, without reading its body.
+
+    Encoded words are left as they are: see `decode_header`.
+    """
+    headers, _ = split_headers(raw, message_start(raw, 0), len(raw))
+    decode_raw_values(headers, split_parameters(first(headers, "content-type"))[1].get("charset"))
+    return headers
+
+
+def first(headers: Headers, name: str) -> str:
+    """Return the first value of a field, or ""."""
+    values = headers.get(name)
+    return values[0] if values else ""
+
+
+def message_start(raw: bytes, start: int) -> int:
+    """Skip what saving a message puts before it: a BOM, an mbox From line, blank lines."""
+    if preamble := _PREAMBLE.match(raw, start):
+        start = preamble.end()
+    blank = _BLANK_LINES.match(raw, start)
+    return blank.end() if blank and _KNOWN_FIELD.match(raw, blank.end()) else start
+
+
+def split_headers(raw: bytes, start: int, end: int) -> tuple[Headers, int]:
+    """Return the fields at `start`, and the offset of the body.
+
+    Bytes that are not UTF-8 stay escaped until `decode_raw_values` is told their charset.
+    """
+    block_end = _block_end(raw, start, min(end, start + MAX_HEADER_BYTES))
+    headers, clean = _parse(raw[start:block_end])
+    if not clean and (text_start := _text_start(raw, start, block_end)) < block_end:
+        return _parse(raw[start:text_start])[0], text_start
+    return headers, min(end, block_end + (2 if raw.startswith(b"\r\n", block_end) else 1))
+
+
+def decode_raw_values(headers: Headers, charset: str | None) -> None:
+    """Decode, in place, the values that were sent as 8-bit text other than UTF-8."""
+    for values in headers.values():
+        for value in values:
+            if not value.isascii():
+                values[:] = [decode_raw(each, charset) for each in values]
+                break
+
+
+def decode_raw(value: str, charset: str | None) -> str:
+    """Decode one value of `split_headers`."""
+    if value.isascii():
+        return value
+    wide = charset is None or charset.lower().startswith(("utf-16", "utf-32", "iso-2022"))
+    return decode_text(value.encode("utf-8", "surrogateescape"), "" if wide else charset or "")
+
+
+def _block_end(raw: bytes, start: int, end: int) -> int:
+    """Return the offset of the first blank line, or `end`."""
+    if raw.startswith((b"\n", b"\r"), start):
+        return start
+    if blank := _BEFORE_BLANK_LINE.search(raw, start, end):
+        end = blank.start() + 1
+    if raw.find(b"\r", start, end) >= 0 and (bare := find(raw, b"\r\r", start, end)) >= 0:
+        return bare + 1
+    return end
+
+
+def _parse(block: bytes) -> tuple[Headers, bool]:
+    """Return the fields, and whether every line was part of one."""
+    block = unix_lines(block)
+    clean = len(block) <= PARSED_HEADER_BYTES
+    if not clean:
+        block = _shorten(block)
+    text = block.decode("utf-8", "surrogateescape").replace("\0", "").replace("\t", " ")
+    headers: Headers = {}
+    for line in text.replace("\n ", " ").removesuffix("\n").split("\n"):
+        written, colon, value = line.partition(":")
+        name = _lower_names.get(written) or _lower_name(written)
+        if not (name and colon):
+            clean = False
+        elif name in headers:
+            headers[name].append(value.strip())
+        else:
+            headers[name] = [value.strip()]
+    return headers, clean
+
+
+def _lower_name(written: str) -> str:
+    """Check and remember a field's name; return "" if it is none."""
+    name = written.strip(" \ufeff").lower()
+    if not _NAME.fullmatch(name):
+        return ""
+    if len(written) < 80:
+        if len(_lower_names) >= _MAX_CACHED_NAMES:
+            _lower_names.clear()
+        _lower_names[written] = name
+    return name
+
+
+def _shorten(block: bytes) -> bytes:
+    cut = block.find(b"\n", len(block) - PARSED_HEADER_BYTES)
+    if cut < 0:
+        cut = len(block)
+    lower = b"\n" + block[:cut].lower()
+    kept = []
+    for name in _ESSENTIAL_NAMES:
+        found = find(lower, b"\n" + name + b":", 0, len(lower))
+        if found >= 0 and (value := _ESSENTIAL_VALUE.match(block, found + len(name))):
+            kept.append(name + b" ".join(value[0].split(None, MAX_VALUE_CHARS))[:MAX_VALUE_CHARS])
+    # The junk line takes with it the rest of the field that the cut fell in.
+    return b"\n".join((*kept, b"(cut)")) + block[cut:]
+
+
+def _text_start(raw: bytes, start: int, end: int) -> int:
+    """Return the offset of the first junk line that no well-known field follows, or `end`."""
+    junk = None
+    position = start
+    for line in raw[start : min(end, start + PARSED_HEADER_BYTES)].splitlines(keepends=True):
+        if _KNOWN_FIELD.match(line):
+            junk = None
+        elif line.startswith(b"--"):
+            return position if junk is None else junk
+        elif junk is None and position + len(line) != start + PARSED_HEADER_BYTES:
+            folded = position > start and line.startswith((b" ", b"\t")) and not line.isspace()
+            if not (folded or _FIELD.match(line)):
+                junk = position
+        elif junk is None and position == start and not _FIELD.match(line):
+            junk = position
+        position += len(line)
+    return end if junk is None else junk

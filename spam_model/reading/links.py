@@ -1,0 +1,44 @@
+"""Web addresses: in an anchor's target, in its text, and written out in plain text."""
+
+import re
+
+MAX_URL_CHARS = 2000
+MAX_LINKS = 500
+"""Links, images and attachments kept, of each; half come from the start and half from the end."""
+
+# Both patterns open with a literal, which the regular expression engine finds quickly.
+_AFTER_SCHEME = re.compile(r"://(?:(?<=(?i:http)://)|(?<=(?i:https)://))[^\s<>\"　-〿！-？]+")
+_WWW = re.compile(r"www\.(?<![\w/.@=-]www\.)[\w-]+\.\w[^\s<>\"　-〿！-？]*")
+_SCHEME = re.compile(r"(https?):[/\\]*|[/\\]{2}|(?=www\.)", re.I)
+_NAMED_HOST = re.compile(r"(?:https?://)?((?:[\w-]{1,63}\.){1,9}[^\W\d_]{2,24})(?:[/:?#]\S*)?\.?")
+_CLOSING = ".,;:!?)]}'*>"
+
+
+def written_links(text: str) -> list[str]:
+    """Return the addresses that a mail client would make clickable."""
+    links = [
+        ("https" if text[found.start() - 1] in "sS" else "http") + found[0]
+        for found in _AFTER_SCHEME.finditer(text)
+    ]
+    links += ["http://" + found for found in _WWW.findall(text)]
+    return [link[:MAX_URL_CHARS].rstrip(_CLOSING) for link in links]
+
+
+def web_target(href: str | None, base: str | None) -> str:
+    """Return an anchor's target as a browser reads it, or "" unless it is http(s)."""
+    if not href:
+        return ""
+    href = href.strip()[:MAX_URL_CHARS]
+    if not href.isprintable():
+        href = "".join(filter(str.isprintable, href))
+    if scheme := _SCHEME.match(href):
+        return f"{(scheme[1] or 'http').lower()}://{href[scheme.end() :]}"
+    if base and ":" not in href and not href.startswith("#") and (root := web_target(base, None)):
+        return f"{root.rstrip('/')}/{href.lstrip('/')}"
+    return ""
+
+
+def named_host(label: str) -> str:
+    """Return the host if an anchor's text is a web address, else ""."""
+    named = _NAMED_HOST.fullmatch(label[:MAX_URL_CHARS].lower()) if "." in label else None
+    return named[1] if named else ""

@@ -1,0 +1,159 @@
+"""A whole message: which of its parts a mail client shows, put together as one Mail."""
+
+from typing import TypeVar
+
+from spam_model.reading.charsets import decode_text
+from spam_model.reading.cleaning import MAX_TEXT_CHARS, clean_line, clean_text, strip_filter_tags
+from spam_model.reading.fields import decode_header, first_address
+from spam_model.reading.headers import Headers, decode_raw, decode_raw_values, first
+from spam_model.reading.html_text import Page, read_html
+from spam_model.reading.links import MAX_LINKS, named_host, written_links
+from spam_model.reading.mail import Mail
+from spam_model.reading.mime import Part, Splitter
+from spam_model.reading.plain_text import is_html, read_plain
+from spam_model.reading.spans import both_ends
+
+MAX_DECODED_BYTES = 4 << 20
+"""Bytes of text parts that are decoded, shared evenly among them."""
+MIN_SHOWN_CHARS = 20
+"""An alternative that shows less than this gives way to one that shows more."""
+
+_SHOWN_ATTACHMENTS = ("text/plain", "text/html", "text/calendar", "application/ics")
+_TYPES_BY_SUFFIX = {
+    "htm": "text/html",
+    "html": "text/html",
+    "shtml": "text/html",
+    "txt": "text/plain",
+    "ics": "text/calendar",
+}
+_Item = TypeVar("_Item")
+
+
+def read_mail(raw: bytes) -> Mail:
+    """Read a message as its recipient would see it. Any bytes at all give a result."""
+    splitter = Splitter()
+    root = splitter.split(raw)
+    mail = Mail(headers=root.headers)
+    reader = _Reader(mail, max(1, splitter.text_parts))
+    _fill(mail, reader.pages(root))
+    decode_raw_values(mail.headers, reader.charset)
+    mail.subject = _subject(mail.headers, reader.charset, mail.tricks)
+    name, mail.sender = first_address(first(mail.headers, "from"))
+    mail.sender_name = name and clean_line(name, mail.tricks)
+    return mail
+
+
+def read_text(text: str) -> Mail:
+    """Read a typed sentence or a CSV row: a body with no headers."""
+    mail = Mail()
+    text = both_ends(text, MAX_DECODED_BYTES, "\n")
+    page = Page()
+    page.text = clean_text(text, page.tricks)
+    _fill(mail, [page])
+    return mail
+
+
+class _Reader:
+    """Chooses and decodes the parts of one message, and lists its attachments."""
+
+    def __init__(self, mail: Mail, text_parts: int) -> None:
+        self.charset: str | None = None
+        """The first charset that a part names: the best guess for 8-bit headers."""
+        self._mail = mail
+        self._share = text_parts
+
+    def pages(self, part: Part) -> list[Page]:
+        if not part.children:
+            return self._leaf(part)
+        if part.content_type == "multipart/alternative":
+            return self._alternative(part.children)
+        pages = [page for child in part.children for page in self.pages(child)]
+        if part.content_type.startswith("message/"):
+            subject = _subject(part.children[0].headers, self.charset, self._mail.tricks)
+            pages.insert(0, Page(subject))
+        return pages
+
+    def _alternative(self, choices: list[Part]) -> list[Page]:
+        """Read the richest form that shows something, and whatever is no form of the text."""
+        forms = [part for part in choices if part.children or part.content_type in _BODY_TYPES]
+        pages: list[Page] = []
+        shown = -1
+        # Clients prefer HTML to plain text, and otherwise the last (RFC 2046, 5.1.4).
+        for form in sorted(reversed(forms), key=lambda part: part.content_type == "text/plain"):
+            candidate = self.pages(form)
+            length = sum(len(page.text) for page in candidate)
+            if length > shown:
+                for page in pages:
+                    page.text = ""
+                shown = length
+            else:
+                for page in candidate:
+                    page.text = ""
+            pages += candidate
+            if shown >= MIN_SHOWN_CHARS:
+                break
+        for part in choices:
+            if (
+                not part.children
+                and part.content_type not in _BODY_TYPES
+                and "amp" not in part.content_type
+                and "watch" not in part.content_type
+            ):
+                pages += self._leaf(part)
+        return pages
+
+    def _leaf(self, part: Part) -> list[Page]:
+        content_type = part.content_type
+        attached, name = part.disposition()
+        if content_type == "application/octet-stream":
+            content_type = _TYPES_BY_SUFFIX.get(name.rpartition(".")[2].lower(), content_type)
+        readable = content_type in _SHOWN_ATTACHMENTS or (
+            content_type.startswith("text/") and not attached
+        )
+        if not readable or (attached and name):
+            self._mail.attachments.append((name and clean_line(name, set()), part.content_type))
+        if not readable:
+            return []
+        charset = part.parameters.get("charset", "")
+        self.charset = self.charset or charset or None
+        text = decode_text(part.content(MAX_DECODED_BYTES // self._share), charset)
+        if content_type == "text/html" or ("content-type" not in part.headers and is_html(text)):
+            page = read_html(text, self._share)
+        else:
+            page = Page(read_plain(text, content_type, part.parameters))
+        page.text = clean_text(
+            page.text, page.tricks, max(2000, 2 * MAX_TEXT_CHARS // max(2, self._share))
+        )
+        return [page]
+
+
+_BODY_TYPES = ("text/plain", "text/html", "text/enriched")
+
+
+def _subject(headers: Headers, charset: str | None, tricks: set[str]) -> str:
+    subject = decode_header(decode_raw(first(headers, "subject"), charset))
+    return strip_filter_tags(clean_line(subject, tricks))
+
+
+def _fill(mail: Mail, pages: list[Page]) -> None:
+    for page in pages:
+        mail.links += page.links
+        mail.named_links += page.named_links
+        mail.images += page.images
+        mail.tags |= page.tags
+        mail.tricks |= page.tricks
+    mail.text = both_ends(
+        "\n\n".join([page.text for page in pages if page.text]), MAX_TEXT_CHARS, " "
+    )
+    written = written_links(mail.text)
+    if mail.named_links:
+        # An address that is only an anchor's text leads to the anchor's target, not to itself.
+        labels = {host for host, _ in mail.named_links}
+        written = [link for link in written if named_host(link) not in labels]
+    mail.links = _ends(mail.links + written)
+    mail.named_links = _ends(mail.named_links)
+    mail.images = _ends(mail.images)
+
+
+def _ends(items: list[_Item]) -> list[_Item]:
+    return items if len(items) <= MAX_LINKS else items[: MAX_LINKS // 2] + items[-MAX_LINKS // 2 :]
