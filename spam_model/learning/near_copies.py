@@ -34,11 +34,12 @@ _FOOTER = re.compile(r"\n(?:--|[-_=*]{10,})[ \r]*\n")
 
 
 def sketch(mail: Mail, features: Features) -> Hashes:
-    body = features.tokens.words
+    words = features.tokens.words
     if footer := _FOOTER.search(mail.text, max(0, len(mail.text) - MAX_FOOTER_CHARACTERS)):
-        body = body[: max(0, len(body) - len(tokenize(mail.text[footer.end() :]).words))]
-    # Senders vary the subject freely, so it counts only where the body says little.
-    words = body if len(body) >= OPENING_WORDS else np.concatenate((features.subject.words, body))
+        words = words[: len(words) - len(tokenize("", mail.text[footer.end() :])[0].words)]
+    # Senders vary the subject freely, so it counts only where the text says little.
+    if len(words) - features.subject_words >= OPENING_WORDS:
+        words = words[features.subject_words :]
     if len(words) < MIN_WORDS:
         words = np.frombuffer(message_key(mail), "<u4")
     hashes = np.full(SAMPLE_PAIRS + OPENING_WORDS, _UNUSED, "<u4")

@@ -1,0 +1,115 @@
+"""`postsift learn`: correct the filter now. A line is printed only once its correction is safe."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from milter.cli import options
+from milter.config import load_settings
+from spam_model.learning.learner import Label, Learner, Outcome
+from spam_model.mailboxes import StoredMessage, read_paths
+from spam_model.model_file import load_model
+from spam_model.state import State
+
+# One transaction: large enough to spread the cost of a commit, and short enough for others.
+BATCH_MESSAGES = 500
+BATCH_BYTES = 16 << 20
+EXIT_SKIPPED = 1
+
+
+@click.command()
+@click.option("--spam", is_flag=True, help="The messages are spam.")
+@click.option("--ham", is_flag=True, help="The messages are wanted.")
+@click.option("--forget", is_flag=True, help="Undo corrections and erase their messages.")
+@click.option("--user", metavar="USER", help="Whose word it is. Default: the administrator's.")
+@click.option(
+    "--since",
+    type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S"]),
+    metavar="DATE",
+    help="With --forget: only corrections made since this local date or time.",
+)
+@options.model_option
+@options.state_option
+@options.config_option
+@options.json_option
+@click.argument("paths", nargs=-1, metavar="PATH...")
+def learn(
+    spam: bool,
+    ham: bool,
+    forget: bool,
+    user: str | None,
+    since: datetime | None,
+    model: Path | None,
+    state: Path | None,
+    config: Path | None,
+    as_json: bool,
+    paths: tuple[str, ...],
+) -> None:
+    """Learn messages as spam or as wanted, at once.
+
+    PATH is a message, an mbox, a Maildir, a folder of these, or - for standard input.
+
+    \b
+    Examples:
+      postsift learn --spam missed.eml
+      postsift learn --ham --user bob@example.org newsletter.eml
+      postsift learn --forget --user bob@example.org --since 2027-01-31
+    """
+    if spam + ham + forget != 1:
+        raise click.UsageError("Give one of --spam, --ham and --forget.")
+    if since and not forget:
+        raise click.UsageError("--since goes with --forget.")
+    if not paths and not (forget and (user or since)):
+        choice = "a PATH, --user or --since" if forget else "a PATH, or - for standard input"
+        raise click.UsageError(f"Give {choice}.")
+
+    settings = load_settings(config)
+    store = State(options.resolve_state(state, config))
+    in_use = load_model(model or settings.model or store.model_path())
+    learner = Learner(store, in_use, settings.trusted_users)
+    start = since.timestamp() if since else 0
+    if not paths:
+        count = learner.forget_all(user, start)
+        click.echo(json.dumps({"forgotten": count}) if as_json else f"{count} forgotten")
+        return
+
+    wanted: Literal["spam", "ham"] | None = None if forget else "spam" if spam else "ham"
+    skipped = options.Skipped()
+    counts: Counter[str] = Counter()
+    for batch in _batches(read_paths(paths, skipped, wanted)):
+        raws = [message.raw for message in batch]
+        if wanted:
+            outcomes = learner.learn(raws, Label(wanted), user)
+        else:
+            outcomes = learner.forget(raws, user, start)
+        counts.update(outcome.value for outcome in outcomes)
+        pairs = zip(batch, outcomes, strict=True)
+        click.echo("\n".join(_line(m.source, outcome, wanted, as_json) for m, outcome in pairs))
+    if counts.total() != 1 and not as_json:
+        click.echo(", ".join(f"{n} {what}" for what, n in counts.items()) or "No messages found.")
+    if skipped.count:
+        raise click.exceptions.Exit(EXIT_SKIPPED)
+
+
+def _batches(messages: Iterable[StoredMessage]) -> Iterator[list[StoredMessage]]:
+    batch: list[StoredMessage] = []
+    size = 0
+    for message in messages:
+        batch.append(message)
+        size += len(message.raw)
+        if len(batch) == BATCH_MESSAGES or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _line(source: str, outcome: Outcome, label: str | None, as_json: bool) -> str:
+    if as_json:
+        return json.dumps({"source": source, "outcome": outcome.value, "label": label})
+    return f"{options.printable(source)}: {outcome.value}" + (f" as {label}" if label else "")
