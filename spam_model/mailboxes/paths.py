@@ -5,6 +5,7 @@ with one message or file goes to `skipped` and the run goes on.
 """
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,8 @@ from spam_model.mailboxes.files import read_file
 from spam_model.mailboxes.message import Skipped, StoredMessage, source_of
 from spam_model.mailboxes.roles import Role, role_of
 from spam_model.mailboxes.tree import Mailbox, find_mailboxes, folder_names, read_mailbox
+
+_URL = re.compile(r"[A-Za-z][\w+]*://")
 
 
 def read_paths(
@@ -45,6 +48,9 @@ def _reader(path: str, skipped: Skipped, spam: bool | None) -> Iterator[StoredMe
         from spam_model.mailboxes.imap import open_imap
 
         messages = open_imap(path, skipped, spam)
+    elif url := _URL.match(path):
+        # The rest may hold a password, so it is not repeated.
+        raise PostsiftError(f"cannot read {url[0]} URLs; use imaps://USER@HOST/FOLDER or a path")
     elif path != "-" and stat.S_ISDIR(_mode(path)):
         mailboxes = _mailboxes_to_read(Path(path), skipped, spam)
         messages = chain.from_iterable(read_mailbox(mailbox, skipped) for mailbox in mailboxes)

@@ -1,0 +1,209 @@
+"""Reads IMAP folders over verified TLS, and changes nothing on the server.
+
+A message that the server cannot give goes to `skipped`. Losing the server raises PostsiftError,
+since the rest of the mail would be missing. No error shows the password or the URL as typed.
+"""
+
+import os
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientError, LoginError
+
+from spam_model.errors import PostsiftError
+from spam_model.mailboxes import classes
+from spam_model.mailboxes.compression import explain
+from spam_model.mailboxes.message import MAX_MESSAGE_BYTES, Skipped, StoredMessage
+from spam_model.mailboxes.roles import Role, role_of
+
+TIMEOUT_SECONDS = 60
+BATCH_MESSAGES = 200
+BATCH_BYTES = 8 << 20
+# imaplib refuses a reply line of over a million bytes, and SEARCH answers in one line.
+SEARCH_MESSAGES = 50_000
+
+_URL_FORM = "imaps://USER@HOST[:PORT][/FOLDER]"
+_PASSWORD_FIX = "set POSTSIFT_IMAP_PASSWORD, or name a file in POSTSIFT_IMAP_PASSWORD_FILE"
+# RFC 6154. \All and \Flagged only repeat mail that lies in other folders.
+_SPECIAL_USES = {b"\\junk": Role.JUNK} | dict.fromkeys(
+    (b"\\trash", b"\\sent", b"\\drafts", b"\\flagged"), Role.NEITHER
+)
+_NO_MAIL = {b"\\noselect", b"\\nonexistent"}
+
+
+@dataclass(frozen=True)
+class _Account:
+    scheme: str
+    user: str
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.user}@{self.host}:{self.port}"
+
+
+def open_imap(url: str, skipped: Skipped, spam: bool | None) -> Iterator[StoredMessage]:
+    """The messages of the URL's folder, or of the whole account. The login is tried at once."""
+    account, folder = _parse(url)
+    password = _password()
+    with _session(account, password) as client:
+        roles = _list_folders(client)
+    if folder:
+        folder = "INBOX" if folder.upper() == "INBOX" else folder
+        if folder not in roles:
+            raise PostsiftError(f"{account}: no folder {folder!r}; choose from {list(roles)}")
+        folders = [folder]
+    elif spam is None:
+        folders = list(roles)
+    else:
+        folders = list(compress(roles, classes.choose_folders(list(roles.values()), spam)))
+        if not folders:
+            raise PostsiftError(f"{account}: no Junk folder; add one of {list(roles)} to the URL")
+        classes.report_left_out(str(account), [name for name in roles if name not in folders], spam)
+    return (m for name in folders for m in _read_folder(account, password, name, skipped))
+
+
+def _parse(url: str) -> tuple[_Account, str]:
+    try:
+        parts = urlsplit(url, allow_fragments=False)
+        port = parts.port or (993 if parts.scheme == "imaps" else 143)
+    except ValueError:
+        raise PostsiftError(f"an IMAP URL must look like {_URL_FORM}") from None
+    if parts.password is not None:
+        raise PostsiftError(f"other users could see a password in an IMAP URL; {_PASSWORD_FIX}")
+    if not parts.username or not parts.hostname or parts.query:
+        raise PostsiftError(f"an IMAP URL must look like {_URL_FORM}")
+    account = _Account(parts.scheme, unquote(parts.username), parts.hostname, port)
+    return account, unquote(parts.path).strip("/")
+
+
+def _password() -> str:
+    password = os.environ.get("POSTSIFT_IMAP_PASSWORD", "")
+    if not password and (name := os.environ.get("POSTSIFT_IMAP_PASSWORD_FILE")):
+        try:
+            password = Path(name).read_text("utf-8-sig").rstrip("\n")
+        except (OSError, UnicodeError) as error:
+            why = explain(error) if isinstance(error, OSError) else "not UTF-8 text"
+            raise PostsiftError(f"{name}: {why}; check POSTSIFT_IMAP_PASSWORD_FILE") from None
+    if not password.isprintable():
+        raise PostsiftError("the IMAP password must be one line of text")
+    if not password:
+        raise PostsiftError(f"no IMAP password; {_PASSWORD_FIX}")
+    return password
+
+
+@contextmanager
+def _session(account: _Account, password: str) -> Iterator[IMAPClient]:
+    context = ssl.create_default_context()
+    client = None
+    try:
+        client = IMAPClient(
+            account.host,
+            account.port,
+            ssl=account.scheme == "imaps",
+            ssl_context=context,
+            timeout=TIMEOUT_SECONDS,
+        )
+        if account.scheme == "imap":
+            if not client.has_capability("STARTTLS"):
+                raise PostsiftError(f"{account}: the server offers no STARTTLS; use imaps://")
+            client.starttls(context)
+        # The LOGIN command carries only ASCII.
+        login = client.login if (account.user + password).isascii() else client.plain_login
+        login(account.user, password)
+        yield client
+    except ssl.SSLCertVerificationError as error:
+        raise PostsiftError(
+            f"{account}: certificate not trusted ({error.verify_message}); use the host name "
+            "that it bears, and set SSL_CERT_FILE if it comes from a private CA"
+        ) from error
+    except LoginError:
+        raise PostsiftError(f"{account}: login refused; check the user and password") from None
+    except (OSError, IMAPClientError, UnicodeError) as error:
+        raise PostsiftError(f"{account}: {str(error)!r}; check the URL and the server") from error
+    finally:
+        if client:
+            with suppress(OSError, IMAPClientError):
+                client.logout()
+            with suppress(OSError):
+                client.shutdown()
+
+
+def _list_folders(client: IMAPClient) -> dict[str, Role]:
+    roles = {}
+    for attributes, delimiter, name in client.list_folders():
+        flags = {attribute.lower() for attribute in attributes}
+        if not flags & _NO_MAIL:
+            by_name = role_of(name.split(delimiter.decode()) if delimiter else [name])
+            roles[name] = max([by_name, *(_SPECIAL_USES.get(flag, by_name) for flag in flags)])
+    return dict(sorted(roles.items()))
+
+
+def _read_folder(
+    account: _Account, password: str, folder: str, skipped: Skipped
+) -> Iterator[StoredMessage]:
+    source = f"{account}/{folder}"
+    batches: list[list[int]] | None = None
+    validity = None
+    # Dovecot hangs up on a message that it cannot read, so each failure takes a new session.
+    while batches is None or batches:
+        with _session(account, password) as client:
+            status = client.select_folder(folder, readonly=True)
+            if batches is None:
+                batches, validity = _plan(client, status[b"EXISTS"]), status[b"UIDVALIDITY"]
+            elif status[b"UIDVALIDITY"] != validity:
+                raise PostsiftError(f"{source}: the folder was replaced meanwhile; run this again")
+            while batches:
+                uids = batches.pop(0)
+                try:
+                    yield from _fetch(client, uids, source, skipped)
+                except (OSError, IMAPClientError) as error:
+                    if len(uids) == 1:
+                        skipped(f"{source};UID={uids[0]}", f"not fetched: {str(error)!r}")
+                    else:
+                        batches[:0] = uids[: len(uids) // 2], uids[len(uids) // 2 :]
+                    break
+
+
+def _plan(client: IMAPClient, count: int) -> list[list[int]]:
+    """The UIDs of the folder's live messages, in batches of bounded size."""
+    uids = []
+    for first in range(1, count + 1, SEARCH_MESSAGES):
+        uids += client.search(["UNDELETED", f"{first}:{min(first + SEARCH_MESSAGES - 1, count)}"])
+    uids.sort()
+    batches = []
+    for start in range(0, len(uids), BATCH_MESSAGES):
+        group = uids[start : start + BATCH_MESSAGES]
+        sizes: dict[int, Any] = client.fetch(group, ["RFC822.SIZE"])
+        room = 0
+        for uid in group:
+            size = sizes.get(uid, {}).get(b"RFC822.SIZE", 0)
+            if size >= room:
+                batches.append(batch := list[int]())
+                room = BATCH_BYTES
+            batch.append(uid)
+            room -= size
+    return batches
+
+
+def _fetch(
+    client: IMAPClient, uids: list[int], source: str, skipped: Skipped
+) -> Iterator[StoredMessage]:
+    # Unlike BODY[], BODY.PEEK[] does not mark mail as read (RFC 3501, 6.4.5).
+    items = ["FLAGS", "INTERNALDATE", f"BODY.PEEK[]<0.{MAX_MESSAGE_BYTES}>"]
+    replies: dict[int, Any] = client.fetch(uids, items)
+    for uid in filter(replies.__contains__, uids):
+        reply, name = replies[uid], f"{source};UID={uid}"
+        raw, arrived = reply.get(b"BODY[]<0>"), reply.get(b"INTERNALDATE")
+        if raw is None:
+            skipped(name, "the server gave no content")
+        else:
+            role = Role.NEITHER if b"\\Draft" in reply.get(b"FLAGS", ()) else None
+            yield StoredMessage(raw, name, arrived and arrived.timestamp(), role=role)
