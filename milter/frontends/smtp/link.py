@@ -1,0 +1,113 @@
+"""One SMTP connection to the next hop: a command out, a reply back, both as raw bytes.
+
+A lost connection, a malformed reply or one that nobody asked for closes the link, and raises
+NextHopError in whoever uses it.
+"""
+
+import asyncio
+import os
+import re
+from typing import Self, cast
+
+from milter.addresses import TcpAddress
+from milter.frontends.smtp.next_hop import Extensions, NextHopError
+from milter.frontends.smtp.wire import CRLF, Reply, encode_data, one_line
+
+MAX_REPLY_BYTES = 64 * 1024
+
+_REPLY = re.compile(rb"(?:\d\d\d-.*\n)*+[2-5]\d\d(?: .*|\r?)\n")
+_PART_OF_A_REPLY = re.compile(rb"(?:\d\d\d-.*\n)*+.*")
+
+
+class Link(asyncio.Protocol):
+    def __init__(self) -> None:
+        self.extensions: Extensions = {}
+        self._loop = asyncio.get_running_loop()
+        self._received = b""
+        self._reply: asyncio.Future[Reply | None] = self._loop.create_future()
+        self._writable: asyncio.Future[None] | None = None
+        self._between_commands = False
+        self._trouble = "it closed the connection"
+
+    @classmethod
+    async def open(cls, address: TcpAddress) -> Self:
+        loop = asyncio.get_running_loop()
+        try:
+            return (await loop.create_connection(cls, address.host, address.port))[1]
+        except OSError as error:
+            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error
+            raise NextHopError(f"cannot connect: {cause}") from error
+
+    @property
+    def is_open(self) -> bool:
+        return not self._transport.is_closing()
+
+    async def greeting(self, proxy_header: bytes) -> Reply:
+        self._write(proxy_header)
+        return await self._next_reply()
+
+    async def command(self, line: bytes) -> Reply:
+        return await self._ask(line + CRLF)
+
+    async def send_message(self, message: bytes) -> Reply:
+        """Send what follows the 354, in blocks, so that other sessions run in between."""
+        self._between_commands = False
+        blocks = encode_data(message)
+        last = next(blocks)
+        for block in blocks:
+            self._write(last)
+            await (self._writable or asyncio.sleep(0))
+            last = block
+        return await self._ask(last)
+
+    def close(self) -> None:
+        if self.is_open and self._between_commands:
+            self._transport.write(b"QUIT\r\n")
+        # Whatever has not left yet stays unsent, so half a message never gets its final dot.
+        self._transport.abort()
+
+    async def _ask(self, data: bytes) -> Reply:
+        self._between_commands = False
+        self._write(data)
+        self._reply = self._loop.create_future()
+        return await self._next_reply()
+
+    def _write(self, data: bytes) -> None:
+        if not self.is_open:
+            raise NextHopError(self._trouble)
+        self._transport.write(data)
+
+    async def _next_reply(self) -> Reply:
+        if (reply := await self._reply) is None:
+            raise NextHopError(self._trouble)
+        self._between_commands = not reply.startswith(b"3")
+        return reply
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._received += data
+        if not self._reply.done() and (match := _REPLY.match(self._received)):
+            self._reply.set_result(match[0])
+            self._received = self._received[match.end() :]
+        if self._received and (
+            self._reply.done()
+            or len(self._received) > MAX_REPLY_BYTES
+            or not _PART_OF_A_REPLY.fullmatch(self._received)
+        ):
+            self._trouble = f"it broke off with: {one_line(self._received[:200])}"
+            self._transport.abort()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if not self._reply.done():
+            self._reply.set_result(None)
+        self.resume_writing()
+
+    def pause_writing(self) -> None:
+        self._writable = self._loop.create_future()
+
+    def resume_writing(self) -> None:
+        if self._writable and not self._writable.done():
+            self._writable.set_result(None)
+        self._writable = None

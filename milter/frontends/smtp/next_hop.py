@@ -1,0 +1,36 @@
+"""What a session asks of the place where its mail goes."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from milter.frontends.smtp.client import Client
+from milter.frontends.smtp.wire import MailPath, Reply
+
+Extensions = Mapping[bytes, list[bytes]]
+"""EHLO keywords in upper case, each with its parameters."""
+
+
+class NextHopError(Exception):
+    """The next hop cannot be used just now. The text is for the log; the client gets a 4xx."""
+
+
+class Delivery(Protocol):
+    """One session's dealings with the next hop. A Reply goes to the client as it is.
+
+    Each coroutine may raise NextHopError. None has a time limit: the session cancels it.
+    """
+
+    async def extensions(self, client: Client) -> Extensions: ...
+
+    async def mail(self, client: Client, sender: MailPath) -> Reply: ...
+
+    async def rcpt(self, recipient: MailPath) -> Reply: ...
+
+    async def data(self, message: bytes) -> Reply:
+        """A positive reply means that the next hop has taken the message over for good."""
+
+    def reset(self) -> None:
+        """Give up any unfinished message."""
+
+    def close(self) -> None:
+        """Also forget the client. The object may be used again."""

@@ -1,0 +1,185 @@
+"""An SMTP server as the next hop. Its replies to MAIL, RCPT and the message go back unchanged.
+
+All else that goes wrong, a refused identity above all, raises NextHopError.
+
+A link is opened at MAIL, not before, so that idle clients tie up none of Postfix's processes.
+"""
+
+import asyncio
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+from milter.addresses import TcpAddress
+from milter.frontends.smtp.client import (
+    DECIDING_IDENTITIES,
+    Client,
+    proxy_header,
+    xclient_command,
+    xforward_command,
+)
+from milter.frontends.smtp.link import Link
+from milter.frontends.smtp.next_hop import Extensions, NextHopError
+from milter.frontends.smtp.wire import MailPath, Reply, is_positive, one_line
+
+SPARE_LINK_SECONDS = 1.0
+DNS_THREADS = 32
+
+
+class Relay:
+    """What one worker's sessions share: what the next hop offers, and spare links to it."""
+
+    def __init__(self, address: TcpAddress, identity: str | None, hostname: str) -> None:
+        self.identity = identity
+        self.shares_links = identity not in DECIDING_IDENTITIES
+        self.extensions: Extensions | None = None
+        """As of the newest link, since a client says EHLO before it has one of its own."""
+        self._address = address
+        self._hostname = hostname.encode()
+        self._spare: dict[Link, asyncio.TimerHandle] = {}
+        self._dns = ThreadPoolExecutor(DNS_THREADS, "dns")
+
+    def delivery(self) -> "RelayDelivery":
+        return RelayDelivery(self)
+
+    async def open_link(self, client: Client) -> Link:
+        """A link that is ready for MAIL, on which Postfix knows who the client is."""
+        link = await Link.open(self._address)
+        try:
+            header = proxy_header(client) if self.identity == "proxy" else b""
+            _expect(b"220", await link.greeting(header), "the connection")
+            if self.identity == "xclient":
+                await self._send_xclient(link, client)
+            await _say_hello(link, self._hostname if self.shares_links else client.helo)
+        except BaseException:
+            link.close()
+            raise
+        self.extensions = link.extensions
+        return link
+
+    async def _send_xclient(self, link: Link, client: Client) -> None:
+        await _say_hello(link, self._hostname)
+        offered = link.extensions.get(b"XCLIENT", [])
+        loop = asyncio.get_running_loop()
+        command = await loop.run_in_executor(self._dns, xclient_command, client, offered)
+        # After a refusal the link would still work, with our own right to relay.
+        _expect(b"220", await link.command(command), "XCLIENT (smtpd_authorized_xclient_hosts)")
+
+    def keep_spare(self, link: Link) -> None:
+        loop = asyncio.get_running_loop()
+        self._spare[link] = loop.call_later(SPARE_LINK_SECONDS, self._drop_spare, link)
+
+    def take_spare(self) -> Link | None:
+        if not self._spare:
+            return None
+        link, timer = self._spare.popitem()
+        timer.cancel()
+        return link
+
+    def _drop_spare(self, link: Link) -> None:
+        del self._spare[link]
+        link.close()
+
+
+class RelayDelivery:
+    """See next_hop.Delivery."""
+
+    _client: Client
+
+    def __init__(self, relay: Relay) -> None:
+        self._relay = relay
+        self._link: Link | None = None
+        self._accepted: list[bytes] = []
+        """The MAIL and RCPT commands of the message under way."""
+
+    async def extensions(self, client: Client) -> Extensions:
+        if self._relay.extensions is None:
+            (await self._relay.open_link(client)).close()
+        return self._relay.extensions or {}
+
+    async def mail(self, client: Client, sender: MailPath) -> Reply:
+        self._client = client
+        command = b"MAIL " + sender.raw
+        self._link = self._link or self._relay.take_spare()
+        if self._link:
+            # The next hop may have tired of a link that has been used before.
+            with contextlib.suppress(NextHopError):
+                reply = await self._begin(self._link, command)
+                if not reply.startswith(b"421"):
+                    return reply
+        return await self._begin(await self._new_link(), command)
+
+    async def rcpt(self, recipient: MailPath) -> Reply:
+        assert self._link
+        return await self._add(self._link, b"RCPT " + recipient.raw)
+
+    async def data(self, message: bytes) -> Reply:
+        link = self._link if self._link and self._link.is_open else await self._start_over()
+        reply = await link.command(b"DATA")
+        if reply.startswith((b"4", b"5")):
+            return reply
+        _expect(b"354", reply, "DATA")
+        reply = _final(await link.send_message(message))
+        self._accepted.clear()
+        if self._relay.shares_links and is_positive(reply):
+            self._relay.keep_spare(link)
+            self._link = None
+        return reply
+
+    def reset(self) -> None:
+        if self._accepted:
+            self.close()
+
+    def close(self) -> None:
+        if self._link:
+            self._link.close()
+        self._link = None
+        self._accepted = []
+
+    async def _new_link(self) -> Link:
+        self.close()
+        self._link = await self._relay.open_link(self._client)
+        return self._link
+
+    async def _begin(self, link: Link, mail_command: bytes) -> Reply:
+        if self._relay.identity == "xforward":
+            command = xforward_command(self._client, link.extensions.get(b"XFORWARD", []))
+            setting = "smtpd_authorized_xforward_hosts"
+            _expect(b"250", await link.command(command), f"XFORWARD ({setting})")
+        return await self._add(link, mail_command)
+
+    async def _add(self, link: Link, command: bytes) -> Reply:
+        reply = _final(await link.command(command))
+        if is_positive(reply):
+            self._accepted.append(command)
+        return reply
+
+    async def _start_over(self) -> Link:
+        """Repeat the envelope on a new link.
+
+        The next hop hears nothing while a message arrives, and Postfix under stress hangs up
+        after 10 seconds. Without this, a slow sender would fail on every attempt.
+        """
+        mail_command, *rcpt_commands = self._accepted
+        link = await self._new_link()
+        _expect(b"2", await self._begin(link, mail_command), "a sender that it had accepted")
+        for command in rcpt_commands:
+            _expect(b"2", await self._add(link, command), "a recipient that it had accepted")
+        return link
+
+
+async def _say_hello(link: Link, name: bytes) -> None:
+    reply = await link.command(b"EHLO " + name)
+    _expect(b"250", reply, "EHLO")
+    lines = [line[4:].split() for line in reply.upper().splitlines()[1:]]
+    link.extensions = {words[0]: words[1:] for words in lines if words}
+
+
+def _expect(code: bytes, reply: Reply, what: str) -> None:
+    if not reply.startswith(code):
+        raise NextHopError(f"it answered {what} with: {one_line(reply)}")
+
+
+def _final(reply: Reply) -> Reply:
+    if reply.startswith(b"3"):
+        raise NextHopError(f"it is out of step: {one_line(reply)}")
+    return reply

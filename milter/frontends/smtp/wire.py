@@ -1,0 +1,104 @@
+"""SMTP's syntax (RFC 5321), with no sockets: paths, replies, and the framing of DATA.
+
+Nothing here raises on a peer's bytes. What cannot be read is None.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+CRLF = b"\r\n"
+END_OF_DATA = b"\r\n.\r\n"
+BLOCK_BYTES = 256 * 1024
+
+Reply = bytes
+"""One or more whole reply lines, with their line ends."""
+
+_CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
+_PATH = re.compile(
+    rb"""(FROM|TO):\ *
+    (?: < (?:@[^:>]*+:)? ((?:"(?:\\.|[^"\\])*+"|[^">])*+) >  # with any source route left out
+      | ([^ <]++) )                                          # Postfix lets the brackets go
+    (.*)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_SIZE = re.compile(rb" SIZE=(\d{1,20})(?!\S)", re.IGNORECASE)
+_NOT_XTEXT = re.compile(rb"[^!-*,-<>-~]")
+
+
+class MailPath(NamedTuple):
+    """The argument of MAIL or RCPT."""
+
+    raw: bytes
+    """As the client wrote it, parameters and all. This is what the next hop gets and judges."""
+    address: str
+    size: int
+    """The SIZE parameter, or 0."""
+
+
+def parse_path(keyword: bytes, raw: bytes) -> MailPath | None:
+    match = _PATH.fullmatch(raw)
+    if not match or match[1].upper() != keyword or has_controls(raw):
+        return None
+    size = _SIZE.search(match[4])
+    address = (match[2] or match[3] or b"").decode(errors="replace")
+    return MailPath(raw, address, int(size[1]) if size else 0)
+
+
+def has_controls(argument: bytes) -> bool:
+    """Whether passing `argument` on could start a second command or header."""
+    return bool(_CONTROL.search(argument))
+
+
+def xtext(value: bytes) -> bytes:
+    """RFC 3461, 4."""
+    return _NOT_XTEXT.sub(lambda match: b"+%02X" % ord(match[0]), value)
+
+
+def is_positive(reply: Reply) -> bool:
+    return reply.startswith(b"2")
+
+
+def one_line(reply: Reply) -> str:
+    return " ".join(reply.decode(errors="replace").split())
+
+
+class DataDecoder:
+    """Turns the bytes after DATA, cut anywhere, into the message.
+
+    Only CRLF.CRLF ends it. A bare CR or LF becomes CRLF: Postfix takes LF.LF for the end of the
+    data, and would read what follows as a second message that nobody has scored.
+    """
+
+    def __init__(self) -> None:
+        # The line end of the DATA command is the one before the first line's dot.
+        self._undecided = CRLF
+        self._skip = len(CRLF)
+        self.rest: bytes | None = None
+        """Once the message has ended: the bytes that came after it."""
+
+    def feed(self, block: bytes) -> bytes:
+        """The next piece of the message."""
+        data = self._undecided + block
+        cut = data.find(END_OF_DATA)
+        if cut >= 0:
+            self.rest = data[cut + len(END_OF_DATA) :]
+            cut += len(CRLF)
+        else:
+            cut = len(data) - next(n for n in (4, 3, 2, 1, 0) if data.endswith(END_OF_DATA[:n]))
+            self._undecided = data[cut:]
+        if not cut:
+            return b""
+        unstuffed = data[:cut].replace(b"\r\n.", CRLF)
+        piece = unstuffed.replace(CRLF, b"\n").replace(b"\r", b"\n").replace(b"\n", CRLF)
+        skip, self._skip = self._skip, 0
+        return piece[skip:]
+
+
+def encode_data(message: bytes) -> Iterator[bytes]:
+    """The blocks to send after DATA, the final dot too. Every line of `message` ends in CRLF."""
+    for start in range(0, len(message) or 1, BLOCK_BYTES):
+        block = message[start : start + BLOCK_BYTES].replace(b"\n.", b"\n..")
+        if block.startswith(b".") and (start == 0 or message.startswith(b"\n", start - 1)):
+            block = b"." + block
+        yield block if start + BLOCK_BYTES < len(message) else block + b".\r\n"
