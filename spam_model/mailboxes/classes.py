@@ -9,9 +9,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from spam_model.mailboxes.mbox import LOOKAHEAD_BYTES
-from spam_model.mailboxes.message import Skipped, StoredMessage, field
+from spam_model.mailboxes.message import Skipped, StoredMessage
 from spam_model.mailboxes.roles import Role
+from spam_model.reading.fields import split_parameters
+from spam_model.reading.headers import first, read_headers
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,6 @@ MAX_NAMES_SHOWN = 10
 # Mail that passed several SpamAssassins is wrapped once by each.
 MAX_WRAPPERS = 4
 
-_BOUNDARY = re.compile(r'(?i)multipart/mixed;.*?boundary="?([^";]+)')
 _ORIGINAL_MARK = b"x-spam-type=original"
 _REASONS = {
     Role.NEITHER: "deleted, sent, draft or chat",
@@ -59,7 +59,7 @@ def of_class(
     messages: Iterable[StoredMessage], spam: bool, source: str, skipped: Skipped
 ) -> Iterator[StoredMessage]:
     """The messages whose own labels agree with the class, each as its sender wrote it."""
-    agreeing = (None, Role.JUNK, Role.SUSPECT) if spam else (None, Role.OTHER, Role.INBOX)
+    agreeing = (Role.JUNK, Role.SUSPECT) if spam else (Role.OTHER, Role.INBOX)
     left_out: Counter[str] = Counter()
     for message in messages:
         if message.role is not None and message.role not in agreeing:
@@ -80,12 +80,13 @@ def _unwrapped(message: StoredMessage) -> StoredMessage:
         raw = message.raw
         if _ORIGINAL_MARK not in raw:
             break
-        boundary = _BOUNDARY.match(field(raw, "content-type"))
-        parts = raw.split(b"\n--" + boundary[1].encode(), 3) if boundary else []
+        kind, parameters = split_parameters(first(read_headers(raw), "content-type"))
+        boundary = parameters.get("boundary") if kind == "multipart/mixed" else None
+        parts = raw.split(b"\n--" + boundary.encode(errors="replace"), 3) if boundary else []
         if len(parts) < 3:
             break
         head, *body = re.split(rb"\n\r?\n", parts[2], maxsplit=1)
-        if not body or _ORIGINAL_MARK not in head[:LOOKAHEAD_BYTES]:
+        if not body or _ORIGINAL_MARK not in head:
             break
         message = replace(message, raw=body[0].removesuffix(b"\r"))
     return message

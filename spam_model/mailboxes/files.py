@@ -5,11 +5,12 @@ Raises NotMailError for a file of another kind, and UnreadableError for a damage
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from io import BufferedIOBase
 
-from spam_model.mailboxes.compression import UnreadableError, read_blocks
-from spam_model.mailboxes.mbox import HEADER, LEAD_IN, LOOKAHEAD_BYTES, is_mbox, read_mbox
+from spam_model.mailboxes.compression import BLOCK_BYTES, UnreadableError, read_blocks
+from spam_model.mailboxes.mbox import HEADER, LOOKAHEAD_BYTES, is_mbox, read_mbox, top_of
 from spam_model.mailboxes.message import MAX_MESSAGE_BYTES, StoredMessage
 from spam_model.mailboxes.roles import Role
 
@@ -51,7 +52,7 @@ def is_special(entry: os.DirEntry[str]) -> bool:
 def read_file(stream: BufferedIOBase, path: str, source: str) -> Iterator[StoredMessage]:
     """An .eml file is one message whatever it holds, and so is a pipe of no known format."""
     if is_eml(path):
-        yield StoredMessage(_joined(b"", iter(stream.read1, b"")), source)
+        yield StoredMessage(_joined(b"", iter(lambda: stream.read(BLOCK_BYTES), b"")), source)
         return
     blocks = read_blocks(stream)
     head = next(blocks, b"")
@@ -85,15 +86,17 @@ def open_without_links(path: str, flags: int) -> int:
             child = os.open(folder, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
             os.close(parent)
             parent = child
-        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+        descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
     finally:
         os.close(parent)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise UnreadableError("not a plain file")
+    return descriptor
 
 
 def _has_header(head: bytes) -> bool:
-    top = head[:LOOKAHEAD_BYTES]
-    lead_in = LEAD_IN.match(top)
-    top = top[lead_in.end() if lead_in else 0 :].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    top = top_of(head)
     return bool((_FIELD.match(top) or top.startswith(b">From ")) and HEADER.match(top))
 
 

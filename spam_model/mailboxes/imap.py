@@ -9,7 +9,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import compress
+from itertools import accumulate, compress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -31,9 +31,9 @@ SEARCH_MESSAGES = 50_000
 
 _URL_FORM = "imaps://USER@HOST[:PORT][/FOLDER]"
 _PASSWORD_FIX = "set POSTSIFT_IMAP_PASSWORD, or name a file in POSTSIFT_IMAP_PASSWORD_FILE"
-# RFC 6154. \All and \Flagged only repeat mail that lies in other folders.
+# RFC 6154. \All and \Flagged are views that mix sent mail with the rest.
 _SPECIAL_USES = {b"\\junk": Role.JUNK} | dict.fromkeys(
-    (b"\\trash", b"\\sent", b"\\drafts", b"\\flagged"), Role.NEITHER
+    (b"\\trash", b"\\sent", b"\\drafts", b"\\all", b"\\flagged"), Role.NEITHER
 )
 _NO_MAIL = {b"\\noselect", b"\\nonexistent"}
 
@@ -150,47 +150,40 @@ def _read_folder(
     account: _Account, password: str, folder: str, skipped: Skipped
 ) -> Iterator[StoredMessage]:
     source = f"{account}/{folder}"
-    batches: list[list[int]] | None = None
-    validity = None
+    uids: list[int] | None = None
+    validity, count = None, BATCH_MESSAGES
     # Dovecot hangs up on a message that it cannot read, so each failure takes a new session.
-    while batches is None or batches:
+    while uids is None or uids:
         with _session(account, password) as client:
             status = client.select_folder(folder, readonly=True)
-            if batches is None:
-                batches, validity = _plan(client, status[b"EXISTS"]), status[b"UIDVALIDITY"]
+            if uids is None:
+                uids, validity = _live_uids(client, status[b"EXISTS"]), status[b"UIDVALIDITY"]
             elif status[b"UIDVALIDITY"] != validity:
                 raise PostsiftError(f"{source}: the folder was replaced meanwhile; run this again")
-            while batches:
-                uids = batches.pop(0)
-                try:
-                    yield from _fetch(client, uids, source, skipped)
-                except (OSError, IMAPClientError) as error:
-                    if len(uids) == 1:
-                        skipped(f"{source};UID={uids[0]}", f"not fetched: {str(error)!r}")
-                    else:
-                        batches[:0] = uids[: len(uids) // 2], uids[len(uids) // 2 :]
-                    break
+            try:
+                while uids:
+                    batch = _within_batch_size(client, uids[:count])
+                    yield from _fetch(client, batch, source, skipped)
+                    del uids[: len(batch)]
+                    count = min(2 * count, BATCH_MESSAGES)
+            except (ConnectionError, ssl.SSLError, IMAPClientError) as error:
+                if count == 1:
+                    skipped(f"{source};UID={uids.pop(0)}", f"not fetched: {str(error)!r}")
+                count = 1
 
 
-def _plan(client: IMAPClient, count: int) -> list[list[int]]:
-    """The UIDs of the folder's live messages, in batches of bounded size."""
+def _live_uids(client: IMAPClient, count: int) -> list[int]:
     uids = []
     for first in range(1, count + 1, SEARCH_MESSAGES):
         uids += client.search(["UNDELETED", f"{first}:{min(first + SEARCH_MESSAGES - 1, count)}"])
-    uids.sort()
-    batches = []
-    for start in range(0, len(uids), BATCH_MESSAGES):
-        group = uids[start : start + BATCH_MESSAGES]
-        sizes: dict[int, Any] = client.fetch(group, ["RFC822.SIZE"])
-        room = 0
-        for uid in group:
-            size = sizes.get(uid, {}).get(b"RFC822.SIZE", 0)
-            if size >= room:
-                batches.append(batch := list[int]())
-                room = BATCH_BYTES
-            batch.append(uid)
-            room -= size
-    return batches
+    return sorted(uids)
+
+
+def _within_batch_size(client: IMAPClient, uids: list[int]) -> list[int]:
+    """As many of the first as fit in memory together, and at least one."""
+    replies: dict[int, Any] = client.fetch(uids, ["RFC822.SIZE"])
+    totals = accumulate(replies.get(uid, {}).get(b"RFC822.SIZE", 0) for uid in uids)
+    return uids[: max(1, sum(total <= BATCH_BYTES for total in totals))]
 
 
 def _fetch(

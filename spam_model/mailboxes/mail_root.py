@@ -4,7 +4,6 @@ A store with no such folder raises PostsiftError. Users can write to the store a
 often root, so no symbolic link below the root is followed.
 """
 
-import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -13,14 +12,20 @@ from pathlib import Path
 from time import time
 
 from spam_model.errors import PostsiftError
-from spam_model.mailboxes import classes, maildir, message
+from spam_model.mailboxes import classes, maildir
 from spam_model.mailboxes.compression import explain
-from spam_model.mailboxes.files import DBOX
+from spam_model.mailboxes.files import DBOX, open_without_links
 from spam_model.mailboxes.message import DAY_SECONDS, Skipped, StoredMessage, source_of
 from spam_model.mailboxes.roles import Role, role_of
-from spam_model.mailboxes.tree import Mailbox, find_mailboxes, folder_names, is_dbox, read_mailbox
-
-log = logging.getLogger(__name__)
+from spam_model.mailboxes.tree import (
+    Mailbox,
+    find_mailboxes,
+    folder_names,
+    is_dbox,
+    log_left_out,
+    read_mailbox,
+)
+from spam_model.reading.headers import first, read_headers
 
 # Beside 1.0 for a message that a user sorted. Most of the filter's own verdicts are right, but
 # learning them in full would fix its mistakes in place.
@@ -30,6 +35,7 @@ INBOX_AGE_SECONDS = 7 * DAY_SECONDS
 # Enough for domain/a/b/c/user/Maildir below a folder of domains.
 MAX_ACCOUNT_DEPTH = 7
 
+_VERDICT_FIELDS = ("x-spam-flag", "x-spam-status", "x-spam")
 _MAILDIR_NAMES = ("Maildir", "maildir", ".maildir")
 _CONTAINERS = (*_MAILDIR_NAMES, "mail", "Mail")
 _DOMAIN = re.compile(r"(?:[\w-]+\.)+(?:[a-z]{2,}|xn--[\w-]+)")
@@ -51,24 +57,20 @@ def find_folders(root: str | os.PathLike[str]) -> list[Folder]:
     if not os.fspath(root) or not Path(root).is_dir():
         raise PostsiftError(f"{source}: no such folder; name the mail store, such as /var/vmail")
     top = Path(root).resolve()
-    problems: list[tuple[str, str]] = []
-
-    def skipped(path: str, why: str) -> None:
-        problems.append((path, why))
-
-    folders = []
-    for account in _find_accounts(top, 0, skipped):
-        user = _user_of(account, top)
-        for mailbox in find_mailboxes(account, skipped, follow_links=False):
-            role = role_of(mailbox.names or ["INBOX"])
-            if role in (Role.OTHER, Role.INBOX, Role.JUNK):
-                inbox = role_of(mailbox.names[-1:] or ["INBOX"]) is Role.INBOX
-                folders.append(Folder(user, mailbox.path, role is Role.JUNK, inbox, mailbox))
+    problems: dict[str, str] = {}
+    skipped = problems.__setitem__
+    folders: list[Folder] = []
+    for account, user in _users(list(_find_accounts(top, 0, skipped)), top).items():
+        if role_of([user.partition("@")[0]]) > Role.INBOX:
+            skipped(source_of(str(account)), "named like a spam trap or a folder, not a person")
+        else:
+            folders += _folders_of(account, user, skipped)
     if not folders:
-        cause = ": ".join(problems[0]) if problems else "name the folder above the users' Maildirs"
+        causes = (f"{path!r}: {why}" for path, why in problems.items())
+        cause = next(causes, "name the folder above the users' Maildirs")
         raise PostsiftError(f"{source}: no user's mail found; {cause}")
-    for path, why in problems:
-        log.warning("Left out %r: %s", path, why)
+    for path, why in problems.items():
+        log_left_out(path, why)
     return sorted(folders, key=lambda folder: (folder.user, not folder.spam))
 
 
@@ -77,31 +79,50 @@ def read_folders(folders: Iterable[Folder], skipped: Skipped) -> Iterator[Stored
 
     Give the folders in the order of `find_folders`.
     """
-    newest_inbox_time = time() - INBOX_AGE_SECONDS
-    filed_for: set[str] = set()  # The users whose tagged mail is delivered to Junk.
+    filed_for: set[str] = set()
     for folder in folders:
-        messages = read_mailbox(folder.mailbox, skipped, follow_links=False)
-        for stored in messages:
-            tagged = _is_tagged(stored.raw)
-            if folder.spam:
-                if tagged:
-                    filed_for.add(folder.user)
-                    stored.weight = OWN_VERDICT_WEIGHT
-            elif folder.inbox:
-                if not stored.seen or (stored.stored_time or time()) > newest_inbox_time:
-                    continue
-                # Where no rule files tagged mail, it lies in the inbox without anyone's say.
-                if tagged and folder.user not in filed_for:
-                    continue
-            elif not stored.seen:
-                continue  # A Sieve rule may have put it there.
-            stored.user = folder.user
-            yield from classes.of_class([stored], folder.spam, stored.source, skipped)
+        messages = _judged(folder, filed_for, skipped)
+        yield from classes.of_class(messages, folder.spam, source_of(str(folder.path)), skipped)
 
 
-def _is_tagged(raw: bytes) -> bool:
-    fields = (message.field(raw, name) for name in ("x-spam-flag", "x-spam-status", "x-spam"))
-    return any(value.lower().startswith("yes") for value in fields)
+def _judged(folder: Folder, filed_for: set[str], skipped: Skipped) -> Iterator[StoredMessage]:
+    """`filed_for` gathers the users who have tagged mail in Junk."""
+    junk_letters = maildir.junk_letters(folder.path, open_without_links)
+    for message in read_mailbox(folder.mailbox, skipped, follow_links=False):
+        message.user = folder.user
+        if folder.spam:
+            if _is_tagged(message):
+                filed_for.add(folder.user)
+                message.weight = OWN_VERDICT_WEIGHT
+            yield message
+        # Unread mail may have been filed by a Sieve rule, with nobody's say.
+        elif "S" in message.flags and junk_letters.isdisjoint(message.flags):
+            if not folder.inbox or _was_kept(message, folder.user in filed_for):
+                yield message
+
+
+def _was_kept(message: StoredMessage, tagged_mail_is_filed: bool) -> bool:
+    """Whether a message lies in the inbox by the user's choice."""
+    if time() - (message.stored_time or message.time or time()) < INBOX_AGE_SECONDS:
+        return False
+    # Where tagged mail is delivered to Junk, one in the inbox was fetched back: a correction.
+    return tagged_mail_is_filed or not _is_tagged(message)
+
+
+def _is_tagged(message: StoredMessage) -> bool:
+    """By postsift or by the filter before it, whose verdicts are no better evidence."""
+    headers = read_headers(message.raw)
+    return any(first(headers, name).lower().startswith("yes") for name in _VERDICT_FIELDS)
+
+
+def _folders_of(account: Path, user: str, skipped: Skipped) -> Iterator[Folder]:
+    mailboxes = find_mailboxes(account, skipped, follow_links=False)
+    # Loose files among Maildirs are not folders that the server shows.
+    for mailbox in [mailbox for mailbox in mailboxes if not mailbox.files] or mailboxes:
+        names = mailbox.names or ("INBOX",)
+        if (role := role_of(names)) in (Role.OTHER, Role.INBOX, Role.JUNK):
+            inbox = role_of(names[-1:]) is Role.INBOX
+            yield Folder(user, mailbox.path, role is Role.JUNK, inbox, mailbox)
 
 
 def _find_accounts(path: Path, depth: int, skipped: Skipped) -> Iterator[Path]:
@@ -135,23 +156,27 @@ def _find_accounts(path: Path, depth: int, skipped: Skipped) -> Iterator[Path]:
 
 def _is_account(path: Path, entries: list[os.DirEntry[str]]) -> bool:
     """A Maildir, or folders whose inbox lies beside them or elsewhere."""
-    if maildir.is_maildir(path) or any(entry.name == "INBOX" for entry in entries):
+    if maildir.is_maildir(path):
         return True
     for entry in entries:
+        if entry.name in ("INBOX", "Inbox"):
+            return True
         # Elsewhere such a name may be a user's: spam@ is a common address.
         in_store = path.name in _MAILDIR_NAMES or (path.name in _CONTAINERS and entry.is_file())
         plus_plus = entry.name.startswith(".") and maildir.is_maildir(path / entry.name)
-        if (in_store or plus_plus) and role_of(folder_names(entry.name)) is Role.JUNK:
+        if (in_store or plus_plus) and role_of(folder_names(entry.name)) in (Role.INBOX, Role.JUNK):
             return True
     return False
 
 
-def _user_of(account: Path, root: Path) -> str:
-    home = account.parent if account.name in _CONTAINERS else account
-    user = source_of(home.name).lower()
-    if "@" not in user:
-        for folder in home.parents:
-            near = folder == home.parent or folder.is_relative_to(root)
-            if near and _DOMAIN.fullmatch(domain := folder.name.lower()):
-                return f"{user}@{domain}"
-    return user
+def _users(accounts: list[Path], root: Path) -> dict[Path, str]:
+    """The name of each account's owner."""
+    # Beside other users' accounts, a folder named "mail" belongs to mail@.
+    shared = {account.parent for account in accounts if account.name not in _CONTAINERS}
+    users = {}
+    for account in accounts:
+        home = account if account.parent in shared else account.parent
+        above = [p.name.lower() for p in home.parents if p == home.parent or p.is_relative_to(root)]
+        user, domain = source_of(home.name).lower(), next(filter(_DOMAIN.fullmatch, above), None)
+        users[account] = f"{user}@{domain}" if domain and "@" not in user else user
+    return users

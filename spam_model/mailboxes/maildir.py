@@ -12,6 +12,7 @@ from spam_model.mailboxes.roles import Role
 
 Opener = Callable[[str, int], int] | None
 
+MAX_KEYWORDS_BYTES = 64 << 10
 # Delivery moves mail from new to cur, so listing in this order misses none.
 PARTS = ("new", "cur")
 # Copies made for Windows and macOS have another character in place of the colon.
@@ -67,7 +68,17 @@ def read_message(path: str, opener: Opener = None) -> StoredMessage:
     if (delivered := _DELIVERED.match(unique)) and int(delivered[0]) >= EARLIEST_TIME:
         stored = min(stored, int(delivered[0]))
     role = Role.NEITHER if "D" in flags else None
-    return StoredMessage(raw, source_of(path), stored, role=role, seen="S" in flags)
+    return StoredMessage(raw, source_of(path), stored, role=role, flags=flags)
+
+
+def junk_letters(path: Path, opener: Opener) -> set[str]:
+    """The flags by which this Maildir's file names show that a client marked mail as junk."""
+    try:
+        with open(path / "dovecot-keywords", "rb", opener=opener) as stream:
+            keywords = stream.read(MAX_KEYWORDS_BYTES)
+    except (OSError, UnreadableError):
+        return set()
+    return {chr(ord("a") + int(n)) for n in re.findall(rb"(?im)^(\d\d?) \$?junk$", keywords)}
 
 
 def _split_name(name: str) -> tuple[str, str]:

@@ -1,22 +1,24 @@
 """Splits an mbox of any dialect into messages, in bounded memory. No content makes it fail."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 
-from spam_model.mailboxes.message import MAX_HEADER_BYTES, MAX_MESSAGE_BYTES, StoredMessage
+from spam_model.mailboxes.message import MAX_MESSAGE_BYTES, StoredMessage
 from spam_model.mailboxes.roles import gmail_role
 
 # How much must be in hand to tell a separator from a sentence that starts with "From ".
 LOOKAHEAD_BYTES = 8 << 10
+# How far into a header the fields that mail programs keep are looked for.
+MAX_HEADER_BYTES = 128 << 10
 # Thunderbird leaves moved and deleted mail in place, with one of these bits set.
 MOZILLA_DELETED = {b"x-mozilla-status": 0x0008, b"x-mozilla-status2": 0x0020_0000}
 MOZILLA_READ = 0x0001
 
-LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
-"""A byte order mark and blank lines, which editors leave at the top of a file."""
 HEADER = re.compile(
     rb"(?:[^\r\n]+\r?\n){0,50}?(?i:from|to|cc|subject|date|received|return-path|delivered-to"
-    rb"|message-id|mime-version|content-[\w-]+|dkim-signature|status|x-[\w-]+)[ \t]*:"
+    rb"|message-id|mime-version|content-[\w-]+|dkim-signature|status|reply-to|sender|envelope-to"
+    rb"|authentication-results|(?:arc|list|x)-[\w-]+)[ \t]*:"
 )
 """Matches where a well-known field comes before the next blank line."""
 
@@ -42,9 +44,15 @@ _QUOTED = re.compile(rb"\n>(?=>*From )")
 _PSEUDO_SUBJECT = b"FOLDER INTERNAL DATA"
 
 
+def top_of(head: bytes) -> bytes:
+    """A file's first lines, without the byte order mark and blank lines that editors leave."""
+    top = head[:LOOKAHEAD_BYTES].removeprefix(BOM_UTF8).lstrip()
+    return top.replace(b"\r", b"\n") if _has_bare_returns(top) else top
+
+
 def is_mbox(head: bytes) -> bool:
     """Whether a file that starts with these bytes is an mbox."""
-    text = _with_line_feeds(head)[:LOOKAHEAD_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip()
+    text = top_of(head)
     envelope = _ENVELOPE.match(text)
     if not envelope or text[5:].lstrip(b" ").startswith(b":"):
         return False
@@ -53,8 +61,8 @@ def is_mbox(head: bytes) -> bool:
 
 def read_mbox(head: bytes, rest: Iterator[bytes], source: str) -> Iterator[StoredMessage]:
     """The live messages of a file whose first block passed `is_mbox`."""
-    if b"\n" not in head:
-        head, rest = _with_line_feeds(head), (block.replace(b"\r", b"\n") for block in rest)
+    if _has_bare_returns(head):
+        head, rest = head.replace(b"\r", b"\n"), (block.replace(b"\r", b"\n") for block in rest)
     number = 0
     for separator, records, raw in _Splitter(head, rest):
         if records and _is_dead(records, raw):
@@ -63,15 +71,15 @@ def read_mbox(head: bytes, rest: Iterator[bytes], source: str) -> Iterator[Store
         message = StoredMessage(raw, f"{source}#{number}", separator)
         if records:
             read_bit = _hex(records.get(b"x-mozilla-status", b"0")) & MOZILLA_READ
-            message.seen = bool(read_bit) or b"R" in records.get(b"status", b"")
+            message.flags = "S" if read_bit or b"R" in records.get(b"status", b"") else ""
             if labels := records.get(b"x-gmail-labels"):
                 message.role = gmail_role(" ".join(labels.decode(errors="replace").split()))
         yield message
 
 
-def _with_line_feeds(head: bytes) -> bytes:
+def _has_bare_returns(head: bytes) -> bool:
     """Eudora and other classic Mac programs end lines with CR alone."""
-    return head if b"\n" in head else head.replace(b"\r", b"\n")
+    return head.partition(b"\n")[0].strip().count(b"\r") > 1
 
 
 def _is_dead(records: dict[bytes, bytes], raw: bytes) -> bool:
@@ -96,7 +104,7 @@ class _Splitter:
     """A window on the file that always starts at a separator."""
 
     def __init__(self, head: bytes, rest: Iterator[bytes]) -> None:
-        self._window = bytearray(head.removeprefix(b"\xef\xbb\xbf").lstrip())
+        self._window = bytearray(head.removeprefix(BOM_UTF8).lstrip())
         self._rest = rest
         self._fill(LOOKAHEAD_BYTES)
         first_line = self._window[:LOOKAHEAD_BYTES].partition(b"\n")[0]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from time import time as now
 
 from spam_model.mailboxes.roles import Role
+from spam_model.reading.headers import first, read_headers
 
 # Longer messages are cut here and still count. The filter reads far less than this.
 MAX_MESSAGE_BYTES = 32 << 20
-MAX_HEADER_BYTES = 256 << 10
 DAY_SECONDS = 86_400
 # 1990. Anything older is a placeholder or a clock that was never set.
 EARLIEST_TIME = 631_152_000
@@ -18,7 +18,6 @@ EARLIEST_TIME = 631_152_000
 Skipped = Callable[[str, str], None]
 """Called with (source, why) for each message or file that cannot be read."""
 
-_HEADER_END = re.compile(rb"\n\r?\n")
 # "Tue Mar  5 09:30:00 2024". Gmail puts a zone before the year, and others one after it.
 _SEPARATOR_DATE = re.compile(
     r" (\w{3}) +(\d\d?) (\d\d?:\d\d(?::\d\d)?)(?: (?P<zone>[-+]\d{4}|[A-Z]+))? (\d{4})"
@@ -38,7 +37,8 @@ class StoredMessage:
     weight: float = 1.0
     role: Role | None = None
     """What the message's own labels or flags say of it."""
-    seen: bool = False
+    flags: str = ""
+    """In Maildir's letters: S means read, and lower case stands for the folder's keywords."""
 
     @property
     def stored_time(self) -> float | None:
@@ -57,18 +57,11 @@ class StoredMessage:
         copying. The store's time is often that of a migration or an export, so an earlier Date
         is preferred to it; a forged Date can then never make a message the newest.
         """
-        if received := _parse_date(field(self.raw, "received").rpartition(";")[2]):
+        headers = read_headers(self.raw)
+        if received := _parse_date(first(headers, "received").rpartition(";")[2]):
             return received
-        times = (self.stored_time, _parse_date(field(self.raw, "date")))
+        times = (self.stored_time, _parse_date(first(headers, "date")))
         return min(filter(None, times), default=None)
-
-
-def field(raw: bytes, name: str) -> str:
-    """The first header field of that name, unfolded, or "" if there is none."""
-    end = _HEADER_END.search(raw, 0, MAX_HEADER_BYTES)
-    head = b"\n" + raw[: end.start() if end else MAX_HEADER_BYTES]
-    found = re.search(rb"(?i)\n%b:(.*(?:\n[ \t].*)*)" % name.encode(), head)
-    return " ".join(found[1].decode(errors="replace").split()) if found else ""
 
 
 def source_of(path: str) -> str:

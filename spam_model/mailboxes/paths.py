@@ -102,13 +102,11 @@ def _refuse_if_none_is_mail(paths: list[str]) -> None:
 
 def _mailboxes_to_read(root: Path, skipped: Skipped, spam: bool | None) -> list[Mailbox]:
     source = source_of(str(root))
-    problems: list[tuple[str, str]] = []
-    mailboxes = find_mailboxes(root, lambda *problem: problems.append(problem))
-    if not _hold_mail(mailboxes, strays := list(problems)):
-        cause = ": ".join(strays[0]) if strays else "give .eml files, an mbox or a Maildir"
-        raise PostsiftError(f"{source}: no mail in this folder; {cause}")
-    for problem in problems:
-        skipped(*problem)
+    problems: dict[str, str] = {}
+    mailboxes = find_mailboxes(root, problems.__setitem__)
+    _require_mail(source, mailboxes, dict(problems))
+    for path, why in problems.items():
+        skipped(path, why)
     if spam is None:
         return mailboxes
 
@@ -127,11 +125,12 @@ def _mailboxes_to_read(root: Path, skipped: Skipped, spam: bool | None) -> list[
     return list(compress(mailboxes, chosen))
 
 
-def _hold_mail(mailboxes: list[Mailbox], problems: list[tuple[str, str]]) -> bool:
-    return any(
-        next(read_mailbox(mailbox, lambda *problem: problems.append(problem), quiet=True), None)
-        for mailbox in mailboxes
-    )
+def _require_mail(source: str, mailboxes: list[Mailbox], problems: dict[str, str]) -> None:
+    note = problems.__setitem__
+    if not any(next(read_mailbox(mailbox, note, stray=note), None) for mailbox in mailboxes):
+        causes = (f"{path!r}: {why}" for path, why in problems.items())
+        cause = next(causes, "give .eml files, an mbox or a Maildir")
+        raise PostsiftError(f"{source}: no mail in this folder; {cause}")
 
 
 def _roles(root: Path, mailboxes: list[Mailbox], spam: bool) -> list[Role]:

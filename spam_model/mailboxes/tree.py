@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 
 # What mail programs and desktops keep beside the mail. MH deletes by renaming 5 to ",5" or "#5".
 _RECORDS = re.compile(
-    r"""(?ix) \..* | [,\#]\d+ | dovecot.* | courier.* | cyrus\..* | maildirfolder | maildirsize
+    r"""(?ix) \..* | [,\#]\d+ | courier(imap|pop3).* | cyrus\.\w+ | maildirfolder | maildirsize
+    | dovecot[.-](acl|index|keywords|lda|list|mailbox|quota|shared|uid|virtual).*
     | subscriptions | table_of_contents | thumbs\.db | desktop\.ini | nstmp(-\d+)?
     | (filter|junk)log\.html | archive_browser\.html | envelope\ index.* | __macosx
     | .*\.(msf|dat|toc|plist|emlxpart|lock|index|ids|cmeta|ev-summary(-meta)?|sqlite|json|sieve
@@ -53,6 +54,10 @@ class Mailbox:
         return [self.path / part for part in maildir.PARTS]
 
 
+def log_left_out(source: str, why: str) -> None:
+    log.warning("Left out %r: %s", source, why)
+
+
 def find_mailboxes(root: Path, skipped: Skipped, *, follow_links: bool = True) -> list[Mailbox]:
     """The mailboxes at any depth that are not empty."""
     found: list[Mailbox] = []
@@ -73,9 +78,9 @@ def find_mailboxes(root: Path, skipped: Skipped, *, follow_links: bool = True) -
 
 
 def read_mailbox(
-    mailbox: Mailbox, skipped: Skipped, *, follow_links: bool = True, quiet: bool = False
+    mailbox: Mailbox, skipped: Skipped, *, follow_links: bool = True, stray: Skipped = log_left_out
 ) -> Iterator[StoredMessage]:
-    """With `quiet`, stray files that are not mail go to `skipped` instead of the log."""
+    """Files that are not mail at all go to `stray`: among mail, they are no failure."""
     opener = None if follow_links else open_without_links
     if not mailbox.files:
         try:
@@ -87,11 +92,10 @@ def read_mailbox(
         try:
             with open(path, "rb", opener=opener) as stream:
                 yield from read_file(stream, path, source)
+        except NotMailError as error:
+            stray(source, explain(error))
         except (OSError, UnreadableError) as error:
-            if isinstance(error, NotMailError) and not quiet:
-                log.warning("Left out %r: %s", source, error)
-            else:
-                skipped(source, explain(error))
+            skipped(source, explain(error))
 
 
 def folder_names(name: str) -> tuple[str, ...]:
@@ -131,7 +135,7 @@ def _look_in(
     for name in sorted(entries.keys() - unwanted, key=_natural_order):
         entry = entries[name]
         if entry.is_symlink() and not follow_links:
-            log.warning("Left out %r: a symbolic link", source_of(entry.path))
+            log_left_out(source_of(entry.path), "a symbolic link")
         elif is_special(entry):
             if entry.is_dir() and _may_hold_mail(path / name):
                 folders.append(path / name)

@@ -28,6 +28,7 @@ _LABEL_NAMES = {"label", "labels", "class", "category", "target", "type", "v1", 
 # Under these names, 1 and true mean ham.
 _HAM_NAMES = {"ham", "isham", "nonspam", "notspam"}
 _TEXT_NAMES = {"text", "message", "messagebody", "body", "sms", "content", "emailtext", "v2"}
+_JOINED_ROW = re.compile(r"(?i)\n(?:ham|spam)\t|\t(?:ham|spam)\n")
 _FIX = "each row needs a text and a label: ham, spam, non-spam, 0, 1, true or false"
 
 Rows = dict[int, list[str]]
@@ -73,8 +74,7 @@ def _rows(content: str, separator: str) -> Rows:
     except csv.Error:
         return _split(content, separator, csv.QUOTE_NONE)
     # Tab-separated files are rarely quoted, and two stray quotes would join the rows between.
-    swallowed = re.compile(r"(?im)\n(?:ham|spam)\t|\t(?:ham|spam)\n")
-    if any(swallowed.search(cell) for cells in rows.values() for cell in cells if "\t" in cell):
+    if separator == "\t" and any(_JOINED_ROW.search(c) for cells in rows.values() for c in cells):
         return _split(content, separator, csv.QUOTE_NONE)
     return rows
 
@@ -128,7 +128,7 @@ def _labelled_texts(rows: Rows, separator: str) -> list[tuple[str, bool]]:
 
 
 def _label_column(keys: pd.DataFrame) -> int:
-    """The column that is mostly labels; of several, the one of class names or with a fitting name."""
+    """The column that is mostly labels; of several, one of class names or with a fitting name."""
     counts = keys.isin(list(_LABELS)).sum()
     columns = list(counts.index[counts > counts.max() / 2])
     worded = [c for c in columns if keys[c].isin(list(_CLASSES)).sum() > counts[c] / 2]
