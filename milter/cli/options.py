@@ -1,15 +1,21 @@
 """What the commands share: common options, the state folder, progress and safe printing."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 import click
 
+from milter.config import configured_state
+from spam_model.errors import PostsiftError
+from spam_model.mailboxes import StoredMessage, read_paths
+
+EXIT_SKIPPED = 1
 PROGRESS_STEP_ITEMS = 50
 
 Item = TypeVar("Item")
+Command = TypeVar("Command", bound=Callable[..., None])
 
 model_option = click.option(
     "--model",
@@ -30,12 +36,31 @@ config_option = click.option(
     help="Config file. Default: /etc/postsift/postsift.toml, if it exists.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+report_option = click.option(
+    "--report",
+    type=click.Path(path_type=Path),
+    metavar="FILE.html",
+    help="Also write a page of charts and worst mistakes, which only you can read.",
+)
+paths_argument = click.argument("paths", nargs=-1, metavar="PATH...")
+
+
+def labelled_mail_options(command: Command) -> Command:
+    """--ham, --spam, --csv and --encoding."""
+    kinds = "a message, mbox, Maildir, folder of these, imaps:// URL, or -. May be repeated."
+    for option in (
+        click.option("--encoding", metavar="NAME", help="Of the CSV files. Default: UTF-8."),
+        click.option("--csv", multiple=True, metavar="FILE", help="Rows of a label and a text."),
+        click.option("--spam", multiple=True, metavar="PATH", help=f"Spam: {kinds}"),
+        click.option("--ham", multiple=True, metavar="PATH", help=f"Wanted mail: {kinds}"),
+    ):
+        command = option(command)
+    return command
 
 
 def resolve_state(state: Path | None, config: Path | None) -> Path:
     """The state folder: the flag's, else the config's, else the user's own data folder."""
-    from milter.config import configured_state
-    from spam_model.state import default_state_path
+    from spam_model.state import default_state_path  # slow, and `text` has no use for it
 
     return state or configured_state(config) or default_state_path()
 
@@ -73,3 +98,18 @@ class Skipped:
     def __call__(self, source: str, why: str) -> None:
         self.count += 1
         warn(f"skipped {source}: {why}")
+
+
+def each_message(paths: Sequence[str]) -> Iterator[StoredMessage]:
+    """The messages in `paths`, or else in a pipe. If any was skipped, the command then fails."""
+    if not paths and sys.stdin and sys.stdin.isatty():
+        raise click.UsageError("Give a PATH, or - for standard input.")
+    skipped = Skipped()
+    message = None
+    for message in read_paths(paths or ["-"], skipped):
+        yield message
+    if skipped.count:
+        raise click.exceptions.Exit(EXIT_SKIPPED)
+    if message is None:
+        place = "standard input" if set(paths) <= {"-"} else printable(", ".join(paths))
+        raise PostsiftError(f"no messages in {place}; give an .eml file, an mbox or a Maildir")
