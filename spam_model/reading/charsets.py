@@ -10,7 +10,7 @@ from functools import lru_cache
 import webencodings
 
 SAMPLE_BYTES = 4096
-"""How much of a text is searched for an HTML charset, or tried in a guessed one."""
+"""How much of a text is searched for an HTML charset. A quarter as much is tried in guessed ones."""
 
 # Labels that mail uses and the browsers' table lacks, or maps to a narrower codec.
 _MAIL_CODECS = {
@@ -36,7 +36,7 @@ _WESTERN = lookup("cp1252")
 _META_CHARSET = re.compile(rb"""<meta[^<>]{1,200}?charset\s*=\s*["']?([\w-]{1,40})""", re.I)
 _HIGH_BYTES = bytes(range(128, 256))
 _ASCII_BYTES = bytes(range(128))
-_HIGH_RUN = re.compile(rb"[\x80-\xff]{4}")
+_MARK_HIGH = bytes(128) + b"\1" * 128
 # The commonest letters of each language that is often sent without a usable label.
 _COMMON_LETTERS = {
     "gb18030": "的一是不了在有我们您为这个人中大公司发票请来到以和国业务会可时，。",
@@ -89,10 +89,10 @@ def _decode_legacy(data: bytes, codec: CodecInfo | None) -> str:
 def _guess(data: bytes) -> CodecInfo:
     """Choose the charset in which the most bytes are common letters."""
     # Western text has its accented letters one or two at a time.
-    run = _HIGH_RUN.search(data, 0, 16 * SAMPLE_BYTES)
-    if run is None:
+    run = data[: 16 * SAMPLE_BYTES].translate(_MARK_HIGH).find(b"\1" * 4)
+    if run < 0:
         return _WESTERN
-    sample = data[run.start() : run.start() + SAMPLE_BYTES]
+    sample = data[run : run + SAMPLE_BYTES // 4]
     high_bytes = len(sample.translate(None, _ASCII_BYTES))
 
     def fit(name: str) -> float:

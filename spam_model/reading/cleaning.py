@@ -11,7 +11,7 @@ MAX_TEXT_CHARS = 64_000
 MAX_LINE_CHARS = 1000
 """The same for a subject or a name."""
 
-_SPACES = re.compile("  +")
+_SPACES = re.compile("   *")  # A longer literal start is found faster than "  +".
 _BLANK_LINES = re.compile("\n\n\n+")
 _CONTROLS = bytes((*range(9), *range(14, 32), 127))
 _WHITE_SPACE = bytes.maketrans(b"\t\v\f\r", b"  \n\n")
@@ -24,7 +24,8 @@ _SPACED_SHAPE = b" a a a a "
 _SPACED = re.compile(
     r"(?<![\w'’/=%])[A-Za-z]([ ._*|~+-])[A-Za-z](?:\1[A-Za-z](?![\w'’]))*(?![^\W_])"
 )
-_PADDING = re.compile(r"[\s\0\xad\u034f\u200b-\u200f\u2060-\u2064\u2800\u3164\ufeff]{40,}+")
+_BLANK = r"[\0- \x7f-\xa0\xad\u034f\u2000-\u200f\u2028-\u202f\u205f-\u206f\u2800\u3000\u3164\ufeff]"
+_PADDING = re.compile(rf"{_BLANK}{_BLANK}{{15,}}+")
 _SPAM_WORD = r"(?:(?:possible|probable|probably|suspected|likely|potential)[ -])?(?:spam|junk)"
 _FILTER_TAG = re.compile(
     rf"(?:[\[{{(<]|\*{{2,9}}|\+{{2,9}}|#{{2,9}}) ?[*?]{{0,9}}{_SPAM_WORD}"
@@ -37,22 +38,47 @@ _FILTER_TAG = re.compile(
 
 def clean_text(text: str, tricks: set[str], limit: int = MAX_TEXT_CHARS) -> str:
     """Undo disguises, adding their names to `tricks`, and collapse white space."""
-    if len(text) > 2 * limit:
-        text = both_ends(_PADDING.sub("\n", text), 2 * limit, " ")
-    data = text.encode("utf-8", "replace")
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n")
-    text = data.translate(_WHITE_SPACE, _CONTROLS).decode()
-    if not text.isascii():
-        text = restore_letters(text, tricks)
-    text = _join_spaced(text, tricks)
-    text = _SPACES.sub(" ", text).replace("\n ", "\n").replace(" \n", "\n")
-    return both_ends(_BLANK_LINES.sub("\n\n", text).strip(), limit, " ")
+    text = "\n".join(map(str.strip, _undisguise(text, tricks, limit).split("\n")))
+    return both_ends(_BLANK_LINES.sub("\n\n", _SPACES.sub(" ", text)).strip(), limit, " ")
 
 
 def clean_line(text: str, tricks: set[str]) -> str:
     """Clean a subject or a name."""
-    return clean_text(text, tricks, MAX_LINE_CHARS).replace("\n", " ")
+    return " ".join(_undisguise(text, tricks, MAX_LINE_CHARS).split())[:MAX_LINE_CHARS]
+
+
+def _undisguise(text: str, tricks: set[str], limit: int) -> str:
+    if len(text) > limit:
+        text = both_ends(_squeeze(text, limit), limit + limit // 2, " ")
+    data = text.encode("utf-8", "replace")
+    if "\r" in text:
+        data = data.replace(b"\r\n", b"\n")
+    data = data.translate(_WHITE_SPACE, _CONTROLS)
+    text = data.decode()
+    if not text.isascii():
+        text = restore_letters(text, tricks)
+        data = text.encode("ascii", "replace")
+    # One byte for each character, so that a plain search finds the few lines worth a closer look.
+    shape = b" %b " % data.translate(_SHAPES)
+    return _join_spaced(text, shape, tricks) if _SPACED_SHAPE in shape else text
+
+
+def _squeeze(text: str, limit: int) -> str:
+    """Take the padding out of a long text, from both ends inwards until enough text is found."""
+    head: list[str] = []
+    tail: list[str] = []
+    start, end, kept = 0, len(text), 0
+    while start < end and kept < 3 * limit:
+        head.append(_PADDING.sub(_gap, text[start : min(end, start + limit)]))
+        start += limit
+        tail.append(_PADDING.sub(_gap, text[max(start, end - limit) : end]))
+        end -= limit
+        kept += len(head[-1]) + len(tail[-1])
+    return "".join((*head, *reversed(tail)))
+
+
+def _gap(padding: re.Match[str]) -> str:
+    return "\n" if "\n" in padding[0] else " " if " " in padding[0] else padding[0][0]
 
 
 def strip_filter_tags(subject: str) -> str:
@@ -61,10 +87,8 @@ def strip_filter_tags(subject: str) -> str:
     return _FILTER_TAG.sub("", subject).strip() if "spam" in lower or "junk" in lower else subject
 
 
-def _join_spaced(text: str, tricks: set[str]) -> str:
+def _join_spaced(text: str, shape: bytes, tricks: set[str]) -> str:
     """Close up "s p a c e d" and "d.o.t.t.e.d" words, on the lines that have a long one."""
-    # One byte for each character, so that a plain search finds the few lines worth a closer look.
-    shape = f" {text} ".encode("ascii", "replace").translate(_SHAPES)
     pieces = []
     done = 0
     while (found := shape.find(_SPACED_SHAPE, done)) >= 0:

@@ -5,6 +5,8 @@ A value that breaks the rules yields what a mail client would make of it, never 
 
 import binascii
 import re
+from collections.abc import Mapping
+from functools import lru_cache
 
 from spam_model.reading.charsets import decode_text
 from spam_model.reading.transfer import decode_base64
@@ -12,7 +14,9 @@ from spam_model.reading.transfer import decode_base64
 MAX_VALUE_CHARS = 16_000
 """How much of one field's value is decoded."""
 
-_ENCODED_WORD = re.compile(r"=\?([^?\s]{0,60})\?([bBqQ])\?((?:[^?]|\?(?![=\w-]+\?[bBqQ]\?))*?)\?=")
+_ENCODED_WORD = re.compile(
+    r"=\?([^?\s]{0,60})\?([bBqQ])\?((?:[^?]++|\?(?!=|[\w-]++\?[bBqQ]\?))*+)\?="
+)
 _ADDRESS_TOKEN = re.compile(
     r"""(?P<quoted>"(?:[^"\\]++|\\.){0,200}+")|\((?P<comment>[^()]*+)\)|<(?P<angle>[^<>]*+)>?"""
     r"""|(?P<end>[,;])|=\?[^?\s]{1,60}\?[bBqQ]\?[^?]*+\?=|[^"(<,;=]++|."""
@@ -81,7 +85,8 @@ def _lower(address: re.Match[str] | None) -> str:
     return address[0].lower() if address else ""
 
 
-def split_parameters(value: str) -> tuple[str, dict[str, str]]:
+@lru_cache(maxsize=64)
+def split_parameters(value: str) -> tuple[str, Mapping[str, str]]:
     """Split a Content-Type or the like into its lower-case value and its parameters.
 
     Continued and encoded parameters (RFC 2231) are put together. Of repeats, the first counts.

@@ -28,11 +28,10 @@ _KNOWN_FIELD = re.compile(
     rb"|message-id|received|reply-to|return-path|delivered-to)[ \t]*:",
     re.I,
 )
+_READABLE_NAMES = ("subject", "from", "to", "cc", "reply-to", "sender", "organization")
 _ESSENTIAL_NAMES = (b"from", b"to", b"subject", b"content-type", b"content-transfer-encoding")
 _ESSENTIAL_VALUE = re.compile(rb"[ \t]{0,99}:.*+(?:\n[ \t].*+){0,2000}+")
-_NAME = re.compile(r"(?!--|https?$)[!-9;-~]+")
-_MAX_CACHED_NAMES = 4096
-_lower_names: dict[str, str] = {}
+_FIELD_START = re.compile(r"\n(?!--|https?:)([!-9;-~]++) *+: *+")
 
 
 def read_headers(raw: bytes) -> Headers:
@@ -40,8 +39,10 @@ def read_headers(raw: bytes) -> Headers:
 
     Encoded words are left as they are: see `decode_header`.
     """
-    headers, _ = split_headers(raw, message_start(raw, 0), len(raw))
-    decode_raw_values(headers, split_parameters(first(headers, "content-type"))[1].get("charset"))
+    headers, body = split_headers(raw, message_start(raw, 0), len(raw))
+    if not raw[:body].isascii():
+        _, parameters = split_parameters(first(headers, "content-type"))
+        decode_raw_values(headers, parameters.get("charset", ""))
     return headers
 
 
@@ -65,27 +66,31 @@ def split_headers(raw: bytes, start: int, end: int) -> tuple[Headers, int]:
     Bytes that are not UTF-8 stay escaped until `decode_raw_values` is told their charset.
     """
     block_end = _block_end(raw, start, min(end, start + MAX_HEADER_BYTES))
-    headers, clean = _parse(raw[start:block_end])
+    headers, clean = _parse(raw[start:block_end]) if block_end > start else ({}, True)
     if not clean and (text_start := _text_start(raw, start, block_end)) < block_end:
         return _parse(raw[start:text_start])[0], text_start
     return headers, min(end, block_end + (2 if raw.startswith(b"\r\n", block_end) else 1))
 
 
-def decode_raw_values(headers: Headers, charset: str | None) -> None:
-    """Decode, in place, the values that were sent as 8-bit text other than UTF-8."""
-    for values in headers.values():
-        for value in values:
-            if not value.isascii():
-                values[:] = [decode_raw(each, charset) for each in values]
-                break
+def decode_raw_values(headers: Headers, charset: str) -> None:
+    """Decode, in place, the values that were sent as 8-bit text other than UTF-8.
+
+    Only the fields that people read are worth finding the charset for.
+    """
+    for name, values in headers.items():
+        written = values[0]
+        values[:] = [value.encode("utf-8", "replace").decode() for value in values]
+        if name in _READABLE_NAMES:
+            values[0] = decode_raw(written, charset)
 
 
-def decode_raw(value: str, charset: str | None) -> str:
+def decode_raw(value: str, charset: str) -> str:
     """Decode one value of `split_headers`."""
     if value.isascii():
         return value
-    wide = charset is None or charset.lower().startswith(("utf-16", "utf-32", "iso-2022"))
-    return decode_text(value.encode("utf-8", "surrogateescape"), "" if wide else charset or "")
+    if charset.lower().startswith(("utf-16", "utf-32", "iso-2022")):
+        charset = ""  # No 8-bit header can be in one of these.
+    return decode_text(value.encode("utf-8", "surrogateescape"), charset)
 
 
 def _block_end(raw: bytes, start: int, end: int) -> int:
@@ -105,30 +110,21 @@ def _parse(block: bytes) -> tuple[Headers, bool]:
     clean = len(block) <= PARSED_HEADER_BYTES
     if not clean:
         block = _shorten(block)
-    text = block.decode("utf-8", "surrogateescape").replace("\0", "").replace("\t", " ")
+    text = block.decode("utf-8", "surrogateescape").replace("\t", " ")
+    text = text.replace("\0", "").replace("\ufeff", "").removesuffix("\n")
+    pieces = iter(_FIELD_START.split("\n" + text))
+    if next(pieces):
+        clean = False
     headers: Headers = {}
-    for line in text.replace("\n ", " ").removesuffix("\n").split("\n"):
-        written, colon, value = line.partition(":")
-        name = _lower_names.get(written) or _lower_name(written)
-        if not (name and colon):
-            clean = False
-        elif name in headers:
-            headers[name].append(value.strip())
-        else:
-            headers[name] = [value.strip()]
+    for name in pieces:
+        value = next(pieces)
+        if "\n" in value:
+            value = value.replace("\n ", " ")
+            if "\n" in value:
+                clean = False
+                value = value.partition("\n")[0]
+        headers.setdefault(name.lower(), []).append(value.strip())
     return headers, clean
-
-
-def _lower_name(written: str) -> str:
-    """Check and remember a field's name; return "" if it is none."""
-    name = written.strip(" \ufeff").lower()
-    if not _NAME.fullmatch(name):
-        return ""
-    if len(written) < 80:
-        if len(_lower_names) >= _MAX_CACHED_NAMES:
-            _lower_names.clear()
-        _lower_names[written] = name
-    return name
 
 
 def _shorten(block: bytes) -> bytes:
@@ -149,16 +145,18 @@ def _text_start(raw: bytes, start: int, end: int) -> int:
     """Return the offset of the first junk line that no well-known field follows, or `end`."""
     junk = None
     position = start
-    for line in raw[start : min(end, start + PARSED_HEADER_BYTES)].splitlines(keepends=True):
+    window = raw[start : min(end, start + PARSED_HEADER_BYTES)]
+    lines = window.splitlines(keepends=True)
+    if start + len(window) < end and len(lines) > 1:
+        lines.pop()  # It may be cut short.
+    for line in lines:
         if _KNOWN_FIELD.match(line):
             junk = None
         elif line.startswith(b"--"):
             return position if junk is None else junk
-        elif junk is None and position + len(line) != start + PARSED_HEADER_BYTES:
+        elif junk is None:
             folded = position > start and line.startswith((b" ", b"\t")) and not line.isspace()
             if not (folded or _FIELD.match(line)):
                 junk = position
-        elif junk is None and position == start and not _FIELD.match(line):
-            junk = position
         position += len(line)
     return end if junk is None else junk

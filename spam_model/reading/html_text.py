@@ -3,14 +3,15 @@
 import re
 from dataclasses import dataclass, field
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from spam_model.reading.html_limits import bounded
+from spam_model.reading.cascade import Attributes, Cascade
+from spam_model.reading.html_limits import RENAMED, bounded
 from spam_model.reading.links import named_host, web_target
-from spam_model.reading.styles import MAX_STYLE_CHARS, Look, apply, parse_style, read_sheet
+from spam_model.reading.styles import BREAK, Look
 
-MAX_SHEETS = 20
-MAX_CLASSES = 20
+MAX_ELEMENTS = 8000
+"""Elements visited in a document. Only a parser's repairs make more than it has tags."""
 MAX_SOURCE_CHARS = 500
 """How much of an image's address is kept."""
 PREHEADER_LETTERS = 200
@@ -20,23 +21,22 @@ MIN_SPLIT_WORDS = 3
 
 _UNSEEN = frozenset((
     "script", "style", "title", "template", "head", "noembed", "noframes", "iframe", "datalist",
-    "rp", "meta", "link", "base", "desc", "metadata",
+    "rp", "meta", "link", "base", "desc", "metadata", "-comment", "-",
 ))  # fmt: skip
-_BLOCKS = frozenset((
+# Marks for the edge of a table cell, and for markup that shows nothing.
+_CELL = "\f"
+_SEAM = "\0"
+_BLOCKS = (
     "address", "article", "aside", "blockquote", "br", "caption", "center", "dd", "details", "div",
     "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5",
     "h6", "header", "hr", "legend", "li", "main", "nav", "ol", "option", "p", "pre", "section",
-    "summary", "table", "td", "textarea", "th", "ul", "xmp",
-))  # fmt: skip
-_PAINTED = frozenset(("body", "table", "tbody", "thead", "tfoot", "tr", "td", "th", "marquee"))
-# Marks for the end of a block, and for markup that shows nothing. The parser lets neither into
-# a text node, short of a character reference.
-_BREAK = "\r"
-_SEAM = "\0"
+    "summary", "table", "textarea", "tr", "ul", "xmp",
+)  # fmt: skip
+_GAPS = dict.fromkeys(_BLOCKS, BREAK) | {"td": _CELL, "th": _CELL}
+_SAMPLE_CHARS = 20_000
+_DOT = ("0", "1", "0px", "1px")
 _SPLIT_WORD = re.compile(r"\0(?<=[^\W\d]\0)\0*+[^\W\d]")
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
-
-_Attributes = dict[str, str | None]
 
 
 @dataclass(slots=True)
@@ -53,38 +53,45 @@ class Page:
 
 def read_html(html: str, share: int = 1) -> Page:
     """Read a document that is one of `share` parts among which the limits are divided."""
-    tree = LexborHTMLParser(bounded(html, share))
-    rules: dict[str, str] = {}
-    for sheet in tree.tags("style")[:MAX_SHEETS]:
-        read_sheet(sheet.text(), rules)
+    # Events only serve live forms, and make a long <select> take quadratic time.
+    tree = LexborHTMLParser(bounded(html, share), options=LexborDocumentOptions.WO_EVENTS)
     page = Page()
-    base = tree.tags("base")
-    shown, hidden = _walk(tree.body, rules, base[0].attributes.get("href") if base else None, page)
-    page.tags -= {"body"}
+    cascade = Cascade(share)
+    base = None
+    for node in tree.css("style, base, script"):
+        page.tags.add(node.tag or "")
+        if node.tag == "style":
+            cascade.add_sheet(node.text())
+        base = base or node.attributes.get("href")
+    shown, hidden = _walk(tree.body, cascade, base, page)
+    page.tags.discard("body")
     text = "".join(shown)
-    if _SEAM in text:
-        if len(_SPLIT_WORD.findall(text, 0, 100_000)) >= MIN_SPLIT_WORDS:
-            page.tricks.add("split_words")
-        text = text.replace(_SEAM, "")
-    page.text = "\n".join(filter(None, map(str.strip, text.replace("\n", " ").split(_BREAK))))
-    if hidden and _is_filler(hidden, text):
+    if len(_SPLIT_WORD.findall(text, 0, 5 * _SAMPLE_CHARS)) >= MIN_SPLIT_WORDS:
+        page.tricks.add("split_words")
+    text = text.replace(_SEAM, "").replace(_CELL * 2, " ").replace(_CELL, " ").replace("\n", " ")
+    page.text = "\n".join(filter(None, map(str.strip, text.split(BREAK))))
+    if hidden and _is_filler(hidden, page.text):
         page.tricks.add("hidden_text")
     return page
 
 
 def _walk(
-    node: LexborNode | None, rules: dict[str, str], base: str | None, page: Page
+    node: LexborNode | None, cascade: Cascade, base: str | None, page: Page
 ) -> tuple[list[str], list[str]]:
-    """Return the pieces of text that show and those that do not; note the rest in `page`."""
+    """Return the pieces of text that show and those that do not; note the rest in `page`.
+
+    It is one loop with a stack of its own, as elements are many and may nest without end.
+    """
     shown: list[str] = []
     hidden: list[str] = []
     look = Look()
-    add_tag = page.tags.add
-    # For each open element: it, the look around it, whether it is a block, and its link.
-    stack: list[tuple[LexborNode, Look, bool, tuple[str, int, int] | None]] = []
+    tags, images, body = page.tags, page.images, node
+    elements = 0
+    # For each open element: it, the look around it, the gap after it, and where its link began.
+    stack: list[tuple[LexborNode, Look, str, tuple[str, int, int] | None]] = []
     while True:
         while node is not None:
-            tag = node.tag
+            tag = node.tag or "-"
             if tag == "-text":
                 text = node.text_content or ""
                 if look.shows or text.isspace():
@@ -92,95 +99,48 @@ def _walk(
                 else:
                     hidden.append(text)
                     shown.append(_SEAM)
-                node = node.next
-                continue
-            if tag is None or tag in _UNSEEN or tag[0] == "-":
-                if tag in _UNSEEN:
-                    add_tag(tag)
+            elif tag in _UNSEEN:
                 shown.append(_SEAM)
-                node = node.next
-                continue
-            add_tag(tag)
-            inner, block, link = look, tag in _BLOCKS, None
-            attributes = node.attributes
-            if (attributes or tag in rules) and (declared := _declarations(tag, attributes, rules)):
-                style = parse_style(declared)
-                if style.gone:
+            elif (elements := elements + 1) > MAX_ELEMENTS and body:
+                return [body.text()], []
+            else:
+                tag = RENAMED.get(tag, tag)
+                tags.add(tag)
+                attributes, inner = cascade.enter(node, tag, look)
+                gap = _GAPS.get(tag, "") if inner is look or inner.gap is None else inner.gap
+                link = None
+                if inner.gone:
                     hidden.append(node.text())
                     shown.append(_SEAM)
                     node = node.next
                     continue
-                inner = apply(look, style)
-                if style.block is not None:
-                    block = style.block
-            if block:
-                shown.append(_BREAK)
-            if tag == "a" or tag == "area":
-                if target := web_target(attributes.get("href"), base):
-                    link = target, len(shown), len(page.images) - (tag == "area")
-            elif tag == "img" and inner.visible and (source := _image_source(attributes)):
-                page.images.append(source)
-            child = node.first_child
-            if child is None and link is None:
-                if not block and tag != "wbr":
-                    shown.append(" " if tag == "img" and not _is_dot(attributes) else _SEAM)
-                node = node.next
-            else:
-                stack.append((node, look, block, link))
-                node, look = child, inner
+                if tag == "a" or tag == "area":
+                    if target := web_target(attributes.get("href"), base):
+                        link = target, len(shown), len(images) - (tag == "area")
+                elif tag == "img" and inner.visible and (source := _image_source(attributes)):
+                    images.append(source)
+                    gap = gap or " "
+                child = node.first_child
+                if child is not None or link:
+                    shown.append(gap)
+                    stack.append((node, look, gap, link))
+                    node, look = child, inner
+                    continue
+                shown.append(gap or ("" if tag == "wbr" else _SEAM))
+            node = node.next
         if not stack:
             return shown, hidden
-        node, look, block, link = stack.pop()
+        node, look, gap, link = stack.pop()
         if link:
-            _add_link(link[0], shown[link[1] : link[1] + 200], len(page.images) > link[2], page)
-        if block:
-            shown.append(_BREAK)
+            _add_link(link[0], shown[link[1] : link[1] + 200], len(images) > link[2], page)
+        shown.append(gap)
         node = node.next if stack else None
 
 
-def _declarations(tag: str, attributes: _Attributes, rules: dict[str, str]) -> str:
-    """Gather an element's CSS from its old-style attributes, the sheets and its own style."""
-    css = ""
-    get = attributes.get
-    if tag in _PAINTED:
-        if "bgcolor" in attributes:
-            css = f"background-color:{get('bgcolor') or ''};"
-        if get("background"):
-            css += "background-image:url();"
-        if tag == "body" and get("text"):
-            css += f"color:{get('text')};"
-    elif tag == "font":
-        if get("color"):
-            css = f"color:{get('color')};"
-        if get("size"):
-            css += "font-size:medium;"
-    elif tag == "a" and "href" in attributes:
-        css = "color:link;"
-    if "hidden" in attributes:
-        css += "display:none;"
-    if rules:
-        css += rules.get(tag, "")
-        if classes := get("class"):
-            for name in classes.lower().split(None, MAX_CLASSES):
-                css += rules.get(f".{name}", "") + rules.get(f"{tag}.{name}", "")
-        if identifier := get("id"):
-            name = identifier.lower()
-            css += rules.get(f"#{name}", "") + rules.get(f"{tag}#{name}", "")
-    css += get("style") or ""
-    if len(css) > MAX_STYLE_CHARS:
-        css = " ".join(css[: 50 * MAX_STYLE_CHARS].split())
-        css = f"{css[: MAX_STYLE_CHARS // 2]};{css[-MAX_STYLE_CHARS // 2 :]}"
-    return css
-
-
-def _is_dot(attributes: _Attributes) -> bool:
-    return any(attributes.get(side) in ("0", "1", "0px", "1px") for side in ("width", "height"))
-
-
-def _image_source(attributes: _Attributes) -> str:
+def _image_source(attributes: Attributes) -> str:
     """Return where an image comes from, or "" for a tracking pixel or spacer."""
     source = (attributes.get("src") or "").strip()
-    if _is_dot(attributes):
+    if attributes.get("width") in _DOT or attributes.get("height") in _DOT:
         return ""
     return source[:40] if source.startswith("data:") else source[:MAX_SOURCE_CHARS]
 
@@ -195,8 +155,11 @@ def _add_link(target: str, pieces: list[str], has_image: bool, page: Page) -> No
 
 def _is_filler(hidden: list[str], shown: str) -> bool:
     """Whether more is hidden than a preview line, or a second layout of the same words."""
-    words = _LETTERS.findall(" ".join(" ".join(hidden)[:200_000].split(None, 2000)[:2000]))
+    text = " ".join(hidden)
+    if len(text) <= PREHEADER_LETTERS:
+        return False
+    words = _LETTERS.findall(text.strip(), 0, _SAMPLE_CHARS)
     if sum(map(len, words)) <= PREHEADER_LETTERS:
         return False
-    seen = set(shown[:200_000].split())
+    seen = set(_LETTERS.findall(shown, 0, _SAMPLE_CHARS))
     return sum(len(word) for word in words if word not in seen) > PREHEADER_LETTERS

@@ -4,7 +4,7 @@ import re
 
 MAX_URL_CHARS = 2000
 MAX_LINKS = 500
-"""Links, images and attachments kept, of each; half come from the start and half from the end."""
+"""Links and images kept, of each; half come from the start and half from the end."""
 
 # Both patterns open with a literal, which the regular expression engine finds quickly.
 _AFTER_SCHEME = re.compile(r"://(?:(?<=(?i:http)://)|(?<=(?i:https)://))[^\s<>\"　-〿！-？]+")
@@ -20,7 +20,8 @@ def written_links(text: str) -> list[str]:
         ("https" if text[found.start() - 1] in "sS" else "http") + found[0]
         for found in _AFTER_SCHEME.finditer(text)
     ]
-    links += ["http://" + found for found in _WWW.findall(text)]
+    if "www." in text:
+        links += ["http://" + found for found in _WWW.findall(text)]
     return [link[:MAX_URL_CHARS].rstrip(_CLOSING) for link in links]
 
 

@@ -10,7 +10,7 @@ class Mail:
     text: str = ""
     """The visible text in reading order, bounded, with disguises undone and its case kept."""
     headers: dict[str, list[str]] = field(default_factory=dict)
-    """The top-level fields by lower-case name, in their order."""
+    """The top-level fields by lower-case name, in their order: unfolded, encoded words kept."""
     sender_name: str = ""
     """The display name of From, decoded, with disguises undone."""
     sender: str = ""
@@ -20,9 +20,9 @@ class Mail:
     named_links: list[tuple[str, str]] = field(default_factory=list)
     """(the host that an anchor's text spells out, the anchor's target)."""
     images: list[str] = field(default_factory=list)
-    """The source of each visible image; a data: URI is cut short."""
+    """The source of each visible image larger than a dot; a data: URI is cut short."""
     attachments: list[tuple[str, str]] = field(default_factory=list)
-    """(file name, content type) of each part that is not read as text."""
+    """(file name, content type) of each part that is not read as text, or is an attached file."""
     tags: set[str] = field(default_factory=set)
     """The names of the HTML elements in use; empty for plain text."""
     tricks: set[str] = field(default_factory=set)

@@ -1,6 +1,6 @@
 """A whole message: which of its parts a mail client shows, put together as one Mail."""
 
-from typing import TypeVar
+from dataclasses import replace
 
 from spam_model.reading.charsets import decode_text
 from spam_model.reading.cleaning import MAX_TEXT_CHARS, clean_line, clean_text, strip_filter_tags
@@ -15,9 +15,13 @@ from spam_model.reading.spans import both_ends
 
 MAX_DECODED_BYTES = 4 << 20
 """Bytes of text parts that are decoded, shared evenly among them."""
+MIN_PART_CHARS = 1000
+"""The text kept of each further part shrinks as text is found, but not below this."""
 MIN_SHOWN_CHARS = 20
 """An alternative that shows less than this gives way to one that shows more."""
 
+_BODY_TYPES = ("text/plain", "text/html", "text/enriched")
+_OTHER_FORMS = ("text/x-amp-html", "text/watch-html")
 _SHOWN_ATTACHMENTS = ("text/plain", "text/html", "text/calendar", "application/ics")
 _TYPES_BY_SUFFIX = {
     "htm": "text/html",
@@ -26,7 +30,6 @@ _TYPES_BY_SUFFIX = {
     "txt": "text/plain",
     "ics": "text/calendar",
 }
-_Item = TypeVar("_Item")
 
 
 def read_mail(raw: bytes) -> Mail:
@@ -34,9 +37,10 @@ def read_mail(raw: bytes) -> Mail:
     splitter = Splitter()
     root = splitter.split(raw)
     mail = Mail(headers=root.headers)
-    reader = _Reader(mail, max(1, splitter.text_parts))
+    reader = _Reader(mail, splitter.text_parts)
     _fill(mail, reader.pages(root))
-    decode_raw_values(mail.headers, reader.charset)
+    if not raw[: root.start].isascii():
+        decode_raw_values(mail.headers, reader.charset)
     mail.subject = _subject(mail.headers, reader.charset, mail.tricks)
     name, mail.sender = first_address(first(mail.headers, "from"))
     mail.sender_name = name and clean_line(name, mail.tricks)
@@ -57,10 +61,12 @@ class _Reader:
     """Chooses and decodes the parts of one message, and lists its attachments."""
 
     def __init__(self, mail: Mail, text_parts: int) -> None:
-        self.charset: str | None = None
+        self.charset = ""
         """The first charset that a part names: the best guess for 8-bit headers."""
         self._mail = mail
-        self._share = text_parts
+        # Most messages hold their text twice and perhaps a footer: those need not share.
+        self._share = max(1, text_parts - 2)
+        self._text_chars = MAX_TEXT_CHARS
 
     def pages(self, part: Part) -> list[Page]:
         if not part.children:
@@ -76,29 +82,19 @@ class _Reader:
     def _alternative(self, choices: list[Part]) -> list[Page]:
         """Read the richest form that shows something, and whatever is no form of the text."""
         forms = [part for part in choices if part.children or part.content_type in _BODY_TYPES]
-        pages: list[Page] = []
-        shown = -1
+        read: list[list[Page]] = []
         # Clients prefer HTML to plain text, and otherwise the last (RFC 2046, 5.1.4).
         for form in sorted(reversed(forms), key=lambda part: part.content_type == "text/plain"):
-            candidate = self.pages(form)
-            length = sum(len(page.text) for page in candidate)
-            if length > shown:
-                for page in pages:
-                    page.text = ""
-                shown = length
-            else:
-                for page in candidate:
-                    page.text = ""
-            pages += candidate
-            if shown >= MIN_SHOWN_CHARS:
+            read.append(self.pages(form))
+            if _shown_chars(read[-1]) >= MIN_SHOWN_CHARS:
                 break
+        fullest = max(read, key=_shown_chars, default=[])
+        # A form that gives way for its text still shows its links and images.
+        pages = [
+            page if form is fullest else replace(page, text="") for form in read for page in form
+        ]
         for part in choices:
-            if (
-                not part.children
-                and part.content_type not in _BODY_TYPES
-                and "amp" not in part.content_type
-                and "watch" not in part.content_type
-            ):
+            if not part.children and part.content_type not in _BODY_TYPES + _OTHER_FORMS:
                 pages += self._leaf(part)
         return pages
 
@@ -115,22 +111,22 @@ class _Reader:
         if not readable:
             return []
         charset = part.parameters.get("charset", "")
-        self.charset = self.charset or charset or None
+        self.charset = self.charset or charset
         text = decode_text(part.content(MAX_DECODED_BYTES // self._share), charset)
         if content_type == "text/html" or ("content-type" not in part.headers and is_html(text)):
             page = read_html(text, self._share)
         else:
             page = Page(read_plain(text, content_type, part.parameters))
-        page.text = clean_text(
-            page.text, page.tricks, max(2000, 2 * MAX_TEXT_CHARS // max(2, self._share))
-        )
+        page.text = clean_text(page.text, page.tricks, self._text_chars)
+        self._text_chars = max(MIN_PART_CHARS, self._text_chars - len(page.text) // 2)
         return [page]
 
 
-_BODY_TYPES = ("text/plain", "text/html", "text/enriched")
+def _shown_chars(pages: list[Page]) -> int:
+    return sum(len(page.text) for page in pages)
 
 
-def _subject(headers: Headers, charset: str | None, tricks: set[str]) -> str:
+def _subject(headers: Headers, charset: str, tricks: set[str]) -> str:
     subject = decode_header(decode_raw(first(headers, "subject"), charset))
     return strip_filter_tags(clean_line(subject, tricks))
 
@@ -150,10 +146,6 @@ def _fill(mail: Mail, pages: list[Page]) -> None:
         # An address that is only an anchor's text leads to the anchor's target, not to itself.
         labels = {host for host, _ in mail.named_links}
         written = [link for link in written if named_host(link) not in labels]
-    mail.links = _ends(mail.links + written)
-    mail.named_links = _ends(mail.named_links)
-    mail.images = _ends(mail.images)
-
-
-def _ends(items: list[_Item]) -> list[_Item]:
-    return items if len(items) <= MAX_LINKS else items[: MAX_LINKS // 2] + items[-MAX_LINKS // 2 :]
+    mail.links += written
+    for items in (mail.links, mail.named_links, mail.images):
+        del items[MAX_LINKS // 2 : -MAX_LINKS // 2]

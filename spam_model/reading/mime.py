@@ -4,6 +4,7 @@ Broken structure is mended where the intent is plain, and otherwise read as text
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from spam_model.reading.fields import decode_header, split_parameters
@@ -38,7 +39,7 @@ _Span = tuple[int, int]
 class Part:
     headers: Headers
     content_type: str
-    parameters: dict[str, str]
+    parameters: Mapping[str, str]
     raw: bytes
     start: int
     end: int
@@ -60,7 +61,7 @@ class Part:
         if value := first(self.headers, "content-disposition"):
             kind, parameters = split_parameters(value)
             name = parameters.get("filename") or name
-        return kind == "attachment", name and decode_header(decode_raw(name, None))
+        return kind == "attachment", name and decode_header(decode_raw(name, ""))
 
 
 class Splitter:

@@ -1,6 +1,7 @@
 """Text parts other than HTML: flowed text, calendar invitations and enriched text."""
 
 import re
+from collections.abc import Mapping
 
 from spam_model.reading.spans import both_ends
 
@@ -8,7 +9,8 @@ MAX_MARKED_UP_CHARS = 500_000
 """How much of an invitation or of enriched text is read."""
 
 _HTML_START = re.compile(
-    r"\s{0,2000}+(?:<!--.{0,2000}?-->\s*+)?<(?:!doctype html|html|head|body|meta|table|center|div|font|p|a href)[\s>=]",
+    r"\s{0,2000}+(?:<!--.{0,2000}?-->\s*+)?"
+    r"<(?:!doctype html|html|head|body|meta|table|center|div|font|p|a href)[\s>=]",
     re.I | re.S,
 )
 _EVENT_TEXT = re.compile(
@@ -23,7 +25,7 @@ def is_html(text: str) -> bool:
     return _HTML_START.match(text) is not None
 
 
-def read_plain(text: str, content_type: str, parameters: dict[str, str]) -> str:
+def read_plain(text: str, content_type: str, parameters: Mapping[str, str]) -> str:
     """Return what a client shows of a text part."""
     if content_type in ("text/calendar", "application/ics"):
         return _invitation(both_ends(text, MAX_MARKED_UP_CHARS, "\n"))

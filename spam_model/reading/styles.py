@@ -6,12 +6,9 @@ Whatever is not understood counts as visible: hiding honest text is the worse mi
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from operator import itemgetter, sub
 from typing import NamedTuple
 
-MAX_STYLE_CHARS = 2000
-"""How much of one element's declarations is read."""
-MAX_SHEET_CHARS = 64_000
-"""How much of one <style> element is read."""
 MIN_FONT_PIXELS = 3.0
 MIN_OPACITY = 0.1
 MIN_CONTRAST = 16
@@ -40,30 +37,31 @@ _LENGTH = re.compile(r"([+-]?(?:\d{1,9}(?:\.\d*)?|\.\d+))([a-z%]*)")
 _FONT_SIZE = re.compile(r"(?:^| )(0|[\d.]{1,9}[a-z%]+)(?:[/ ]|$)")
 _HEX_COLOUR = re.compile(r"#?([0-9a-f]{6}|[0-9a-f]{3})|#([0-9a-f]{6}00|[0-9a-f]{3}0)")
 _BACKGROUND_COLOUR = re.compile(r"rgba?\([^)]*\)|[^ ]+")
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
+COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _ESCAPE = re.compile(r"\\(?:0{0,4}([2-7][0-9a-f]) ?)?")
-_SIMPLE_SELECTOR = re.compile(r"[a-z0-9]*[.#][\w-]+|[a-z][a-z0-9]*")
-_LAST_NAME = re.compile(r"(?<![\w.#-])[a-z0-9]*+(?:[.#][\w-]++)?$")
 _NO_AREA = re.compile(r"rect\((?:[01](?:px)?[, ]*){4}\)|inset\((?:50|100)%\)|scale[xy]?\(0[,)]")
-
-
-class Style(NamedTuple):
-    """What one element declares; None leaves a property as inherited."""
-
-    gone: bool = False
-    """Neither the element nor anything in it shows."""
-    visible: bool | None = None
-    font_pixels: float | None = None
-    font_scale: float = 1.0
-    colour: Colour | None = None
-    background: Colour | None = None
-    block: bool | None = None
+_SHIFTS = ("left", "top", "right")
+_HIDING = frozenset((
+    "opacity", "overflow", "overflow-x", "overflow-y", "position", "text-indent", "margin-left",
+    "margin-top", "transform", "clip-path",
+))  # fmt: skip
+_DECLARATION = re.compile(
+    r";\s*+(color|font(?:-size)?|background(?:-color|-image)?|display|visibility|left|top|right"
+    rf"|(?:max-)?(?:height|width)|clip|{'|'.join(sorted(_HIDING))})\s*+:\s*+([^;!]*+)(!?)"
+)
+BREAK = "\r"
+"""Marks the edge of a block. The HTML parser turns each CR of the source into LF."""
+_GAPS: dict[str | None, str] = {"block": BREAK, "inline": ""}
 
 
 class Look(NamedTuple):
     """What an element's text looks like, inheritance included."""
 
     shows: bool = True
+    gone: bool = False
+    """Nothing in the element shows, whatever it declares."""
+    gap: str | None = None
+    """What sets the element off from its neighbours, if `display` says so."""
     visible: bool = True
     font_pixels: float = 16.0
     colour: Colour = (0, 0, 0)
@@ -71,61 +69,41 @@ class Look(NamedTuple):
 
 
 @lru_cache(maxsize=2048)
-def apply(outer: Look, style: Style) -> Look:
-    """Return the look inside an element."""
-    visible = outer.visible if style.visible is None else style.visible
-    font = outer.font_pixels * style.font_scale if style.font_pixels is None else style.font_pixels
-    colour = outer.colour if style.colour is None else style.colour
-    background = outer.background if style.background is None else style.background
-    blends = bool(colour and background) and all(
-        abs(ink - paper) < MIN_CONTRAST for ink, paper in zip(colour, background, strict=False)
-    )
-    # Clear text over an image is how headings are filled with a gradient.
-    unseen = bool(background) if colour == CLEAR else blends
-    return Look(
-        visible and font >= MIN_FONT_PIXELS and not unseen, visible, font, colour, background
-    )
-
-
-@lru_cache(maxsize=2048)
-def parse_style(declarations: str) -> Style:
-    """Read declarations such as "color: red; display: none"; later ones win."""
+def restyle(outer: Look, declarations: str) -> Look:
+    """Return the look inside an element that declares, say, "color: red; display: none"."""
     declarations = declarations.lower()
     if "/*" in declarations:
-        declarations = _COMMENT.sub("", declarations)
+        declarations = COMMENT.sub("", declarations)
     if "\\" in declarations:
-        declarations = _ESCAPE.sub(
-            lambda code: chr(int(code[1], 16)) if code[1] else "", declarations
-        )
-    values: dict[str, str] = {}
-    important: dict[str, str] = {}
-    for declaration in declarations.split(";"):
-        name, _, value = declaration.partition(":")
-        value, bang, _ = value.partition("!")
-        (important if bang else values)[name.strip()] = value.strip()
-    values.update(important)
+        declarations = _ESCAPE.sub(_unescape, declarations)
+    found = _DECLARATION.findall(";" + declarations)
+    if "!" in declarations:
+        found.sort(key=itemgetter(2))  # Later ones win, so the important ones go last.
+    values = {name: value.rstrip() for name, value, _ in found}
 
-    font_pixels, font_scale = _font(values)
-    visibility = values.get("visibility")
     display = values.get("display")
-    return Style(
-        display == "none" or (not _HIDING.isdisjoint(values) and _has_no_room(values)),
-        None if visibility in (None, "inherit") else visibility not in ("hidden", "collapse"),
-        font_pixels,
-        font_scale,
-        _colour(values.get("color", "")),
-        _background(values),
-        {"block": True, "inline": False}.get(display or ""),
-    )
+    if display == "none" or (not _HIDING.isdisjoint(values) and _has_no_room(values)):
+        return Look(shows=False, gone=True)
+    visibility = values.get("visibility", "inherit")
+    visible = outer.visible if visibility == "inherit" else visibility not in ("hidden", "collapse")
+    font = _font_pixels(values, outer.font_pixels)
+    colour = _colour(values.get("color", ""))
+    colour = outer.colour if colour is None else colour
+    background = _background(values)
+    background = outer.background if background is None else background
+    shows = visible and font >= MIN_FONT_PIXELS and _stands_out(colour, background)
+    return Look(shows, False, _GAPS.get(display), visible, font, colour, background)
 
 
-_SHIFTS = ("left", "top", "right")
-_HIDING = frozenset(
-    (
-        *("opacity", "overflow", "overflow-x", "overflow-y", "position", "text-indent"),
-        *("margin-left", "margin-top", "transform", "clip-path"),
-    )
-)
+def _unescape(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else ""
+
+
+def _stands_out(colour: Colour, background: Colour) -> bool:
+    # Even clear text shows over an image: that is how headings are filled with a gradient.
+    if UNKNOWN in (colour, background):
+        return True
+    return colour != CLEAR and max(map(abs, map(sub, colour, background))) >= MIN_CONTRAST
 
 
 def _has_no_room(values: Mapping[str, str]) -> bool:
@@ -148,24 +126,21 @@ def _has_no_room(values: Mapping[str, str]) -> bool:
     )
 
 
+@lru_cache(maxsize=512)
 def _length(value: str) -> tuple[float, str] | None:
     length = _LENGTH.fullmatch(value)
     return (float(length[1]), length[2]) if length else None
 
 
-def _font(values: Mapping[str, str]) -> tuple[float | None, float]:
+def _font_pixels(values: Mapping[str, str], inherited: float) -> float:
     size = values.get("font-size", "")
     if not size and "font" in values:
         found = _FONT_SIZE.search(values["font"])
         size = found[1] if found else "medium"
-    if size in ("", "inherit", "unset", "smaller", "larger"):
-        return None, 1.0
+    if size in ("", "inherit", "unset", "smaller", "larger") or size.startswith("-"):
+        return inherited
     number, unit = _length(size) or (16.0, "px")
-    if number < 0:
-        return None, 1.0
-    if unit in _RELATIVE:
-        return None, number * _RELATIVE[unit]
-    return number * _PIXELS.get(unit, 16), 1.0
+    return number * (inherited * _RELATIVE[unit] if unit in _RELATIVE else _PIXELS.get(unit, 16))
 
 
 @lru_cache(maxsize=512)
@@ -193,47 +168,12 @@ def _doubled(digits: str) -> str:
 
 
 def _background(values: Mapping[str, str]) -> Colour | None:
-    shorthand = values.get("background", "")
+    shorthand = values.get("background", "")[:200]
     if values.get("background-image", "") not in _NO_VALUE or "url(" in shorthand:
         return UNKNOWN
     colour = _colour(values.get("background-color", ""))
-    if colour is None and shorthand:
+    if colour is None and shorthand.strip():
         colours = [_colour(word) for word in _BACKGROUND_COLOUR.findall(shorthand)]
         known = [each for each in colours if each and "gradient" not in shorthand]
         colour = known[0] if known else colours[0]
     return None if colour == CLEAR else colour
-
-
-def read_sheet(sheet: str, rules: dict[str, str]) -> None:
-    """Add a style sheet's declarations to `rules`, under keys like "p", ".a", "p.a" and "#b".
-
-    Rules that hold only sometimes (in @media, or with a longer selector) never hide anything.
-    But one that may reveal text is taken at its word.
-    """
-    sheet = _COMMENT.sub("", sheet[:MAX_SHEET_CHARS]).replace("<!--", "").lower()
-    depth = 0
-    for rule in sheet.split("}"):
-        *openers, declarations = rule.split("{")
-        if openers and not depth and len(openers) == 1 and _MATTERS.search(declarations):
-            for selector in openers[0].rpartition(";")[2].split(",", 100):
-                _add_rule(selector.strip()[-200:], declarations, rules)
-        elif openers and "background" in declarations and "url(" in declarations:
-            _add_rule("* " + openers[-1].strip()[-200:], declarations, rules)
-        depth = max(0, depth + len(openers) - 1)
-
-
-_MATTERS = re.compile("color|display|font|background|visibility|opacity|overflow|position|indent")
-
-
-def _add_rule(selector: str, declarations: str, rules: dict[str, str]) -> None:
-    if not _SIMPLE_SELECTOR.fullmatch(selector):
-        last = _LAST_NAME.search(selector.rpartition(" ")[2])
-        if last is None or not last[0] or ":" in selector:
-            return
-        selector = last[0]
-        declarations = (
-            ("color:unknown;" if "color" in declarations else "")
-            + ("font-size:medium" if "font-size" in declarations else "")
-            + (";background:unknown" if "background" in declarations else "")
-        )
-    rules[selector] = f"{rules.get(selector, '')}{declarations};"[-MAX_STYLE_CHARS:]
