@@ -7,6 +7,8 @@ import time
 from collections import Counter
 from typing import Protocol
 
+SMALL_MESSAGE_BYTES = 1 << 20
+
 
 class Connection(Protocol):
     """What the worker needs from each open connection."""
@@ -68,15 +70,23 @@ class Connections:
 
 
 class ByteBudget:
-    """The bytes of mail held in memory at once."""
+    """The bytes of mail held in memory at once.
 
-    def __init__(self, limit: int) -> None:
+    The last eighth is kept for small messages, or a few stalled large ones could defer all mail.
+    """
+
+    def __init__(self, limit: int, max_message_bytes: int) -> None:
         self._limit = limit
+        self._limit_for_large = max(limit - limit // 8, max_message_bytes)
         self.held = 0
 
-    def take(self, size: int) -> bool:
-        """Reserve `size` bytes. False if they do not fit: the caller gives a temporary failure."""
-        if self.held + size > self._limit:
+    def take(self, size: int, taken: int = 0) -> bool:
+        """Reserve `size` more bytes for a message that has `taken` already.
+
+        False if they do not fit: the caller gives a temporary failure.
+        """
+        is_small = taken + size <= SMALL_MESSAGE_BYTES
+        if self.held + size > (self._limit if is_small else self._limit_for_large):
             return False
         self.held += size
         return True

@@ -53,7 +53,7 @@ class Settings:
     # The milter and spamd
     milter: Annotated[Address | None, values.address] = None
     spamd: Annotated[Address | None, values.address] = None
-    spamd_tell: Annotated[bool, values.switch] = False
+    allow_tell: Annotated[bool, values.switch] = False
     socket_group: Annotated[str | None, values.text] = None
 
     # Policy
@@ -68,6 +68,7 @@ class Settings:
     domains: Mapping[str, Thresholds] = field(default_factory=dict)
 
     # Learning
+    learn_socket: Annotated[Path | None, values.path] = None
     trusted_users: Annotated[tuple[str, ...], list_of(values.text)] = ()
 
     # Limits. Those on connections and on bytes held count in each worker.

@@ -1,6 +1,6 @@
 """The wire protocols. A front end knows its own protocol, and nothing of scoring.
 
-The supervisor builds each FrontEnd from the settings, at the start and at each reload, and owns
+The supervisor sets up each FrontEnd from the settings, at the start and at each reload, and owns
 the listening sockets. A forked worker then asks it for one asyncio protocol a connection, which:
 
 1. calls `services.connections.admit(self)` when it opens and `release(self)` when it closes,
@@ -13,13 +13,15 @@ After a reload the old worker accepts nothing new, and lives until its connectio
 """
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from milter.limits import ByteBudget, Connections
 from milter.settings import Settings
 
 if TYPE_CHECKING:
+    from milter.corrections import Corrections
     from milter.filter import Filter
     from milter.journal import Journal
 
@@ -33,11 +35,8 @@ class Services:
     journal: "Journal"
     connections: Connections
     budget: ByteBudget
+    corrections: "Corrections"
 
 
-class FrontEnd(Protocol):
-    def __init__(self, settings: Settings) -> None:
-        """Check the settings and load files. PostsiftError stops a start, or cancels a reload."""
-
-    def connection(self, services: Services) -> asyncio.BaseProtocol:
-        """The protocol object for one new connection."""
+FrontEnd = Callable[[Services], asyncio.BaseProtocol]
+"""Makes the protocol object for one new connection."""

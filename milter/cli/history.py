@@ -1,0 +1,86 @@
+"""`postsift history`: what happened to recent messages, and why."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from milter.cli.options import config_option, json_option, printable, resolve_state, state_option
+from milter.config import load_settings
+from milter.headers import MIN_TEST_POINTS
+from milter.history import find
+from milter.verdict import Action, Cause, shown_score
+
+
+@click.command()
+@click.argument("term", default="", metavar="[ID | QUEUE_ID | ADDRESS]")
+@click.option("--id", "id_", metavar="ID", help="Our id, or Postfix's queue id.")
+@click.option("--sender", default="", metavar="TEXT", help="Part of the envelope sender.")
+@click.option("--recipient", default="", metavar="TEXT", help="Part of a recipient.")
+@click.option("--action", type=click.Choice([action.value for action in Action]))
+@click.option("--would-reject", is_flag=True, help="What trial mode let through.")
+@click.option(
+    "--limit", type=click.IntRange(1, 2**31), default=20, metavar="N", help="Default: the last 20."
+)
+@json_option
+@state_option
+@config_option
+def history(
+    term: str,
+    id_: str | None,
+    sender: str,
+    recipient: str,
+    action: str | None,
+    would_reject: bool,
+    limit: int,
+    as_json: bool,
+    state: Path | None,
+    config: Path | None,
+) -> None:
+    """Find recent verdicts, with their reasons. The newest comes last.
+
+    Verdicts are kept for 14 days, unless the config's history_days says otherwise.
+
+    \b
+    Examples:
+      postsift history 5C1D0A7E93B2
+      postsift history --sender example.org --action tag
+    """
+    folder = resolve_state(state, config)
+    cause = Cause.WOULD_REJECT if would_reject else ""
+    rows = find(
+        folder,
+        limit,
+        term=printable(id_ or term),
+        sender=printable(sender),
+        recipient=printable(recipient),
+        action=action or "",
+        cause=cause,
+    )
+    for row in reversed(rows):
+        click.echo(json.dumps(row.as_dict()) if as_json else _describe(row.as_dict()))
+    if not rows:
+        days = load_settings(config).history_days
+        kept = f"They are kept for {days} days." if days else "history_days is off."
+        click.echo(f"No verdicts found in {printable(str(folder))}. {kept}", err=True)
+
+
+def _describe(row: dict[str, Any]) -> str:
+    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(row["time"]))
+    score = "not scored" if row["score"] is None else f"score {shown_score(row['score'])}"
+    cause = "" if row["cause"] == Cause.SCORE else f" ({row['cause']})"
+    route = {"via": row["via"], "client": row["client"], "queue id": row["queue_id"]}
+    lines = [
+        f"{when}  {row['id']}  {row['action']}{cause}, {score}",
+        f"  from <{row['sender']}> to {', '.join(row['recipients']) or 'no one named'}",
+        "  " + ", ".join(f"{k} {v}" for k, v in (route | {"model": row["model"]}).items() if v),
+        *([f"  reply: {row['outcome']}"] if row["outcome"] else []),
+        *(
+            f"  {reason['points']:+7.1f}  {reason['name']:<20} {reason['detail']}".rstrip()
+            for reason in sorted(row["reasons"], key=lambda reason: -abs(reason["points"]))
+            if abs(reason["points"]) >= MIN_TEST_POINTS
+        ),
+    ]
+    return "\n".join(map(printable, lines))

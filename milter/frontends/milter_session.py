@@ -1,0 +1,257 @@
+"""The milter protocol, version 6, with no socket: bytes in, messages and bytes out.
+
+Input that breaks the protocol raises MilterError, after which the session is of no more use.
+"""
+
+import struct
+from collections import Counter
+
+from milter import headers
+from milter.addresses import parse_ip
+from milter.verdict import Action, Envelope, Verdict
+
+VERSION = 6
+OLDEST_VERSION = 2
+MAX_PACKET_BYTES = 2 << 20  # a header is one packet; Postfix cuts it at 100 kB by default
+MAX_RECIPIENTS = 10_000  # Postfix allows 1,000 by default
+
+(ABORT, BODY, CONNECT, MACROS, END, HELO, NEW_CLIENT, HEADER, MAIL, END_OF_HEADERS, NEGOTIATE,
+ QUIT, RECIPIENT, DATA, UNKNOWN) = b"ABCDEHKLMNOQRTU"  # fmt: skip
+
+ADD_AND_CHANGE_HEADERS = 0x11
+KEEP_LEADING_SPACE = 0x100000
+NO_HELO_END_OF_HEADERS_OR_UNKNOWN = 0x2 | 0x40 | 0x100
+# The protocol bit with which we promise not to answer each command. DATA keeps its answer:
+# without it, Nagle's algorithm and delayed ACKs stall each small message for 40 ms over TCP.
+_SILENCE = {
+    CONNECT: 0x1000, HELO: 0x2000, MAIL: 0x4000, RECIPIENT: 0x8000, UNKNOWN: 0x20000,
+    HEADER: 0x80, END_OF_HEADERS: 0x40000, BODY: 0x80000, DATA: 0,
+}  # fmt: skip
+_WANTED = sum(_SILENCE.values()) | KEEP_LEADING_SPACE | NO_HELO_END_OF_HEADERS_OR_UNKNOWN
+
+_PACKET_START = struct.Struct(">IB")
+_OPTIONS = struct.Struct(">III")
+_OUR_FIELDS = frozenset(headers.OUR_FIELDS)
+
+
+class MilterError(Exception):
+    """The peer does not speak the milter protocol."""
+
+
+def _packet(command: bytes, data: bytes = b"") -> bytes:
+    return b"%b%b%b" % ((len(data) + 1).to_bytes(4), command, data)
+
+
+CONTINUE = _packet(b"c")
+TEMPFAIL = _packet(b"y", b"452 4.3.1 Too much mail at once, try again later\0")
+
+
+class _Message:
+    """What has arrived of one message."""
+
+    def __init__(self) -> None:
+        self.envelope = Envelope("milter")
+        self.recipients: list[str] = []
+        self.content = bytearray()
+        self.in_body = False
+        self.dropped = False
+        self.forged: Counter[bytes] | None = None
+        self.subject: bytes | None = None
+
+
+class MilterSession:
+    def __init__(self, max_message_bytes: int) -> None:
+        self.negotiated = False
+        self.ended = False
+        self._max_message_bytes = max_message_bytes
+        self._input = b""
+        self._position = 0
+        self._output: list[bytes] = []
+        self._answered: frozenset[int] = frozenset()
+        self._keeps_space = False
+        self._client = ""
+        self._local = False
+        self._macros: dict[bytes, bytes] = {}
+        self._message: _Message | None = None
+
+    @property
+    def in_message(self) -> bool:
+        return self._message is not None
+
+    @property
+    def in_packet(self) -> bool:
+        return self._position < len(self._input)
+
+    @property
+    def held_bytes(self) -> int:
+        content = len(self._message.content) if self._message else 0
+        return min(content + len(self._input), self._max_message_bytes)
+
+    def receive(self, data: bytes) -> None:
+        self._input = self._input[self._position :] + data
+        self._position = 0
+
+    def take_output(self) -> bytes:
+        output, self._output = b"".join(self._output), []
+        return output
+
+    def drop_message(self) -> None:
+        """Free the message under way. At its end Postfix is told to try again later."""
+        if self._message:
+            self._message.content = bytearray()
+            self._message.dropped = True
+
+    def next_message(self) -> tuple[bytes, Envelope] | None:
+        """Read on to the end of a message, which must get its `answer` before the next call."""
+        data, end = self._input, self._position
+        while len(data) - end >= _PACKET_START.size and not self.ended:
+            length, command = _PACKET_START.unpack_from(data, end)
+            if not 0 < length <= MAX_PACKET_BYTES:
+                raise MilterError(f"a packet of {length} bytes; allowed: 1 to {MAX_PACKET_BYTES}")
+            if end + 4 + length > len(data):
+                break
+            start, end = end + 5, end + 4 + length
+            if not self.negotiated and command != NEGOTIATE:
+                raise MilterError("a command before the negotiation")
+            if command == HEADER:
+                self._add_header(data[start : end - 1])
+            elif command == END:
+                if whole := self._end(data[start:end]):
+                    self._position = end
+                    return whole
+            else:
+                self._handle(command, data[start:end])
+            if command in self._answered:
+                self._output.append(CONTINUE)
+        self._input, self._position = data[end:], 0
+        return None
+
+    def answer(self, verdict: Verdict) -> None:
+        message = self._current()
+        self._forget_message()
+        if verdict.action is Action.REJECT:
+            self._output.append(_packet(b"y", message.envelope.rejection.encode() + b"\0"))
+            return
+        for name, copies in message.forged.items() if message.forged else ():
+            # From the last to the first, since each deletion renumbers those behind it.
+            for index in range(copies, 0, -1):
+                self._edit(b"m", index, name, b"")
+        if verdict.subject_tag:
+            subject = headers.tagged_subject(message.subject or b"", verdict.subject_tag)
+            self._edit(b"m", 1, b"Subject", subject)  # which adds it, if there is none
+        # Each goes on top, as in the other front ends. Below, a broken header could hide it.
+        for name, value in reversed(headers.spam_fields(verdict)):
+            self._edit(b"i", 0, name, value)
+        self._output.append(CONTINUE)
+
+    def _edit(self, command: bytes, index: int, name: bytes, value: bytes) -> None:
+        value = value if self._keeps_space else value.removeprefix(b" ")
+        self._output.append(_packet(command, b"%b%b\0%b\0" % (index.to_bytes(4), name, value)))
+
+    def _current(self) -> _Message:
+        if self._message is None:
+            self._message = _Message()
+        return self._message
+
+    def _forget_message(self) -> None:
+        self._message = None
+        self._macros = {}
+
+    def _handle(self, command: int, data: bytes) -> None:
+        if command == MACROS:
+            self._note_macros(data)
+        elif command == BODY:
+            self._add_body(data)
+        elif command == MAIL:
+            self._message = _Message()
+            self._message.envelope.sender = _address(data)
+        elif command == RECIPIENT:
+            self._add_recipient(data)
+        elif command == CONNECT:
+            self._connect(data)
+        elif command == NEGOTIATE:
+            self._negotiate(data)
+        elif command == ABORT:
+            self._forget_message()
+        elif command == NEW_CLIENT:
+            self._forget_message()
+            self._client, self._local = "", False
+        elif command == QUIT:
+            self.ended = True
+        elif command not in _SILENCE:
+            raise MilterError(f"the unknown command {bytes([command])!r}")
+
+    def _negotiate(self, data: bytes) -> None:
+        if len(data) < _OPTIONS.size:
+            raise MilterError("a negotiation that is cut short")
+        version, actions, offered = _OPTIONS.unpack_from(data)
+        if version < OLDEST_VERSION or ~actions & ADD_AND_CHANGE_HEADERS:
+            raise MilterError("a peer that cannot edit headers. Set milter_protocol = 6")
+        agreed = offered & _WANTED
+        self._answered = frozenset([c for c, bit in _SILENCE.items() if not agreed & bit])
+        self._keeps_space = bool(agreed & KEEP_LEADING_SPACE)
+        self.negotiated = True
+        options = _OPTIONS.pack(min(version, VERSION), ADD_AND_CHANGE_HEADERS, agreed)
+        self._output.append(_packet(b"O", options))
+
+    def _note_macros(self, data: bytes) -> None:
+        # Postfix repeats the queue id before each header, so leave early.
+        if data[:1] in (b"M", b"T", b"E"):
+            words = data[1:].split(b"\0")
+            self._macros.update(zip(words[::2], words[1::2], strict=False))
+
+    def _connect(self, data: bytes) -> None:
+        _, _, rest = data.partition(b"\0")
+        family, port, address = rest[:1], rest[1:3], rest[3:].rstrip(b"\0")
+        self._client = _text(address).removeprefix("IPv6:") if family in (b"4", b"6") else ""
+        # For mail from the sendmail command, Postfix makes up a client: 127.0.0.1, port 0.
+        ip = parse_ip(self._client) if port == b"\0\0" else None
+        self._local = ip is not None and ip.is_loopback
+
+    def _add_recipient(self, data: bytes) -> None:
+        message = self._current()
+        if len(message.recipients) < MAX_RECIPIENTS:
+            message.recipients.append(_address(data))
+        else:
+            message.envelope.may_reject = False  # this one may be the most lenient
+
+    def _add_header(self, data: bytes) -> None:
+        message = self._message or self._current()
+        name, _, value = data.partition(b"\0")
+        key = name.lower().rstrip()
+        if key in _OUR_FIELDS:
+            message.forged = message.forged or Counter()
+            message.forged[name.rstrip().title()] += 1
+        elif key == b"subject" and message.subject is None:
+            message.subject = value
+        if len(message.content) < self._max_message_bytes and not message.dropped:
+            message.content += b"%b:%b\n" % (name, value)
+
+    def _add_body(self, data: bytes) -> None:
+        message = self._current()
+        if not message.in_body:
+            message.in_body, data = True, b"\n" + data
+        if not message.dropped:
+            message.content += data[: max(0, self._max_message_bytes - len(message.content))]
+
+    def _end(self, last_chunk: bytes) -> tuple[bytes, Envelope] | None:
+        self._add_body(last_chunk)
+        message = self._current()
+        if message.dropped:
+            self._output.append(TEMPFAIL)
+            self._forget_message()
+            return None
+        envelope = message.envelope
+        envelope.client, envelope.recipients = self._client, message.recipients
+        envelope.queue_id = _text(self._macros.get(b"i") or self._macros.get(b"{i}", b""))
+        envelope.outgoing = self._local or bool(self._macros.get(b"{auth_authen}"))
+        raw, message.content = bytes(message.content), bytearray()
+        return raw, envelope
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+def _address(data: bytes) -> str:
+    return _text(data.partition(b"\0")[0].removeprefix(b"<").removesuffix(b">"))

@@ -1,0 +1,97 @@
+"""The daemon's log: lines of text or JSON on standard error. Writing one never raises.
+
+Whatever a peer sent stays inside its own field of its own line.
+"""
+
+import json
+import logging
+import os
+import re
+import time
+from functools import lru_cache
+from typing import Any, Self
+
+from spam_model.errors import PostsiftError
+
+STDERR = 2
+MAX_FIELD_CHARS = 256
+_SYSLOG_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}
+_NEEDS_QUOTES = re.compile(r"[^!#-<>-\[\]-~]")
+
+log = logging.getLogger(__name__)
+
+
+class LogLines(logging.Handler):
+    def __init__(self, log_format: str) -> None:
+        super().__init__()
+        self.as_json = log_format == "json"
+        self._journald = _goes_to_journald()
+
+    def install(self) -> Self:
+        """Become the destination of the `logging` module."""
+        logging.basicConfig(handlers=[self], format="%(message)s", force=True)
+        logging.getLogger("milter").setLevel(logging.INFO)
+        return self
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level, text = record.levelname.lower(), self.format(record)
+        if self.as_json:
+            self.write_json({"level": level, "message": text})
+        else:
+            text = text if text.isprintable() else repr(text)[1:-1]
+            self.write_text(text if level == "info" else f"{level}: {text}", level)
+
+    def write_json(self, fields: dict[str, Any]) -> None:
+        self._write(json.dumps({"time": _timestamp(int(time.time())), **fields}) + "\n")
+
+    def write_text(self, text: str, level: str = "info") -> None:
+        # journald stamps each line itself, and reads a priority from its start.
+        if self._journald:
+            self._write(f"<{_SYSLOG_PRIORITIES[level]}>{text}\n")
+        else:
+            self._write(f"{_timestamp(int(time.time()))} {text}\n")
+
+    def _write(self, line: str) -> None:
+        try:
+            os.write(STDERR, line.encode(errors="replace"))  # one write, so workers do not mix
+        except OSError:
+            return  # a full disk or a closed pipe is no reason to hold back mail
+
+
+def quoted(value: str) -> str:
+    """The value of a key=value pair."""
+    value = value[:MAX_FIELD_CHARS]
+    return json.dumps(value) if _NEEDS_QUOTES.search(value) else value or '""'
+
+
+class Chore:
+    """A `with` block for work that is repeated, and whose failure must not stop the daemon.
+
+    Each trouble is logged once, not every time round.
+    """
+
+    def __init__(self, consequence: str) -> None:
+        self._consequence = consequence
+        self._last_trouble = ""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        trouble = str(error or "")
+        if isinstance(error, Exception) and trouble != self._last_trouble:
+            expected = isinstance(error, PostsiftError | OSError)
+            log.warning("%s: %s", self._consequence, trouble, exc_info=None if expected else error)
+        self._last_trouble = trouble
+        return isinstance(error, Exception)
+
+
+@lru_cache(maxsize=1)
+def _timestamp(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
+
+
+def _goes_to_journald() -> bool:
+    """The test that systemd.exec(5) gives under $JOURNAL_STREAM."""
+    status = os.fstat(STDERR)
+    return os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}"

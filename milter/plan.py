@@ -1,0 +1,79 @@
+"""What the settings ask the daemon to serve, checked as a whole before any worker acts on it.
+
+Settings that do not fit together raise PostsiftError.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from milter.addresses import Address
+from milter.frontends import FrontEnd
+from milter.frontends.milter_connection import MilterConnection
+from milter.frontends.spamd_connection import SpamdConnection
+from milter.policy import Policy
+from milter.settings import Settings
+from spam_model.errors import PostsiftError
+from spam_model.state import default_state_path
+
+MAX_WORKERS = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Door:
+    """One listener, named for its setting."""
+
+    name: str
+    address: Address
+    front_end: FrontEnd
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    settings: Settings
+    state: Path
+    policy: Policy
+    doors: list[Door]
+
+
+def make_plan(settings: Settings) -> Plan:
+    """Binds nothing, and loads no model."""
+    if settings.workers > MAX_WORKERS:
+        raise PostsiftError(f"workers: at most {MAX_WORKERS}. One for each core is enough.")
+    if settings.max_held_bytes < settings.max_message_bytes:
+        raise PostsiftError(
+            "max_held_bytes is below max_message_bytes, so a large message could never pass. "
+            "Raise the first, or lower the second."
+        )
+    return Plan(settings, state_folder(settings), Policy(settings), _doors(settings))
+
+
+def state_folder(settings: Settings) -> Path:
+    return settings.state or default_state_path()
+
+
+def _doors(settings: Settings) -> list[Door]:
+    doors = []
+    if settings.listen:
+        from milter.frontends.smtp import SmtpProxy  # megabytes that a milter does not need
+
+        doors.append(Door("listen", settings.listen, SmtpProxy(settings).connection))
+    elif settings.relay or settings.deliver_to:
+        raise PostsiftError("the SMTP proxy has a next hop but no address: add --listen HOST:PORT")
+    if settings.milter:
+        doors.append(Door("milter", settings.milter, MilterConnection))
+    if settings.spamd:
+        spamd = partial(SpamdConnection, may_tell=settings.allow_tell)
+        doors.append(Door("spamd", settings.spamd, spamd))
+    if not doors:
+        raise PostsiftError(
+            "nothing to serve: give --milter, --spamd or --listen, or set one in the config. "
+            "For example: postsift serve --milter 127.0.0.1:8891"
+        )
+    if settings.learn_socket:
+        spamd = partial(SpamdConnection, may_tell=True)
+        doors.append(Door("learn_socket", settings.learn_socket, spamd))
+    addresses = [settings.metrics, *(door.address for door in doors)]
+    if twice := [address for address in addresses if addresses.count(address) > 1]:
+        raise PostsiftError(f"two listeners have the address {twice[0]}: give each its own")
+    return doors

@@ -1,0 +1,64 @@
+"""How others learn that a daemon is up: a locked note in the state folder, and sd_notify(3)."""
+
+import fcntl
+import json
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from spam_model.state.database import create_folder
+from spam_model.state.ownership import as_owner
+
+_PATTERN = "daemon-*.json"
+
+
+class Note:
+    """The lock ends with the daemon's processes, so a note that they leave behind fools no one."""
+
+    def __init__(self, state: Path) -> None:
+        self._state = state
+        self._path = state / _PATTERN.replace("*", os.urandom(4).hex())
+        self._file: IO[str] | None = None
+
+    def write(self, facts: dict[str, Any]) -> None:
+        create_folder(self._state)
+        with as_owner(self._state):
+            for path in self._state.glob(_PATTERN):
+                if _read_if_locked(path) is None:
+                    path.unlink(missing_ok=True)
+            draft = self._path.with_suffix(".new")
+            draft.touch(mode=0o600)
+            file = draft.open("w")
+            fcntl.flock(file, fcntl.LOCK_EX)
+            json.dump(facts, file)
+            file.flush()
+            draft.replace(self._path)
+        if self._file:
+            self._file.close()
+        self._file = file
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+
+
+def running_daemons(state: Path) -> list[dict[str, Any]]:
+    with as_owner(state):
+        return [facts for path in state.glob(_PATTERN) if (facts := _read_if_locked(path))]
+
+
+def _read_if_locked(path: Path) -> dict[str, Any] | None:
+    with suppress(FileNotFoundError), path.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return json.load(file)
+    return None
+
+
+def notify_systemd(message: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)

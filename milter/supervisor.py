@@ -1,0 +1,193 @@
+"""The daemon's first process. It holds the sockets and the model, and never reads mail itself.
+
+Workers are forked from it, and so share the model's memory. Bad settings stop a start with
+PostsiftError. On a reload they are logged, and the old settings, certificate and model stay.
+"""
+
+import gc
+import logging
+import os
+import resource
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from milter import listeners, privileges, signals
+from milter.addresses import Address
+from milter.logs import Chore, LogLines
+from milter.metrics import Metrics
+from milter.plan import Plan, make_plan, state_folder
+from milter.presence import Note, notify_systemd
+from milter.settings import DEFAULT_METRICS, Settings
+from milter.worker import Inheritance
+from milter.worker_pool import SUPERVISOR_ROW, WorkerPool
+from spam_model.errors import PostsiftError
+from spam_model.scorer import Scorer
+from spam_model.state.ownership import ROOT
+
+POLL_SECONDS = 0.5
+# Whatever scoring loads on first use is loaded by this message, once, and then shared.
+_WARM_UP = b'From: a@example.org\nContent-Type: text/html\n\n<a href="http://example.org">Hi</a>\n'
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    """The caller calls `signals.block` first."""
+
+    def __init__(self, read_settings: Callable[[], Settings]) -> None:
+        self._read_settings = read_settings
+        self._started = time.time()
+        self._sockets: dict[Address, socket.socket] = {}
+        self._metrics = Metrics()
+        self._pool = WorkerPool(self._metrics)
+        self._following_model = Chore("the old model stays in use")
+        self._forking = Chore("cannot start a worker")
+        self._noting = Chore("`postsift status` will not see this daemon")
+
+    def run(self) -> None:
+        """Serve until SIGTERM or Ctrl-C."""
+        try:
+            self._start()
+            while (arrived := signals.wait(POLL_SECONDS)) not in signals.STOP:
+                self._pool.reap()
+                if arrived == signals.RELOAD:
+                    self._reload()
+                else:
+                    self._follow_model()
+                self._fill_pool()
+        finally:
+            self._keep_sockets({})
+        notify_systemd("STOPPING=1")
+        log.info("stopping after the messages under way")
+        self._pool.stop(self._plan.settings.stop_seconds)
+        self._note.remove()
+        log.info("stopped")
+
+    def _start(self) -> None:
+        settings = self._read_settings()
+        self._user = settings.user
+        self._lines = LogLines(settings.log_format).install()
+        account = privileges.serving_account(settings.user, state_folder(settings))
+        plan = make_plan(replace(settings, user=account.name if account else None))
+        scorer = Scorer.open(plan.settings.model, plan.state)
+        self._bind(plan, account.gid if account else os.getegid())
+        _allow_many_files()
+        if account:
+            privileges.create_for(account, plan.state)
+            for address in self._sockets:
+                if isinstance(address, Path):
+                    os.chown(address, account.uid, -1, follow_symlinks=False)
+            privileges.become(account)
+            scorer.refresh()  # which fails now, if the account cannot read the state
+        elif os.geteuid() == ROOT:
+            log.warning("serving as root. Set `user`, or give the state folder to another user.")
+        self._note = Note(plan.state)
+        self._adopt(plan, scorer)
+        notify_systemd("READY=1")
+        log.info("postsift is ready: %s", self._summary())
+
+    def _reload(self) -> None:
+        try:
+            settings = self._read_settings()
+            if (state_folder(settings), settings.user) != (self._plan.state, self._user):
+                raise PostsiftError("a change of `state` or `user` needs a restart")
+            plan = make_plan(settings)
+            scorer = Scorer.open(plan.settings.model, plan.state)
+            self._bind(plan, os.getegid())
+        except Exception as error:
+            self._metrics.row(SUPERVISOR_ROW).count_event("reload_failures")
+            expected = isinstance(error, PostsiftError | OSError)
+            log.error("reload failed, so nothing has changed: %s", error, exc_info=not expected)
+            return
+        self._lines = LogLines(plan.settings.log_format).install()
+        self._adopt(plan, scorer)
+        log.info("reload done: %s", self._summary())
+
+    def _follow_model(self) -> None:
+        with self._following_model:
+            if self._scorer.model_changed():
+                self._adopt(self._plan, Scorer.open(self._plan.settings.model, self._plan.state))
+                log.info("now using model %s", self._scorer.model.version)
+
+    def _adopt(self, plan: Plan, scorer: Scorer) -> None:
+        """Move to new workers. Connections that come meanwhile wait in the sockets' queues."""
+        self._plan, self._scorer = plan, scorer
+        self._metrics.model_version = scorer.model.version
+        scorer.score(_WARM_UP)
+        # The collector writes to each object that it visits, which would unshare its page.
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
+        self._pool.retire()
+        self._fill_pool()
+        with self._noting:
+            self._note.write(
+                {
+                    "pid": os.getpid(),
+                    "started": self._started,
+                    "workers": plan.settings.workers,
+                    "listeners": self._listeners(),
+                    "model": {
+                        "version": scorer.model.version,
+                        "created": scorer.model.info["created"],
+                    },
+                }
+            )
+
+    def _fill_pool(self) -> None:
+        inheritance = partial(
+            Inheritance, self._plan, self._scorer, self._sockets, self._lines, self._metrics
+        )
+        with self._forking:
+            self._pool.fill(self._plan.settings.workers, inheritance)
+
+    def _bind(self, plan: Plan, own_group: int) -> None:
+        """Listen where `plan` says, keeping the sockets that are open. All or nothing."""
+        sockets: dict[Address, socket.socket] = {}
+        with ExitStack() as undo:
+
+            def add(address: Address) -> None:
+                sockets[address] = self._sockets.get(address) or listeners.listen(address)
+                if address not in self._sockets:
+                    undo.callback(listeners.close, address, sockets[address])
+
+            for door in plan.doors:
+                add(door.address)
+                if isinstance(door.address, Path):
+                    learning = door.name == "learn_socket"
+                    listeners.share(
+                        door.address, own_group if learning else plan.settings.socket_group
+                    )
+            try:
+                if plan.settings.metrics:
+                    add(plan.settings.metrics)
+            except PostsiftError as error:
+                if plan.settings.metrics != DEFAULT_METRICS:
+                    raise
+                log.warning("serving no metrics: %s", error)  # a second daemon, most likely
+            undo.pop_all()
+        self._keep_sockets(sockets)
+
+    def _keep_sockets(self, sockets: dict[Address, socket.socket]) -> None:
+        for address in self._sockets.keys() - sockets.keys():
+            listeners.close(address, self._sockets[address])
+        self._sockets = sockets
+
+    def _listeners(self) -> dict[str, str]:
+        names = {door.address: door.name for door in self._plan.doors}
+        return {names.get(address, "metrics"): str(address) for address in self._sockets}
+
+    def _summary(self) -> str:
+        doors = " ".join(f"{name}={address}" for name, address in self._listeners().items())
+        return f"{doors} model={self._scorer.model.version} workers={self._plan.settings.workers}"
+
+
+def _allow_many_files() -> None:
+    """The usual soft limit of 1,024 is below max_connections."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -1,0 +1,141 @@
+"""One worker process: an event loop that serves the supervisor's sockets until it is told to stop.
+
+SIGTERM, or the supervisor's death, ends it after the messages under way. RETIRE, after a reload,
+ends it when its connections have closed by themselves.
+"""
+
+import asyncio
+import logging
+import math
+import signal
+import socket
+import sys
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from milter.addresses import Address
+from milter.corrections import Corrections
+from milter.filter import Filter
+from milter.frontends import Services
+from milter.frontends.monitoring import MonitoringConnection
+from milter.history import HistoryWriter
+from milter.journal import Journal
+from milter.limits import ByteBudget, Connections
+from milter.listeners import BACKLOG
+from milter.logs import LogLines
+from milter.metrics import Counters, Metrics
+from milter.plan import Plan
+from milter.signals import RETIRE
+from spam_model.learning.learner import Learner
+from spam_model.scorer import Scorer
+from spam_model.state import State
+
+MAX_RETIREMENT_SECONDS = 3600
+TICK_SECONDS = 0.25
+LAST_HISTORY_SECONDS = 5
+# How long a thread that scores a large message keeps the interpreter while the loop waits for it.
+SWITCH_SECONDS = 0.001
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Inheritance:
+    """What a worker gets from the supervisor."""
+
+    plan: Plan
+    scorer: Scorer
+    sockets: Mapping[Address, socket.socket]
+    lines: LogLines
+    metrics: Metrics
+    counters: Counters
+    lifeline: int
+    """A pipe that ends when the supervisor does."""
+    is_first: bool
+
+
+class Worker:
+    def __init__(self, given: Inheritance) -> None:
+        self._given = given
+        self._servers: list[asyncio.Server] = []
+        self._chores: list[asyncio.Task[None]] = []
+        self._stop_at = math.inf
+        settings, model, state = given.plan.settings, given.scorer.model, given.plan.state
+        days = settings.history_days
+        history = HistoryWriter(state, days) if days else None
+        self._services = Services(
+            settings,
+            Filter(given.scorer, given.plan.policy, settings.scoring_seconds),
+            Journal(given.lines, given.counters, history, model.version),
+            Connections(settings.max_connections, settings.max_client_connections),
+            ByteBudget(settings.max_held_bytes, settings.max_message_bytes),
+            Corrections(given.scorer, Learner(State(state), model, settings.trusted_users)),
+        )
+
+    async def run(self) -> None:
+        sys.setswitchinterval(SWITCH_SECONDS)
+        services = self._services
+        await self._listen()
+        self._heed_supervisor()
+        background = [services.corrections.follow(), services.journal.keep_history()]
+        tasks = [asyncio.create_task(work) for work in background]
+        if self._given.is_first:
+            self._chores.append(asyncio.create_task(services.corrections.keep_fitted()))
+        await self._watch_connections()
+        for task in tasks:
+            task.cancel()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(services.journal.close(), LAST_HISTORY_SECONDS)
+
+    async def _listen(self) -> None:
+        given, loop = self._given, asyncio.get_running_loop()
+        factories: dict[Address, Callable[[], asyncio.BaseProtocol]] = {
+            door.address: partial(door.front_end, self._services) for door in given.plan.doors
+        }
+        for address, listener in given.sockets.items():
+            factory = factories.get(address) or partial(MonitoringConnection, given.metrics)
+            create: Callable[..., Awaitable[asyncio.Server]] = loop.create_server
+            if listener.family == socket.AF_UNIX:
+                # The socket's file must outlive this worker.
+                create = partial(loop.create_unix_server, cleanup_socket=False)  # type: ignore[call-arg]
+            self._servers.append(await create(factory, sock=listener, backlog=BACKLOG))
+
+    def _heed_supervisor(self) -> None:
+        loop = asyncio.get_running_loop()
+
+        def orphaned() -> None:
+            loop.remove_reader(self._given.lifeline)
+            self._stop_in(0)
+
+        loop.add_reader(self._given.lifeline, orphaned)
+        loop.add_signal_handler(signal.SIGTERM, self._stop_in, 0)
+        loop.add_signal_handler(RETIRE, self._stop_in, MAX_RETIREMENT_SECONDS)
+        # The others stay blocked: Ctrl-C and SIGHUP reach the whole group, and are not for us.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTERM, RETIRE))
+
+    def _stop_in(self, seconds: float) -> None:
+        self._stop_at = min(self._stop_at, time.monotonic() + seconds)
+        for server in self._servers:
+            server.close()
+        for chore in self._chores:
+            chore.cancel()
+
+    async def _watch_connections(self) -> None:
+        """Time connections out. Return when the worker is to end."""
+        services = self._services
+        connections = services.connections
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            self._given.counters.set_load(len(connections), services.budget.held)
+            connections.expire_overdue()
+            if self._stop_at < math.inf and not connections:
+                return
+            stopping_for = time.monotonic() - self._stop_at
+            if stopping_for > services.settings.stop_seconds:
+                log.warning("stop_seconds has passed: cutting %d connections", len(connections))
+                return
+            if stopping_for >= 0:
+                connections.finish_all()
