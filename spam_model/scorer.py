@@ -68,10 +68,11 @@ class Scorer:
     ) -> list[Score]:
         """One score for each user."""
         features = extract(mail, facts)
-        score = self.model.score(features, explain=explain)
+        judgement = self.model.judge(features)
+        score = self.model.present(judgement, explain)
         if self._memory is None:
             return [score] * len(users)
-        return self._memory.correct(score, mail, features, users)
+        return self._memory.correct(score, mail, features, judgement.vector, users)
 
 
 def _model_file(model: Path | None, state: State | None) -> tuple[Path, int, int]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spam_model.errors import PostsiftError
-from spam_model.features import extract
+from spam_model.features import Vector, extract
 from spam_model.identity import message_key
 from spam_model.learning import weights
 from spam_model.learning.near_copies import NearCopies, sketch
@@ -55,7 +55,7 @@ class _Lesson(NamedTuple):
     key: bytes
     sender: str
     sketch: bytes
-    vector: weights.Vector
+    vector: Vector
     points: float
 
 
@@ -149,12 +149,13 @@ class Learner:
     def _study(self, raw: bytes) -> _Lesson:
         mail = read_mail(raw)
         features = extract(mail)
+        judgement = self._model.judge(features)
         return _Lesson(
             message_key(mail),
             mail.sender,
             sketch(mail, features).tobytes(),
-            weights.vector(features),
-            self._model.scale.points(self._model.judge(features).logit),
+            judgement.vector,
+            self._model.scale.points(judgement.logit),
         )
 
 

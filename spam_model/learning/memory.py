@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from spam_model.features import Features
+from spam_model.features import Features, Vector
 from spam_model.identity import message_key
 from spam_model.learning import weights
 from spam_model.learning.near_copies import NearCopies, sketch
@@ -33,7 +33,12 @@ class Memory:
         self._table = lru_cache(LOADED_TABLES)(self._load_table)
 
     def correct(
-        self, score: Score, mail: Mail, features: Features, users: Sequence[str | None]
+        self,
+        score: Score,
+        mail: Mail,
+        features: Features,
+        vector: Vector,
+        users: Sequence[str | None],
     ) -> list[Score]:
         """The model's score as each user sees it."""
         if self._copies is None or score.points >= GTUBE_POINTS:
@@ -42,14 +47,13 @@ class Memory:
         if len(copies) > 1:
             key = message_key(mail)
             copies.sort(key=lambda c: (c.key == key, c.sender == mail.sender, c.time), reverse=True)
-        message = weights.vector(features)
-        by_administrator = self._shift(message, {ADMINISTRATOR})
-        by_everyone = self._shift(message, {EVERYONE})
+        by_administrator = self._shift(vector, {ADMINISTRATOR})
+        by_everyone = self._shift(vector, {EVERYONE})
         return [
             self._apply(
                 score,
                 by_administrator,
-                by_everyone + self._shift(message, names),
+                by_everyone + self._shift(vector, names),
                 last_word(copies, names),
             )
             for names in map(names_of, users)
@@ -75,14 +79,14 @@ class Memory:
         return replace(
             score,
             points=points,
-            probability=self._model.scale.probability(points),
+            probability=self._model.scale.probability(self._model.scale.logit(points)),
             reasons=[*score.reasons, *(reason for reason in reasons if reason.points)],
             may_reject=score.may_reject and (decreed or points <= without_users),
         )
 
-    def _shift(self, message: weights.Vector, audiences: set[str]) -> float:
+    def _shift(self, vector: Vector, audiences: set[str]) -> float:
         tables = map(self._table, audiences & self._audiences)
-        return sum(weights.points(table, message) for table in tables)
+        return sum(weights.points(table, vector) for table in tables)
 
     def _load_table(self, audience: str) -> weights.Table:
         with self._state.ledger() as ledger:

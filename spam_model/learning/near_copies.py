@@ -19,10 +19,12 @@ from spam_model.tokens import Hashes, tokenize
 # A sketch holds the smallest hashes of the word pairs, which are a fair sample of them that
 # any two messages draw alike (bottom-k MinHash), and then the opening words.
 SAMPLE_PAIRS = 96
-OPENING_WORDS = 24
+OPENING_SUBJECT_WORDS = 6
+OPENING_TEXT_WORDS = 16
+SKETCH_HASHES = SAMPLE_PAIRS + OPENING_SUBJECT_WORDS + OPENING_TEXT_WORDS
 MIN_WORDS = 4
-MIN_SHARED_PAIRS = 0.6
-MIN_SHARED_OPENING = 0.6
+MIN_SHARED_PAIRS = 0.5
+MIN_SHARED_OPENING = 0.58
 # Only messages that share some of their very smallest hashes are compared in full.
 PROBE_PAIRS = 16
 MIN_SHARED_PROBES = 0.25
@@ -30,21 +32,26 @@ MAX_FOOTER_CHARACTERS = 600
 
 _UNUSED = np.uint32(0xFFFFFFFF)
 _MIX = np.uint32(0x9E3779B1)
-_FOOTER = re.compile(r"\n(?:--|[-_=*]{10,})[ \r]*\n")
+_NUMBER = np.uint32(0x51ED270B)
+_FOOTER = re.compile(r"^(?:--|[-_=*]{10,})[ \r]*$", re.MULTILINE)
 
 
 def sketch(mail: Mail, features: Features) -> Hashes:
-    words = features.tokens.words
+    tokens = features.tokens
+    # A number keeps its length as a token, which a near copy need not keep.
+    words = np.where(tokens.numbers(), _NUMBER, tokens.words)
+    subject, text = words[: features.subject_words], words[features.subject_words :]
     if footer := _FOOTER.search(mail.text, max(0, len(mail.text) - MAX_FOOTER_CHARACTERS)):
-        words = words[: len(words) - len(tokenize("", mail.text[footer.end() :])[0].words)]
-    # Senders vary the subject freely, so it counts only where the text says little.
-    if len(words) - features.subject_words >= OPENING_WORDS:
-        words = words[features.subject_words :]
-    if len(words) < MIN_WORDS:
-        words = np.frombuffer(message_key(mail), "<u4")
-    hashes = np.full(SAMPLE_PAIRS + OPENING_WORDS, _UNUSED, "<u4")
-    pairs = _distinct((words[:-1] * _MIX + words[1:]) * _MIX)[:SAMPLE_PAIRS]
-    opening = _distinct(words[:OPENING_WORDS])
+        text = text[: max(0, len(text) - len(tokenize("", mail.text[footer.end() :])[0].words))]
+    opening = np.concatenate((subject[:OPENING_SUBJECT_WORDS], text[:OPENING_TEXT_WORDS]))
+    # Senders vary the subject freely, so its pairs count only where the text says little.
+    if len(text) < OPENING_TEXT_WORDS:
+        text = words[: len(subject) + len(text)]
+    if len(text) < MIN_WORDS:
+        opening = text = np.frombuffer(message_key(mail), "<u4")
+    pairs = _distinct((text[:-1] * _MIX + text[1:]) * _MIX)[:SAMPLE_PAIRS]
+    opening = _distinct(opening)
+    hashes = np.full(SKETCH_HASHES, _UNUSED, "<u4")
     hashes[: len(pairs)] = pairs
     hashes[SAMPLE_PAIRS : SAMPLE_PAIRS + len(opening)] = opening
     return hashes
@@ -56,7 +63,7 @@ class NearCopies:
     def __init__(self, entries: Sequence[Entry]) -> None:
         self._entries = entries
         packed = b"".join(entry.sketch for entry in entries)
-        self._sketches = np.frombuffer(packed, "<u4").reshape(-1, SAMPLE_PAIRS + OPENING_WORDS)
+        self._sketches = np.frombuffer(packed, "<u4").reshape(-1, SKETCH_HASHES)
         # Each probe carries its row in the low half, so one plain sort orders both.
         rows = np.arange(len(entries), dtype=np.uint64)[:, None]
         index = np.sort(self._sketches[:, :PROBE_PAIRS].astype(np.uint64) << 32 | rows, axis=None)
@@ -64,14 +71,15 @@ class NearCopies:
         self._rows = index.astype(np.uint32)
 
     def find(self, hashes: Hashes) -> list[Entry]:
-        probes = _used(hashes[:PROBE_PAIRS])
-        starts = self._probes.searchsorted(probes)
-        ends = self._probes.searchsorted(probes, "right")
+        probes = hashes[:PROBE_PAIRS]
+        probes = probes[probes != _UNUSED]
+        starts = self._probes.searchsorted(probes).tolist()
+        ends = self._probes.searchsorted(probes, "right").tolist()
+        hits = [self._rows[a:b] for a, b in zip(starts, ends, strict=True) if a < b]
         needed = MIN_SHARED_PROBES * len(probes)
-        if np.count_nonzero(ends - starts) <= needed:
+        if len(hits) < needed:
             return []
-        hits = [self._rows[start:end] for start, end in zip(starts, ends, strict=True)]
-        rows = np.flatnonzero(np.bincount(np.concatenate(hits)) > needed)
+        rows = np.flatnonzero(np.bincount(np.concatenate(hits)) >= needed)
         if not len(rows):
             return []
         others = self._sketches[rows]
@@ -93,7 +101,3 @@ def _overlap(one: Hashes, others: Hashes, *, sampled: bool) -> np.ndarray:
 def _distinct(hashes: Hashes) -> Hashes:
     ordered = np.sort(hashes)
     return np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
-
-
-def _used(hashes: Hashes) -> Hashes:
-    return hashes[hashes != _UNUSED]

@@ -3,12 +3,10 @@
 Weights are whole numbers, so taking a step out again restores a table exactly.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features import Features
+from spam_model.features import Vector
 from spam_model.reasons import SPAM_POINTS
 
 Table = NDArray[np.int32]
@@ -19,27 +17,17 @@ MARGIN_POINTS = 2.0
 MAX_STEP_POINTS = 6.0
 
 
-class Vector(NamedTuple):
-    slots: NDArray[np.intp]
-    values: NDArray[np.float32]
-
-
-def vector(features: Features) -> Vector:
-    indices, values = features.vector()
-    return Vector(indices & (SLOTS - 1), values)
-
-
 def points(table: Table, message: Vector) -> float:
-    return float(table.take(message.slots).astype(np.float32) @ message.values) / UNITS_PER_POINT
+    return float(table.take(message.indices & (SLOTS - 1)).astype(np.float32) @ message.values) / UNITS_PER_POINT
 
 
 def step(message: Vector, spam: bool, score: float) -> bytes:
     """The passive-aggressive step for a message that now has `score`; empty if none is due."""
     sign = 1 if spam else -1
     shortfall = min(MARGIN_POINTS - sign * (score - SPAM_POINTS), MAX_STEP_POINTS)
-    if shortfall <= 0 or not len(message.slots):
+    if shortfall <= 0:
         return b""
-    slots, places = np.unique(message.slots, return_inverse=True)
+    slots, places = np.unique(message.indices & (SLOTS - 1), return_inverse=True)
     values = np.bincount(places, message.values)
     return _pack(slots, np.rint(values * (sign * shortfall * UNITS_PER_POINT / (values @ values))))
 

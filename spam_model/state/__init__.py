@@ -21,6 +21,11 @@ from spam_model.state.ownership import as_owner
 KEPT_VERSIONS = 5  # of the promoted ones, and as many of the others
 READ_BATCH_MESSAGES = 200
 
+_PROMOTE = (
+    "UPDATE versions SET promotion = (SELECT coalesce(max(promotion), 0) + 1 FROM versions)"
+    " WHERE name = ?"
+)
+
 
 class Version(NamedTuple):
     name: str
@@ -90,8 +95,7 @@ class State:
 
     def current(self) -> Version | None:
         """The version in use, or None while that is the starter."""
-        promoted = [version for version in self.versions() if version.promotion]
-        return max(promoted, key=lambda version: version.promotion or 0, default=None)
+        return next(iter(self._promoted()), None)
 
     def model_path(self) -> Path:
         current = self.current()
@@ -99,10 +103,12 @@ class State:
 
     def add_version(self, model: Model, trained_on: Iterable[bytes], note: str) -> None:
         """Keep a model, not yet in use, with the keys of the messages that it was trained on."""
-        row = (model.version, time.time(), note, json.dumps(model.info), b"".join(trained_on))
         with database.writing(self.path) as connection:
-            save_model(model, self._file(model.version))
-            self._file(model.version).chmod(0o600)
+            unnamed = self._file("new")  # a model has its version only once it is saved
+            save_model(model, unnamed)
+            unnamed.chmod(0o600)
+            unnamed.replace(self._file(model.version))
+            row = (model.version, time.time(), note, json.dumps(model.info), b"".join(trained_on))
             connection.execute(
                 "INSERT INTO versions (name, added, note, info, trained_on) VALUES (?, ?, ?, ?, ?)"
                 " ON CONFLICT (name) DO UPDATE SET added = excluded.added, note = excluded.note",
@@ -124,28 +130,23 @@ class State:
         return {keys[start : start + KEY_BYTES] for start in range(0, len(keys), KEY_BYTES)}
 
     def promote(self, name: str) -> None:
-        if name not in (version.name for version in self.versions()):
-            raise PostsiftError(f"no model version {name} in {self.path}: see `postsift models`")
+        self._known(name)
         with database.writing(self.path) as connection:
-            connection.execute(
-                "UPDATE versions SET promotion ="
-                " (SELECT coalesce(max(promotion), 0) + 1 FROM versions) WHERE name = ?",
-                (name,),
-            )
+            connection.execute(_PROMOTE, (name,))
 
     def rollback(self, name: str | None = None) -> None:
         """Leave the current version for `name`, else for the one before it, and hold promotion."""
-        current = self.current()
-        if name is not None:
-            if name in (version.name for version in self.versions()):
-                load_model(self._file(name))  # never switch to a damaged file
-            self.promote(name)
-        elif current is None:
+        line = [version.name for version in self._promoted()]
+        if name is None and not line:
             raise PostsiftError(f"nothing to roll back: {self.path} uses the starter model")
+        target = name or next(iter(line[1:]), None)
+        if target:
+            load_model(self._file(self._known(target)))  # never switch to a damaged file
         with database.writing(self.path) as connection:
-            if current and current.name != name:
+            if line and line[0] != target:
                 query = "UPDATE versions SET promotion = NULL, note = 'rolled back' WHERE name = ?"
-                connection.execute(query, (current.name,))
+                connection.execute(query, (line[0],))
+            connection.execute(_PROMOTE, (target,))
             connection.execute("UPDATE status SET held = 1")
 
     def held(self) -> bool:
@@ -156,8 +157,18 @@ class State:
         with database.writing(self.path) as connection:
             connection.execute("UPDATE status SET held = 0")
 
+    def _promoted(self) -> list[Version]:
+        """The current version, then those that a rollback would reach."""
+        promoted = [version for version in self.versions() if version.promotion]
+        return sorted(promoted, key=lambda version: -(version.promotion or 0))
+
+    def _known(self, name: str) -> str:
+        if name not in (version.name for version in self.versions()):
+            raise PostsiftError(f"no model version {name!r} in {self.path}: see `postsift models`")
+        return name
+
     def _file(self, name: str) -> Path:
-        if not name.replace("-", "").isalnum():
+        if not name.isalnum():
             raise PostsiftError(f"the store in {self.path} is damaged: restore it from a backup")
         return self.path / f"model-{name}{STARTER.suffix}"
 
