@@ -95,14 +95,19 @@ def _judged(folder: Folder, filed_for: set[str], skipped: Skipped) -> Iterator[S
                 filed_for.add(folder.user)
                 message.weight = OWN_VERDICT_WEIGHT
             yield message
-        # Unread mail may have been filed by a Sieve rule, with nobody's say.
-        elif "S" in message.flags and junk_letters.isdisjoint(message.flags):
-            if not folder.inbox or _was_kept(message, folder.user in filed_for):
-                yield message
+        elif _is_wanted(message, folder, junk_letters, folder.user in filed_for):
+            yield message
 
 
-def _was_kept(message: StoredMessage, tagged_mail_is_filed: bool) -> bool:
-    """Whether a message lies in the inbox by the user's choice."""
+def _is_wanted(
+    message: StoredMessage, folder: Folder, junk_letters: set[str], tagged_mail_is_filed: bool
+) -> bool:
+    """Whether a message lies outside Junk by the user's choice."""
+    # Unread mail may have been filed by a Sieve rule, with nobody's say.
+    if "S" not in message.flags or junk_letters.intersection(message.flags):
+        return False
+    if not folder.inbox:
+        return True
     if time() - (message.stored_time or message.time or time()) < INBOX_AGE_SECONDS:
         return False
     # Where tagged mail is delivered to Junk, one in the inbox was fetched back: a correction.

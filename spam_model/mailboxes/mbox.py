@@ -4,6 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 
+from spam_model.mailboxes.compression import UnreadableError
 from spam_model.mailboxes.message import MAX_MESSAGE_BYTES, StoredMessage
 from spam_model.mailboxes.roles import gmail_role
 
@@ -106,6 +107,7 @@ class _Splitter:
     def __init__(self, head: bytes, rest: Iterator[bytes]) -> None:
         self._window = bytearray(head.removeprefix(BOM_UTF8).lstrip())
         self._rest = rest
+        self._damage: UnreadableError | None = None
         self._fill(LOOKAHEAD_BYTES)
         first_line = self._window[:LOOKAHEAD_BYTES].partition(b"\n")[0]
         self._dated = bool(_DATED.match(first_line))
@@ -118,6 +120,8 @@ class _Splitter:
             self._fill(MAX_HEADER_BYTES)
             envelope = _ENVELOPE.match(window, 0, LOOKAHEAD_BYTES)
             if not envelope:
+                if self._damage:
+                    raise self._damage
                 return
             separator, start = envelope[1], envelope.end()
             records, body = self._records(start)
@@ -126,7 +130,7 @@ class _Splitter:
             else:
                 following = self._next_separator(start - 1)
                 end = self._without_blank_line(following)
-            raw = bytes(window[start : min(end, MAX_MESSAGE_BYTES)])
+            raw = bytes(window[start : min(end, start + MAX_MESSAGE_BYTES)])
             del window[:following]
             # A bare "From " line shows that the writer quotes nothing (mboxcl2).
             if b">From " in raw and not (span and b"\nFrom " in raw):
@@ -137,7 +141,10 @@ class _Splitter:
     def _fill(self, size: int) -> bool:
         """Read until the window has that size. False if the file ends first."""
         while len(self._window) < size:
-            block = next(self._rest, None)
+            try:
+                block = next(self._rest, None)
+            except UnreadableError as error:
+                block, self._damage = None, error  # The messages before it still count.
             if block is None:
                 return False
             self._window += block
@@ -173,14 +180,14 @@ class _Splitter:
 
     def _next_separator(self, position: int) -> int:
         """Where the next separator starts, or the end of the file."""
-        window = self._window
+        window, kept = self._window, position + 1 + MAX_MESSAGE_BYTES
         while True:
             found = window.find(b"\nFrom ", position)
             position = found + 1 if found >= 0 else max(position, len(window) - len(b"From "))
             # Drop the middle of a giant message, keeping the line ends before `position`.
-            if position > MAX_MESSAGE_BYTES + 2 * LOOKAHEAD_BYTES:
-                del window[MAX_MESSAGE_BYTES : position - LOOKAHEAD_BYTES]
-                position = MAX_MESSAGE_BYTES + LOOKAHEAD_BYTES
+            if position > kept + LOOKAHEAD_BYTES:
+                del window[kept : position - LOOKAHEAD_BYTES]
+                position = kept + LOOKAHEAD_BYTES
             more = self._fill(position + LOOKAHEAD_BYTES)
             if found >= 0 and self._is_separator(position):
                 return position

@@ -8,6 +8,7 @@ import csv
 import io
 import os
 import re
+from itertools import zip_longest
 from pathlib import Path
 
 import pandas as pd
@@ -103,8 +104,9 @@ def _labelled(rows: Rows) -> int:
 
 
 def _labelled_texts(rows: Rows, separator: str) -> list[tuple[str, bool]]:
-    table = pd.DataFrame(rows.values(), index=list(rows), dtype=object)
-    keys = table.fillna("").map(_key)
+    columns = zip_longest(*rows.values(), fillvalue="")
+    table = pd.DataFrame(dict(enumerate(columns)), index=list(rows), dtype=object)
+    keys = table.map(_key)
     if table.shape[1] < 2 or not keys.isin(list(_LABELS)).any(axis=None):
         raise PostsiftError(f"found no column of labels; {_FIX}")
     label = _label_column(keys)
@@ -114,7 +116,7 @@ def _labelled_texts(rows: Rows, separator: str) -> list[tuple[str, bool]]:
     is_data = (keys.index >= start) & (keys != header).any(axis=1)
     table, labels = table[is_data], keys.loc[is_data, label]
     for line in labels.index[~labels.isin(list(_LABELS))]:
-        cell = (table.loc[line, label] or "")[:40]
+        cell = table.loc[line, label][:40]
         raise PostsiftError(f"line {line}: {cell!r} is not a label; {_FIX}")
 
     meanings = _LABELS
@@ -164,16 +166,16 @@ def _header(above: pd.DataFrame, label: int) -> pd.Series:
 def _texts(table: pd.DataFrame, header: pd.Series, label: int, separator: str) -> list[str]:
     others = [column for column in table.columns if column != label]
     named = [column for column in others if header[column] in _TEXT_NAMES]
-    text = max(named or others, key=lambda column: table[column].fillna("").map(len).sum())
+    text = max(named or others, key=lambda column: table[column].map(len).sum())
     # An unquoted separator spills the text into columns that have no name or that most rows lack.
     spill = [text]
     for column in others[others.index(text) + 1 :]:
         nameless = not header[column] or header[column].startswith("unnamed")
-        full = table[column].fillna("").ne("").all()
+        full = table[column].ne("").all()
         if column != spill[-1] + 1 or not nameless or (full and not header[text]):
             break
         spill.append(column)
-    texts = [separator.join(filter(None, cells)) for cells in table[spill].fillna("").to_numpy()]
+    texts = [separator.join(filter(None, cells)) for cells in table[spill].to_numpy()]
     for subject in header.index[(header == "subject") & (header.index != text)]:
-        texts = [f"{a}\n{b}" for a, b in zip(table[subject].fillna(""), texts, strict=True)]
+        texts = [f"{a}\n{b}" for a, b in zip(table[subject], texts, strict=True)]
     return [text.strip() for text in texts]
