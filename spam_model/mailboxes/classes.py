@@ -3,18 +3,15 @@
 Whatever is left out is logged.
 """
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from spam_model.mailboxes.message import Skipped, StoredMessage
+from spam_model.mailboxes.message import Skipped, StoredMessage, warn
 from spam_model.mailboxes.roles import Role
 from spam_model.reading.fields import split_parameters
 from spam_model.reading.headers import first, read_headers
-
-log = logging.getLogger(__name__)
 
 MAX_NAMES_SHOWN = 10
 # Mail that passed several SpamAssassins is wrapped once by each.
@@ -45,9 +42,9 @@ def report_left_out(source: str, names: Iterable[str], spam: bool) -> None:
     if len(unique) > MAX_NAMES_SHOWN:
         shown += f" and {len(unique) - MAX_NAMES_SHOWN} more"
     if unique:
-        log.warning(
-            "Not read as %s in %r, going by their names: %s. Name one directly to read it.",
-            *(class_name(spam), source, shown),
+        warn(
+            f"Not read as {class_name(spam)} in {source!r}, going by their names: {shown}. "
+            "Name one directly to read it."
         )
 
 
@@ -71,7 +68,7 @@ def of_class(
             yield _unwrapped(message)
     if left_out:
         counts = "; ".join(f"{count} marked as {why}" for why, count in left_out.items())
-        log.warning("Not read as %s in %r: %s.", class_name(spam), source, counts)
+        warn(f"Not read as {class_name(spam)} in {source!r}: {counts}.")
 
 
 def _unwrapped(message: StoredMessage) -> StoredMessage:

@@ -12,6 +12,8 @@ from spam_model.mailboxes.roles import gmail_role
 LOOKAHEAD_BYTES = 8 << 10
 # How far into a header the fields that mail programs keep are looked for.
 MAX_HEADER_BYTES = 128 << 10
+# Each costs memory while it is unquoted. Any more in one message keep their ">".
+MAX_QUOTED_LINES = 100_000
 # Thunderbird leaves moved and deleted mail in place, with one of these bits set.
 MOZILLA_DELETED = {b"x-mozilla-status": 0x0008, b"x-mozilla-status2": 0x0020_0000}
 MOZILLA_READ = 0x0001
@@ -37,7 +39,7 @@ _MACHINE = (b"From - ", b"From MAILER-DAEMON ")
 # The fixed date by which git marks a patch. Such a line is often pasted into a body.
 _PATCH_DATE = b" Mon Sep 17 00:00:00 2001"
 _RECORD = re.compile(
-    rb"\n(?:\r?\n|(?=[CcSsXx])((?i:content-length|status"
+    rb"\n(?=[\r\nCcSsXx])(?:\r?\n|((?i:content-length|status"
     rb"|x-(?:status|imap|mozilla-status2?|gmail-labels))):(.*(?:\n[ \t].*)*))"
 )
 _BLANK_LINES = re.compile(rb"(?:\r?\n){0,3}")
@@ -134,7 +136,7 @@ class _Splitter:
             del window[:following]
             # A bare "From " line shows that the writer quotes nothing (mboxcl2).
             if b">From " in raw and not (span and b"\nFrom " in raw):
-                raw = _QUOTED.sub(b"\n", raw)
+                raw = _QUOTED.sub(b"\n", raw, count=MAX_QUOTED_LINES)
             if raw:
                 yield separator, records, raw
 

@@ -69,6 +69,13 @@ def source_of(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
+def warn(text: str) -> None:
+    """Say what was left out on purpose: on standard error, unless logging is set up."""
+    import logging  # Rarely needed, and slow to import.
+
+    logging.getLogger(__package__).warning(text)
+
+
 def _parse_date(text: str) -> float | None:
     from calendar import timegm
     from email.utils import parsedate_tz

@@ -3,7 +3,6 @@
 What cannot be listed or read goes to `skipped`; stray files of other kinds are logged.
 """
 
-import logging
 import os
 import re
 from collections.abc import Iterator
@@ -20,9 +19,7 @@ from spam_model.mailboxes.files import (
     open_without_links,
     read_file,
 )
-from spam_model.mailboxes.message import Skipped, StoredMessage, source_of
-
-log = logging.getLogger(__name__)
+from spam_model.mailboxes.message import Skipped, StoredMessage, source_of, warn
 
 # What mail programs and desktops keep beside the mail. MH deletes by renaming 5 to ",5" or "#5".
 _RECORDS = re.compile(
@@ -55,7 +52,7 @@ class Mailbox:
 
 
 def log_left_out(source: str, why: str) -> None:
-    log.warning("Left out %r: %s", source, why)
+    warn(f"Left out {source!r}: {why}")
 
 
 def find_mailboxes(root: Path, skipped: Skipped, *, follow_links: bool = True) -> list[Mailbox]:

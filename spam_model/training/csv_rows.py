@@ -8,12 +8,14 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from itertools import zip_longest
 from pathlib import Path
 
 import pandas as pd
 
 from spam_model.errors import PostsiftError
+from spam_model.mailboxes.message import warn
 
 MAX_FILE_BYTES = 256 << 20
 # Cells past this are taken for the unquoted rest of the last one.
@@ -96,7 +98,9 @@ def _split(content: str, separator: str, quoting: int) -> Rows:
 
 def _key(cell: str) -> str:
     """A label or column name without its case, spaces, quotes and hyphens."""
-    return re.sub(r"[\s\"'_]+|(?<=[a-z])-|\.0*$", "", cell[:40].lower())
+    return re.sub(
+        r"[\s\"'_]+|(?<=[a-z])-|\.0*$", "", unicodedata.normalize("NFKC", cell[:40]).lower()
+    )
 
 
 def _labelled(rows: Rows) -> int:
@@ -160,7 +164,11 @@ def _first_data_line(keys: pd.DataFrame, label: int) -> int:
 def _header(above: pd.DataFrame, label: int) -> pd.Series:
     """The names of the columns, all empty if there is no header."""
     named = above[(above[label] != "") & ((above != "").sum(axis=1) > 1)]
-    return named.iloc[-1] if len(named) else pd.Series("", index=above.columns)
+    if named.empty:
+        return pd.Series("", index=above.columns)
+    if not named.iloc[-1].isin(_LABEL_NAMES | _HAM_NAMES | _TEXT_NAMES).any():
+        warn(f"Line {named.index[-1]} of the table has no label, so it is taken for its header.")
+    return named.iloc[-1]
 
 
 def _texts(table: pd.DataFrame, header: pd.Series, label: int, separator: str) -> list[str]:

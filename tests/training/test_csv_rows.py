@@ -49,6 +49,11 @@ def test_bare_quotes_are_text(rows_of, texts):
     assert rows_of("".join(f"ham\t{text}\n" for text in texts)) == [(t, False) for t in texts]
 
 
+def test_a_first_row_that_may_be_data_is_not_dropped_silently(rows_of, caplog):
+    assert rows_of("spma,Buy this\n" + PLAIN) == ROWS
+    assert "Line 1" in caplog.text
+
+
 def test_a_subject_column_goes_before_the_text(rows_of):
     assert rows_of("Subject,Message,Spam/Ham\nHi,Buy this,spam\n") == [("Hi\nBuy this", True)]
 
