@@ -56,7 +56,7 @@ def of_class(
     messages: Iterable[StoredMessage], spam: bool, source: str, skipped: Skipped
 ) -> Iterator[StoredMessage]:
     """The messages whose own labels agree with the class, each as its sender wrote it."""
-    agreeing = (Role.JUNK, Role.SUSPECT) if spam else (Role.OTHER, Role.INBOX)
+    agreeing = (Role.JUNK,) if spam else (Role.OTHER, Role.INBOX)
     left_out: Counter[str] = Counter()
     for message in messages:
         if message.role is not None and message.role not in agreeing:

@@ -133,8 +133,22 @@ def _require_mail(source: str, mailboxes: list[Mailbox], problems: dict[str, str
         raise PostsiftError(f"{source}: no mail in this folder; {cause}")
 
 
+def _role(mailbox: Mailbox) -> Role:
+    role = role_of(mailbox.names)
+    # Takeout names its file "All mail Including Spam and Trash", in the user's language.
+    if role is Role.SUSPECT and mailbox.path.is_file():
+        first = next(read_mailbox(mailbox, _ignore, stray=_ignore), None)
+        if first and first.role is not None:
+            return Role.OTHER
+    return role
+
+
+def _ignore(source: str, why: str) -> None:
+    """For a first look at files that are reported when they are read."""
+
+
 def _roles(root: Path, mailboxes: list[Mailbox], spam: bool) -> list[Role]:
-    roles = [role_of(mailbox.names) for mailbox in mailboxes]
+    roles = [_role(mailbox) for mailbox in mailboxes]
     if spam and role_of(folder_names(root.absolute().name)) in (Role.JUNK, Role.SUSPECT):
         return [max(role, Role.JUNK) for role in roles]
     # The top of a Maildir with a Junk folder is an inbox. Without one it may be a spam trap.

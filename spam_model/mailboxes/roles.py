@@ -91,8 +91,8 @@ def gmail_role(labels: str) -> Role:
         from email.headerregistry import HeaderRegistry
 
         labels = str(HeaderRegistry()("X-Gmail-Labels", labels))
-    # A label that holds a comma is quoted.
-    return role_of(re.findall(r'"[^"]*"|[^,]+', labels))
+    # A label that holds a comma is quoted. Mail programs make labels such as [Imap]/Trash.
+    return role_of(re.findall(r'"[^"]*"|[^,/]+', labels))
 
 
 @lru_cache(maxsize=4096)

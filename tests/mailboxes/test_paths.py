@@ -169,6 +169,14 @@ def test_a_maildir_gives_each_class_its_own_folders(tmp_path, folder):
     assert subjects(read(tmp_path / "cur", "spam")) == ["inbox"]
 
 
+def test_a_takeout_folder_goes_by_labels_and_not_by_its_file_name(tmp_path):
+    labels = ["Inbox", "Spam", "[Imap]/Trash", "Inbox,Phishing course"]
+    box = mbox(*(mail(label, fields=f"X-Gmail-Labels: {label}\n") for label in labels))
+    write(tmp_path, {"Mail/All mail Including Spam and Trash.mbox": box})
+    assert subjects(read(tmp_path, "ham")) == ["Inbox"]
+    assert subjects(read(tmp_path, "spam")) == ["Spam"]
+
+
 def test_a_spam_trap_with_an_empty_junk_folder_is_all_spam(tmp_path):
     write(tmp_path, {"new/1": mail("a"), ".Offers/new/1": mail("b"), ".Junk/cur/1:2,T": b""})
     assert [m.spam for m in read(tmp_path, "spam")] == [True, True]
