@@ -5,8 +5,6 @@ Only simple selectors can hide text. Once the limits are spent, everything count
 
 import re
 
-from selectolax.lexbor import LexborNode
-
 from spam_model.reading.styles import COMMENT, Look, restyle
 
 MAX_SHEET_CHARS = 100_000
@@ -34,7 +32,7 @@ class Cascade:
     """The styles of one document, which is one of `share` that divide the limits."""
 
     def __init__(self, share: int) -> None:
-        self._rules: dict[str, str] = {}
+        self.rules: dict[str, str] = {}
         """Declarations under keys like "p", ".a", "p.a" and "#b"."""
         self._sheet_chars = MAX_SHEET_CHARS // share
         self._css_chars = MAX_CSS_CHARS // share
@@ -58,15 +56,14 @@ class Cascade:
             selector = subject[0] if subject else ""
             declarations = "".join(css for name, css in _REVEALING.items() if name in declarations)
         if selector and declarations:
-            css = f"{self._rules.get(selector, '')}{declarations};"
-            self._rules[selector] = css[-MAX_STYLE_CHARS:]
+            css = f"{self.rules.get(selector, '')}{declarations};"
+            self.rules[selector] = css[-MAX_STYLE_CHARS:]
 
-    def enter(self, node: LexborNode, tag: str, outer: Look) -> tuple[Attributes, Look]:
-        """Return an element's attributes and its look, which is `outer` if it declares nothing."""
+    def look(self, tag: str, attributes: Attributes, outer: Look) -> Look:
+        """Return an element's look, which is `outer` itself if it declares nothing."""
         if self._css_chars < 0:
-            return node.attributes, Look()
-        attributes = node.attributes
-        rules = self._rules
+            return Look()
+        rules = self.rules
         css = rules.get(tag, "")
         if attributes:
             get = attributes.get
@@ -88,11 +85,11 @@ class Cascade:
                     css += rules.get(f"#{name}", "") + rules.get(f"{tag}#{name}", "")
             css += get("style") or ""
         if not css:
-            return attributes, outer
+            return outer
         if len(css) > MAX_STYLE_CHARS:
             css = f"{css[: MAX_STYLE_CHARS // 2]};{css[-MAX_STYLE_CHARS // 2 :]}"
         self._css_chars -= len(css)
-        return attributes, restyle(outer, css)
+        return restyle(outer, css)
 
 
 def _painted(attributes: Attributes) -> str:

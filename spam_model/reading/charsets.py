@@ -10,7 +10,7 @@ from functools import lru_cache
 import webencodings
 
 SAMPLE_BYTES = 4096
-"""How much of a text is searched for an HTML charset. A quarter as much is tried in guessed ones."""
+"""How much of a text is searched for an HTML charset. A quarter of it serves to guess one."""
 
 # Labels that mail uses and the browsers' table lacks, or maps to a narrower codec.
 _MAIL_CODECS = {
@@ -34,12 +34,12 @@ _MAIL_CODECS = {
 }
 _WESTERN = lookup("cp1252")
 _META_CHARSET = re.compile(rb"""<meta[^<>]{1,200}?charset\s*=\s*["']?([\w-]{1,40})""", re.I)
-_HIGH_BYTES = bytes(range(128, 256))
-_ASCII_BYTES = bytes(range(128))
+ASCII_BYTES = bytes(range(128))
 _MARK_HIGH = bytes(128) + b"\1" * 128
 # The commonest letters of each language that is often sent without a usable label.
 _COMMON_LETTERS = {
-    "gb18030": "的一是不了在有我们您为这个人中大公司发票请来到以和国业务会可时，。",
+    "gb18030": "的一是不了在有我们您为这个人中大公司发票请来到以和国业务会可时，。"
+    "のにはをたがでてと",
     "cp950": "的一是不了在有我們您為這個人中大公司發票請來到以和國業務會可時，。",
     "cp932": "のにはをたがでてとしれさいますかなりん、。",
     "euc_jp": "のにはをたがでてとしれさいますかなりん、。",
@@ -64,7 +64,7 @@ def decode_text(data: bytes, label: str = "") -> str:
         if b"\x1b" in data and (b"\x1b$" in data or b"\x1b(" in data):
             korean = b"\x1b$)C" in data or (codec and codec.name == "iso2022_kr")
             return _decode(data, lookup("iso2022_kr" if korean else "iso2022_jp_ext"))
-        return _decode(data, codec) if codec else data.decode("ascii")
+        return _decode(data, codec) if codec and codec.name in ("utf-7", "hz") else data.decode()
     data = data.removeprefix(BOM_UTF8)
     try:
         return data.decode()
@@ -74,26 +74,30 @@ def decode_text(data: bytes, label: str = "") -> str:
 
 def _decode_legacy(data: bytes, codec: CodecInfo | None) -> str:
     """Decode 8-bit text that is not clean UTF-8."""
-    if codec is None or codec.name in ("utf-8", "cp1252", "utf-7"):
-        text = data.decode("utf-8", "replace")
-        damaged = text.count("\ufffd")
-        if len(text) - len(data.translate(None, _HIGH_BYTES)) >= 3 * damaged:
+    # Windows-1252 is also what careless software writes when it knows no better.
+    if codec and not codec.name.startswith(("utf-8", "utf-7", "cp1252", "iso2022", "hz")):
+        text = _decode(data, codec)
+        if 4 * text.count("\ufffd") <= len(data.translate(None, ASCII_BYTES)):
             return text
-        meta = _META_CHARSET.search(data, 0, SAMPLE_BYTES)
-        codec = _codec(meta[1].decode()) if meta else None
-        if codec is None or codec.name.startswith(("utf", "cp1252")):
-            codec = _guess(data)
+    text = data.decode("utf-8", "replace")
+    if len(text) - len(text.encode("ascii", "ignore")) >= 3 * text.count("\ufffd"):
+        return text
+    meta = _META_CHARSET.search(data, 0, SAMPLE_BYTES)
+    codec = _codec(meta[1].decode()) if meta else None
+    if codec is None or codec.name.startswith(("utf", "cp1252")):
+        codec = _guess(data)
     return _decode(data, codec)
 
 
 def _guess(data: bytes) -> CodecInfo:
     """Choose the charset in which the most bytes are common letters."""
-    # Western text has its accented letters one or two at a time.
-    run = data[: 16 * SAMPLE_BYTES].translate(_MARK_HIGH).find(b"\1" * 4)
-    if run < 0:
+    high = data[: 16 * SAMPLE_BYTES].translate(_MARK_HIGH)
+    # Western text mostly has its accented letters one at a time.
+    if 5 * high.count(b"\1\1") <= high.count(1):
         return _WESTERN
+    run = high.find(1)
     sample = data[run : run + SAMPLE_BYTES // 4]
-    high_bytes = len(sample.translate(None, _ASCII_BYTES))
+    high_bytes = len(sample.translate(None, ASCII_BYTES))
 
     def fit(name: str) -> float:
         text = sample.decode(name, "replace")

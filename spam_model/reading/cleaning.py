@@ -10,22 +10,28 @@ MAX_TEXT_CHARS = 64_000
 """The text that is kept, half from its start and half from its end."""
 MAX_LINE_CHARS = 1000
 """The same for a subject or a name."""
+MIN_SPACED_LETTERS = 4
+MIN_SPACED_TRICK_LETTERS = 6
+"""Shorter runs of spaced letters are closed up, but may be an honest list or abbreviation."""
 
 _SPACES = re.compile("   *")  # A longer literal start is found faster than "  +".
 _BLANK_LINES = re.compile("\n\n\n+")
 _CONTROLS = bytes((*range(9), *range(14, 32), 127))
 _WHITE_SPACE = bytes.maketrans(b"\t\v\f\r", b"  \n\n")
-_GAPS = " \n.-_*|/~+"
+_GAPS = " \n.-_*|~+"
+# Any character beyond ASCII has become "?" by the time that this table is used.
 _SHAPES = bytes(
-    ord("a" if char in ascii_letters else " " if char in _GAPS else "?")
+    ord("a" if char in ascii_letters + "?" else " " if char in _GAPS else "0")
     for char in map(chr, range(256))
 )
-_SPACED_SHAPE = b" a a a a "
-_SPACED = re.compile(
-    r"(?<![\w'’/=%])[A-Za-z]([ ._*|~+-])[A-Za-z](?:\1[A-Za-z](?![\w'’]))*(?![^\W_])"
+_SPACED_SHAPE = b" a" * MIN_SPACED_LETTERS + b" "
+_LETTER = "[A-Za-zÀ-ÖØ-öø-ɏА-я]"
+_SPACED = (
+    r"(?<![\w'’/=%])(?!a [A-Z] [A-Z])"
+    rf"{_LETTER}([ ._*|~+-]){_LETTER}(?:\1{_LETTER}(?![^\W_]|['’]))*(?![^\W_])"
 )
 _BLANK = r"[\0- \x7f-\xa0\xad\u034f\u2000-\u200f\u2028-\u202f\u205f-\u206f\u2800\u3000\u3164\ufeff]"
-_PADDING = re.compile(rf"{_BLANK}{_BLANK}{{15,}}+")
+_PADDING = rf"{_BLANK}{_BLANK}{{15,}}+"
 _SPAM_WORD = r"(?:(?:possible|probable|probably|suspected|likely|potential)[ -])?(?:spam|junk)"
 _FILTER_TAG = re.compile(
     rf"(?:[\[{{(<]|\*{{2,9}}|\+{{2,9}}|#{{2,9}}) ?[*?]{{0,9}}{_SPAM_WORD}"
@@ -69,9 +75,9 @@ def _squeeze(text: str, limit: int) -> str:
     tail: list[str] = []
     start, end, kept = 0, len(text), 0
     while start < end and kept < 3 * limit:
-        head.append(_PADDING.sub(_gap, text[start : min(end, start + limit)]))
+        head.append(re.sub(_PADDING, _gap, text[start : min(end, start + limit)]))
         start += limit
-        tail.append(_PADDING.sub(_gap, text[max(start, end - limit) : end]))
+        tail.append(re.sub(_PADDING, _gap, text[max(start, end - limit) : end]))
         end -= limit
         kept += len(head[-1]) + len(tail[-1])
     return "".join((*head, *reversed(tail)))
@@ -89,7 +95,7 @@ def strip_filter_tags(subject: str) -> str:
 
 def _join_spaced(text: str, shape: bytes, tricks: set[str]) -> str:
     """Close up "s p a c e d" and "d.o.t.t.e.d" words, on the lines that have a long one."""
-    pieces = []
+    pieces: list[str] = []
     done = 0
     while (found := shape.find(_SPACED_SHAPE, done)) >= 0:
         start = max(done, text.rfind("\n", done, found) + 1)
@@ -101,9 +107,9 @@ def _join_spaced(text: str, shape: bytes, tricks: set[str]) -> str:
 
 
 def _join_line(line: str, tricks: set[str]) -> str:
-    longest = max((len(run[0]) for run in _SPACED.finditer(line)), default=0) // 2 + 1
-    if longest < 4:
+    longest = max((len(run[0]) for run in re.finditer(_SPACED, line)), default=0) // 2 + 1
+    if longest < MIN_SPACED_LETTERS:
         return line
-    if longest >= 6:
+    if longest >= MIN_SPACED_TRICK_LETTERS:
         tricks.add("spaced_letters")
-    return _SPACED.sub(lambda run: run[0][::2], line)
+    return re.sub(_SPACED, lambda run: run[0][::2], line)

@@ -18,6 +18,8 @@ PARSED_HEADER_BYTES = 64 << 10
 
 Counting from the end gives the same fields however many the relays have put on top.
 """
+MAX_JUNK_LINES = 8
+"""More lines than this that are no fields are text, whatever follows them."""
 
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\r\n]{0,999}(?:\r\n?|\n))?")
 _BLANK_LINES = re.compile(rb"[\r\n]{1,99}")
@@ -144,6 +146,7 @@ def _shorten(block: bytes) -> bytes:
 def _text_start(raw: bytes, start: int, end: int) -> int:
     """Return the offset of the first junk line that no well-known field follows, or `end`."""
     junk = None
+    junk_lines = 0
     position = start
     window = raw[start : min(end, start + PARSED_HEADER_BYTES)]
     lines = window.splitlines(keepends=True)
@@ -152,11 +155,12 @@ def _text_start(raw: bytes, start: int, end: int) -> int:
     for line in lines:
         if _KNOWN_FIELD.match(line):
             junk = None
-        elif line.startswith(b"--"):
-            return position if junk is None else junk
-        elif junk is None:
+        elif not _FIELD.match(line):
             folded = position > start and line.startswith((b" ", b"\t")) and not line.isspace()
-            if not (folded or _FIELD.match(line)):
-                junk = position
+            if junk is not None or not folded:
+                junk = position if junk is None else junk
+                junk_lines += 1
+                if junk_lines > MAX_JUNK_LINES or line.startswith(b"--"):
+                    break
         position += len(line)
     return end if junk is None else junk

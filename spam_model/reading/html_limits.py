@@ -7,20 +7,19 @@ formatting elements left open. Markup past a limit is simplified; the text in it
 import re
 from itertools import chain
 
-
 MAX_TAGS = 3600
 """Tags that are parsed, half from each end. Of the markup between them only the text is read."""
 MIN_TAGS = 40
 """The same for each of very many HTML parts."""
-MAX_MIDDLE_CHARS = 400_000
+MAX_MIDDLE_CHARS = 300_000
 """How much of the markup between them is searched for text."""
-MAX_ATTRIBUTES = 100
+MAX_ATTRIBUTES = 40
 """A tag ends after so many attributes."""
 MAX_REOPENED = 60_000
 """Formatting elements that may be open, times the tags at which the parser could reopen them."""
 MAX_REOPENED_CHARS = 20_000_000
 """The same for the length of their tags, which it copies each time."""
-MAX_MARKUP_CHARS = 800_000
+MAX_MARKUP_CHARS = 500_000
 """How much is read of a document that has more than a tag for every ten of these characters."""
 
 _REPAIRED = (
@@ -30,8 +29,9 @@ _REPAIRED = (
 RENAMED = {f"{name}-": name for name in _REPAIRED}
 """Under these names, elements that the parser would reopen or merge simply nest."""
 
-_SMALL_CHARS = 4000
-"""A document this small can pass none of the limits by enough to matter."""
+_SMALL_CHARS = 10_000
+_SMALL_TAGS = 400
+"""A document below both can pass none of the limits by enough to matter."""
 _MAX_ROOTS = 8
 _ATTRIBUTES = (
     r"""(?:[\s/]*+[^\s/<>][^\s/<>=]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s<>]*+))?+)"""
@@ -44,7 +44,7 @@ _LEFT_OPEN = re.compile(
     rf"<(?=[abcefhinstu])(?=({_NAMES})(?=[\s/])({_ATTRIBUTES})(?!>[^<]*+</\1>))", re.A | re.I
 )
 _REPAIRED_TAG = re.compile(rf"</?(?:{_NAMES})(?=[\s/>])", re.A | re.I)
-_UNSEEN_START = re.compile(r"<(?:!--|(style|script|title)\b)", re.I)
+_UNSEEN_START = re.compile(r"<(?=[!sStT])(?:!--|(style|script|title)\b)", re.I)
 _UNSEEN_END = {
     "": re.compile(r"--!?>(?:\s*+<!--[^>]*+(?<=--)>)*+"),
     **{name: re.compile(rf"</(?i:{name})>?") for name in ("style", "script", "title")},
@@ -68,7 +68,7 @@ def bounded(html: str, share: int) -> str:
             html = _outer_parts(html, MAX_MARKUP_CHARS // share)
         html = _thin(_drop_unseen(html, _MAX_UNSEEN // share), limit, MAX_MIDDLE_CHARS // share)
         tags = limit
-    if len(html) * share <= _SMALL_CHARS:
+    if len(html) * share <= _SMALL_CHARS and tags * share <= _SMALL_TAGS:
         return html
     html = _end_tags(html)
     return _REPAIRED_TAG.sub(r"\g<0>-", html) if _is_costly_to_repair(html, tags * share) else html
@@ -95,7 +95,7 @@ def _end_tags(html: str) -> str:
 
 def _drop_unseen(html: str, limit: int) -> str:
     """Empty up to `limit` comments and scripts, and take "<" out of style sheets."""
-    pieces = []
+    pieces: list[str] = []
     position = 0
     while len(pieces) < limit and (start := _UNSEEN_START.search(html, position)):
         name = (start[1] or "").lower()

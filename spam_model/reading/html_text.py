@@ -85,7 +85,7 @@ def _walk(
     shown: list[str] = []
     hidden: list[str] = []
     look = Look()
-    tags, images, body = page.tags, page.images, node
+    tags, images, rules, body = page.tags, page.images, cascade.rules, node
     elements = 0
     # For each open element: it, the look around it, the gap after it, and where its link began.
     stack: list[tuple[LexborNode, Look, str, tuple[str, int, int] | None]] = []
@@ -106,7 +106,8 @@ def _walk(
             else:
                 tag = RENAMED.get(tag, tag)
                 tags.add(tag)
-                attributes, inner = cascade.enter(node, tag, look)
+                attributes = node.attributes
+                inner = cascade.look(tag, attributes, look) if attributes or tag in rules else look
                 gap = _GAPS.get(tag, "") if inner is look or inner.gap is None else inner.gap
                 link = None
                 if inner.gone:

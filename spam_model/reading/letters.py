@@ -8,10 +8,12 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from spam_model.reading.charsets import ASCII_BYTES
+
 MIN_DISGUISED = 3
 """Fewer disguised places than this are undone, but not reported as a trick."""
 
-_ASCII_BYTES = bytes(range(128))
+# Patterns are left as strings: most processes never need them, and they are slow to compile.
 _BLANKS = "\u2800\u3164\uffa0"
 _FILLERS = "\u034f\u115f\u1160\u17b4\u17b5\u180b\u180c\u180d"
 # Joiners and selectors shape Arabic and Indic words and emoji, so they stay after those.
@@ -38,7 +40,8 @@ _LOOKALIKES = dict(
     )
 )
 _TO_LATIN = str.maketrans(_LOOKALIKES)
-_LOOKALIKE_WORD = rf"(?<![^\W\d_])[^\W\d_{''.join(_LOOKALIKES)}]*+[^\W\d_]++"
+_LETTER = r"[A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u02af\u0386-\u0586]"
+_LOOKALIKE_WORD = rf"(?<!{_LETTER})[A-Za-z\xc0-\u024f]*+[\u0251-\u0586]{_LETTER}*+"
 _LATIN_TWINS = frozenset("aeopcyxikABEKMHOPCTXIonv")
 
 _PLAIN, _SPACE, _INVISIBLE, _SHAPER, _MARK, _STYLED, _WIDE, _LOOKALIKE, _NATIVE, _CJK = range(10)
@@ -47,7 +50,7 @@ _PLAIN, _SPACE, _INVISIBLE, _SHAPER, _MARK, _STYLED, _WIDE, _LOOKALIKE, _NATIVE,
 def restore_letters(text: str, tricks: set[str]) -> str:
     """Undo the disguises in a text that is not all ASCII, and add their names to `tricks`."""
     kinds: dict[int, list[str]] = {}
-    for char in set(text.encode().translate(None, _ASCII_BYTES).decode()):
+    for char in set(text.encode().translate(None, ASCII_BYTES).decode()):
         kinds.setdefault(_kind(char), []).append(char)
     for char in kinds.get(_SPACE, ()):
         text = text.replace(char, "\n" if char in "\u2028\u2029" else " ")
@@ -178,7 +181,8 @@ def _to_latin(text: str, has_native: bool, tricks: set[str]) -> str:
         nonlocal mixed
         word = found[0]
         latin = {char for char in word if char < "\u0250"}
-        if not latin or (has_native and (len(word) < 3 or latin <= _LATIN_TWINS) and mostly_native):
+        # In a Russian or Greek text, a stray Latin twin is the odd one out.
+        if not latin or (mostly_native and latin <= _LATIN_TWINS):
             return word
         restored = word.translate(_TO_LATIN)
         if len(word) < 3 or max(restored) > "\u024f":

@@ -84,7 +84,7 @@ class _Reader:
         forms = [part for part in choices if part.children or part.content_type in _BODY_TYPES]
         read: list[list[Page]] = []
         # Clients prefer HTML to plain text, and otherwise the last (RFC 2046, 5.1.4).
-        for form in sorted(reversed(forms), key=lambda part: part.content_type == "text/plain"):
+        for form in sorted(forms, key=lambda part: part.content_type != "text/plain")[::-1]:
             read.append(self.pages(form))
             if _shown_chars(read[-1]) >= MIN_SHOWN_CHARS:
                 break
@@ -113,10 +113,12 @@ class _Reader:
         charset = part.parameters.get("charset", "")
         self.charset = self.charset or charset
         text = decode_text(part.content(MAX_DECODED_BYTES // self._share), charset)
-        if content_type == "text/html" or ("content-type" not in part.headers and is_html(text)):
-            page = read_html(text, self._share)
-        else:
-            page = Page(read_plain(text, content_type, part.parameters))
+        page = read_html(text, self._share) if content_type == "text/html" else None
+        if "content-type" not in part.headers and is_html(text):
+            # Clients differ here, so markup that would show nothing is read as it stands.
+            guessed = read_html(text, self._share)
+            page = guessed if guessed.text or guessed.images else None
+        page = page or Page(read_plain(text, content_type, part.parameters))
         page.text = clean_text(page.text, page.tricks, self._text_chars)
         self._text_chars = max(MIN_PART_CHARS, self._text_chars - len(page.text) // 2)
         return [page]

@@ -77,6 +77,9 @@ class Splitter:
 
     def split(self, raw: bytes) -> Part:
         end = min(len(raw), READ_BYTES)
+        # Mailboxes and relays add and drop blank lines at the end.
+        last = raw[max(0, end - 256) : end]
+        end -= len(last) - len(last.rstrip(b"\r\n"))
         return self._part(raw, min(message_start(raw, 0), end), end, 0, "text/plain")
 
     def _part(self, raw: bytes, start: int, end: int, depth: int, default_type: str) -> Part:
@@ -151,7 +154,8 @@ class Splitter:
             if self._delimiters < 0 and not skipped:
                 skipped = True
                 last = _last_delimiters(raw, delimiter, position, end)
-                position = max(position, last)
+                if find(raw, delimiter, position, end) < last:
+                    position, opened = last, None
             elif self._delimiters < -MAX_DELIMITERS:
                 break
         if opened is not None and opened < end:

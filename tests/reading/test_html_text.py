@@ -1,0 +1,118 @@
+"""What an HTML part shows, and what it only holds."""
+
+import pytest
+
+from spam_model.reading import read_mail
+
+FILLER = "the committee met to discuss the greenhouse and the compost bins " * 5
+
+
+def read(html):
+    return read_mail(f"Content-Type: text/html\n\n{html}".encode())
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        "DISPLAY : None",
+        "display:none!important;display:block",
+        "dis/**/play:n\\6f ne",
+        "visibility:hidden",
+        "opacity:.01",
+        "font-size:0",
+        "font-size:1pt",
+        "font-size:5%",
+        "font:0/0 a",
+        "max-height:0;overflow:hidden",
+        "position:absolute;left:-9999px",
+        "text-indent:-100em",
+        "position:absolute;clip:rect(0,0,0,0)",
+        "transform:scale(0)",
+        "color:#FEFEFE",
+        "color:transparent",
+        "color:rgba(0,0,0,0)",
+        "color:rgb(0, 0, 128);background:navy",
+        "background-color:#000",
+    ],
+)
+def test_text_hidden_by_a_style_is_left_out(style):
+    mail = read(f'<p>Buy now</p><div style="{style}"><b>{FILLER}</b></div>')
+    assert (mail.text, mail.tricks) == ("Buy now", {"hidden_text"})
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<span hidden>x</span>",
+        "<!-- x -->",
+        "<b></b>",
+        "<script>x</script><style>x{}</style><title>x</title><template>x</template>",
+        "<font color=white>x</font>",
+        "<img src=a.gif width=1>",
+        "<style>/* c */ p, .Q { margin: 0 } .Q { display: none }</style><i class='r Q'>x</i>",
+        "<style>@media print { b { color: red } } i#q { font-size: 0 }</style><i id=q>x</i>",
+    ],
+)
+def test_markup_that_shows_nothing_does_not_split_a_word(markup):
+    mail = read(f"che{markup}ap pi{markup}lls to{markup}d&#97;y")
+    assert (mail.text, mail.tricks) == ("cheap pills today", {"split_words"})
+
+
+def test_backgrounds_are_inherited():
+    html = '<table bgcolor="#123456"><tr><td><font color="#123457">x</font><font color=white>seen'
+    assert read(html).text == "seen"
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        '<div style="font-size:0"><div style="font-size:14px">seen</div></div>',
+        '<div style="visibility:hidden">x<b style="visibility:visible">seen</b></div>',
+        '<div style="background:#222"><p style="color:#fff">seen</p></div>',
+        '<div style="background:#fff url(a.png)"><p style="color:#fff">seen</p></div>',
+        '<div style="background:linear-gradient(red, #fff)"><p style="color:#fff">seen</p></div>',
+        '<table><tr><td background="a.png" style="color:white">seen</td></tr></table>',
+        "<body bgcolor=black text=white>seen",
+        '<style>.a .b { background: blue }</style><p class=b style="color:#fff">seen',
+        "<style>@media (max-width: 400px) { .a { color: red } .b { display: none } }</style>"
+        "<p class=b>seen",
+        "<style>.a .b { display: none }</style><p class=b>seen",
+        '<style>.a { display: none }</style><p class=a style="display:block">seen',
+        '<p style="height:0;line-height:0;border-color:#fff">seen',
+        '<p style="display:none">x<p>seen',
+    ],
+)
+def test_text_that_a_reader_sees_stays(html):
+    assert read(html).text == "seen"
+
+
+def test_a_preview_line_and_its_padding_are_no_trick():
+    mail = read(f"<div hidden>Your order has shipped{'&zwnj;&nbsp;' * 200}</div>Hello")
+    assert (mail.text, mail.tricks) == ("Hello", set())
+
+
+def test_blocks_make_lines_and_cells_make_words():
+    mail = read("<h1>a\n b</h1>c<br>d<table><tr><td>ef</td><td>g<b>h</b></td></tr></table>")
+    assert mail.text == "a b\nc\nd\nef gh"
+    assert {"h1", "table", "b"} <= mail.tags
+
+
+def test_links_and_images_are_those_that_show():
+    mail = read(
+        '<base href="https://base.example/"><a href=" HTTP://evil.\nexample/x">https://bank.example</a>'
+        ' <a href="http://empty.example"></a><a hidden href="http://hidden.example">x</a>'
+        '<a href="mailto:a@example.org">mail</a> <a href="/go"><img src="http://img.example/a"></a>'
+        '<img src="http://pixel.example" height="1"> (see www.written.example/a).'
+    )
+    assert mail.links == [
+        "http://evil.example/x",
+        "https://base.example/go",
+        "http://www.written.example/a",
+    ]
+    assert mail.named_links == [("bank.example", "http://evil.example/x")]
+    assert mail.images == ["http://img.example/a"]
+
+
+def test_a_tag_with_endless_attributes_is_ended():
+    mail = read(f"<p {' '.join(f'a{n}' for n in range(50_000))}>seen")
+    assert mail.text.endswith("seen")
