@@ -14,7 +14,7 @@ from milter.verdict import Action, Cause, Verdict
 
 ROWS = 512
 FRONT_ENDS = ("smtp", "milter", "spamd")
-SCORE_BUCKETS = (-5.0, 0.0, 2.5, 5.0, 7.5, 10.0, 15.0)
+SCORE_BUCKETS = (0.0, 2.5, 5.0, 7.5, 10.0, 15.0)
 SECONDS_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0)
 CELL_BYTES = 8
 

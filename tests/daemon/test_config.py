@@ -1,0 +1,106 @@
+import re
+from dataclasses import fields, replace
+from pathlib import Path
+
+import pytest
+
+from milter.addresses import TcpAddress
+from milter.cli.serve import serve
+from milter.config import load_settings
+from milter.plan import make_plan
+from milter.settings import Settings, Thresholds
+from spam_model.errors import PostsiftError
+
+ROOT = Path(__file__).parents[2]
+SHIPPED = ROOT / "deploy/postsift.toml"
+NAMES = {field.name for field in fields(Settings)}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, **flags):
+        path = tmp_path / "postsift.toml"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_settings(path, **flags)
+
+    return load
+
+
+def uncommented(text):
+    return re.sub(r"^#(?=[\w\[])", "", text, flags=re.M)
+
+
+def test_the_shipped_config_can_be_served():
+    assert [door.name for door in make_plan(load_settings(SHIPPED)).doors] == ["milter"]
+
+
+def test_the_shipped_config_shows_every_setting_with_a_valid_value(load):
+    text = uncommented(SHIPPED.read_text())
+    assert set(re.findall(r"^\[?(\w+)(?: =|\.)", text, re.M)) == NAMES
+    assert load(text).domains == {"example.org": Thresholds(4.0, 12.0)}
+
+
+def test_the_defaults_that_the_shipped_config_shows_are_the_real_ones(load):
+    blocks = [b for b in SHIPPED.read_text().split("\n\n") if "for example" not in b.lower()]
+    assert replace(load(uncommented("\n".join(blocks))), state=None, milter=None) == Settings()
+
+
+def test_the_examples_in_the_manual_load(load):
+    page = (ROOT / "docs/configuration.md").read_text()
+    examples = re.findall(r"```toml\n(.*?)```", page, re.S)
+    assert examples
+    for example in examples:
+        make_plan(load(example, milter="8891"))
+
+
+def test_every_flag_of_serve_is_a_setting():
+    assert {parameter.name for parameter in serve.params} - NAMES == {"config"}
+
+
+def test_flags_win_and_domains_inherit_from_them(load):
+    settings = load('reject_at = 20\n[domains."Example.ORG"]\ntag_at = 3', reject_at=8.0)
+    assert settings.domains == {"example.org": Thresholds(3.0, 8.0)}
+
+
+def test_a_flag_for_a_next_hop_replaces_the_files(load):
+    assert load('relay = "127.0.0.1:26"', deliver_to="box").relay is None
+
+
+def test_a_bare_port_is_on_loopback_and_a_path_starts_at_the_file(load, tmp_path):
+    settings = load('milter = 8891\nspamd = "unix:run/s"\nlisten = "[::1]:25"')
+    assert settings.milter == TcpAddress("127.0.0.1", 8891)
+    assert settings.spamd == tmp_path / "run/s"
+    assert str(settings.listen) == "[::1]:25"
+
+
+def test_a_file_saved_on_windows_reads_the_same(load):
+    assert load(b"\xef\xbb\xbfworkers = 2\r\ntrial = true\r\n") == load("workers = 2\ntrial = true")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "# rejet_at = 1\n\nrejet_at = 9",
+            "line 3: rejet_at: no such setting. The nearest is reject_at",
+        ),
+        ("Reject-At = 9", "line 1: Reject-At: no such setting. The nearest is reject_at"),
+        ('tag_at = 4\n[domains."a.org"]\ntag_at = "x"', "line 3: tag_at: expected a number"),
+        ('[domains."a.org"]\nworkers = 2', "line 2: workers: a domain cannot have its own"),
+        ("[domains.a.org]\ntag_at = 4", "name in quotes"),
+        ("\nworkers = 0", "line 2: workers: expected a number above 0"),
+        ("workers = true", "expected a number"),
+        ("reject_at = nan", "expected a number"),
+        ("tag_at = 4.95", "at most one decimal"),
+        ('trial = "yes"', "true or false"),
+        ('milter = "localhost"', "expected HOST:PORT"),
+        ('block = ["300.1.1.1"]', "expected ann@example.org"),
+        ('block = ["Ann <ann@example.org>"]', "expected ann@example.org"),
+        ('subject_tag = "a\\r\\nBcc: x"', "one line"),
+        ("workers = ", "not valid TOML"),
+        ("workers = 2".encode("utf-16"), "Save it as UTF-8"),
+    ],
+)
+def test_a_mistake_is_named(load, text, expected):
+    with pytest.raises(PostsiftError, match=re.escape(expected)):
+        load(text)

@@ -1,0 +1,80 @@
+import math
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from milter.headers import body_start, rewrite
+from milter.verdict import shown_score
+from spam_model.reasons import Reason
+from tests.daemon.samples import FORGED, HAM, UNSCORED, verdict
+
+TAGS = (
+    b"X-Spam-Flag: YES\r\nX-Spam-Score: 7.2\r\nX-Spam-Level: *******\r\n"
+    b"X-Spam-Status: Yes, score=7.2 required=5.0\r\n\ttests=TEXT=7.2\r\n"
+)
+
+
+def test_forged_headers_give_way_to_ours_and_the_rest_is_untouched():
+    kept = b"X-Spam-Flagged: 1\r\nX-Spam-Report: theirs\r\n"
+    assert rewrite(FORGED + kept + HAM + FORGED, verdict(7.24)) == TAGS + kept + HAM + FORGED
+
+
+def test_unscored_mail_loses_forged_headers_and_gets_none():
+    assert rewrite(FORGED + HAM, UNSCORED) == HAM
+
+
+def test_ham_has_no_flag_and_no_stars():
+    assert rewrite(HAM, verdict(-1.21)).startswith(
+        b"X-Spam-Score: -1.3\r\nX-Spam-Level: \r\nX-Spam-Status: No, score=-1.3 required=5.0\r\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("points", "shown"), [(4.96, "4.9"), (math.nextafter(5, 0), "4.9"), (5, "5.0"), (-0.0, "0.0")]
+)
+def test_the_score_is_rounded_down(points, shown):
+    assert shown_score(points) == shown
+
+
+def test_our_headers_take_the_line_ends_of_the_message():
+    assert b"\r" not in rewrite((FORGED + HAM).replace(b"\r\n", b"\n"), verdict(7))
+
+
+def test_an_mbox_line_stays_above_the_trace_and_our_headers():
+    mbox, trace = b"From ann Mon May  4 10:00:00 2026\r\n", b"Received: x\r\n"
+    assert rewrite(mbox + HAM, verdict(7.24), trace) == mbox + trace + TAGS + HAM
+
+
+def test_an_indented_first_line_cannot_continue_our_header():
+    assert rewrite(b" No\r\n" + HAM, verdict(7.24)) == TAGS + b"\r\n No\r\n" + HAM
+
+
+def test_the_subject_is_tagged_once_or_made_up():
+    tagging = verdict(7, subject_tag="[SPAM]")
+    once = rewrite(HAM, tagging)
+    assert b"\r\nSubject: [SPAM] Minutes of\r\n the meeting\r\n" in once
+    assert rewrite(once, tagging) == once
+    assert b"\r\nSubject: [SPAM]\r\nTo: b\r\n" in rewrite(b"To: b\r\n\r\nHi\r\n", tagging)
+
+
+def test_many_reasons_are_folded_and_stars_are_capped():
+    reasons = [Reason(f"A_RATHER_LONG_NAME_{n}", n) for n in range(20)]
+    lines = rewrite(HAM, replace(verdict(1000), reasons=reasons)).split(b"\r\n")
+    assert b"X-Spam-Level: " + b"*" * 50 in lines
+    assert lines[4].startswith(b"\ttests=A_RATHER_LONG_NAME_19=19.0,")
+    assert max(map(len, lines[:8])) <= 78
+
+
+LINES = [b"X-Spam-Flag: NO", b"x-spam-score\t: 1", b" folded", b"To: b", b"", b"From x", b"junk\0"]
+
+
+@given(st.lists(st.sampled_from(LINES)), st.sampled_from([b"\n", b"\r\n"]), st.booleans())
+def test_any_message_ends_up_with_our_headers_alone_and_its_own_body(lines, newline, ended):
+    raw = newline.join(lines) + newline * ended
+    result = rewrite(raw, verdict(7))
+    head = result[: body_start(result)]
+    assert re.findall(rb"(?im)^x-spam-(?:flag|score)\s*: (\S+)", head) == [b"YES", b"7.0"]
+    assert result.endswith(raw[body_start(raw) :])

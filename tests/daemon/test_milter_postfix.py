@@ -1,0 +1,96 @@
+"""The milter behind a real Postfix."""
+
+import re
+import smtplib
+import subprocess
+
+import pytest
+
+from tests.daemon.samples import FORGED, HAM, SPAM
+from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
+from tests.support.postfix import OUTSIDE, Postfix
+
+BOB, POSTMASTER = "bob@example.test", "postmaster@example.test"
+CONFIG = 'reject_at = 10\nsubject_tag = "[SPAM]"\nexempt_networks = ["127.0.0.3"]'
+
+
+@pytest.fixture(scope="module", params=["inet", "unix"])
+def site(request, require, tmp_path_factory):
+    require("postfix", root=True)
+    address = f"inet:127.0.0.1:{free_port()}" if request.param == "inet" else "unix:milter.sock"
+    main = (
+        f"smtpd_milters = {address}\nnon_smtpd_milters = {address}\n"
+        "milter_default_action = tempfail\nsmtpd_authorized_xclient_hosts = 127.0.0.1"
+    )
+    with Postfix(main=main) as postfix:
+        address = address.replace("unix:", f"{postfix.root}/queue/")
+        folder = tmp_path_factory.mktemp("milter")
+        config = f'{CONFIG}\nsocket_group = "postfix"'
+        with Daemon(folder, "--milter", address, config=config) as postfix.daemon:
+            yield postfix
+
+
+def session(site, client=OUTSIDE):
+    return smtplib.SMTP("127.0.0.1", site.port, "client.test", 60, source_address=(client, 0))
+
+
+def spam_headers(message):
+    return re.findall(rb"(?im)^x-spam-(flag|score|status) *: (\w*)", message.partition(b"\n\n")[0])
+
+
+def test_one_session_carries_ham_a_reset_a_rejection_and_more_ham(site):
+    with session(site) as smtp:
+        smtp.sendmail("ann@example.net", BOB, FORGED + HAM)
+        smtp.mail("ann@example.net"), smtp.rcpt(POSTMASTER), smtp.rset()
+        with pytest.raises(smtplib.SMTPDataError) as refused:
+            smtp.sendmail("ann@example.net", BOB, SPAM)
+        smtp.sendmail("", BOB, HAM)
+    for message in site.wait_for(2):
+        assert [name for name, _ in spam_headers(message)] == [b"Score", b"Status"]
+        assert message.endswith(HAM.replace(b"\r\n", b"\n"))
+    assert refused.value.smtp_code == 550
+
+    quoted_id = refused.value.smtp_error.split()[-1].decode()
+    command = [*POSTSIFT, "history", "--state", site.daemon.state, quoted_id]
+    found = wait_until(lambda: subprocess.run(command, capture_output=True, text=True).stdout)
+    assert "reject, score 1000.0" in found and "GTUBE" in found
+    assert re.search(r"queue id (\w+)", found)[1] in site.log()
+
+
+def test_spam_for_postmaster_is_tagged_for_every_recipient_also_from_loopback(site):
+    with session(site, "127.0.0.1") as smtp:
+        smtp.sendmail("ann@example.net", [BOB, POSTMASTER], FORGED + SPAM + b"More.\r\n" * 50_000)
+    [message] = site.wait_for(1)
+    assert spam_headers(message) == [(b"Flag", b"YES"), (b"Score", b"1000"), (b"Status", b"Yes")]
+    assert b"\nSubject: [SPAM] Minutes of\n the meeting\n" in message
+    assert b"\r" not in message
+
+
+def test_locally_submitted_mail_only_loses_forged_headers(site):
+    site.submit((FORGED + SPAM).replace(b"\r\n", b"\n"))
+    assert spam_headers(site.wait_for(1)[0]) == []
+
+
+def test_authenticated_mail_is_not_scored(site):
+    with session(site, "127.0.0.1") as smtp:
+        smtp.ehlo()
+        assert smtp.docmd("XCLIENT", "ADDR=192.0.2.7 PORT=40000 LOGIN=ann")[0] == 220
+        smtp.ehlo()
+        smtp.sendmail("ann@example.net", BOB, SPAM)
+    assert spam_headers(site.wait_for(1)[0]) == []
+
+
+def test_an_exempt_network_is_not_scored(site):
+    with session(site, "127.0.0.3") as smtp:
+        smtp.sendmail("ann@example.net", BOB, FORGED + SPAM)
+    assert spam_headers(site.wait_for(1)[0]) == []
+
+
+def test_a_session_outlives_a_reload(site):
+    with session(site) as smtp:
+        smtp.sendmail("ann@example.net", BOB, HAM)
+        site.daemon.reload()
+        smtp.sendmail("ann@example.net", BOB, HAM)
+    with session(site) as smtp:
+        smtp.sendmail("ann@example.net", BOB, HAM)
+    assert all(map(spam_headers, site.wait_for(3)))

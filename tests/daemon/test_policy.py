@@ -1,0 +1,154 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from milter.auth_results import trusted_facts
+from milter.config import load_settings
+from milter.policy import Policy
+from milter.settings import Settings, Thresholds
+from milter.verdict import Envelope
+from spam_model.errors import PostsiftError
+from spam_model.reading import read_mail
+from tests.daemon.samples import FixedScorer
+
+VERIFIER = "mx.example.org"
+SIGNED = f"{VERIFIER}; dkim=pass (2048-bit key; unprotected) header.d=example.net"
+
+
+def policy(**flags):
+    return Policy(load_settings(Path(os.devnull), **flags))
+
+
+def mail(*results, author="Ann <ann@example.net>"):
+    head = "".join(f"Authentication-Results: {result}\n" for result in results)
+    return read_mail(f"{head}From: {author}\n\nHello\n".encode())
+
+
+def decide(policy, scorer, *recipients, message=None, **envelope):
+    envelope = Envelope("milter", recipients=recipients, **envelope)
+    return policy.decide(scorer, message or mail(), envelope)
+
+
+@pytest.mark.parametrize(
+    ("points", "action"), [(4.99, "accept"), (5, "tag"), (9.99, "tag"), (10, "reject")]
+)
+def test_thresholds_are_inclusive(points, action):
+    assert decide(policy(reject_at=10), FixedScorer(points), "bob@example.org").action == action
+
+
+def test_the_default_only_tags():
+    assert decide(policy(), FixedScorer(1000)).action == "tag"
+
+
+@pytest.mark.parametrize("to", ["Postmaster", "abuse@example.org", '"postmaster+x"@example.org'])
+def test_one_postmaster_among_the_recipients_prevents_a_rejection(to):
+    assert decide(policy(reject_at=10), FixedScorer(50), "bob@example.org", to).action == "tag"
+
+
+def test_neither_users_corrections_nor_a_queued_message_cause_a_rejection():
+    assert decide(policy(reject_at=5), FixedScorer(6, may_reject=False)).action == "tag"
+    assert decide(policy(reject_at=5), FixedScorer(6), may_reject=False).action == "tag"
+
+
+def test_the_most_lenient_domain_decides_and_gives_its_threshold():
+    both = Policy(Settings(reject_at=6, domains={"example.org": Thresholds(8, None)}))
+    assert decide(both, FixedScorer(7), "a@example.com").action == "reject"
+    verdict = decide(both, FixedScorer(7), "a@example.com", "b@Lists.Example.ORG")
+    assert (verdict.action, verdict.tag_at) == ("accept", 8)
+
+
+def test_the_most_lenient_users_own_score_decides():
+    verdict = decide(policy(), FixedScorer(7, own={"b@x.org": 2}), "a@x.org", "b@x.org")
+    assert (verdict.action, verdict.score) == ("accept", 2)
+
+
+def test_trial_mode_tags_and_says_what_it_would_have_done():
+    verdict = decide(policy(reject_at=10, trial=True, subject_tag="[SPAM]"), FixedScorer(11))
+    assert (verdict.action, verdict.cause, verdict.subject_tag) == ("tag", "would-reject", "[SPAM]")
+
+
+def test_only_outgoing_mail_and_listed_networks_are_exempt():
+    exemption = policy(exempt_networks=["10.0.0.0/8"]).exemption
+    assert exemption(Envelope("smtp", "127.0.0.1")) is None
+    assert exemption(Envelope("smtp", "::ffff:10.1.2.3")) == "exempt-network"
+    assert exemption(Envelope("smtp", "192.0.2.1", outgoing=True)) == "outgoing"
+
+
+def test_an_allowed_name_needs_a_verifier_but_a_network_does_not():
+    with pytest.raises(PostsiftError, match=r"forge example\.net.*trusted_verifiers"):
+        policy(allow=["example.net"])
+    verdict = decide(policy(allow=["192.0.2.0/24"]), FixedScorer(30), client="192.0.2.9")
+    assert (verdict.action, verdict.cause) == ("accept", "allow-list")
+    assert sum(reason.points for reason in verdict.reasons) == verdict.score == -100
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        SIGNED,
+        "MX.example.org 1;\n\tDKIM = Pass header.i=@mail.example.net header.b=ab/c",
+        f'{VERIFIER}; dkim=none; spf=pass smtp.mailfrom="a b"@bounce.example.net',
+        f"{VERIFIER}; dmarc=pass (p=none) header.from=example.net",
+    ],
+)
+def test_an_aligned_pass_opens_the_allow_list(results):
+    allowing = policy(allow=["ANN@example.net"], trusted_verifiers=[VERIFIER])
+    assert decide(allowing, FixedScorer(30), message=mail(results)).cause == "allow-list"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        mail(),
+        mail(SIGNED.replace(VERIFIER, f"{VERIFIER}.example.com")),
+        mail(SIGNED.replace("pass", "fail")),
+        mail(SIGNED + ".example.com"),
+        mail(f"{VERIFIER}; dkim=pass header.d=example.com; dkim=fail header.d=example.net"),
+        mail(f"{VERIFIER}; spf=pass smtp.helo=example.net"),
+        mail(f"{VERIFIER}; spf=none (a (b); dkim=pass header.d=example.net )"),
+        mail(f'{VERIFIER}; spf=none smtp.mailfrom="; dkim=pass header.d=example.net "@example.com'),
+        mail(f'{VERIFIER}; spf=pass smtp.mailfrom="a@example.net"@example.com'),
+        mail(SIGNED, author="ann@example.net, boss@example.com"),
+        mail(SIGNED, author="ann@example.net\nFrom: boss@example.com"),
+        mail(SIGNED.replace(".net", ".com"), author='"ann@example.net" <eve@example.com>'),
+    ],
+)
+def test_a_forged_author_does_not_pass_the_allow_list(message):
+    allowing = policy(allow=["example.net"], trusted_verifiers=[VERIFIER])
+    verdict = decide(allowing, FixedScorer(30), message=message, sender="ann@example.net")
+    assert verdict.action == "tag"
+
+
+def test_results_reach_the_score_only_from_a_trusted_verifier():
+    scorer, message = FixedScorer(0), mail(SIGNED, f"{VERIFIER}; spf=fail smtp.mailfrom=a.org")
+    decide(policy(), scorer, message=message)
+    assert not scorer.facts
+    decide(policy(trusted_verifiers=[VERIFIER]), scorer, message=message)
+    assert scorer.facts == {"dkim_pass", "spf_fail"}
+
+
+@pytest.mark.parametrize("entry", ["ann@example.net", "@example.net", "bücher.example", "::/0"])
+def test_blocked_mail_is_tagged_and_only_rejected_if_any_mail_is(entry):
+    envelope = {"sender": "x@news.xn--bcher-kva.example", "client": "2001:db8::1"}
+    assert decide(policy(block=[entry]), FixedScorer(-3), **envelope).action == "tag"
+    rejecting = policy(block=[entry], reject_at=10)
+    assert decide(rejecting, FixedScorer(-3), **envelope).action == "reject"
+
+
+def test_the_more_exact_entry_decides():
+    def cause(allow, block):
+        lists = policy(allow=[allow], block=[block], trusted_verifiers=[VERIFIER])
+        return decide(lists, FixedScorer(0), message=mail(SIGNED), client="192.0.2.1").cause
+
+    assert cause("example.net", "ann@example.net") == "block-list"
+    assert cause("ann@example.net", "example.net") == "allow-list"
+    assert cause("192.0.2.0/24", "192.0.2.1") == "block-list"
+    assert cause("192.0.2.1", "ample.net") == "allow-list"
+
+
+@given(st.lists(st.sampled_from([*'()";\\= @', "dkim=pass", "header.d=", "example.com"])))
+def test_no_header_passes_a_domain_that_it_does_not_name(pieces):
+    assert not trusted_facts(mail(f"{VERIFIER};{''.join(pieces)}"), {VERIFIER})

@@ -1,0 +1,141 @@
+"""The log, the history, `status` and the metrics."""
+
+import json
+import re
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from milter import history
+from milter.metrics import Metrics
+from tests.daemon.samples import HAM, SPAM
+from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
+from tests.support.milter_client import scan
+
+MILTER, METRICS = free_port(), free_port()
+HOSTILE = 'eve" action=accept\n\x1b[2J@example.org'
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    flags = ["--milter", MILTER, "--metrics", METRICS, "--workers", 2, "--reject-at", 10, "--trial"]
+    with Daemon(tmp_path_factory.mktemp("records"), *flags) as daemon:
+        for _ in range(20):
+            scan(MILTER, HAM)
+        scan(MILTER, SPAM, HOSTILE)
+        wait_until(lambda: len(history.find(daemon.state, 100)) == 21)
+        yield daemon
+
+
+def run(command, state, *arguments):
+    command = [*POSTSIFT, command, "--state", state, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def get(path):
+    with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{METRICS}{path}") as reply:
+        return reply.read().decode()
+
+
+def samples(text):
+    families = text_string_to_metric_families(text)
+    return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+
+def test_each_message_has_one_log_line_with_no_text_from_it(daemon):
+    lines = [line for line in daemon.log().splitlines() if " via=milter " in line]
+    assert len(lines) == 21
+    assert "queue_id=4ABC123 via=milter client=192.0.2.1 sender=ann@example.net" in lines[0]
+    assert f"recipient={json.dumps(HOSTILE)} recipients=1 score=1000.0 action=tag" in daemon.log()
+    assert "Minutes" not in daemon.log()
+
+
+def test_the_json_log_is_json_throughout(tmp_path):
+    port = free_port()
+    with Daemon(tmp_path, "--milter", port, "--log-format", "json") as daemon:
+        scan(port, SPAM, HOSTILE)
+        daemon.stop()
+    [line] = [line for line in map(json.loads, daemon.log().splitlines()) if "id" in line]
+    assert (line["recipient"], line["score"], line["action"]) == (HOSTILE, 1000, "tag")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "count"),
+    [
+        (["4abc123", "--limit", "50"], 21),
+        (["--sender", "ANN@", "--action", "accept", "--limit", "5"], 5),
+        (["--recipient", "eve"], 1),
+        (["--would-reject"], 1),
+        (["%' OR 1=1 --"], 0),
+    ],
+)
+def test_the_history_is_searched(daemon, arguments, count):
+    assert len(run("history", daemon.state, "--json", *arguments).splitlines()) == count
+
+
+def test_the_history_is_private_and_safe_for_a_terminal(daemon):
+    shown = run("history", daemon.state, "eve")
+    assert "tag (would-reject)" in shown and "\x1b" not in shown
+    assert {path.stat().st_mode & 0o077 for path in daemon.state.iterdir()} == {0}
+
+
+def test_old_and_surplus_rows_are_dropped(tmp_path, monkeypatch):
+    def row(days_ago):
+        return history.Row(time.time() - days_ago * 86400, str(days_ago), *[""] * 11)
+
+    with closing(history.HistoryWriter(tmp_path, days=14)) as writer:
+        writer.write([row(15), row(13), row(1)])
+        assert [row.id for row in history.find(tmp_path, 10)] == ["1", "13"]
+        monkeypatch.setattr(history, "MAX_ROWS", 1)
+        writer.write([])
+        assert [row.id for row in history.find(tmp_path, 10)] == ["1"]
+
+
+def test_a_locked_history_holds_back_no_mail(tmp_path):
+    port = free_port()
+    with Daemon(tmp_path, "--milter", port) as daemon:
+        scan(port, HAM)
+        wait_until(lambda: history.find(daemon.state, 10))
+        with closing(sqlite3.connect(daemon.state / history.FILE_NAME)) as lock:
+            lock.execute("BEGIN IMMEDIATE")
+            assert [scan(port, HAM)[-1] for _ in range(5)] == [b"c"] * 5
+        wait_until(lambda: len(history.find(daemon.state, 10)) == 6)
+
+
+def test_status_shows_the_daemon_and_todays_counts(daemon):
+    shown = run("status", daemon.state, "--check")
+    assert f"pid {daemon.process.pid}, 2 workers" in shown
+    assert "21 messages: 20 accept, 1 tag, 0 reject, 1 would-reject" in shown
+
+
+def test_status_is_not_fooled_by_a_killed_daemon(tmp_path):
+    with Daemon(tmp_path, "--milter", free_port()) as daemon:
+        pass
+    wait_until(lambda: not json.loads(run("status", daemon.state, "--json"))["running"])
+
+
+def test_metrics_are_summed_over_workers_and_outlive_them(daemon):
+    for worker in daemon.workers():
+        worker.kill()
+    daemon.wait_for_log("ended with signal 9", times=2)
+    found = samples(get("/metrics"))
+    assert found["postsift_messages_total", "accept", "milter"] == 20
+    assert found["postsift_score_bucket", "15.0"] == 20
+    assert found[("postsift_score_count",)] == 21
+    assert found[("postsift_worker_deaths_total",)] == 2
+    assert get("/health") == "ok\n"
+
+
+def test_the_dashboard_and_the_alerts_use_metrics_that_exist():
+    existing = {name for name, *_ in samples(Metrics().exposition()[1].decode())}
+    folder = Path(__file__).parents[2] / "deploy/monitoring"
+    assert json.loads((folder / "grafana.json").read_text())["panels"]
+    for path in folder.iterdir():
+        used = set(re.findall(r"postsift_\w+", path.read_text()))
+        assert used and used <= existing
