@@ -31,6 +31,7 @@ _LABEL_NAMES = {"label", "labels", "class", "category", "target", "type", "v1", 
 # Under these names, 1 and true mean ham.
 _HAM_NAMES = {"ham", "isham", "nonspam", "notspam"}
 _TEXT_NAMES = {"text", "message", "messagebody", "body", "sms", "content", "emailtext", "v2"}
+_COLUMN_NAMES = _LABEL_NAMES | _HAM_NAMES | _TEXT_NAMES
 _JOINED_ROW = re.compile(r"(?i)\n(?:ham|spam)\t|\t(?:ham|spam)\n")
 _FIX = "each row needs a text and a label: ham, spam, non-spam, 0, 1, true or false"
 
@@ -128,7 +129,8 @@ def _labelled_texts(rows: Rows, separator: str) -> list[tuple[str, bool]]:
         meanings = _CLASSES | {answer: not yes for answer, yes in _ANSWERS.items()}
     texts = _texts(table, header, label, separator)
     found = [(text, meanings[key]) for text, key in zip(texts, labels, strict=True) if text]
-    if not found:
+    # A column of row numbers is no text.
+    if all(text.isdigit() for text, _ in found):
         raise PostsiftError(f"found no column of text; {_FIX}")
     return found
 
@@ -153,12 +155,16 @@ def _first_data_line(keys: pd.DataFrame, label: int) -> int:
     lines = keys.index[keys[label].isin(list(_LABELS))]
     # In "text,spam" over ones and zeros, the column's name is itself a label.
     first, rest = keys.loc[lines[0]], keys.loc[lines[1:], label]
-    is_header = first[label] in _CLASSES and len(rest) and rest.isin(list(_ANSWERS)).all()
-    start = int(lines[1] if is_header else lines[0])
-    above = keys.loc[: start - 1]
+    is_name = rest.isin(list(_ANSWERS)).any() or (rest.empty and first.isin(_TEXT_NAMES).any())
+    if first[label] in _CLASSES and is_name and rest.isin([*_ANSWERS, first[label]]).all():
+        return int(lines[0]) + 1
+    above = keys.loc[: lines[0] - 1]
+    headers = above.index[above.isin(_COLUMN_NAMES).any(axis=1) & (above[label] != "")]
+    if len(headers):
+        return int(headers[-1]) + 1
     # Rows of some other label at the top must not pass for a title.
     repeated = above[label].duplicated() & (above[label] != "") & ((above != "").sum(axis=1) > 1)
-    return int(above.index[0]) if len(above) > MAX_TITLE_ROWS or repeated.any() else start
+    return int(above.index[0] if len(above) > MAX_TITLE_ROWS or repeated.any() else lines[0])
 
 
 def _header(above: pd.DataFrame, label: int) -> pd.Series:
@@ -166,7 +172,7 @@ def _header(above: pd.DataFrame, label: int) -> pd.Series:
     named = above[(above[label] != "") & ((above != "").sum(axis=1) > 1)]
     if named.empty:
         return pd.Series("", index=above.columns)
-    if not named.iloc[-1].isin(_LABEL_NAMES | _HAM_NAMES | _TEXT_NAMES).any():
+    if not named.iloc[-1].isin(_COLUMN_NAMES).any():
         warn(f"Line {named.index[-1]} of the table has no label, so it is taken for its header.")
     return named.iloc[-1]
 

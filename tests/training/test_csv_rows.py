@@ -74,6 +74,10 @@ def test_another_encoding_must_be_named(rows_of, encoding):
         (PLAIN + ",what\n", "line 4: '' is not a label"),
         ("good,a\ngood,b\nspam,c\n", "line 1: 'good' is not a label"),
         ("0,1,hello\n1,1,there\n1,0,you\n", "columns 1 and 2"),
+        ("text,spam\na,n/a\nb,1\n", "line 2: 'n/a' is not a label"),
+        ("label,text\nmaybe,a\nham,b\n", "line 2: 'maybe' is not a label"),
+        ("text,spam\n", "no column of text"),
+        ("id,label\n7,ham\n8,spam\n", "no column of text"),
         (b"PK\x03\x04", "workbook"),
     ],
 )
