@@ -43,14 +43,17 @@ class Cascade:
         depth = 0
         for rule in COMMENT.sub("", sheet).replace("<!--", "").lower().split("}"):
             *openers, declarations = rule.split("{")
-            # Rules inside @media hold only on some screens.
-            if depth == 0 and len(openers) == 1 and _MATTERS.search(declarations):
-                for selector in openers[0].rpartition(";")[2].split(","):
-                    self._add_rule(selector.strip(), declarations[-MAX_STYLE_CHARS:])
+            # Rules inside @media hold only on some screens, where a background may reveal text.
+            always = depth == 0 and len(openers) == 1
+            if openers and (
+                _MATTERS.search(declarations) if always else "background" in declarations
+            ):
+                for selector in openers[-1].rpartition(";")[2].split(","):
+                    self._add_rule(selector.strip(), declarations[-MAX_STYLE_CHARS:], always)
             depth = max(0, depth + len(openers) - 1)
 
-    def _add_rule(self, selector: str, declarations: str) -> None:
-        if not _SIMPLE_SELECTOR.fullmatch(selector):
+    def _add_rule(self, selector: str, declarations: str, always: bool) -> None:
+        if not (always and _SIMPLE_SELECTOR.fullmatch(selector)):
             # It may or may not match, so it can only cast doubt on what would hide text.
             subject = _SELECTOR_SUBJECT.match(selector.replace(">", " ").rpartition(" ")[2])
             selector = subject[0] if subject else ""

@@ -72,6 +72,7 @@ def test_backgrounds_are_inherited():
         '<div style="background:#fff url(a.png)"><p style="color:#fff">seen</p></div>',
         '<div style="background:linear-gradient(red, #fff)"><p style="color:#fff">seen</p></div>',
         '<table><tr><td background="a.png" style="color:white">seen</td></tr></table>',
+        "<style>@media screen{.a{background:url(a)}}</style><p class=a style=color:#fff>seen",
         "<body bgcolor=black text=white>seen",
         '<style>.a .b { background: blue }</style><p class=b style="color:#fff">seen',
         "<style>@media (max-width: 400px) { .a { color: red } .b { display: none } }</style>"
