@@ -26,10 +26,6 @@ class _Overdue(BaseException):
     """Not an Exception, so that the reader does not take it for a broken message."""
 
 
-def _raise_overdue(_signal: int, _frame: FrameType | None) -> None:
-    raise _Overdue
-
-
 class Filter:
     """Belongs to a worker's main thread, and takes over its SIGALRM."""
 
@@ -39,7 +35,8 @@ class Filter:
         self._deadline_seconds = deadline_seconds
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(SCORING_THREADS, "scoring")
-        signal.signal(signal.SIGALRM, _raise_overdue)
+        self._scoring_on_loop = False
+        signal.signal(signal.SIGALRM, self._alarm)
 
     def judge(self, raw: bytes, envelope: Envelope) -> asyncio.Future[Verdict]:
         """For a small message the future is done already, which saves a turn of the loop."""
@@ -54,12 +51,19 @@ class Filter:
     def _on_loop(self, raw: bytes, envelope: Envelope) -> Verdict:
         try:
             try:
+                self._scoring_on_loop = True
                 signal.setitimer(signal.ITIMER_REAL, self._deadline_seconds)
                 return self._decide(raw, envelope)
             finally:
+                self._scoring_on_loop = False
                 signal.setitimer(signal.ITIMER_REAL, 0)
         except _Overdue:
             return self._overdue()
+
+    def _alarm(self, _signal: int, _frame: FrameType | None) -> None:
+        if self._scoring_on_loop:  # and not just finished
+            self._scoring_on_loop = False
+            raise _Overdue
 
     async def _in_thread(self, raw: bytes, envelope: Envelope) -> Verdict:
         try:

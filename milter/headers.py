@@ -6,6 +6,7 @@ Everything else in the message stays byte for byte, so that DKIM signatures hold
 import re
 
 from milter.verdict import Verdict, shown_score
+from spam_model.reasons import Reason
 
 OUR_FIELDS = (b"x-spam-flag", b"x-spam-level", b"x-spam-score", b"x-spam-status")
 MAX_STARS = 50
@@ -21,25 +22,26 @@ _EMPTY_LINE = re.compile(rb"\n\r?\n")
 _MBOX_LINES = re.compile(rb"(?:>*From .*\n)*+")
 
 
-def top_reasons(verdict: Verdict) -> list[tuple[str, float]]:
-    """The name and points of the reasons that moved the score most."""
-    ranked = sorted(verdict.reasons, key=lambda reason: -abs(reason.points))[:MAX_TESTS]
-    return [(r.name, r.points) for r in ranked if abs(r.points) >= MIN_TEST_POINTS]
+def top_reasons(verdict: Verdict) -> list[Reason]:
+    """The reasons that moved the score most."""
+    notable = [reason for reason in verdict.reasons if abs(reason.points) >= MIN_TEST_POINTS]
+    notable.sort(key=lambda reason: -abs(reason.points))
+    return notable[:MAX_TESTS]
 
 
 def spam_fields(verdict: Verdict) -> list[tuple[bytes, bytes]]:
     """Our headers as (name, value). A value opens with its space, and is folded with a bare LF."""
     if verdict.score is None:
         return []
-    score = shown_score(verdict.score)
-    tests = ",".join([f"{name}={points:.1f}" for name, points in top_reasons(verdict)]) or "none"
-    status = f" {'Yes' if verdict.is_spam else 'No'}, score={score} required={verdict.tag_at:.1f}"
+    score, is_spam = shown_score(verdict.score), verdict.is_spam
+    tests = ",".join([f"{r.name}={r.points:.1f}" for r in top_reasons(verdict)]) or "none"
+    status = f" {'Yes' if is_spam else 'No'}, score={score} required={verdict.tag_at:.1f}"
     fields = [
         (b"X-Spam-Score", f" {score}".encode()),
         (b"X-Spam-Level", b" " + b"*" * min(int(verdict.score), MAX_STARS)),
         (b"X-Spam-Status", f"{status}\n\t{_fold(f'tests={tests}')}".encode("ascii", "replace")),
     ]
-    return [(b"X-Spam-Flag", b" YES"), *fields] if verdict.is_spam else fields
+    return [(b"X-Spam-Flag", b" YES"), *fields] if is_spam else fields
 
 
 def _fold(items: str) -> str:

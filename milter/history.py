@@ -3,7 +3,8 @@
 A file that cannot be used raises PostsiftError. Deleting it loses nothing but the history.
 """
 
-import json
+import fcntl
+import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from spam_model.state.database import create_folder
 from spam_model.state.ownership import as_owner
 
 FILE_NAME = "history.sqlite"
-MAX_ROWS = 1_000_000  # about 400 MB
+MAX_ROWS = 1_000_000  # about 700 MB
 LOCK_WAIT_SECONDS = 10
 DAY_SECONDS = 24 * 3600
 
@@ -36,12 +37,12 @@ class Row(NamedTuple):
     model: str
     outcome: str
     reasons: str
-    """JSON: a list of [name, hundredths of a point, detail]."""
+    """One a line: its name, its points and its detail, with spaces between."""
 
     def as_dict(self) -> dict[str, Any]:
         reasons = [
-            {"name": name, "points": hundredths / 100, "detail": detail}
-            for name, hundredths, detail in json.loads(self.reasons)
+            {"name": name, "points": float(points), "detail": detail}
+            for name, points, detail in (line.split(" ", 2) for line in self.reasons.splitlines())
         ]
         return self._asdict() | {"recipients": self.recipients.splitlines(), "reasons": reasons}
 
@@ -65,17 +66,23 @@ class HistoryWriter:
         self._path = state / FILE_NAME
         self._days = days
         self._connection: sqlite3.Connection | None = None
+        self._inode = 0
 
     def write(self, rows: Sequence[Row]) -> None:
         """Add `rows`, and drop those that are too old or too many."""
-        exists = self._path.exists()
-        if not exists:
-            self.close()
-        if not rows and not exists:
-            return
         with _guarded(self._path):
-            connection = self._connection or self._open()
-            with connection:
+            if not self._path.exists():
+                if not rows:
+                    return
+                self.close()
+                create_folder(self._path.parent)
+                with suppress(FileExistsError):
+                    self._path.touch(mode=0o600, exist_ok=False)
+            inode = self._path.stat().st_ino
+            if self._connection is None or inode != self._inode:  # deleted, and made anew
+                self.close()
+                self._connection, self._inode = _connect(self._path), inode
+            with self._connection as connection:
                 connection.executemany(_INSERT, rows)
                 oldest = time.time() - self._days * DAY_SECONDS
                 connection.execute("DELETE FROM verdicts WHERE time < ?", (oldest,))
@@ -88,15 +95,6 @@ class HistoryWriter:
         if self._connection:
             self._connection.close()
             self._connection = None
-
-    def _open(self) -> sqlite3.Connection:
-        create_folder(self._path.parent)
-        with suppress(FileExistsError):
-            self._path.touch(mode=0o600, exist_ok=False)
-        connection = sqlite3.connect(self._path, LOCK_WAIT_SECONDS)
-        connection.executescript(_SET_UP)
-        self._connection = connection
-        return connection
 
 
 def find(
@@ -141,9 +139,19 @@ def _query(state: Path, query: str, parameters: dict[str, Any]) -> list[Any]:
     with _guarded(path):
         if not path.exists():
             return []
-        with closing(sqlite3.connect(path, LOCK_WAIT_SECONDS)) as connection:
-            connection.executescript(_SET_UP)
+        with closing(_connect(path)) as connection:
             return connection.execute(query, parameters).fetchall()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    # SQLite does not wait when two processes turn on a new file's log at once, so take turns.
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        connection = sqlite3.connect(path, LOCK_WAIT_SECONDS)
+        return connection.executescript(_SET_UP).connection
+    finally:
+        os.close(folder)
 
 
 @contextmanager

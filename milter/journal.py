@@ -4,7 +4,6 @@ Recording never raises. The history is written in batches, in a thread, so mail 
 """
 
 import asyncio
-import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,7 +16,6 @@ BATCH_SECONDS = 0.1
 PRUNE_SECONDS = 3600
 MAX_WAITING_ROWS = 20_000
 
-_compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _Entry = tuple[float, Envelope, Verdict, str]
 
 
@@ -77,7 +75,6 @@ class Journal:
         self._counters.count_event("history_dropped", len(entries))
 
     def _row(self, when: float, envelope: Envelope, verdict: Verdict, outcome: str) -> Row:
-        reasons = [(name, round(points * 100), detail) for name, points, detail in verdict.reasons]
         return Row(
             when,
             envelope.id,
@@ -91,7 +88,9 @@ class Journal:
             str(verdict.cause),
             self._model,
             _storable(outcome),
-            _compact_json(reasons),
+            "\n".join(
+                [f"{name} {points:.2f} {detail}" for name, points, detail in verdict.reasons]
+            ),
         )
 
     def _log_text(self, envelope: Envelope, verdict: Verdict, outcome: str) -> None:

@@ -76,13 +76,13 @@ class Settings:
     max_held_bytes: Annotated[int, values.count] = 256 * MEBIBYTE
     max_connections: Annotated[int, values.count] = 4000
     max_client_connections: Annotated[int, values.count] = 100
-    idle_seconds: Annotated[float, values.positive] = 300.0
-    message_seconds: Annotated[float, values.positive] = 1800.0
+    idle_seconds: Annotated[float, values.seconds] = 300.0
+    message_seconds: Annotated[float, values.seconds] = 1800.0
     """The longest that one message may take to arrive, however steadily it drips."""
-    relay_seconds: Annotated[float, values.positive] = 90.0
+    relay_seconds: Annotated[float, values.seconds] = 90.0
     """The longest wait for one reply of the next hop."""
-    scoring_seconds: Annotated[float, values.positive] = 10.0
-    stop_seconds: Annotated[float, values.positive] = 60.0
+    scoring_seconds: Annotated[float, values.seconds] = 10.0
+    stop_seconds: Annotated[float, values.seconds] = 60.0
 
     # Records
     log_format: Annotated[str, one_of(*LOG_FORMATS)] = "text"

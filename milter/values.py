@@ -15,6 +15,7 @@ from milter.addresses import Address, Network, TcpAddress, parse_address, parse_
 
 Reader = Callable[[Any], Any]
 OFF = "off"
+MAX_SECONDS = 86400
 _DOMAIN = re.compile(r"(?:[a-z0-9_-]+\.)*[a-z0-9-]*[a-z][a-z0-9-]*")
 
 
@@ -42,9 +43,9 @@ def number(value: Any) -> float:
     return float(value)
 
 
-def positive(value: Any) -> float:
-    if number(value) <= 0:
-        raise ValueError(f"expected a number above 0, not {value!r}")
+def seconds(value: Any) -> float:
+    if not 0 < number(value) <= MAX_SECONDS:
+        raise ValueError(f"expected seconds above 0 and up to {MAX_SECONDS}, not {value!r}")
     return float(value)
 
 
@@ -55,8 +56,8 @@ def tenths(value: Any) -> float:
 
 
 def count(value: Any) -> int:
-    if not positive(value).is_integer():
-        raise ValueError(f"expected a whole number, not {value!r}")
+    if number(value) < 1 or value != int(value):
+        raise ValueError(f"expected a whole number above 0, not {value!r}")
     return int(value)
 
 

@@ -5,10 +5,8 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from spam_model.reasons import Reason
+from spam_model.reasons import Reason
 
 
 class Action(StrEnum):
@@ -67,7 +65,7 @@ class Verdict:
     """None if the message was not scored. It then gets no header of ours."""
     probability: float | None = None
     tag_at: float = 0.0
-    reasons: Sequence["Reason"] = ()
+    reasons: Sequence[Reason] = ()
     subject_tag: str | None = None
     """The text to put before the subject, if any."""
     seconds: float = 0.0

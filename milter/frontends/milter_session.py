@@ -4,7 +4,7 @@ Input that breaks the protocol raises MilterError, after which the session is of
 """
 
 import struct
-from collections import Counter
+from functools import lru_cache
 
 from milter import headers
 from milter.addresses import parse_ip
@@ -29,7 +29,8 @@ _SILENCE = {
 }  # fmt: skip
 _WANTED = sum(_SILENCE.values()) | KEEP_LEADING_SPACE | NO_HELO_END_OF_HEADERS_OR_UNKNOWN
 
-_PACKET_START = struct.Struct(">IB")
+_unpack_packet_start = struct.Struct(">IB").unpack_from
+_pack_edit_start = struct.Struct(">IcI").pack
 _OPTIONS = struct.Struct(">III")
 _OUR_FIELDS = frozenset(headers.OUR_FIELDS)
 
@@ -38,12 +39,26 @@ class MilterError(Exception):
     """The peer does not speak the milter protocol."""
 
 
-def _packet(command: bytes, data: bytes = b"") -> bytes:
+def packet(command: bytes, data: bytes = b"") -> bytes:
     return b"%b%b%b" % ((len(data) + 1).to_bytes(4), command, data)
 
 
-CONTINUE = _packet(b"c")
-TEMPFAIL = _packet(b"y", b"452 4.3.1 Too much mail at once, try again later\0")
+CONTINUE = packet(b"c")
+TEMPFAIL = packet(b"y", b"452 4.3.1 Too much mail at once, try again later\0")
+
+
+@lru_cache(maxsize=4)
+def _negotiate(offer: bytes) -> tuple[bytes, frozenset[int], bool]:
+    """Our reply, the commands that we must answer, and whether values keep their leading space."""
+    if len(offer) < _OPTIONS.size:
+        raise MilterError("a negotiation that is cut short")
+    version, actions, offered = _OPTIONS.unpack(offer)
+    if version < OLDEST_VERSION or ~actions & ADD_AND_CHANGE_HEADERS:
+        raise MilterError("a peer that cannot edit headers. Set milter_protocol = 6")
+    agreed = offered & _WANTED
+    reply = packet(b"O", _OPTIONS.pack(min(version, VERSION), ADD_AND_CHANGE_HEADERS, agreed))
+    answered = frozenset(command for command, bit in _SILENCE.items() if not agreed & bit)
+    return reply, answered, bool(agreed & KEEP_LEADING_SPACE)
 
 
 class _Message:
@@ -55,7 +70,7 @@ class _Message:
         self.content = bytearray()
         self.in_body = False
         self.dropped = False
-        self.forged: Counter[bytes] | None = None
+        self.forged: dict[bytes, int] = {}
         self.subject: bytes | None = None
 
 
@@ -104,38 +119,42 @@ class MilterSession:
     def next_message(self) -> tuple[bytes, Envelope] | None:
         """Read on to the end of a message, which must get its `answer` before the next call."""
         data, end = self._input, self._position
-        while len(data) - end >= _PACKET_START.size and not self.ended:
-            length, command = _PACKET_START.unpack_from(data, end)
+        size, whole = len(data), None
+        while end + 5 <= size and not (whole or self.ended):
+            length, command = _unpack_packet_start(data, end)
             if not 0 < length <= MAX_PACKET_BYTES:
                 raise MilterError(f"a packet of {length} bytes; allowed: 1 to {MAX_PACKET_BYTES}")
-            if end + 4 + length > len(data):
+            if end + 4 + length > size:
                 break
             start, end = end + 5, end + 4 + length
             if not self.negotiated and command != NEGOTIATE:
                 raise MilterError("a command before the negotiation")
             if command == HEADER:
                 self._add_header(data[start : end - 1])
+            elif command == MACROS:
+                # Postfix repeats some before every header. Those say nothing new.
+                if data[start : start + 1] in (b"M", b"T", b"E"):
+                    words = data[start + 1 : end].split(b"\0")
+                    self._macros.update(zip(words[::2], words[1::2], strict=False))
             elif command == END:
-                if whole := self._end(data[start:end]):
-                    self._position = end
-                    return whole
+                whole = self._end(data[start:end])
             else:
                 self._handle(command, data[start:end])
             if command in self._answered:
                 self._output.append(CONTINUE)
-        self._input, self._position = data[end:], 0
-        return None
+        self._input, self._position = (data, end) if whole else (data[end:], 0)
+        return whole
 
     def answer(self, verdict: Verdict) -> None:
         message = self._current()
         self._forget_message()
         if verdict.action is Action.REJECT:
-            self._output.append(_packet(b"y", message.envelope.rejection.encode() + b"\0"))
+            self._output.append(packet(b"y", message.envelope.rejection.encode() + b"\0"))
             return
-        for name, copies in message.forged.items() if message.forged else ():
+        for name, copies in message.forged.items():
             # From the last to the first, since each deletion renumbers those behind it.
             for index in range(copies, 0, -1):
-                self._edit(b"m", index, name, b"")
+                self._edit(b"m", index, name.title(), b"")
         if verdict.subject_tag:
             subject = headers.tagged_subject(message.subject or b"", verdict.subject_tag)
             self._edit(b"m", 1, b"Subject", subject)  # which adds it, if there is none
@@ -146,7 +165,8 @@ class MilterSession:
 
     def _edit(self, command: bytes, index: int, name: bytes, value: bytes) -> None:
         value = value if self._keeps_space else value.removeprefix(b" ")
-        self._output.append(_packet(command, b"%b%b\0%b\0" % (index.to_bytes(4), name, value)))
+        field = b"%b\0%b\0" % (name, value)
+        self._output.append(_pack_edit_start(5 + len(field), command, index) + field)
 
     def _current(self) -> _Message:
         if self._message is None:
@@ -158,9 +178,7 @@ class MilterSession:
         self._macros = {}
 
     def _handle(self, command: int, data: bytes) -> None:
-        if command == MACROS:
-            self._note_macros(data)
-        elif command == BODY:
+        if command == BODY:
             self._add_body(data)
         elif command == MAIL:
             self._message = _Message()
@@ -170,7 +188,9 @@ class MilterSession:
         elif command == CONNECT:
             self._connect(data)
         elif command == NEGOTIATE:
-            self._negotiate(data)
+            reply, self._answered, self._keeps_space = _negotiate(data[: _OPTIONS.size])
+            self._output.append(reply)
+            self.negotiated = True
         elif command == ABORT:
             self._forget_message()
         elif command == NEW_CLIENT:
@@ -180,25 +200,6 @@ class MilterSession:
             self.ended = True
         elif command not in _SILENCE:
             raise MilterError(f"the unknown command {bytes([command])!r}")
-
-    def _negotiate(self, data: bytes) -> None:
-        if len(data) < _OPTIONS.size:
-            raise MilterError("a negotiation that is cut short")
-        version, actions, offered = _OPTIONS.unpack_from(data)
-        if version < OLDEST_VERSION or ~actions & ADD_AND_CHANGE_HEADERS:
-            raise MilterError("a peer that cannot edit headers. Set milter_protocol = 6")
-        agreed = offered & _WANTED
-        self._answered = frozenset([c for c, bit in _SILENCE.items() if not agreed & bit])
-        self._keeps_space = bool(agreed & KEEP_LEADING_SPACE)
-        self.negotiated = True
-        options = _OPTIONS.pack(min(version, VERSION), ADD_AND_CHANGE_HEADERS, agreed)
-        self._output.append(_packet(b"O", options))
-
-    def _note_macros(self, data: bytes) -> None:
-        # Postfix repeats the queue id before each header, so leave early.
-        if data[:1] in (b"M", b"T", b"E"):
-            words = data[1:].split(b"\0")
-            self._macros.update(zip(words[::2], words[1::2], strict=False))
 
     def _connect(self, data: bytes) -> None:
         _, _, rest = data.partition(b"\0")
@@ -220,8 +221,7 @@ class MilterSession:
         name, _, value = data.partition(b"\0")
         key = name.lower().rstrip()
         if key in _OUR_FIELDS:
-            message.forged = message.forged or Counter()
-            message.forged[name.rstrip().title()] += 1
+            message.forged[key] = message.forged.get(key, 0) + 1
         elif key == b"subject" and message.subject is None:
             message.subject = value
         if len(message.content) < self._max_message_bytes and not message.dropped:

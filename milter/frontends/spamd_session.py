@@ -129,7 +129,7 @@ def _body(request: Request, verdict: Verdict) -> bytes:
         end = raw.find(b"\n", headers.body_start(raw)) + 1 or len(raw)
         return headers.rewrite(raw[:end], verdict)
     if request.verb == "SYMBOLS":
-        return ",".join([name for name, _ in headers.top_reasons(verdict)]).encode()
+        return ",".join([reason.name for reason in headers.top_reasons(verdict)]).encode()
     return _report(verdict) if request.verb == "REPORT" or verdict.is_spam else b""
 
 
@@ -143,7 +143,7 @@ def _report(verdict: Verdict) -> bytes:
         "",
         " pts rule name",
         "---- ----------------------",
-        *(f"{points:4.1f} {name}" for name, points in headers.top_reasons(verdict)),
+        *(f"{points:4.1f} {name}" for name, points, _ in headers.top_reasons(verdict)),
         "",
     ]
     return "\n".join(lines).encode("ascii", "replace")

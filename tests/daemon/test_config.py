@@ -88,7 +88,7 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ('tag_at = 4\n[domains."a.org"]\ntag_at = "x"', "line 3: tag_at: expected a number"),
         ('[domains."a.org"]\nworkers = 2', "line 2: workers: a domain cannot have its own"),
         ("[domains.a.org]\ntag_at = 4", "name in quotes"),
-        ("\nworkers = 0", "line 2: workers: expected a number above 0"),
+        ("\nworkers = 0", "line 2: workers: expected a whole number above 0"),
         ("workers = true", "expected a number"),
         ("reject_at = nan", "expected a number"),
         ("tag_at = 4.95", "at most one decimal"),

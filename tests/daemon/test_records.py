@@ -85,7 +85,7 @@ def test_the_history_is_private_and_safe_for_a_terminal(daemon):
     assert {path.stat().st_mode & 0o077 for path in daemon.state.iterdir()} == {0}
 
 
-def test_old_and_surplus_rows_are_dropped(tmp_path, monkeypatch):
+def test_old_and_surplus_rows_are_dropped_and_the_file_may_be_deleted(tmp_path, monkeypatch):
     def row(days_ago):
         return history.Row(time.time() - days_ago * 86400, str(days_ago), *[""] * 11)
 
@@ -95,6 +95,9 @@ def test_old_and_surplus_rows_are_dropped(tmp_path, monkeypatch):
         monkeypatch.setattr(history, "MAX_ROWS", 1)
         writer.write([])
         assert [row.id for row in history.find(tmp_path, 10)] == ["1"]
+        (tmp_path / history.FILE_NAME).unlink()
+        writer.write([row(2)])
+        assert [row.id for row in history.find(tmp_path, 10)] == ["2"]
 
 
 def test_a_locked_history_holds_back_no_mail(tmp_path):

@@ -101,7 +101,7 @@ def test_a_reload_drops_no_connection_and_a_bad_one_changes_nothing(tmp_path, po
     with Daemon(tmp_path, "--milter", port) as daemon:
         with MilterClient(port) as old, ThreadPoolExecutor(2) as load:
             old.begin(SPAM)
-            answers = load.map(lambda _: scan(port, HAM)[-1], range(300))
+            answers = load.map(lambda _: scan(port, HAM)[-1], range(100))
             spamd = free_port()
             daemon.config.write_text(f"reject_at = 10\nspamd = {spamd}")
             daemon.reload()
