@@ -25,12 +25,14 @@ EVIDENCE = {
     "ONE_CLICK_UNSUBSCRIBE": Evidence(-0.6, "offers one-click unsubscription"),
     "IN_THREAD": Evidence(-0.6, "answers another message"),
     "DELIVERY_REPORT": Evidence(-0.6, "looks like a delivery report"),
+    "NAME_FITS_DOMAIN": Evidence(-0.4, "the sender's name is part of the From domain"),
     "LINKS_FOREIGN": Evidence(0.4, "has links, and none goes to the From domain"),
-    "LINKS_SHARED": Evidence(3.0, "most links go to shorteners, IP addresses or shared hosting"),
+    "LINKS_SHARED": Evidence(1.2, "most links go to shorteners, IP addresses or shared hosting"),
+    "LINKS_SHARED_LURE": Evidence(1.8, "a short message leads only to such places"),
     "LINKS_CHEAP_DOMAIN": Evidence(1.5, "most links go to domains of a much abused ending"),
     "LINKS_ONE_TARGET": Evidence(0.8, "three or more links, all to one foreign address"),
     "LINK_TEXT_MISLEADS": Evidence(0.6, "a link's text names another site than its target"),
-    "LINK_HIDES_HOST": Evidence(1.5, "a link hides its host behind a user name"),
+    "LINK_HIDES_HOST": Evidence(1.0, "a link hides its host behind a user name"),
     "LINK_NAMES_RECIPIENT": Evidence(0.8, "a link to a foreign site ends in the To address"),
     "FROM_NO_DOMAIN": Evidence(2.0, "From has no real domain"),
     "FROM_SHARED": Evidence(2.0, "From is at a hosting service"),
@@ -38,6 +40,7 @@ EVIDENCE = {
     "FROM_RANDOM": Evidence(1.2, "the From address looks like random letters"),
     "FROM_FREE_MAIL": Evidence(0.3, "From is at a free mail service"),
     "FROM_MALFORMED": Evidence(1.0, "From holds a stray comma or several addresses"),
+    "FROM_BRAND_UNPROVEN": Evidence(1.8, "From is a brand's, but neither signature nor link is"),
     "NAME_BORROWS_BRAND": Evidence(2.2, "the sender's name is a brand that its domain is not"),
     "NAME_OTHER_DOMAIN": Evidence(1.0, "the sender's name spells out another domain"),
     "NAME_DECORATED": Evidence(1.0, "the sender's name holds emoji or other decoration"),
@@ -45,13 +48,15 @@ EVIDENCE = {
     "REPLY_TO_FREE_MAIL": Evidence(2.2, "Reply-To is a free mail address other than From"),
     "REPLY_TO_FOREIGN": Evidence(0.5, "Reply-To is at another domain than From"),
     "SUBJECT_NAMES_RECIPIENT": Evidence(1.2, "the subject holds the To address"),
+    "TEXT_GREETS_ADDRESS": Evidence(0.7, "the text opens with the To address"),
     "SUBJECT_FALSE_REPLY": Evidence(0.6, "the subject says Re:, but it answers nothing"),
     "HIGH_PRIORITY": Evidence(0.6, "marked as high priority"),
-    "IMAGES_NO_TEXT": Evidence(2.2, "linked images with next to no text"),
+    "IMAGES_NO_TEXT": Evidence(2.0, "linked images with next to no text"),
     "IMAGES_BORROWED": Evidence(1.5, "most images come from a public picture host"),
     "ATTACHMENT_RISKY": Evidence(1.8, "an attachment is a program, a web page or a rare archive"),
     "ATTACHMENT_NO_TEXT": Evidence(0.6, "an attachment with next to no text"),
     "HIDDEN_TEXT": Evidence(0.8, "holds text that the reader cannot see"),
+    "SPACED_LETTERS": Evidence(0.5, "words are written with spaces between their letters"),
     "DISGUISED_WORDS": Evidence(2.0, "words are disguised with odd or invisible letters"),
     "DKIM_PASS": Evidence(-0.8, "a trusted verifier found DKIM valid for the From domain"),
     "SPF_PASS": Evidence(-0.3, "a trusted verifier found SPF valid for the From domain"),
@@ -62,15 +67,20 @@ EVIDENCE = {
 
 MAX_LINKS = 40
 """How many of a message's links, and of its images, are looked at."""
-SHORT_TEXT_CHARACTERS = 150
+NO_TEXT_CHARACTERS = 120
+LURE_CHARACTERS = 3000
+LURE_TARGETS = 5
+"""A lure has little to say and few places to send its reader; a newsletter has many."""
 
 _ADDRESS = re.compile(r"""[^\s<>"',;:()@]{1,64}@[^\s<>"',;:()@]+""")
 _SIGNING_DOMAIN = re.compile(r"(?:^|;)\s*d\s*=\s*([^;\s]+)")
 _SPELT_DOMAIN = re.compile(r"@([\w.-]+\.\w+)|([\w-]+\.(?:com|net|org))\b")
+_USER_IN_URL = re.compile(r"\w+://[^/?#@.]*\.[^/?#@]*@")
 _QUOTED = re.compile(r'"[^"]*"|\([^()]*\)')
 _RANDOM = re.compile(r"[bcdfgjklmnpqrtvwxz]{6}|(?:[a-z]+\d+){3}")
 _DECORATION = re.compile("[_!*\u2600-\u27bf\U0001f300-\U0001faff]")
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"[^\W_]+")
+_TRICKS = {"hidden_text": "HIDDEN_TEXT", "spaced_letters": "SPACED_LETTERS"}
 _ROBOTS = ("mailer-daemon", "postmaster", "mail delivery")
 
 
@@ -85,16 +95,19 @@ def first_address(value: str) -> str:
     return found[0] if found else ""
 
 
-def find_evidence(mail: Mail, link_hosts: list[str]) -> Iterator[str]:
-    """Yield names from EVIDENCE. A bare text has no headers, and so none is held against it."""
+def find_evidence(mail: Mail, link_hosts: list[str]) -> set[str]:
+    """Names from EVIDENCE. A bare text has no headers, and so none is held against it."""
     home = site(address_host(mail.sender))
     recipient = first_address(field(mail, "to"))
+    found = set(_content(mail))
     if mail.headers:
-        yield from _sender(mail, home)
-        yield from _addressing(mail, home, recipient)
+        found.update(_sender(mail, home), _name(mail, home), _addressing(mail, home, recipient))
     if link_hosts:
-        yield from _links(mail, link_hosts, home, recipient)
-    yield from _content(mail)
+        found.update(_links(mail, link_hosts, home, recipient))
+    vouched = not found.isdisjoint(("DKIM_NAMES_FROM", "DELIVERY_REPORT", "FROM_FREE_MAIL"))
+    if "LINKS_FOREIGN" in found and _brand(home) in known.BRANDS and not vouched:
+        found.add("FROM_BRAND_UNPROVEN")
+    return found
 
 
 def _brand(place: Site) -> str:
@@ -132,19 +145,27 @@ def _sender(mail: Mail, home: Site) -> Iterator[str]:
                 yield "DKIM_NAMES_FROM"
     if _is_cheap(home):
         yield "FROM_CHEAP_DOMAIN"
-    if _RANDOM.search(mail.sender[:100]):
+    # Mailing services put long random ids before the "@", so only a short name there counts.
+    if _RANDOM.search(mail.sender if len(mail.sender) <= 40 else home.domain):
         yield "FROM_RANDOM"
     if "," in header and "," in _QUOTED.sub("", header):
         yield "FROM_MALFORMED"
 
+
+def _name(mail: Mail, home: Site) -> Iterator[str]:
     name = mail.sender_name[:100].lower()
-    if "list-id" not in mail.headers or "via" not in name:  # lists rewrite From as "X via List"
-        brands = known.BRANDS.intersection(_WORD.findall(name))
-        if brands and not any(brand[:5] in home.domain for brand in brands):
-            yield "NAME_BORROWS_BRAND"
-        spelt = _SPELT_DOMAIN.search(name) if "." in name else None
-        if spelt and _brand(site(spelt[1] or spelt[2])) not in mail.sender:
-            yield "NAME_OTHER_DOMAIN"
+    words = _WORD.findall(name)
+    if "via" in words and "list-id" in mail.headers:  # a list has put its own address in From
+        return
+    owner = _brand(home)
+    brands = known.BRANDS.intersection(words)
+    if brands and not any(brand[:5] in owner for brand in brands):
+        yield "NAME_BORROWS_BRAND"
+    elif len(owner) > 2 and owner in "".join(words) and owner not in known.FREE_MAIL:
+        yield "NAME_FITS_DOMAIN"
+    spelt = _SPELT_DOMAIN.search(name) if "." in name else None
+    if spelt and _brand(site(spelt[1] or spelt[2])) not in mail.sender:
+        yield "NAME_OTHER_DOMAIN"
     if "@" not in name and _DECORATION.search(name):
         yield "NAME_DECORATED"
 
@@ -163,6 +184,8 @@ def _addressing(mail: Mail, home: Site, recipient: str) -> Iterator[str]:
     subject = mail.subject.lower()
     if recipient and recipient in subject:
         yield "SUBJECT_NAMES_RECIPIENT"
+    if recipient and recipient in mail.text[:NO_TEXT_CHARACTERS].lower():
+        yield "TEXT_GREETS_ADDRESS"
     if "in-reply-to" in headers or "references" in headers:
         yield "IN_THREAD"
     elif subject.startswith("re:"):
@@ -183,6 +206,8 @@ def _links(mail: Mail, hosts: list[str], home: Site, recipient: str) -> Iterator
         at_home |= place.domain == home.domain
     if 2 * shared > len(hosts):
         yield "LINKS_SHARED"
+        if not at_home and len(mail.text) < LURE_CHARACTERS and len(set(hosts)) <= LURE_TARGETS:
+            yield "LINKS_SHARED_LURE"
     if 2 * cheap > len(hosts):
         yield "LINKS_CHEAP_DOMAIN"
     links = mail.links[:MAX_LINKS]
@@ -194,7 +219,7 @@ def _links(mail: Mail, hosts: list[str], home: Site, recipient: str) -> Iterator
             yield "LINKS_ONE_TARGET"
         if recipient and any(link.endswith(recipient) for link in links):
             yield "LINK_NAMES_RECIPIENT"
-    if any(f"@{host}" in link[:300].partition("?")[0] for link, host in zip(links, hosts)):  # noqa: B905
+    if any("@" in link and _USER_IN_URL.match(link) for link in links):
         yield "LINK_HIDES_HOST"
     for named, target in mail.named_links[:MAX_LINKS]:
         if site(url_host(target)).domain not in (site(url_host(named)).domain, home.domain):
@@ -202,8 +227,8 @@ def _links(mail: Mail, hosts: list[str], home: Site, recipient: str) -> Iterator
 
 
 def _content(mail: Mail) -> Iterator[str]:
-    if len(mail.text) < SHORT_TEXT_CHARACTERS:
-        if mail.images and mail.links:
+    if len(mail.text) < NO_TEXT_CHARACTERS:
+        if mail.images and 0 < len(set(mail.links)) <= LURE_TARGETS:
             yield "IMAGES_NO_TEXT"
         elif mail.attachments:
             yield "ATTACHMENT_NO_TEXT"
@@ -214,4 +239,4 @@ def _content(mail: Mail) -> Iterator[str]:
         if "." in name and name.lower().rpartition(".")[2] in known.RISKY_FILES:
             yield "ATTACHMENT_RISKY"
     for trick in mail.tricks:
-        yield "HIDDEN_TEXT" if trick == "hidden_text" else "DISGUISED_WORDS"
+        yield _TRICKS.get(trick, "DISGUISED_WORDS")

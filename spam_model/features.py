@@ -6,7 +6,7 @@ its size, so that a long text does not drown the headers.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -17,10 +17,9 @@ from spam_model import fields
 from spam_model.domains import url_host
 from spam_model.evidence import EVIDENCE, MAX_LINKS, find_evidence
 from spam_model.reading.mail import Mail
-from spam_model.tokens import Hashes, Tokens, cut, tokenize
+from spam_model.tokens import Hashes, Tokens, fold_links, tokenize
 
 MAX_WORDS = 1000
-MAX_GRAMS = 2000
 MAX_SUBJECT_CHARACTERS = 200
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 
@@ -43,12 +42,12 @@ BLOCKS = (
     Block("pairs", 18, 1.0, 10),
     Block("grams", 18, 1.0, 40),
 )
-_EDGES = np.array([0, *accumulate(1 << block.bits for block in BLOCKS)], np.uint32)
+EDGES = np.array([0, *accumulate(1 << block.bits for block in BLOCKS)], np.uint32)
 _SHIFTS = np.array([0] + [32 - block.bits for block in BLOCKS[1:]], np.uint32)
 _GAINS = np.array([block.gain for block in BLOCKS], np.float32)
 _DAMPINGS = np.array([block.damping for block in BLOCKS], np.float32)
-BUCKETS = int(_EDGES[-1])
-RANGES = {b.name: slice(int(_EDGES[i]), int(_EDGES[i + 1])) for i, b in enumerate(BLOCKS)}
+BUCKETS = int(EDGES[-1])
+RANGES = {b.name: slice(int(EDGES[i]), int(EDGES[i + 1])) for i, b in enumerate(BLOCKS)}
 BIAS = 0
 """The bucket that every message has. Named evidence follows it."""
 EVIDENCE_BUCKETS = {name: bucket for bucket, name in enumerate(EVIDENCE, BIAS + 1)}
@@ -67,10 +66,17 @@ class Features:
     subject_words: int
     """How many of the words belong to the subject."""
     evidence: list[str]
-    style: list[str]
-    links: list[str]
-    headers: list[str]
+    structure: str
+    """This and the next two hold one label a line."""
+    links: str
+    headers: str
     gtube: bool
+
+    def labels(self) -> dict[str, str]:
+        """The labels of each block that is made of them."""
+        text, body = self.tokens.text, self._offset(self.subject_words)
+        style = fields.style_labels(text[:body], text[body:])
+        return {"style": self.structure + style, "links": self.links, "headers": self.headers}
 
     def hashes(self) -> list[Hashes]:
         """The features of each block, in the order of BLOCKS."""
@@ -78,13 +84,11 @@ class Features:
         subject = self.subject_words
         return [
             np.array([BIAS, *map(EVIDENCE_BUCKETS.__getitem__, self.evidence)], np.uint32),
-            fields.hash_labels(self.style),
-            fields.hash_labels(self.links),
-            fields.hash_labels(self.headers),
+            *map(fields.hash_labels, self.labels().values()),
             np.concatenate((self.tokens.words[:subject], pairs[: max(0, subject - 1)])),
             self.tokens.words[:MAX_WORDS],
             pairs[:MAX_WORDS],
-            self.tokens.grams(MAX_GRAMS),
+            self.tokens.grams(),
         ]
 
     def vector(self) -> Vector:
@@ -92,13 +96,13 @@ class Features:
         sizes = np.array([len(block) for block in blocks])
         found = np.concatenate(blocks)
         found >>= _SHIFTS.repeat(sizes)
-        found += _EDGES[:-1].repeat(sizes)
+        found += EDGES[:-1].repeat(sizes)
         found.sort()
         first = np.empty(len(found), bool)
         first[0] = True
         np.not_equal(found[1:], found[:-1], out=first[1:])
         indices = found.compress(first)
-        edges = indices.searchsorted(_EDGES)
+        edges = indices.searchsorted(EDGES)
         counts = edges[1:] - edges[:-1]
         scales = _GAINS / np.sqrt(counts + _DAMPINGS, dtype=np.float32)
         scales[0] = 1  # each piece of evidence counts in full
@@ -106,13 +110,15 @@ class Features:
 
     def passage(self, first: int, end: int) -> "Features":
         """The same message with only the words `first` to `end` of its text."""
-        units, starts = self.tokens.units, self.tokens.starts
-        stop = starts[end] if end < len(starts) else len(units)
-        kept = (units[: starts[self.subject_words]], units[starts[first] : stop], units[:1])
-        tokens = cut(np.concatenate(kept))
-        return Features(
-            tokens, self.subject_words, self.evidence, self.style, self.links, self.headers, False
+        text = self.tokens.text
+        subject = text[: self._offset(self.subject_words)]
+        return replace(
+            self, tokens=tokenize(subject + text[self._offset(first) : self._offset(end)])
         )
+
+    def _offset(self, word: int) -> int:
+        starts = self.tokens.starts
+        return int(starts[word]) if word < len(starts) else len(self.tokens.text)
 
 
 def buckets(block: str, hashes: Hashes) -> NDArray[np.uint32]:
@@ -123,15 +129,15 @@ def buckets(block: str, hashes: Hashes) -> NDArray[np.uint32]:
 
 def extract(mail: Mail, facts: Collection[str] = ()) -> Features:
     """`facts` are a trusted verifier's results: dkim_pass, spf_pass, dmarc_fail and so on."""
-    subject = mail.subject[:MAX_SUBJECT_CHARACTERS]
-    tokens, subject_words = tokenize(subject, mail.text)
+    subject = fold_links(mail.subject[:MAX_SUBJECT_CHARACTERS])
+    tokens = tokenize(f"{subject}\n{fold_links(mail.text)}")
     hosts = [url_host(link) for link in mail.links[:MAX_LINKS]]
-    evidence = {*find_evidence(mail, hosts), *(fact.upper() for fact in facts)}
+    evidence = find_evidence(mail, hosts).union(map(str.upper, facts))
     return Features(
         tokens,
-        subject_words,
+        int(tokens.starts.searchsorted(len(subject))),
         sorted(EVIDENCE.keys() & evidence),
-        fields.style_labels(mail),
+        fields.structure_labels(mail),
         fields.link_labels(hosts),
         fields.header_labels(mail),
         gtube=GTUBE in mail.text or GTUBE in subject,

@@ -37,29 +37,33 @@ def shares(text: str) -> tuple[float, float, float]:
     return start.count(b"!") / size, start.count(b"$") / size, capitals / size
 
 
-def style_labels(mail: Mail) -> list[str]:
-    labels = [f"length:{len(mail.text).bit_length()}"]
-    for part, text in (("text", mail.text), ("subject", mail.subject)):
-        for name, share in zip(("!", "$", "capitals"), shares(text), strict=True):
+def style_labels(subject: str, text: str) -> str:
+    labels = [f"length:{len(text).bit_length()}"]
+    for part, content in (("text", text), ("subject", subject)):
+        for name, share in zip(("!", "$", "capitals"), shares(content), strict=True):
             labels.append(f"{part} share of {name}:{int(share * 500).bit_length()}")
-    labels += [f"html:{tag}" for tag in mail.tags]
+    return _lines(labels)
+
+
+def structure_labels(mail: Mail) -> str:
+    labels = [f"html:{tag}" for tag in mail.tags]
     labels += [f"attachment:{kind}" for _, kind in mail.attachments[:8]]
     labels.append(f"links:{len(mail.links).bit_length()}")
     labels.append(f"images:{len(mail.images).bit_length()}")
-    return labels
+    return _lines(labels)
 
 
-def link_labels(hosts: list[str]) -> list[str]:
+def link_labels(hosts: list[str]) -> str:
     labels = []
     for host in set(hosts):
         domain = site(host).domain
         labels += (f"host:{host}", f"domain:{domain}", f"ending:{domain.rpartition('.')[2]}")
-    return labels
+    return _lines(labels)
 
 
-def header_labels(mail: Mail) -> list[str]:
+def header_labels(mail: Mail) -> str:
     if not mail.headers:
-        return []
+        return ""
     user, _, host = mail.sender[:300].partition("@")
     domain = site(host).domain
     labels = [
@@ -70,7 +74,7 @@ def header_labels(mail: Mail) -> list[str]:
         f"from ending:{domain.rpartition('.')[2]}",
     ]
     labels += [f"from name:{word}" for word in _WORD.findall(mail.sender_name[:60].lower())]
-    labels += [f"has:{name}" for name in _PRESENT.intersection(mail.headers)]
+    labels += [f"has:{name}" for name in sorted(_PRESENT.intersection(mail.headers))]
     for name in ("from", "to"):
         labels.append(f"{name} form:{_outline(field(mail, name)[:60])[:8]}")
     for name in ("to", "cc"):
@@ -91,12 +95,15 @@ def header_labels(mail: Mail) -> list[str]:
     if date := field(mail, "date").split():
         labels.append(f"date form:{_shape(' '.join(date[3:]))}")
         labels.append(f"time zone:{date[5:6]}")
-    return labels
+    return _lines(labels)
 
 
-def hash_labels(labels: list[str]) -> Hashes:
-    joined = "\0".join(labels).encode("utf-8", "replace")
-    return np.fromiter(map(crc32, joined.split(b"\0")), np.uint32, len(labels))
+def hash_labels(labels: str) -> Hashes:
+    return np.array([*map(crc32, labels.encode("utf-8", "replace").split(b"\n")[:-1])], np.uint32)
+
+
+def _lines(labels: list[str]) -> str:
+    return "\n".join([*labels, ""])
 
 
 def _shape(text: str) -> str:

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 Hashes = NDArray[np.uint32]
 
-MAX_UNITS = 1 << 16
-"""The most UTF-16 code units of one text that are cut into words."""
+MAX_CHARACTERS = 66_000
+"""The most of one text that is cut into words: more than the reader ever gives."""
+MAX_GRAMS = 2000
 
 _LINK = re.compile(r"https?://\S+")
-_SPACE = " ".encode("utf-16-le")
+# Tables cover the low 16 bits of a character, where emoji land in the private use area.
 _GAP, _LETTER, _ALONE = 0, 1, 2
 _RANGES = (
     (0x0000, 0x00BF, _GAP),
@@ -27,9 +28,9 @@ _RANGES = (
     (0x2500, 0x259F, _GAP),  # box drawing
     (0x3000, 0x303F, _GAP),  # CJK punctuation
     (0x3040, 0x9FFF, _ALONE),  # kana and ideographs, written without spaces
-    (0xD800, 0xDBFF, _GAP),  # an emoji is a surrogate pair; its second half stands for it
-    (0xDC00, 0xDFFF, _ALONE),
-    (0xFE00, 0xFFFF, _GAP),  # variation selectors and wide punctuation
+    (0xF000, 0xFAFF, _ALONE),  # emoji
+    (0xFE00, 0xFE6F, _GAP),  # variation selectors
+    (0xFF00, 0xFFFF, _GAP),  # wide punctuation
 )
 _KIND = np.full(1 << 16, _LETTER, np.uint8)
 for _first, _last, _kind in _RANGES:
@@ -40,10 +41,11 @@ _FOLD = np.arange(1 << 16, dtype="<u2")
 _FOLD[ord("0") : ord("9") + 1] = ord("0")
 _FOLD[: ord(" ")] = ord(" ")
 
-# A word's hash is a polynomial in its letters, so one running sum gives the hashes of all words.
+# A word's hash is a polynomial in its letters. Sums of letter * BASE**position, divided by the
+# power at which each word starts, give the hashes of all words at once.
 _BASE = 0x01000193
-_POWERS = np.full(MAX_UNITS + 2, _BASE, np.uint32).cumprod(dtype=np.uint32)
-_INVERSES = np.full(MAX_UNITS + 2, pow(_BASE, -1, 1 << 32), np.uint32).cumprod(dtype=np.uint32)
+_POWERS = np.full(MAX_CHARACTERS + 2, _BASE, np.uint32).cumprod(dtype=np.uint32)
+_INVERSES = np.full(len(_POWERS), pow(_BASE, -1, 1 << 32), np.uint32).cumprod(dtype=np.uint32)
 _INVERSES *= np.uint32(0x9E3779B1)  # spreads short words over the high bits, which pick a bucket
 _PAIR_MIX = np.uint32(0x85EBCA6B)
 _GRAM_MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -51,54 +53,51 @@ _GRAM_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass(slots=True)
 class Tokens:
-    units: NDArray[np.uint16]
-    """The cleaned text as UTF-16 code units, with a space at each end."""
-    starts: NDArray[np.intp]
-    """Where each word begins in `units`."""
+    text: str
+    starts: NDArray[np.int32]
+    """Where each word begins in the text."""
     words: Hashes
+    opening: bytes
+    """The start of the cleaned text, two bytes a character."""
 
     def pairs(self) -> Hashes:
         """The hash of each word joined to the next."""
         return self.words[:-1] * _PAIR_MIX + self.words[1:]
 
-    def grams(self, most: int) -> Hashes:
-        """The hashes of the first `most` runs of four characters."""
-        count = max(0, min(most, len(self.units) - 3))
-        overlapping = np.ndarray(count, "<u8", self.units, strides=(2,))
-        return (overlapping * _GRAM_MIX).view(np.uint32)[1::2]
+    def grams(self) -> Hashes:
+        """The hash of each run of four characters. Run n ends at character n + 2 of the text."""
+        count = max(0, len(self.opening) // 2 - 3)
+        overlapping = np.ndarray(count, "<u8", self.opening, strides=(2,))
+        return (overlapping * _GRAM_MIX).view("<u4")[1::2]
 
-    def spell(self) -> list[str]:
-        """Each word as text."""
-        kinds = _KIND.take(self.units)
-        breaks = np.flatnonzero(kinds != _LETTER)
-        ends = np.maximum(breaks[breaks.searchsorted(self.starts)], self.starts + 1)
-        starts = self.starts - (self.units[self.starts] >> 10 == 0xDC00 >> 10)  # a whole emoji
-        return [
-            self.units[start:end].tobytes().decode("utf-16-le", "replace")
-            for start, end in zip(starts, ends, strict=True)
-        ]
+    def numbers(self) -> NDArray[np.bool_]:
+        """Which words begin with a digit."""
+        return _clean(self.text)[1:].take(self.starts) == ord("0")
 
-
-def tokenize(subject: str, text: str) -> tuple[Tokens, int]:
-    """The tokens of the subject followed by the text, and how many words the subject has."""
-    head, body = (
-        _LINK.sub("httplink", part.lower()).encode("utf-16-le", "replace")
-        for part in (subject, text)
-    )
-    cleaned = (head + _SPACE + body if head else body)[: 2 * MAX_UNITS]
-    tokens = cut(np.frombuffer(_SPACE + cleaned + _SPACE, "<u2"))
-    return tokens, int(tokens.starts.searchsorted(len(head) // 2 + 1))
+    def spell(self, most: int) -> list[str]:
+        """The first words as they are written, in lower case."""
+        breaks = np.flatnonzero(_KIND.take(_clean(self.text)[1:]) != _LETTER)
+        starts = self.starts[:most]
+        ends = np.maximum(breaks[breaks.searchsorted(starts)], starts + 1)
+        return [self.text[start:end].lower() for start, end in zip(starts, ends, strict=True)]
 
 
-def cut(units: NDArray[np.uint16]) -> Tokens:
-    """Find the words in cleaned text that has a space at each end."""
-    units = _FOLD.take(units)
+def fold_links(text: str) -> str:
+    return _LINK.sub("httplink", text)
+
+
+def tokenize(text: str) -> Tokens:
+    text = text[:MAX_CHARACTERS]
+    units = _clean(text)
     kinds = _KIND.take(units)
     # A word begins at any letter or sign, unless it is a letter that follows a letter.
-    before = np.flatnonzero(kinds[1:] > (kinds[1:] & kinds[:-1] & _LETTER))
-    if not len(before):
-        return Tokens(units, before, np.empty(0, np.uint32))
-    starts = before + 1
-    terms = _POWERS[: len(units)] * (units * (kinds != _GAP))
+    starts = (kinds[1:] > (kinds[1:] & kinds[:-1] & _LETTER)).nonzero()[0]
+    terms = _POWERS[: len(units) - 1] * (units[1:] * (kinds[1:] != _GAP))
     words = np.add.reduceat(terms, starts, dtype=np.uint32) * _INVERSES.take(starts)
-    return Tokens(units, starts, words)
+    return Tokens(text, starts.astype(np.int32), words, units[: MAX_GRAMS + 3].tobytes())
+
+
+def _clean(text: str) -> NDArray[np.uint16]:
+    """One number for each character, with a space at each end."""
+    lower = f" {text} ".replace("İ", "i").lower()  # the one letter that lower() would make two
+    return _FOLD.take(np.frombuffer(lower.encode("utf-32-le", "replace"), "<u2")[::2])

@@ -3,7 +3,9 @@
 Failures that the user can mend end here as one line and a non-zero exit.
 """
 
+import io
 import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -58,4 +60,6 @@ def main() -> None:
     # Scoring multiplies only short vectors. A pool of BLAS threads would cost start-up time
     # and memory, and would make training depend on the number of cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # mail holds letters that a terminal may lack
     postsift(prog_name="postsift")

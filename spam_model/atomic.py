@@ -1,0 +1,20 @@
+"""Replace a file in one step."""
+
+import os
+import tempfile
+from pathlib import Path
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """After a crash the path holds the old content or the new, never a part of either.
+
+    The result is a new file with this mode, so it takes no reader over from an old one.
+    """
+    with tempfile.TemporaryDirectory(prefix=".postsift-", dir=path.parent) as private:
+        draft = Path(private, "draft")
+        draft.touch(mode)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)

@@ -1,0 +1,90 @@
+"""A model as one safetensors file: plain arrays and JSON, so that loading runs no code from it.
+
+The arrays are `wide` (16-bit floats) and `deep` (the bytes of an ONNX graph; may be empty). The
+metadata entry `postsift` holds the format, a checksum, the scale and the model's own account.
+A damaged or newer file raises PostsiftError.
+"""
+
+import json
+import zlib
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from spam_model.atomic import write_atomically
+from spam_model.deep import DeepPart
+from spam_model.errors import PostsiftError
+from spam_model.features import BUCKETS
+from spam_model.model import Model
+from spam_model.scale import Scale
+
+FORMAT = 1
+"""Raise this with any change to the file, or to how a message becomes features."""
+STARTER = Path(__file__).with_name("starter.model")
+
+
+def save_model(model: Model, path: Path) -> None:
+    """Replace the file in one step, so that a reader sees the old model or the new one."""
+    arrays = {
+        "wide": model.weights.astype("<f2"),
+        "deep": np.frombuffer(model.deep.graph if model.deep else b"", np.uint8),
+    }
+    meta = {
+        "format": FORMAT,
+        "scale": asdict(model.scale),
+        "deep_steps": model.deep.steps if model.deep else 0,
+        "deep_share": model.deep_share,
+        "info": model.info,
+    }
+    model.version = meta["checksum"] = _checksum(meta, arrays)
+    write_atomically(path, safetensors.numpy.save(arrays, {"postsift": json.dumps(meta)}))
+
+
+def load_model(path: Path) -> Model:
+    path.open("rb").close()  # the library's own errors do not say why a file cannot be read
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            meta = json.loads(file.metadata()["postsift"])
+            if meta["format"] > FORMAT:
+                raise PostsiftError(
+                    f"{path}: the model has format {meta['format']}, but this release reads up to "
+                    f"{FORMAT}. Upgrade postsift, or train again with this release."
+                )
+            model = _assemble(meta, {name: file.get_tensor(name) for name in ("wide", "deep")})
+    except PostsiftError:
+        raise
+    except Exception as error:  # safetensors and ONNX Runtime each raise types of their own
+        raise PostsiftError(
+            f"{path}: not a postsift model, or a damaged one. Restore the file, or train again."
+        ) from error
+    # The file holds no time of its own: the same mail and seed must give the same bytes.
+    written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    model.info["created"] = written.isoformat(timespec="seconds")
+    return model
+
+
+def _assemble(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+    version = meta.pop("checksum")
+    if version != _checksum(meta, arrays) or arrays["wide"].shape != (BUCKETS,):
+        raise ValueError("wrong checksum or shape")
+    graph = arrays["deep"].tobytes()
+    return Model(
+        arrays["wide"].astype(np.float32),
+        Scale(**meta["scale"]),
+        DeepPart(graph, meta["deep_steps"]) if graph else None,
+        meta["deep_share"],
+        {**meta["info"], "format": meta["format"]},
+        version,
+    )
+
+
+def _checksum(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    checksum = zlib.crc32(json.dumps(meta).encode())
+    for array in arrays.values():
+        checksum = zlib.crc32(array.data, checksum)
+    return f"{checksum:08x}"

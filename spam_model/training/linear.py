@@ -1,0 +1,114 @@
+"""Fits the wide part: a linear support vector machine that starts from given weights.
+
+scikit-learn's solvers cannot start from a prior, and copy the matrix at twice its size. So the
+dual problem, which has one unknown for each message, goes to SciPy's L-BFGS-B.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, sparse
+
+from spam_model.features import BIAS, BUCKETS, RANGES, Features
+from spam_model.wide import Weights
+
+MARGIN = 6.0
+"""The logit that training asks of each spam, and less than its negative of each ham."""
+FREEDOM = 1.0
+"""The machine's C: how closely it fits the training mail."""
+EVIDENCE_FREEDOM = 0.002
+ITERATIONS = 40
+ROWS_AT_ONCE = 4096
+
+
+class Design:
+    """Messages as the rows of a sparse matrix, with a column for each bucket."""
+
+    def __init__(self, messages: Sequence[Features]) -> None:
+        self._slabs = [
+            _stack(messages[start : start + ROWS_AT_ONCE])
+            for start in range(0, len(messages), ROWS_AT_ONCE)
+        ]
+
+    def logits(self, weights: Weights) -> NDArray[np.float32]:
+        return np.concatenate([slab @ weights for slab in self._slabs])
+
+    def total(self, factors: NDArray[np.floating], presence: bool = False) -> Weights:
+        """The rows' sum, each times its factor. With `presence`, every value counts as 1."""
+        total = np.zeros(BUCKETS, np.float32)
+        for number, slab in enumerate(self._slabs):
+            share = factors[number * ROWS_AT_ONCE :][:ROWS_AT_ONCE].astype(np.float32)
+            used = share.nonzero()[0]
+            total += share[used] @ (slab[used].sign() if presence else slab[used])
+        return total
+
+
+def _stack(messages: Sequence[Features]) -> sparse.csr_array:
+    indices, values = zip(*(features.vector() for features in messages), strict=True)
+    ends = np.cumsum([0, *map(len, indices)], dtype=np.int32)
+    entries = (np.concatenate(values), np.concatenate(indices).view(np.int32), ends)
+    return sparse.csr_array(entries, shape=(len(messages), BUCKETS))
+
+
+def balanced(spam: NDArray[np.bool_], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Weights under which each class has half of the total."""
+    return weights * weights.sum() / 2 / np.bincount(spam, weights, 2)[spam.astype(int)]
+
+
+def log_ratios(
+    in_ham: NDArray[np.floating], in_spam: NDArray[np.floating], ham: float, spam: float
+) -> NDArray[np.floating]:
+    """Naive Bayes: how much likelier each feature is in spam, from counts of messages."""
+    smoothing = 1 / (ham + spam)
+    return np.log((in_spam / spam + smoothing) / (in_ham / ham + smoothing))
+
+
+def fit_wide(
+    design: Design,
+    spam: NDArray[np.bool_],
+    weights: NDArray[np.float64],
+    prior: Weights,
+    frozen: Sequence[str] = (),
+) -> Weights:
+    """Move the prior as little as will separate the classes. A weight of 0 leaves a row out."""
+    signs = np.where(spam, 1.0, -1.0)
+    freedom = _freedom(design, spam, weights)
+    for block in frozen:
+        freedom[RANGES[block]] = 0
+    rows = weights.nonzero()[0]
+    lacking = (MARGIN - signs * design.logits(prior))[rows]
+    softness = 1 / (2 * FREEDOM * balanced(spam, weights)[rows])
+    # Solving for pulls in these units evens out the curvature, and so saves iterations.
+    units = 1 / np.sqrt(1 + softness)
+    pulls = np.zeros(len(spam))
+
+    def change(scaled: NDArray[np.float64]) -> Weights:
+        pulls[rows] = scaled * units
+        return freedom * design.total(pulls * signs)
+
+    def dual(scaled: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        gained = (signs * design.logits(change(scaled)))[rows] + pulls[rows] * softness
+        return float(pulls[rows] @ (gained / 2 - lacking)), (gained - lacking) * units
+
+    solution = optimize.minimize(
+        dual,
+        np.zeros(len(rows)),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(0, np.inf),
+        options={"maxiter": ITERATIONS},
+    )
+    return prior + change(solution.x)
+
+
+def _freedom(design: Design, spam: NDArray[np.bool_], weights: NDArray[np.float64]) -> Weights:
+    """How far each weight may move: most for features that are rare and favour one class."""
+    in_ham, in_spam = (design.total(weights * side, presence=True) for side in (~spam, spam))
+    ratios = log_ratios(in_ham, in_spam, weights[~spam].sum(), weights[spam].sum())
+    rarity = np.log1p(weights.sum() / (in_ham + in_spam + 1))
+    freedom = (np.abs(ratios) * rarity / 5).astype(np.float32)
+    freedom[RANGES["evidence"]] = EVIDENCE_FREEDOM
+    # The bias stays on the side of ham, so that mail unlike any training mail scores low.
+    freedom[BIAS] = 0
+    return freedom
