@@ -10,18 +10,17 @@ Mail for USER@example.test goes to that user's Maildir, with LF line ends.
 
 import re
 import shutil
-import socket
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
+
+from tests.support.daemon import free_port, wait_until
 
 DOMAIN = "example.test"
 OUTSIDE = "127.0.0.2"  # a loopback address that is not in mynetworks
 NOBODY = 65534
-PATIENCE_SECONDS = 60
 
 MAIN = """\
 compatibility_level = 3.6
@@ -72,19 +71,6 @@ anvil unix - - n - 1 anvil
 scache unix - - n - 1 scache
 postlog unix-dgram n - n - 1 postlogd
 """
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def wait_until(condition: Callable[[], object], what: str | Callable[[], str]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(what() if callable(what) else what)
-        time.sleep(0.02)
 
 
 class Postfix:
@@ -151,10 +137,11 @@ class Postfix:
     def wait_for(self, count: int, user: str = "bob") -> list[bytes]:
         """Wait until `user` has at least `count` new messages, and take all that are there."""
         folder = self.root / "mail" / user / "new"
-        wait_until(
-            lambda: len(list(folder.glob("*"))) >= count,
-            lambda: f"{user} did not get {count} messages:\n{self.log()[-4000:]}",
-        )
+        try:
+            wait_until(lambda: len(list(folder.glob("*"))) >= count, f"{count} for {user}")
+        except AssertionError as error:
+            error.add_note(self.log()[-4000:])
+            raise
         paths = sorted(folder.glob("*"), key=lambda path: path.stat().st_mtime_ns)
         messages = [path.read_bytes() for path in paths]
         for path in paths:

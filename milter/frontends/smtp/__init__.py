@@ -15,8 +15,10 @@ from milter.frontends.smtp.client import DECIDING_IDENTITIES
 from milter.frontends.smtp.maildir import Maildir
 from milter.frontends.smtp.relay import Relay
 from milter.frontends.smtp.session import Session
+from milter.privileges import serving_account
 from milter.settings import Settings
 from spam_model.errors import PostsiftError
+from spam_model.state import default_state_path
 
 
 class SmtpProxy:
@@ -29,7 +31,8 @@ class SmtpProxy:
         if settings.relay:
             self._next_hop = Relay(settings.relay, settings.relay_identity, self._hostname)
         elif settings.deliver_to:
-            self._next_hop = Maildir(settings.deliver_to, settings.deliver_domains, settings.user)
+            owner = serving_account(settings.user, settings.state or default_state_path())
+            self._next_hop = Maildir(settings.deliver_to, settings.deliver_domains, owner)
 
     def connection(self, services: Services) -> Session:
         return Session(services, self._next_hop.delivery(), self._hostname, self._tls)

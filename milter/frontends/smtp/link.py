@@ -35,7 +35,7 @@ class Link(asyncio.Protocol):
         try:
             return (await loop.create_connection(cls, address.host, address.port))[1]
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
             raise NextHopError(f"cannot connect: {cause}") from error
 
     @property

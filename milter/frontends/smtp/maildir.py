@@ -5,7 +5,6 @@ A full or failing disk raises NextHopError, and leaves no part of the message be
 
 import asyncio
 import os
-import pwd
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from pathlib import Path
 from milter.frontends.smtp.client import Client
 from milter.frontends.smtp.next_hop import Extensions, NextHopError
 from milter.frontends.smtp.wire import MailPath, Reply
+from milter.privileges import Account
 from milter.values import ascii_domain
 from spam_model.errors import PostsiftError
 
@@ -22,7 +22,7 @@ EXTENSIONS: Extensions = {b"8BITMIME": [], b"SMTPUTF8": [], b"ENHANCEDSTATUSCODE
 
 
 class Maildir:
-    def __init__(self, path: Path, domains: tuple[str, ...], owner: str | None) -> None:
+    def __init__(self, path: Path, domains: tuple[str, ...], owner: Account | None) -> None:
         """Create what is missing of `path`, for `owner`. With no `domains`, any will do."""
         self._path = path
         self._domains = domains
@@ -31,9 +31,8 @@ class Maildir:
             for folder in (path, path / "tmp", path / "new", path / "cur"):
                 if not folder.is_dir():
                     folder.mkdir(mode=0o700, parents=True)
-                    if owner and os.geteuid() == 0:
-                        account = pwd.getpwnam(owner)
-                        os.chown(folder, account.pw_uid, account.pw_gid, follow_symlinks=False)
+                    if owner:
+                        os.chown(folder, owner.uid, owner.gid, follow_symlinks=False)
         except OSError as error:
             raise PostsiftError(
                 f"{path}: cannot make a Maildir there: {error.strerror}. "

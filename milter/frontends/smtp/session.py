@@ -129,9 +129,10 @@ class Session(ClientConnection):
         self.restart_message_clock()
         message = io.BytesIO()
         reply = await self._receive(message) or await self._filter_and_deliver(message)
-        self._end_transaction()
+        self._let_go()
         self.restart_message_clock()
-        return await self._answer(reply)
+        await self._answer(reply)
+        return self._end_transaction()  # only now, or a shutdown could come before the reply
 
     async def smtp_RSET(self, arg: str | None) -> None:
         self._end_transaction()
@@ -269,7 +270,7 @@ class Session(ClientConnection):
     # Limits, and the end
 
     def _hold(self, size: int) -> bool:
-        if taken := self.services.budget.take(size):
+        if taken := self.services.budget.take(size, self._held_bytes):
             self._held_bytes += size
         return taken
 

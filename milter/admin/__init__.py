@@ -1,0 +1,1 @@
+"""What `postsift setup`, `doctor` and `demo` do. The daemon imports none of it."""

@@ -1,0 +1,81 @@
+"""`postsift demo`: the sample messages, over SMTP through a real daemon, into a Maildir.
+
+All that it makes is in one temporary folder. A daemon that does not start raises PostsiftError.
+"""
+
+import smtplib
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email import message_from_bytes
+from email.message import Message
+from pathlib import Path
+from typing import NamedTuple
+
+from milter.addresses import LOOPBACK_HOST
+from spam_model.errors import PostsiftError
+
+SAMPLES = Path(__file__).with_name("samples")
+REJECT_AT = 100  # only GTUBE, so that the other spam shows its headers
+WAIT_SECONDS = 60
+
+
+class Result(NamedTuple):
+    sample: Path
+    subject: str
+    delivered: Message | None
+    """As it lies in the Maildir."""
+    refusal: str
+
+
+def run_samples(model: Path | None) -> Iterator[Result]:
+    with tempfile.TemporaryDirectory(prefix="postsift-demo-") as name:
+        maildir = Path(name, "Maildir")
+        with _proxy(maildir, model) as port:
+            for sample in sorted(SAMPLES.glob("*.eml")):
+                yield _send(sample, port, maildir)
+
+
+@contextmanager
+def _proxy(maildir: Path, model: Path | None) -> Iterator[int]:
+    with socket.create_server((LOOPBACK_HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    config = maildir.with_name("postsift.toml")
+    config.write_text(
+        f'listen = "{LOOPBACK_HOST}:{port}"\ndeliver_to = "{maildir.name}"\n'
+        f'reject_at = {REJECT_AT}\nstate = "state"\nmetrics = "off"\n'
+    )
+    command = [sys.executable, "-m", "milter.cli", "serve", "--config", str(config)]
+    command += ["--model", str(model)] if model else []
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as daemon:
+        try:
+            line = ""
+            for line in daemon.stdout or ():
+                if "postsift is ready" in line:
+                    break
+            else:
+                raise PostsiftError(f"the proxy did not start. {line.strip()}")
+            yield port
+        finally:
+            daemon.terminate()
+
+
+def _send(sample: Path, port: int, maildir: Path) -> Result:
+    raw = sample.read_bytes()
+    subject = message_from_bytes(raw)["Subject"]
+    with smtplib.SMTP(LOOPBACK_HOST, port, "demo.invalid", WAIT_SECONDS) as smtp:
+        try:
+            smtp.sendmail("sender@example.net", "you@example.org", raw.replace(b"\n", b"\r\n"))
+        except smtplib.SMTPDataError as error:
+            text = error.smtp_error
+            reply = f"{error.smtp_code} {text.decode() if isinstance(text, bytes) else text}"
+            return Result(sample, subject, None, reply)
+    (path,) = (maildir / "new").iterdir()
+    delivered = message_from_bytes(path.read_bytes())
+    path.unlink()
+    return Result(sample, subject, delivered, "")

@@ -1,0 +1,17 @@
+"""What `postsift doctor` reports."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Level(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAILED = "FAILED"
+
+
+class Finding(NamedTuple):
+    level: Level
+    subject: str
+    text: str
+    """Unless all is well: the cause, then the fix."""

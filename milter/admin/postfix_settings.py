@@ -1,0 +1,133 @@
+"""Doctor's reading of main.cf and master.cf, as `postconf` reports them. It changes nothing."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from milter.addresses import Address, TcpAddress
+from milter.admin.findings import Finding, Level
+from milter.frontends.smtp.client import DECIDING_IDENTITIES
+from milter.settings import Settings
+
+RELAY_GUARDS = ("reject_unauth_destination", "defer_unauth_destination", "reject", "defer")
+
+
+@dataclass(frozen=True, slots=True)
+class Smtpd:
+    """One smtpd line of master.cf."""
+
+    name: str
+    chrooted: bool
+    parameters: Mapping[str, str]
+    """Those of main.cf, with this service's own on top."""
+
+    def words(self, parameter: str) -> list[str]:
+        return re.findall(r"[^\s,{}]+", self.parameters.get(parameter, ""))
+
+    def uses(self, parameter: str, address: Address | None) -> bool:
+        """Whether the parameter names this address of ours. A host may go by many names."""
+        if isinstance(address, TcpAddress):
+            return any(word.endswith(f":{address.port}") for word in self.words(parameter))
+        queue = Path(self.parameters["queue_directory"])
+        named = [w.partition(":")[2] for w in self.words(parameter) if w.startswith("unix:")]
+        paths = [queue / (path.lstrip("/") if self.chrooted else path) for path in named]
+        return address is not None and address.resolve() in [path.resolve() for path in paths]
+
+
+def examine(settings: Settings, folder: Path | None) -> Iterator[Finding]:
+    if not settings.milter and (not settings.listen or settings.deliver_to):
+        return
+    # An ordinary user's PATH may leave out the folder where Postfix's commands are.
+    postconf = shutil.which("postconf", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+    if not postconf:
+        yield Finding(
+            Level.WARNING, "Postfix", "not on this machine, so its settings are unchecked."
+        )
+        return
+    try:
+        services = _read_services([postconf, *(["-c", str(folder)] if folder else [])])
+    except subprocess.CalledProcessError as error:
+        fix = "Mend that, or name the folder of main.cf with --postfix-config."
+        yield Finding(Level.FAILED, "Postfix", f"{error.stderr.strip()}. {fix}")
+        return
+    faults = dict.fromkeys(_faults(settings, services))  # services share most of their faults
+    for level, text in faults or [(Level.OK, "it uses postsift, and is no open relay")]:
+        yield Finding(level, "Postfix", text)
+
+
+def _read_services(postconf: list[str]) -> list[Smtpd]:
+    def ask(option: str) -> list[str]:
+        done = subprocess.run(
+            [*postconf, option], capture_output=True, text=True, errors="replace", check=True
+        )
+        return done.stdout.splitlines()
+
+    def parameters(lines: list[str], prefix: str) -> dict[str, str]:
+        own = [
+            line.removeprefix(prefix).partition("=") for line in lines if line.startswith(prefix)
+        ]
+        return {name.strip(): value.strip() for name, _, value in own}
+
+    main, overrides = parameters(ask("-x"), ""), ask("-xP")
+    # Before compatibility level 1, a "-" in the chroot column meant yes.
+    chroot = ("y", "-") if main.get("compatibility_level") == "0" else ("y",)
+    return [
+        Smtpd(name, jail in chroot, ChainMap(parameters(overrides, f"{name}/{kind}/"), main))
+        for name, kind, _, _, jail, _, _, command, *_ in map(str.split, ask("-M"))
+        if command == "smtpd"
+    ]
+
+
+def _faults(settings: Settings, services: list[Smtpd]) -> Iterator[tuple[Level, str]]:
+    used = settings.relay_identity in DECIDING_IDENTITIES  # the next hop's probe covers that
+    for smtpd in services:
+        yield from _relay_faults(smtpd)
+        if smtpd.uses("smtpd_milters", settings.milter):
+            used = True
+            yield from _milter_faults(smtpd)
+        for parameter in ("smtpd_proxy_filter", "content_filter"):
+            if smtpd.uses(parameter, settings.listen):
+                used = True
+                if settings.relay and smtpd.name.rpartition(":")[2] == str(settings.relay.port):
+                    yield Level.FAILED, f"mail would loop. Add `-o {parameter}=` to {smtpd.name}."
+        if smtpd.uses("content_filter", settings.listen):
+            yield from _after_queue_faults(smtpd, settings)
+    if not used:
+        text = "it does not use postsift. Add the lines that `postsift setup postfix` prints."
+        if isinstance(settings.milter, Path):
+            text += " A chrooted smtpd reaches only sockets under its queue folder."
+        yield Level.FAILED if settings.milter else Level.WARNING, text
+
+
+def _relay_faults(smtpd: Smtpd) -> Iterator[tuple[Level, str]]:
+    if everyone := [word for word in smtpd.words("mynetworks") if word.endswith("/0")]:
+        yield Level.FAILED, f"open relay. Take {everyone[0]} out of mynetworks."
+    lists = map(smtpd.words, ("smtpd_relay_restrictions", "smtpd_recipient_restrictions"))
+    decisive = [next((w for w in ws if w in (*RELAY_GUARDS, "permit")), "permit") for ws in lists]
+    if set(decisive) == {"permit"}:
+        fix = "Put reject_unauth_destination in smtpd_relay_restrictions, before any plain permit."
+        yield Level.FAILED, f"open relay on {smtpd.name}. {fix}"
+
+
+def _milter_faults(smtpd: Smtpd) -> Iterator[tuple[Level, str]]:
+    if smtpd.words("milter_default_action") == ["reject"]:
+        fix = "Set milter_default_action = accept, or tempfail."
+        yield Level.FAILED, f"mail would bounce while postsift is down. {fix}"
+    if "auth_authen" not in smtpd.words("milter_mail_macros"):
+        fix = "Add {auth_authen} to milter_mail_macros."
+        yield Level.FAILED, f"your users' outgoing mail would be filtered. {fix}"
+
+
+def _after_queue_faults(smtpd: Smtpd, settings: Settings) -> Iterator[tuple[Level, str]]:
+    if not settings.after_queue:
+        fix = "Set after_queue = true in postsift's config."
+        yield Level.FAILED, f"a rejection after the queue would bounce to a forged sender. {fix}"
+    theirs = smtpd.parameters["message_size_limit"]
+    if not theirs.isdecimal() or not 0 < int(theirs) <= settings.max_message_bytes:
+        fix = "Raise postsift's max_message_bytes, or set a lower message_size_limit."
+        yield Level.FAILED, f"a message over postsift's size limit would stay in the queue. {fix}"

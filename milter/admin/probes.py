@@ -1,0 +1,197 @@
+"""Doctor's live checks: GTUBE through each listener, and a dialogue with the next hop.
+
+Only the SMTP probe delivers anything: one message, to the recipient that it is given.
+"""
+
+import asyncio
+import re
+import smtplib
+import socket
+import struct
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from email.utils import formatdate
+from functools import partial
+from pathlib import Path
+
+from milter import history
+from milter.addresses import LOOPBACK_HOST, Address, TcpAddress, in_networks
+from milter.admin.findings import Finding, Level
+from milter.frontends import milter_session
+from milter.frontends.smtp.client import DECIDING_IDENTITIES, Client
+from milter.frontends.smtp.next_hop import NextHopError
+from milter.frontends.smtp.relay import Relay
+from milter.frontends.smtp.wire import MailPath, is_positive, one_line
+from milter.settings import Settings
+from milter.verdict import Action
+from spam_model.errors import PostsiftError
+from spam_model.features import GTUBE
+
+WAIT_SECONDS = 20
+HISTORY_WAIT_SECONDS = 5
+NAME = "doctor.postsift.invalid"
+# Reserved for documentation (RFC 5737, RFC 2606), so that nobody's own networks include them.
+STRANGER = "203.0.113.9"
+FOREIGN_RECIPIENT = "relay-test@example.net"
+SUBJECT = b"Test from postsift doctor"
+BODY = GTUBE.encode() + b"\r\n"
+NOT_FLAGGED = "GTUBE was not flagged. The daemon's log gives the cause."
+
+Outcome = tuple[Level, str]
+
+
+def probe_all(settings: Settings, state: Path, recipient: str) -> Iterator[Finding]:
+    if settings.relay:
+        level, text = asyncio.run(_probe_next_hop(settings.relay, settings.relay_identity))
+        yield Finding(level, "next hop", f"{settings.relay}: {text}")
+    probes: list[tuple[str, Address | None, Callable[[socket.socket], Outcome]]] = [
+        ("milter", settings.milter, _probe_milter),
+        ("spamd", settings.spamd, _probe_spamd),
+        ("proxy", settings.listen, partial(_probe_proxy, settings, state, recipient)),
+    ]
+    for subject, address, probe in probes:
+        if address:
+            level, text = _run(address, probe)
+            yield Finding(level, subject, f"{address}: {text}")
+
+
+def _run(address: Address, probe: Callable[[socket.socket], Outcome]) -> Outcome:
+    try:
+        connection = _connect(address)
+    except OSError as error:
+        return Level.FAILED, f"{error.strerror or error}. Run: systemctl restart postsift"
+    with connection:
+        try:
+            return probe(connection)
+        except (OSError, struct.error) as error:
+            return Level.FAILED, f"no proper answer ({error}). Stop whatever else listens there."
+
+
+def _connect(address: Address) -> socket.socket:
+    if isinstance(address, TcpAddress):
+        host = {"0.0.0.0": LOOPBACK_HOST, "::": "::1"}.get(address.host, address.host)
+        return socket.create_connection((host, address.port), WAIT_SECONDS)
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(WAIT_SECONDS)
+    try:
+        connection.connect(str(address))
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
+def _message() -> bytes:
+    date = formatdate().encode()
+    return b"From: <postmaster@%b>\r\nDate: %b\r\nSubject: %b\r\n\r\n%b" % (
+        NAME.encode(), date, SUBJECT, BODY,
+    )  # fmt: skip
+
+
+def _probe_spamd(connection: socket.socket) -> Outcome:
+    message = _message()
+    connection.sendall(b"CHECK SPAMC/1.5\r\nContent-length: %d\r\n\r\n%b" % (len(message), message))
+    with connection.makefile("rb") as replies:
+        flagged = b"Spam: True" in replies.read(4096)
+    return (Level.OK, "GTUBE was flagged") if flagged else (Level.FAILED, NOT_FLAGGED)
+
+
+def _probe_milter(connection: socket.socket) -> Outcome:
+    # No "will not reply" is on offer, so each packet is answered.
+    offer = struct.pack(">III", milter_session.VERSION, milter_session.ADD_AND_CHANGE_HEADERS, 0)
+    packets = [
+        (b"O", offer),
+        (b"C", b"%b\0004\1\0%b\0" % (NAME.encode(), STRANGER.encode())),
+        (b"M", b"<>\0"),
+        (b"R", b"<postmaster>\0"),  # never rejected, so the answer is a header
+        (b"L", b"Subject\0%b\0" % SUBJECT),
+        (b"B", BODY),
+        (b"E", b""),
+    ]
+    edits = b""
+    with connection.makefile("rb") as replies:
+        for command, data in packets:
+            connection.sendall(milter_session.packet(command, data))
+            while True:
+                (length,) = struct.unpack(">I", replies.read(4))
+                reply = replies.read(min(length, milter_session.MAX_PACKET_BYTES))
+                if not reply.startswith((b"i", b"m")):
+                    break
+                edits += reply
+    flagged = b"X-Spam-Flag" in edits
+    return (Level.OK, "GTUBE was flagged") if flagged else (Level.FAILED, NOT_FLAGGED)
+
+
+def _probe_proxy(
+    settings: Settings, state: Path, recipient: str, connection: socket.socket
+) -> Outcome:
+    us, hosts = connection.getsockname()[0], settings.postfix_hosts
+    if (
+        in_networks(us, settings.trusted_proxies)
+        or in_networks(us, settings.exempt_networks)
+        or (hosts and not in_networks(us, hosts))
+    ):
+        return Level.WARNING, f"it listens, but filters no mail from {us}. Send GTUBE from outside."
+    began = time.time()
+    with closing(smtplib.SMTP(local_hostname=NAME)) as smtp:
+        smtp.sock = connection
+        try:
+            _expect_success(smtp.getreply())
+            _expect_success(smtp.ehlo())
+            _expect_success(smtp.mail(""))
+            _expect_success(smtp.rcpt(recipient))
+            _expect_success(smtp.data(_message()))
+        except smtplib.SMTPResponseException as refusal:
+            reply = one_line(b"%d %b" % (refusal.smtp_code, bytes(refusal.smtp_error)))  # type: ignore[arg-type]
+            if re.match(r"550 5\.7\.1 .*spam", reply):
+                return Level.OK, "GTUBE was rejected"
+            fix = "See the daemon's log." if reply.startswith("421") else "Try: --to ADDRESS"
+            return Level.FAILED, f"GTUBE for {recipient} got: {reply}. {fix}"
+    if not settings.history_days:
+        return Level.WARNING, f"with no history, look for X-Spam-Flag in the mail of {recipient}."
+    if _flagged_since(began, state, recipient):
+        return Level.OK, f"GTUBE was flagged, and delivered to {recipient}"
+    return Level.FAILED, NOT_FLAGGED
+
+
+def _expect_success(reply: tuple[int, bytes]) -> None:
+    if reply[0] // 100 != 2:
+        raise smtplib.SMTPResponseException(*reply)
+
+
+def _flagged_since(began: float, state: Path, recipient: str) -> bool:
+    """The headers went to the next hop, so only the history can tell."""
+    deadline = time.monotonic() + HISTORY_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            rows = history.find(state, 1, recipient=recipient, action=Action.TAG)
+        except PostsiftError:
+            return False
+        if rows and rows[0].time >= began:
+            return True
+        time.sleep(0.1)
+    return False
+
+
+async def _probe_next_hop(address: TcpAddress, identity: str | None) -> Outcome:
+    """Speak to it as the proxy would for a stranger, and stop short of DATA."""
+    delivery = Relay(address, identity, NAME).delivery()
+    stranger = Client(STRANGER, 1025, LOOPBACK_HOST, 25, NAME.encode(), extended=True)
+    foreign = MailPath(f"TO:<{FOREIGN_RECIPIENT}>".encode(), FOREIGN_RECIPIENT, 0)
+    fix = "Start Postfix, with the master.cf lines that `postsift setup postfix NAME` prints."
+    try:
+        async with asyncio.timeout(WAIT_SECONDS):
+            started = is_positive(await delivery.mail(stranger, MailPath(b"FROM:<>", "", 0)))
+            if identity not in DECIDING_IDENTITIES:
+                return Level.OK, "it answers"
+            if started and is_positive(await delivery.rcpt(foreign)):
+                return Level.FAILED, (
+                    f"open relay: it takes mail from {STRANGER} for {FOREIGN_RECIPIENT}. "
+                    "Correct mynetworks and smtpd_relay_restrictions."
+                )
+            return Level.OK, "it learns the client's address, and does not relay for strangers"
+    except (NextHopError, TimeoutError) as error:
+        return Level.FAILED, f"{str(error) or 'it does not answer'}. {fix}"
+    finally:
+        delivery.close()

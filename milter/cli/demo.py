@@ -1,0 +1,42 @@
+"""`postsift demo`: see the filter at work, with no root, Postfix or TensorFlow."""
+
+from pathlib import Path
+
+import click
+
+from milter.admin.demo import SAMPLES, Result, run_samples
+
+
+@click.command()
+@click.option(
+    "--model", type=click.Path(path_type=Path), metavar="FILE", help="Default: the starter."
+)
+def demo(model: Path | None) -> None:
+    """Send sample messages through the real SMTP proxy, and show each verdict.
+
+    The proxy runs on a free loopback port and delivers to a temporary Maildir.
+
+    \b
+    Example:
+      postsift demo
+    """
+    click.echo("Sending the samples over SMTP, through `postsift serve`, into a Maildir.\n")
+    for result in run_samples(model):
+        verdict, colour, evidence = _describe(result)
+        click.echo(f"{click.style(f'{verdict:<9}', colour)} {result.sample.name}: {result.subject}")
+        click.echo(f"{'':<9} {evidence}")
+    click.echo(
+        "\nThe proxy has stopped. Next:\n"
+        f"  postsift check --explain {SAMPLES}\n"
+        "  postsift setup postfix"
+    )
+
+
+def _describe(result: Result) -> tuple[str, str, str]:
+    if result.delivered is None:
+        return "rejected", "red", result.refusal
+    status = " ".join(result.delivered.get("X-Spam-Status", "none").split())
+    evidence = f"X-Spam-Status: {status.partition(' tests=')[0]}"
+    if result.delivered["X-Spam-Flag"]:
+        return "tagged", "yellow", evidence
+    return "accepted", "green", evidence

@@ -1,0 +1,50 @@
+"""`postsift doctor`: check a whole installation, and name the fix for each fault."""
+
+from pathlib import Path
+
+import click
+
+from milter.admin.findings import Level
+from milter.cli.options import config_option, printable, state_option
+
+_COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.FAILED: "red"}
+
+
+@click.command()
+@click.option(
+    "--to",
+    "recipient",
+    default="postmaster",
+    metavar="ADDRESS",
+    help="Who gets the test message that goes through the SMTP proxy. Default: postmaster.",
+)
+@click.option(
+    "--postfix-config",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder of main.cf and master.cf. Default: Postfix's own.",
+)
+@state_option
+@config_option
+def doctor(
+    recipient: str, postfix_config: Path | None, state: Path | None, config: Path | None
+) -> None:
+    """Check the config, state, model, listeners, next hop and Postfix's settings.
+
+    It sends GTUBE, the standard test spam, through each listener. Exits with 1 if a check fails.
+
+    \b
+    Examples:
+      sudo postsift doctor
+      postsift doctor --config postsift.toml --to me@example.org
+    """
+    from milter.admin.doctor import examine
+
+    if not recipient.isascii() or not recipient.isprintable():
+        raise click.BadParameter("expected an ASCII address", param_hint="--to")
+    failed = False
+    for level, subject, text in examine(config, state, postfix_config, recipient):
+        click.echo(f"{click.style(f'{level:<8}', _COLOURS[level])} {subject:<9} {printable(text)}")
+        failed |= level is Level.FAILED
+    if failed:
+        raise SystemExit(1)

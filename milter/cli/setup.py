@@ -1,0 +1,30 @@
+"""`postsift setup postfix`: the lines to paste. It changes no file."""
+
+import click
+
+from milter.admin.setups import SETUPS, instructions
+
+
+@click.group()
+def setup() -> None:
+    """Print the lines that connect postsift to a mail server.
+
+    \b
+    Example:
+      postsift setup postfix
+    """
+
+
+@setup.command(
+    epilog="\b\nThe set-ups:\n" + "\n".join(f"  {name:<13} {text}" for name, text in SETUPS.items())
+)
+@click.argument("name", type=click.Choice(list(SETUPS), case_sensitive=False), default="milter")
+def postfix(name: str) -> None:
+    """Print the lines for postsift.toml, main.cf and master.cf. No file is changed.
+
+    \b
+    Examples:
+      postsift setup postfix
+      postsift setup postfix before-queue
+    """
+    click.echo(instructions(name), nl=False)

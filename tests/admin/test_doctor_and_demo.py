@@ -1,0 +1,127 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from milter.admin import postfix_settings
+from milter.admin.findings import Level
+from milter.admin.setups import SETUPS, setup_files
+from milter.cli import postsift
+from milter.config import load_settings
+from milter.plan import make_plan
+from tests.support.daemon import Daemon, free_port
+from tests.support.sink import Sink
+
+ROOT = Path(__file__).parents[2]
+SMTPD = "smtp inet n - y - - smtpd\n"
+
+
+def doctor(folder, *options):
+    files = ["--config", folder / "postsift.toml", "--state", folder / "state"]
+    options = [*files, "--postfix-config", folder, *options]
+    result = CliRunner().invoke(postsift, ["doctor", *map(str, options)], catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+def test_the_demo_shows_all_three_verdicts():
+    output = CliRunner().invoke(postsift, ["demo"], catch_exceptions=False).output
+    verdicts = [line.split()[0] for line in output.splitlines() if ".eml: " in line]
+    assert verdicts == ["accepted", "accepted", "tagged", "tagged", "rejected"], output
+
+
+def test_the_demo_says_why_its_proxy_did_not_start(tmp_path):
+    result = CliRunner().invoke(postsift, ["demo", "--model", str(tmp_path / "gone.model")])
+    assert result.exit_code == 1 and "gone.model" in result.output
+
+
+def test_doctor_names_the_line_of_a_mistyped_setting(tmp_path):
+    (tmp_path / "postsift.toml").write_text('\nmiltre = "8891"')
+    code, report = doctor(tmp_path)
+    assert code == 1 and "line 2" in report
+
+
+def test_doctor_reports_every_fault_in_one_run(tmp_path):
+    (tmp_path / "postsift.toml").write_text(f'spamd = "{free_port()}"\nmodel = "bad.model"')
+    (tmp_path / "bad.model").write_text("damaged")
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state").chmod(0o777)
+    code, report = doctor(tmp_path)
+    failed = [line.split()[1] for line in report.splitlines() if line.startswith("FAILED")]
+    assert (code, failed) == (1, ["state", "model", "spamd"])
+    assert "chmod 700" in report
+
+
+def test_doctor_sends_gtube_through_a_daemon_that_was_started_with_flags(tmp_path):
+    flags = ["--spamd", free_port(), "--milter", tmp_path / "milter.sock"]
+    with Daemon(tmp_path, *flags, "--listen", free_port(), "--deliver-to", tmp_path / "mail"):
+        _, report = doctor(tmp_path)
+    assert report.count("GTUBE was flagged") == 3, report
+    assert len(list(tmp_path.glob("mail/new/*"))) == 1
+
+
+def test_doctor_sees_a_next_hop_that_relays_for_strangers(tmp_path):
+    with Sink() as sink:
+        config = f'listen = "{free_port()}"\nrelay = "{sink.port}"\nrelay_identity = "proxy"'
+        (tmp_path / "postsift.toml").write_text(config)
+        code, report = doctor(tmp_path)
+    assert code == 1 and "open relay" in report
+    assert b"DATA" not in sink.commands
+
+
+@pytest.mark.parametrize(
+    ("setup", "file", "change", "complaint"),
+    [
+        ("milter", "main.cf", "smtpd_milters = inet:127.0.0.1:18891", "does not use postsift"),
+        ("milter", "main.cf", "milter_default_action = reject", "would bounce"),
+        ("milter", "main.cf", "milter_mail_macros = i", "{auth_authen}"),
+        ("milter", "main.cf", "mynetworks = 127.0.0.1 [::]/0", "open relay"),
+        (
+            "milter",
+            "master.cf",
+            "  -o smtpd_relay_restrictions=permit,reject",
+            "open relay on smtp",
+        ),
+        ("before-queue", "master.cf", "  -o content_filter=smtp:[127.0.0.1]:10025", "would loop"),
+        ("after-queue", "main.cf", "message_size_limit = 0", "max_message_bytes"),
+        ("after-queue", "postsift.toml", "max_message_bytes = 1000", "max_message_bytes"),
+    ],
+)
+def test_doctor_sees_a_fault_in_postfixs_settings(
+    require, tmp_path, setup, file, change, complaint
+):
+    require("postconf")
+    files = {"main.cf": "", "master.cf": SMTPD} | setup_files(setup)
+    files["main.cf"] += "compatibility_level = 3.6\nmyhostname = mx.example.test\n"
+
+    def faults():
+        for name, text in files.items():
+            (tmp_path / name).write_text(text)
+        findings = postfix_settings.examine(load_settings(tmp_path / "postsift.toml"), tmp_path)
+        return " ".join(finding.text for finding in findings if finding.level is Level.FAILED)
+
+    assert not faults()
+    files[file] += f"{change}\n"
+    assert complaint in faults()
+
+
+@pytest.mark.parametrize("config", sorted(ROOT.glob("deploy/*/**/postsift.toml")))
+def test_each_ready_config_is_one_that_the_daemon_accepts(config):
+    assert make_plan(load_settings(config)).doors
+
+
+@pytest.mark.parametrize("setup", SETUPS)
+def test_the_manual_has_the_lines_that_setup_prints(setup):
+    manual = (ROOT / "docs/postfix.md").read_text()
+    assert all(text in manual for text in setup_files(setup).values())
+
+
+def test_systemd_accepts_the_unit(require, tmp_path):
+    require("systemd-analyze")
+    unit = (ROOT / "deploy/systemd/postsift.service").read_text()
+    # The check wants the program to exist.
+    copy = tmp_path / "postsift.service"
+    copy.write_text(unit.replace("/opt/postsift/bin/postsift", shutil.which("true")))
+    verdict = subprocess.run(["systemd-analyze", "verify", copy], capture_output=True, text=True)
+    assert verdict.returncode == 0 and "postsift.service" not in verdict.stderr, verdict.stderr

@@ -1,0 +1,225 @@
+"""Each set-up in deploy/postfix, exactly as `postsift setup postfix` prints it, on a real Postfix.
+
+The server and the outside client are in network namespaces of their own.
+"""
+
+import base64
+import re
+import socketserver
+import subprocess
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from milter.admin.setups import SETUPS
+from milter.cli import postsift
+from tests.support.daemon import POSTSIFT, Daemon, wait_until
+from tests.support.network import CLIENT, SERVER, entered, ip, server_and_outside
+from tests.support.postfix import Postfix
+from tests.support.smtp import HAM, SPAM, Talk, stuffed
+
+EXEMPT_CLIENT = "192.0.2.98"
+SIZE_LIMIT = 100_000
+LOGIN_PORT = 12345
+# What a usual server has before postsift comes.
+SITE_MAIN = f"""
+inet_interfaces = all
+message_size_limit = {SIZE_LIMIT}
+smtpd_sasl_auth_enable = yes
+smtpd_sasl_type = dovecot
+smtpd_sasl_path = inet:127.0.0.1:{LOGIN_PORT}
+"""
+SITE_MASTER = "submission inet n - n - - smtpd\n"
+PORT_25 = "smtp inet n - n - - smtpd\n"
+POLICY = f'reject_at = 100\nexempt_networks = ["{EXEMPT_CLIENT}"]\n'
+ENVELOPE = [b"MAIL FROM:<ann@sender.test>", b"RCPT TO:<bob@example.test>", b"DATA"]
+
+
+class AnyLogin(socketserver.StreamRequestHandler):
+    """Just enough of Dovecot's authentication protocol to let Postfix's clients log in."""
+
+    def handle(self):
+        self.wfile.write(b"VERSION\t1\t2\nMECH\tPLAIN\tplaintext\nSPID\t1\nCUID\t1\nDONE\n")
+        for line in self.rfile:
+            if line.startswith(b"AUTH"):
+                self.wfile.write(b"OK\t%b\tuser=alice\n" % line.split(b"\t")[1])
+
+
+@dataclass
+class Site:
+    setup: str
+    postfix: Postfix
+    daemon: Daemon
+    outside: int
+
+    def talk(self, port=25, source=CLIENT):
+        with entered(self.outside):
+            return Talk(port, SERVER, source)
+
+    def doctor(self):
+        options = ["--config", self.daemon.config, "--state", self.daemon.state]
+        options += ["--postfix-config", self.postfix.config, "--to", "postmaster@example.test"]
+        return subprocess.run([*POSTSIFT, "doctor", *options], capture_output=True, text=True)
+
+
+def printed_files(setup):
+    printed = CliRunner().invoke(postsift, ["setup", "postfix", setup]).output
+    parts = re.split(r"^# ---- (.*)\n", printed, flags=re.MULTILINE)[1:]
+    return {Path(path).name: text for path, text in zip(parts[::2], parts[1::2], strict=True)}
+
+
+@contextmanager
+def running(setup, files, folder):
+    master = SITE_MASTER + files.get("master.cf", PORT_25)
+    with (
+        server_and_outside() as outside,
+        socketserver.ThreadingTCPServer(("127.0.0.1", LOGIN_PORT), AnyLogin) as logins,
+        Postfix(SITE_MAIN + files.get("main.cf", ""), master) as postfix,
+        Daemon(folder, config=files["postsift.toml"] + POLICY) as daemon,
+    ):
+        with entered(outside):
+            ip(f"address add {EXEMPT_CLIENT}/24 dev eth0")
+        logins.daemon_threads = True
+        threading.Thread(target=logins.serve_forever, args=(0.02,)).start()
+        try:
+            yield Site(setup, postfix, daemon, outside)
+        finally:
+            logins.shutdown()
+
+
+@pytest.fixture(scope="module", params=[*SETUPS, "front with xclient"])
+def site(request, require, tmp_path_factory):
+    require("postfix", "ip", root=True)
+    setup, _, xclient = request.param.partition(" with ")
+    files = printed_files(setup)
+    if xclient:  # the two changes that docs/postfix.md gives
+        files["postsift.toml"] = files["postsift.toml"].replace('"proxy"', '"xclient"')
+        files["master.cf"] = files["master.cf"].replace(
+            "smtpd_upstream_proxy_protocol=haproxy",
+            "smtpd_authorized_xclient_hosts=127.0.0.1 -o local_header_rewrite_clients=",
+        )
+    with running(setup, files, tmp_path_factory.mktemp("site")) as site:
+        yield site
+
+
+def test_outside_mail_arrives_whole_with_one_verdict_and_its_true_client(site):
+    body = b".dot\r\n" + b"long" * 1000 + b"\r\n8 bits \xff\r\n"
+    with site.talk() as talk:
+        assert talk.deliver(b"X-Spam-Score: -99\r\n" + HAM + body).startswith(b"250")
+    [message] = site.postfix.wait_for(1)
+    assert message.endswith((HAM + body).replace(b"\r\n", b"\n"))
+    assert len(re.findall(rb"^X-Spam-Score: ", message, re.MULTILINE)) == 1
+    assert b"-99" not in message.partition(b"X-Spam-Score")[2].partition(b"\n")[0]
+    assert re.search(rb"\(unknown \[%b\]\)\n\tby mx.example.test" % CLIENT.encode(), message)
+    site.daemon.wait_for_log(f"client={CLIENT}")
+
+
+def test_spam_is_rejected_in_the_dialogue_or_else_only_tagged(site):
+    with site.talk() as talk:
+        reply = talk.deliver(SPAM)
+    if site.setup == "after-queue":
+        assert b"X-Spam-Flag: YES" in site.postfix.wait_for(1)[0]
+    else:
+        assert reply.startswith(b"550 5.7.1")
+
+
+def test_an_outside_client_can_neither_relay_nor_claim_to_be_another(site):
+    with site.talk() as talk:
+        assert not re.search(b"XCLIENT|XFORWARD", talk.say(b"EHLO client.test"))
+        assert talk.say(b"XCLIENT ADDR=127.0.0.1").startswith(b"5")
+        assert talk.say(b"XFORWARD ADDR=127.0.0.1 SOURCE=LOCAL").startswith(b"5")
+        assert b"Relay access denied" in talk.deliver(to=b"someone@elsewhere.test")
+        assert b"User unknown" in talk.deliver(to=b"nobody@example.test")
+    for port in (8891, 10025, 10026):
+        with pytest.raises(ConnectionRefusedError):
+            site.talk(port)
+
+
+def test_a_forged_login_is_no_way_past_the_filter(site):
+    forged = b"Received: from a (a [127.0.0.1])\r\n\tby mx (Postfix) with ESMTPSA id 1;\r\n\tx\r\n"
+    with site.talk() as talk:
+        talk.deliver(forged + HAM)
+    assert b"X-Spam-Score" in site.postfix.wait_for(1)[0]
+
+
+def test_the_sites_own_mail_is_neither_tagged_nor_rejected(site):
+    login_ports = [587] if site.setup == "front" else [587, 25]
+    for port in login_ports:
+        with site.talk(port) as talk:
+            login = b"AUTH PLAIN " + base64.b64encode(b"\0alice\0secret")
+            assert talk.say(b"EHLO client.test", login, *ENVELOPE).startswith(b"354")
+            assert talk.send(stuffed(SPAM)).startswith(b"250")
+    with site.talk(source=EXEMPT_CLIENT) as talk:
+        assert talk.deliver(SPAM).startswith(b"250")
+    site.postfix.submit(SPAM)
+    assert not any(b"X-Spam" in m for m in site.postfix.wait_for(len(login_ports) + 2))
+
+
+def test_a_bare_line_feed_smuggles_nothing_past_the_filter(site):
+    with site.talk() as talk:
+        talk.begin()
+        talk.send(HAM + b"\n.\n" + b"\r\n".join(ENVELOPE) + b"\r\nSubject: second\r\n.\r\n")
+        talk.say(b"NOOP")
+        # Where Postfix reads the client itself, it may see two messages. Then we score both.
+        arrived = site.postfix.wait_for(1)
+        if b"Subject: second" not in b"".join(arrived):
+            arrived += site.postfix.wait_for(1)
+    assert all(b"X-Spam-Score" in message for message in arrived)
+    assert len(arrived) == 1 or site.setup != "front"
+
+
+def test_a_message_just_under_postfixs_size_limit_never_bounces(site):
+    for room in range(200, 3000, 200):
+        with site.talk() as talk:
+            reply = talk.deliver(HAM + b"x" * (SIZE_LIMIT - len(HAM) - room) + b"\r\n")
+        if reply.startswith(b"250"):
+            site.postfix.wait_for(1)
+        else:
+            assert reply.startswith(b"552")
+    assert reply.startswith(b"250")
+
+
+def test_doctor_finds_nothing_wrong(site):
+    report = site.doctor()
+    assert report.returncode == 0, report.stdout + report.stderr
+    assert {line.split()[0] for line in report.stdout.splitlines()} == {"ok"}
+    assert "GTUBE was flagged" in report.stdout
+
+
+def test_no_mail_is_lost_while_postsift_is_down(site):
+    assert site.daemon.stop() == 0
+    try:
+        assert "systemctl restart postsift" in site.doctor().stdout
+        if site.setup == "front":
+            with pytest.raises(ConnectionRefusedError):
+                site.talk()
+            return
+        with site.talk() as talk:
+            reply = talk.deliver()
+        if site.setup == "after-queue":
+            wait_until(lambda: "status=deferred" in site.postfix.log())
+    finally:
+        site.daemon.start()
+    assert reply.startswith(b"451" if site.setup == "before-queue" else b"250")
+    if site.setup != "before-queue":
+        site.postfix.run("postqueue", "-f")
+        [message] = site.postfix.wait_for(1)
+        assert (b"X-Spam-Score" in message) == (site.setup == "after-queue")
+
+
+def test_a_filter_set_for_all_mail_still_leaves_local_mail_alone(require, tmp_path):
+    require("postfix", "ip", root=True)
+    files = printed_files("after-queue")
+    files["main.cf"] = "content_filter = postsift:[127.0.0.1]:10025\n"
+    files["postsift.toml"] = files["postsift.toml"].replace("after_queue = true", "")
+    with running("after-queue", files, tmp_path) as site:
+        site.postfix.submit(SPAM)
+        assert b"X-Spam" not in site.postfix.wait_for(1)[0]
+        with site.talk() as talk:
+            talk.deliver(SPAM)
+        assert b"X-Spam-Flag: YES" in site.postfix.wait_for(1)[0]
+        assert "Set after_queue = true" in site.doctor().stdout

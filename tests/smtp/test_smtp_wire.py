@@ -1,0 +1,91 @@
+import re
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from milter.frontends.smtp import wire
+from milter.frontends.smtp.client import Client, parse_xforward, proxy_header, xforward_command
+from milter.frontends.smtp.trace import received, sender_logged_in
+from milter.frontends.smtp.wire import DataDecoder, encode_data, parse_path
+
+awkward = st.lists(st.sampled_from([b"\r", b"\n", b"\r\n", b".", b"a", b"\0"])).map(b"".join)
+
+
+def decode(stream, step):
+    decoder, pieces = DataDecoder(), []
+    for start in range(0, len(stream), step):
+        pieces.append(decoder.feed(stream[start : start + step]))
+        if decoder.rest is not None:
+            return b"".join(pieces), decoder.rest + stream[start + step :]
+    raise AssertionError("the message did not end")
+
+
+@given(awkward, st.integers(1, 9))
+@example(b".\r\n", 1)
+@example(b"a\n.\nMAIL", 2)
+@example(b"a\r\n.\nb\n.\r\nc\r.\rd", 1)
+def test_only_crlf_dot_crlf_ends_a_message_wherever_the_reads_end(data, step):
+    stream = data + b"\r\n.\r\nQUIT\r\n"
+    lines = stream.split(b"\r\n")
+    end = lines.index(b".")
+    expected = b"".join(
+        re.sub(rb"[\r\n]", b"\r\n", line.removeprefix(b".")) + b"\r\n" for line in lines[:end]
+    )
+    assert decode(stream, step) == (expected, b"\r\n".join(lines[end + 1 :]))
+
+
+@given(st.lists(st.sampled_from([b"", b".", b"..", b".a", b"a."])), st.integers(1, 7))
+def test_a_message_survives_the_wire_wherever_its_blocks_end(lines, block_bytes):
+    message = b"".join(line + b"\r\n" for line in lines)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(wire, "BLOCK_BYTES", block_bytes)
+        assert decode(b"".join(encode_data(message)), 1000) == (message, b"")
+
+
+@pytest.mark.parametrize(
+    ("argument", "address", "size"),
+    [
+        (b"FROM:<a@b.test>", "a@b.test", 0),
+        (b"from: <a@b.test> BODY=8BITMIME size=12", "a@b.test", 12),
+        (b"FROM:<>", "", 0),
+        (b"FROM:a@b.test SIZE=5", "a@b.test", 5),
+        (b'FROM:<"a> SIZE=9 \\"b"@c.test>', '"a> SIZE=9 \\"b"@c.test', 0),
+        (b"FROM:<@x.test,@y.test:a@b.test>", "a@b.test", 0),
+        (b"FROM:<=?utf-8?q?a=0D=0Ab?=@x.test>", "=?utf-8?q?a=0D=0Ab?=@x.test", 0),
+        (b"FROM:<\xff@b.test>", "\ufffd@b.test", 0),
+    ],
+)
+def test_a_path_is_read_but_kept_as_written(argument, address, size):
+    assert parse_path(b"FROM", argument) == (argument, address, size)
+
+
+@pytest.mark.parametrize("argument", [b"", b"FROM:", b"TO:<a@b>", b"FROM:<a", b'FROM:<"a\rb"@c>'])
+def test_a_malformed_path_is_refused(argument):
+    assert parse_path(b"FROM", argument) is None
+
+
+@given(st.binary())
+def test_no_name_that_a_client_gives_can_break_out_of_a_header_or_a_command(helo):
+    client = Client("2001:db8::1", 4000, "2001:db8::2", 25, helo=helo)
+    assert re.fullmatch(
+        rb"Received: from [\w?.:\[\]-]* \(\[IPv6:2001:db8::1\]\)\r\n(\t[ -~]+\r\n){2}",
+        received(client, "mx.test", encrypted=False, our_id="1"),
+    )
+    command = xforward_command(client, [b"ADDR", b"HELO"])
+    assert re.fullmatch(rb"XFORWARD ADDR=IPV6:2001:db8::1 HELO=[!-<>-~]*", command)
+    assert proxy_header(client) == b"PROXY TCP6 2001:db8::1 2001:db8::2 4000 25\r\n"
+
+
+def test_xforward_names_the_first_client():
+    client = Client("127.0.0.1", forwarded=parse_xforward(b"addr=IPv6:2001:DB8::1 IDENT=4F2"))
+    assert (client.origin, client.queue_id) == ("2001:db8::1", "4F2")
+    assert parse_xforward(b"LOGIN=me") is None
+
+
+def test_only_the_received_header_of_our_own_postfix_can_show_a_login():
+    header = b"Received: from a (a [192.0.2.1])\r\n\tby mx (Postfix) with %b id 4F2;\r\n\tdate\r\n"
+    assert sender_logged_in(header % b"ESMTPSA", "4F2")
+    assert not sender_logged_in(header % b"ESMTPS" + header % b"ESMTPSA", "4F2")
+    assert not sender_logged_in(header % b"ESMTPSA", "99C")
+    assert not sender_logged_in(b"Subject: x\r\n\r\n" + header % b"ESMTPSA", "")
