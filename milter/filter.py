@@ -7,17 +7,19 @@ import asyncio
 import logging
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from types import FrameType
 
 from milter.policy import Policy
+from milter.reading_process import ReadingProcess
 from milter.verdict import Action, Cause, Envelope, Verdict
 from spam_model.reading import read_mail
+from spam_model.reading.mail import Mail
 from spam_model.scorer import Scorer
 
-# A hop to a thread costs as much as scoring a small message, so only large ones take it.
-MAX_ON_LOOP_BYTES = 128 << 10
-SCORING_THREADS = 2
+# The trip to another process costs as much as reading a small message, so only large ones take
+# it. What comes back is bounded, and is scored on the loop like the rest.
+MAX_ON_LOOP_BYTES = 64 << 10
 
 log = logging.getLogger(__name__)
 
@@ -29,59 +31,54 @@ class _Overdue(BaseException):
 class Filter:
     """Belongs to a worker's main thread, and takes over its SIGALRM."""
 
-    def __init__(self, scorer: Scorer, policy: Policy, deadline_seconds: float) -> None:
+    def __init__(
+        self, scorer: Scorer, policy: Policy, reader: ReadingProcess, deadline_seconds: float
+    ) -> None:
         self._scorer = scorer
         self._policy = policy
+        self._reader = reader
         self._deadline_seconds = deadline_seconds
         self._loop = asyncio.get_running_loop()
-        self._threads = ThreadPoolExecutor(SCORING_THREADS, "scoring")
-        self._scoring_on_loop = False
+        self._scoring = False
         signal.signal(signal.SIGALRM, self._alarm)
 
     def judge(self, raw: bytes, envelope: Envelope) -> asyncio.Future[Verdict]:
         """For a small message the future is done already, which saves a turn of the loop."""
-        exemption = self._policy.exemption(envelope)
-        if not exemption and len(raw) > MAX_ON_LOOP_BYTES:
-            return self._loop.create_task(self._in_thread(raw, envelope))
-        verdict = Verdict(Action.ACCEPT, exemption) if exemption else self._on_loop(raw, envelope)
+        if exemption := self._policy.exemption(envelope):
+            verdict = Verdict(Action.ACCEPT, exemption)
+        elif len(raw) <= MAX_ON_LOOP_BYTES:
+            verdict = self._decide(lambda: read_mail(raw), envelope, time.perf_counter())
+        else:
+            return self._loop.create_task(self._judge_large(raw, envelope))
         future = self._loop.create_future()
         future.set_result(verdict)
         return future
 
-    def _on_loop(self, raw: bytes, envelope: Envelope) -> Verdict:
+    async def _judge_large(self, raw: bytes, envelope: Envelope) -> Verdict:
+        began = time.perf_counter()
+        reading = self._loop.create_task(self._reader.read(raw, self._deadline_seconds))
+        await asyncio.wait([reading])
+        return self._decide(reading.result, envelope, began)
+
+    def _decide(self, read: Callable[[], Mail], envelope: Envelope, began: float) -> Verdict:
         try:
             try:
-                self._scoring_on_loop = True
+                self._scoring = True
                 signal.setitimer(signal.ITIMER_REAL, self._deadline_seconds)
-                return self._decide(raw, envelope)
+                verdict = self._policy.decide(self._scorer, read(), envelope)
             finally:
-                self._scoring_on_loop = False
+                self._scoring = False
                 signal.setitimer(signal.ITIMER_REAL, 0)
-        except _Overdue:
-            return self._overdue()
-
-    def _alarm(self, _signal: int, _frame: FrameType | None) -> None:
-        if self._scoring_on_loop:  # and not just finished
-            self._scoring_on_loop = False
-            raise _Overdue
-
-    async def _in_thread(self, raw: bytes, envelope: Envelope) -> Verdict:
-        try:
-            async with asyncio.timeout(self._deadline_seconds):
-                return await self._loop.run_in_executor(self._threads, self._decide, raw, envelope)
-        except TimeoutError:
-            return self._overdue()
-
-    def _overdue(self) -> Verdict:
-        return Verdict(Action.ACCEPT, Cause.DEADLINE, seconds=self._deadline_seconds)
-
-    def _decide(self, raw: bytes, envelope: Envelope) -> Verdict:
-        began = time.perf_counter()
-        try:
-            verdict = self._policy.decide(self._scorer, read_mail(raw), envelope)
+        except (_Overdue, TimeoutError):
+            verdict = Verdict(Action.ACCEPT, Cause.DEADLINE)
         except Exception:
             # A bug of ours says nothing about the message, so it must not hold it back.
             log.exception("scoring failed for id=%s; the message goes on unscored", envelope.id)
             verdict = Verdict(Action.ACCEPT, Cause.SCORING_FAILED)
         verdict.seconds = time.perf_counter() - began
         return verdict
+
+    def _alarm(self, _signal: int, _frame: FrameType | None) -> None:
+        if self._scoring:  # and not just finished
+            self._scoring = False
+            raise _Overdue

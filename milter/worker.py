@@ -28,6 +28,7 @@ from milter.listeners import BACKLOG
 from milter.logs import LogLines
 from milter.metrics import Counters, Metrics
 from milter.plan import Plan
+from milter.reading_process import ReadingProcess
 from milter.signals import RETIRE
 from spam_model.learning.learner import Learner
 from spam_model.scorer import Scorer
@@ -36,7 +37,7 @@ from spam_model.state import State
 MAX_RETIREMENT_SECONDS = 3600
 TICK_SECONDS = 0.25
 LAST_HISTORY_SECONDS = 5
-# How long a thread that scores a large message keeps the interpreter while the loop waits for it.
+# How long a thread that learns or writes history keeps the interpreter while the loop waits for it.
 SWITCH_SECONDS = 0.001
 
 log = logging.getLogger(__name__)
@@ -63,12 +64,13 @@ class Worker:
         self._servers: list[asyncio.Server] = []
         self._chores: list[asyncio.Task[None]] = []
         self._stop_at = math.inf
+        self._reader = ReadingProcess()
         settings, model, state = given.plan.settings, given.scorer.model, given.plan.state
         days = settings.history_days
         history = HistoryWriter(state, days) if days else None
         self._services = Services(
             settings,
-            Filter(given.scorer, given.plan.policy, settings.scoring_seconds),
+            Filter(given.scorer, given.plan.policy, self._reader, settings.scoring_seconds),
             Journal(given.lines, given.counters, history, model.version),
             Connections(settings.max_connections, settings.max_client_connections),
             ByteBudget(settings.max_held_bytes, settings.max_message_bytes),
@@ -78,6 +80,7 @@ class Worker:
     async def run(self) -> None:
         sys.setswitchinterval(SWITCH_SECONDS)
         services = self._services
+        await self._reader.start()
         await self._listen()
         self._heed_supervisor()
         background = [services.corrections.follow(), services.journal.keep_history()]
@@ -85,6 +88,7 @@ class Worker:
         if self._given.is_first:
             self._chores.append(asyncio.create_task(services.corrections.keep_fitted()))
         await self._watch_connections()
+        self._reader.stop()
         for task in tasks:
             task.cancel()
         with suppress(TimeoutError):

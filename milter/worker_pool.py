@@ -88,7 +88,7 @@ class WorkerPool:
     def _be_worker(self, given: Inheritance) -> NoReturn:
         async def serve() -> None:
             await Worker(given).run()
-            os._exit(0)  # without waiting for a thread that has passed its deadline
+            os._exit(0)  # without waiting for a thread that is stuck on a lock
 
         try:
             os.close(self._our_end)

@@ -13,6 +13,8 @@ from typing import cast
 from milter.frontends import Services
 from milter.verdict import Envelope, Verdict
 
+FAIR_READ_BYTES = 128 << 10
+
 log = logging.getLogger(__name__)
 
 
@@ -20,6 +22,7 @@ class SessionConnection(asyncio.Protocol, ABC):
     transport: asyncio.Transport
     deadline = math.inf
     _held_bytes = 0
+    _judging = False
 
     def __init__(self, services: Services) -> None:
         self.services = services
@@ -34,6 +37,20 @@ class SessionConnection(asyncio.Protocol, ABC):
     def connection_lost(self, exc: Exception | None) -> None:
         self.services.connections.release(self)
         self.hold(0)
+
+    def data_received(self, data: bytes) -> None:
+        if len(data) >= FAIR_READ_BYTES:
+            # The loop would read megabytes more from this peer before it looked at the others.
+            self.transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self.read_on)
+        self.receive(data)
+
+    def read_on(self) -> None:
+        if not self._judging and not self.transport.is_closing():
+            self.transport.resume_reading()
+
+    @abstractmethod
+    def receive(self, data: bytes) -> None: ...
 
     def expire(self) -> None:
         self.transport.abort()
@@ -63,8 +80,9 @@ class SessionConnection(asyncio.Protocol, ABC):
             self.services.journal.record(envelope, future.result())
 
         def conclude_later(future: asyncio.Future[Verdict]) -> None:
+            self._judging = False
+            self.read_on()
             if not self.transport.is_closing():
-                self.transport.resume_reading()
                 conclude(future)
                 self.resume()
 
@@ -72,6 +90,7 @@ class SessionConnection(asyncio.Protocol, ABC):
         if future.done():
             conclude(future)
             return True
+        self._judging = True
         self.deadline = math.inf  # the filter has its own
         self.transport.pause_reading()
         future.add_done_callback(conclude_later)

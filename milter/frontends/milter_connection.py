@@ -23,7 +23,7 @@ class MilterConnection(SessionConnection):
         self._session = MilterSession(services.settings.max_message_bytes)
         self._heard_at = time.monotonic()
 
-    def data_received(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         self._session.receive(data)
         if not self.hold(self._session.held_bytes):
             log.warning("deferred a message: max_held_bytes is reached")
@@ -60,7 +60,7 @@ class MilterConnection(SessionConnection):
         self.transport.pause_reading()
 
     def resume_writing(self) -> None:
-        self.transport.resume_reading()
+        self.read_on()
 
     def finish(self) -> None:
         self._stopping = True

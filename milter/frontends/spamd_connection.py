@@ -31,7 +31,7 @@ class SpamdConnection(SessionConnection):
         self._session = spamd.SpamdSession(services.settings.max_message_bytes)
         self._opened_at = time.monotonic()
 
-    def data_received(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         if not self._reading:
             return
         settings = self.services.settings

@@ -1,30 +1,42 @@
 import asyncio
+import os
 import signal
-import threading
+import time
 
 import pytest
 
+from milter import reading_process
 from milter.filter import MAX_ON_LOOP_BYTES, Filter
 from milter.limits import SMALL_MESSAGE_BYTES, ByteBudget, Connections
 from milter.policy import Policy
+from milter.reading_process import ReadingProcess
 from milter.settings import Settings
 from milter.verdict import Envelope
+from spam_model.reading import read_mail
 from tests.daemon.samples import HAM, FixedScorer
 
-both_sizes = pytest.mark.parametrize("raw", [HAM, HAM + b"x" * MAX_ON_LOOP_BYTES], ids=len)
+LARGE = HAM + b"x" * MAX_ON_LOOP_BYTES
+both_sizes = pytest.mark.parametrize("raw", [HAM, LARGE], ids=len)
 
 
-def judge(scorer, raw, seconds=60, **envelope):
+def judge_all(scorer, messages, seconds=60, **envelope):
     async def run():
-        return await Filter(scorer, Policy(Settings()), seconds).judge(
-            raw, Envelope("smtp", **envelope)
-        )
+        reader = ReadingProcess()
+        judge = Filter(scorer, Policy(Settings()), reader, seconds).judge
+        try:
+            return await asyncio.gather(*(judge(m, Envelope("smtp", **envelope)) for m in messages))
+        finally:
+            reader.stop()
 
     handler = signal.getsignal(signal.SIGALRM)
     try:
         return asyncio.run(run())
     finally:
         signal.signal(signal.SIGALRM, handler)
+
+
+def judge(scorer, raw, **more):
+    return judge_all(scorer, [raw], **more)[0]
 
 
 @both_sizes
@@ -47,15 +59,25 @@ def test_a_failure_passes_the_message_and_is_logged(raw, caplog):
 
 @both_sizes
 def test_the_deadline_passes_the_message(raw):
-    released = threading.Event()
-
     class Stuck:
         def score_mail(self, *_):
-            released.wait(60)
+            time.sleep(60)
 
     verdict = judge(Stuck(), raw, seconds=0.05)
-    released.set()
     assert (verdict.action, verdict.score, verdict.cause) == ("accept", None, "deadline")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [(lambda: os._exit(1), "scoring-failed"), (lambda: time.sleep(60), "deadline")],
+)
+def test_a_message_that_breaks_the_reading_process_harms_no_other(monkeypatch, fault, cause):
+    def read(raw):
+        return fault() if raw.endswith(b"poison") else read_mail(raw)
+
+    monkeypatch.setattr(reading_process, "read_mail", read)
+    verdicts = judge_all(FixedScorer(6), [LARGE + b"poison", LARGE], seconds=2)
+    assert [verdict.cause for verdict in verdicts] == [cause, "score"]
 
 
 def test_large_messages_leave_room_for_small_ones():

@@ -69,9 +69,9 @@ def test_a_dead_worker_is_replaced_and_none_outlives_the_supervisor(tmp_path):
         daemon.wait_for_log("ended with signal 9", times=2)
         assert is_tagged(scan(path, SPAM))
         wait_until(lambda: len(daemon.workers()) == 2)
-        workers = daemon.workers()
+        descendants = psutil.Process(daemon.process.pid).children(recursive=True)
         daemon.process.kill()
-        wait_until(lambda: all(map(is_gone, workers)))
+        wait_until(lambda: all(map(is_gone, descendants)))
         daemon.start()  # over the socket file that was left behind
         assert is_tagged(scan(path, SPAM))
         assert daemon.stop() == 0

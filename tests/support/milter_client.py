@@ -58,7 +58,9 @@ def added_headers(answers):
 def open_socket(address):
     """To a port on loopback, or to a Unix socket's path."""
     if not isinstance(address, Path):
-        return socket.create_connection(("127.0.0.1", address), PATIENCE_SECONDS)
+        connection = socket.create_connection(("127.0.0.1", address), PATIENCE_SECONDS)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return connection
     connection = socket.socket(socket.AF_UNIX)
     connection.settimeout(PATIENCE_SECONDS)
     connection.connect(str(address))
