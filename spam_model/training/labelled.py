@@ -1,0 +1,77 @@
+"""Reads mail of a known class: named mailboxes, CSV files, users' folders and corrections.
+
+Each reader raises PostsiftError for a bad source when it is called, before any mail is read.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from spam_model.identity import message_key
+from spam_model.mailboxes import StoredMessage, read_paths
+from spam_model.mailboxes.message import Skipped, source_of
+from spam_model.reading import Mail, read_mail, read_text
+from spam_model.state import Correction
+from spam_model.training.extra import needs_extra
+
+MAX_TITLE_CHARACTERS = 100
+
+
+class Label(NamedTuple):
+    """Who gave which message its class."""
+
+    key: bytes
+    spam: bool
+    source: str
+    title: str
+    """The subject, or else the start of the text."""
+    time: float = 0
+    """When the message arrived, in seconds since 1970; 0 if that is unknown."""
+    user: str | None = None
+    """None for the administrator, and for a correction by a trusted user."""
+    weight: float = 1
+    corrected: bool = False
+
+
+Labelled = tuple[Mail, Label]
+
+
+def from_paths(ham: Sequence[str], spam: Sequence[str], skipped: Skipped) -> Iterator[Labelled]:
+    return from_stored(chain(read_paths(ham, skipped, "ham"), read_paths(spam, skipped, "spam")))
+
+
+def from_stored(messages: Iterable[StoredMessage]) -> Iterator[Labelled]:
+    for stored in messages:
+        mail = read_mail(stored.raw)
+        label = _label(mail, bool(stored.spam), stored.source)
+        yield mail, label._replace(time=stored.time or 0, user=stored.user, weight=stored.weight)
+
+
+def from_csv(paths: Sequence[str], encoding: str | None) -> Iterator[Labelled]:
+    if not paths:
+        return iter(())
+    with needs_extra("--csv"):
+        from spam_model.training.csv_rows import read_rows
+    tables = [(source_of(path), read_rows(path, encoding)) for path in paths]
+    return (
+        (mail := read_text(text), _label(mail, spam, f"{source}#{number}"))
+        for source, rows in tables
+        for number, (text, spam) in enumerate(rows, 1)
+    )
+
+
+def from_corrections(corrections: Iterable[Correction]) -> Iterator[Labelled]:
+    for correction in corrections:
+        source = f"a correction by {correction.user or 'the administrator'}"
+        mail = read_mail(correction.raw)
+        label = _label(mail, correction.spam, source)._replace(
+            time=StoredMessage(correction.raw, source, correction.time).time or 0,
+            user=None if correction.trusted else correction.user,
+            corrected=True,
+        )
+        yield mail, label
+
+
+def _label(mail: Mail, spam: bool, source: str) -> Label:
+    title = (mail.subject or mail.text)[:MAX_TITLE_CHARACTERS]
+    return Label(message_key(mail), spam, source, title)

@@ -1,0 +1,41 @@
+"""Checks, before any slow work, that a model or a report can go where the user said.
+
+A slip on the command line must not cost a mailbox, so only a file of the same kind is replaced.
+"""
+
+import re
+import tempfile
+from pathlib import Path
+
+from spam_model.errors import PostsiftError
+
+# A model is a safetensors file: the length of its header in eight bytes, then that JSON.
+_MODEL_START = re.compile(rb"(?s).{4}\0{4}\{")
+_PAGE_START = re.compile(rb"(?i)\s*<(?:!doctype )?html")
+SNIFFED_BYTES = 64
+
+
+def check_model_target(path: Path) -> None:
+    _check(path, "a postsift model", _MODEL_START, ".model")
+
+
+def check_report_target(path: Path) -> None:
+    _check(path, "an HTML page", _PAGE_START, ".html")
+
+
+def _check(path: Path, kind: str, start: re.Pattern[bytes], suffix: str) -> None:
+    try:
+        if path.exists() and not (path.is_file() and (path.suffix == suffix or _has(path, start))):
+            raise PostsiftError(f"{path} exists and is not {kind}; name a new file")
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise PostsiftError(
+            f"{path}: cannot write there ({error.strerror}); name a file in a writable folder"
+        ) from error
+
+
+def _has(path: Path, start: re.Pattern[bytes]) -> bool:
+    """An empty file passes too, as `mktemp` makes one."""
+    with path.open("rb") as stream:
+        head = stream.read(SNIFFED_BYTES)
+    return not head or bool(start.match(head))

@@ -1,0 +1,155 @@
+"""Decides whether a new model may replace the one in use, and spots swapped labels.
+
+Small differences are chance, and a gate that obeyed them would stall a timer. So each test
+asks whether the new model is clearly worse.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spam_model.metrics import Confusion, auc_error
+from spam_model.model import Model
+from spam_model.reasons import SPAM_POINTS
+from spam_model.training.dataset import Sample
+
+FALSE_POSITIVE_COST = 10  # in missed spams
+# Two more mistakes of one kind pass as chance; three do not.
+NOISE_DEVIATIONS = 1.5
+COMPARED_CLASS_MESSAGES = 2000
+# With less new mail than this, a tie proves little, and the models' records count too.
+AMPLE_CLASS_MESSAGES = 100
+MIN_SHARE_OF_MAIL = 0.5
+MAX_SHARE_OF_SPAM_LOST = 0.2
+# A model that is this close to chance (50) has no opinion on which way round labels are.
+NO_OPINION_PERCENT = 10
+
+Points = NDArray[np.float64]
+
+
+class Decision(NamedTuple):
+    promote: bool
+    why: str
+
+
+def looks_swapped(samples: Sequence[Sample], judges: Iterable[Model]) -> bool:
+    """Whether the first judge that has an opinion ranks the named ham above the named spam."""
+    # Corrections are a model's own mistakes, and users' folders cannot be swapped by a typo.
+    named = [not label.corrected and label.user is None for label, _ in samples]
+    chosen = [samples[place] for place in _newest(samples, named)]
+    spam = _classes(chosen)
+    margin = max(NO_OPINION_PERCENT, _ranking_noise(50, spam))
+    for judge in judges:
+        error = auc_error(spam, _points(judge, chosen))
+        if abs(error - 50) > margin:
+            return error > 50
+    return False
+
+
+def decide(
+    samples: Sequence[Sample], held_out: Points, current: Model, seen: Collection[bytes] | None
+) -> Decision:
+    """`held_out` has the new model's points for mail that it had not seen, and NaN for the rest.
+
+    `seen` holds the keys that the current model trained on, or is None for the starter.
+    """
+    known = ~np.isnan(held_out)
+    fresh = known & [sample.label.key not in (seen or ()) for sample in samples]
+    places = _newest(samples, fresh.tolist())
+    compared = [samples[place] for place in places]
+    spam, new, old = _classes(compared), held_out[places], _points(current, compared)
+    weights = np.array([sample.label.weight for sample in compared])
+    figures = _figures(spam, new, old)
+
+    if fault := _fault_on_new_mail(spam, weights, new, old):
+        return Decision(False, f"{fault}. {figures}")
+    if seen is not None and _smaller_class(spam) < AMPLE_CLASS_MESSAGES:
+        if len(samples) < MIN_SHARE_OF_MAIL * len(seen):
+            return Decision(
+                False,
+                f"it trained on {len(samples):,} messages and the current model on {len(seen):,}, "
+                "and too little mail is new to both to show that it is as good.",
+            )
+        validated = _classes(samples)[known]
+        error, record = (
+            auc_error(validated, held_out[known]),
+            current.info["validation"]["auc_error"],
+        )
+        if error - record > _ranking_noise(error, validated):
+            return Decision(
+                False,
+                f"its 1−AUC on held-out mail is {error:.2f}%, where the current model had "
+                f"{record:.2f}%. Look for wrongly sorted mail.",
+            )
+    rival = "the starter" if seen is None else "the current model"
+    return Decision(True, f"it is no worse than {rival}. {figures}")
+
+
+def _fault_on_new_mail(
+    spam: NDArray[np.bool_], weights: Points, new: Points, old: Points
+) -> str | None:
+    # For each message: 1 if only the new model gets it wrong, -1 if only the old one does.
+    lost = ((new >= SPAM_POINTS) != spam).astype(int) - ((old >= SPAM_POINTS) != spam)
+    if _clearly_positive(lost * weights * np.where(spam, 1, FALSE_POSITIVE_COST)):
+        return f"its mistakes cost more, with a flagged ham as {FALSE_POSITIVE_COST} missed spams"
+    error, old_error = auc_error(spam, new), auc_error(spam, old)
+    if error - old_error > _ranking_noise(error, spam):
+        return "it tells ham from spam less well"
+    # Spam among the ham makes a good model's catches look like false positives, so a model that
+    # has learned to flag nothing would pass the test of cost.
+    if (
+        _clearly_positive(lost[spam])
+        and lost[spam].mean() > MAX_SHARE_OF_SPAM_LOST
+        and error > old_error / 2
+    ):
+        return "it catches far less spam, which points to wrongly sorted mail"
+    return None
+
+
+def _clearly_positive(differences: Points) -> bool:
+    """A sign test on paired outcomes, with weights."""
+    return bool(differences.sum() > NOISE_DEVIATIONS * np.linalg.norm(differences))
+
+
+def _ranking_noise(error_percent: float, spam: NDArray[np.bool_]) -> float:
+    """How far chance moves 1−AUC. Its variance is at most that of a share of the smaller class."""
+    variance = error_percent * (100 - error_percent) / max(1, _smaller_class(spam))
+    return NOISE_DEVIATIONS * math.sqrt(variance)
+
+
+def _figures(spam: NDArray[np.bool_], new: Points, old: Points) -> str:
+    if not spam.size:
+        return "No held-out mail is new to both, so their validation figures were compared."
+    ours, theirs = (Confusion.count(spam, points >= SPAM_POINTS) for points in (new, old))
+    text = (
+        f"On recent mail that neither trained on, it flags {ours.false_positives} of {ours.ham} "
+        f"ham (before: {theirs.false_positives}) and misses {ours.false_negatives} of {ours.spam} "
+        f"spam (before: {theirs.false_negatives})"
+    )
+    if _smaller_class(spam):
+        text += f"; 1−AUC is {auc_error(spam, new):.2f}% (before: {auc_error(spam, old):.2f}%)"
+    return f"{text}."
+
+
+def _newest(samples: Sequence[Sample], eligible: Sequence[bool]) -> list[int]:
+    """The places of the newest eligible samples of each class."""
+    places: dict[bool, list[int]] = {False: [], True: []}
+    for place, sample in enumerate(samples):
+        if eligible[place]:
+            places[sample.label.spam].append(place)
+    return [place for found in places.values() for place in found[-COMPARED_CLASS_MESSAGES:]]
+
+
+def _classes(samples: Sequence[Sample]) -> NDArray[np.bool_]:
+    return np.array([sample.label.spam for sample in samples], bool)
+
+
+def _points(model: Model, samples: Sequence[Sample]) -> Points:
+    return np.array([model.score(sample.features).points for sample in samples], np.float64)
+
+
+def _smaller_class(spam: NDArray[np.bool_]) -> int:
+    return int(min(spam.sum(), (~spam).sum()))

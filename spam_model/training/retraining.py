@@ -1,0 +1,56 @@
+"""The steps around fitting: checking the labels before it, and judging and keeping its result."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from spam_model.learning.learner import Learner
+from spam_model.model_file import load_model
+from spam_model.state import State
+from spam_model.training.dataset import Dataset
+from spam_model.training.evaluation import Outcome
+from spam_model.training.promotion import Decision, decide
+
+if TYPE_CHECKING:
+    from spam_model.training.fit import Fit
+
+# A message is likely mislabelled if a model that never saw it gives its label less than this.
+DOUBTED_PROBABILITY = 0.05
+
+
+def held_out_outcomes(dataset: Dataset, result: "Fit") -> Iterator[Outcome]:
+    model = result.model
+    for (label, features), points in zip(dataset.samples, result.held_out.tolist(), strict=True):
+        if not math.isnan(points):
+            probability = model.scale.probability(model.scale.logit(points))
+            yield Outcome(label, points, probability, partial(model.score, features, explain=True))
+
+
+def likely_mislabelled(dataset: Dataset, result: "Fit") -> list[Outcome]:
+    """Most likely first."""
+
+    def belief(outcome: Outcome) -> float:
+        return outcome.probability if outcome.label.spam else 1 - outcome.probability
+
+    outcomes = held_out_outcomes(dataset, result)
+    return sorted((each for each in outcomes if belief(each) < DOUBTED_PROBABILITY), key=belief)
+
+
+def keep_version(state: State, dataset: Dataset, result: "Fit", force: bool) -> Decision:
+    """Add the new model to the state folder, and put it in use if it has earned that."""
+    model, current = result.model, state.current()
+    if current and current.name == model.version:
+        return Decision(False, "it is the model in use already, as nothing has changed.")
+    if force:
+        decision = Decision(True, "--force was given.")
+    elif state.held():
+        decision = Decision(False, "a rollback holds promotion; see `postsift rollback --release`.")
+    else:
+        seen = state.trained_on(current.name) if current else None
+        decision = decide(dataset.samples, result.held_out, load_model(state.model_path()), seen)
+    state.add_version(model, (sample.label.key for sample in dataset.samples), decision.why)
+    if decision.promote:
+        state.promote(model.version)
+        Learner(state, model).catch_up()
+    return decision

@@ -1,0 +1,138 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from spam_model.state import State
+from tests.support.sorted_mail import folder, message, messages, refusal, run, sorted_folders
+from tests.support.stored_mail import mbox, write
+
+UNITS = Path(__file__).parents[2] / "deploy" / "systemd"
+
+
+def train(*arguments):
+    return run("train", "--arch", "linear", *arguments)
+
+
+@pytest.fixture(scope="module")
+def mail(tmp_path_factory):
+    return sorted_folders(tmp_path_factory.mktemp("mail"), range(30))
+
+
+@pytest.fixture
+def state(tmp_path):
+    return State(tmp_path / "state")
+
+
+def test_the_same_mail_gives_the_same_file_and_touches_no_state(mail, state, tmp_path):
+    assert train(*mail, "--state", state.path, "--out", tmp_path / "a").exit_code == 0
+    boxes = {"new": (False, range(15, 30)), "old": (False, range(20)), "junk": (True, range(30))}
+    write(tmp_path, {name: mbox(*messages(*box)[::-1]) for name, box in boxes.items()})
+    ham = ["--ham", tmp_path / "new", "--ham", tmp_path / "old"]
+    result = train("--spam", tmp_path / "junk", *ham, "--out", tmp_path / "b")
+    assert "duplicates dropped: 5" in result.stdout
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    assert not state.path.exists()
+
+
+def test_promotion_rerun_hold_and_force(mail, state, tmp_path):
+    assert "Promoted" in train(*mail, "--state", state.path).stdout
+    first = state.current()
+    assert "nothing has changed" in train(*mail, "--state", state.path).stdout
+    assert state.versions() == [first]
+    assert "trained on 60 of these" in run("evaluate", *mail, "--state", state.path).stderr
+
+    more = [*mail, *sorted_folders(tmp_path, range(30, 40)), "--state", state.path]
+    assert "Promoted" in train(*more).stdout
+    state.rollback()
+    assert "Not promoted: a rollback" in train(*more).stdout
+    assert state.current().name == first.name
+    assert "Promoted" in train(*more, "--force").stdout
+    assert state.current().name != first.name
+
+
+def test_swapped_labels_are_caught_before_and_after_a_first_training(mail, state, tmp_path):
+    swapped = ["--ham", mail[3], "--spam", mail[1], "--state", state.path]
+    assert "swapped" in refusal(train(*swapped))
+    assert state.current() is None
+    train(*mail, "--state", state.path)
+    assert "swapped" in refusal(train(*swapped))
+    assert len(state.versions()) == 1
+    written = train(*swapped, "--out", tmp_path / "out")
+    assert written.exit_code == 0
+    assert "swapped" in written.stderr
+
+
+def test_corrections_are_trained_on_and_survive(mail, state):
+    missed = message(False, 99)
+    run("learn", "--spam", "--state", state.path, "-", stdin=missed)
+    result = train(*mail, "--state", state.path)
+    assert "30 ham and 31 spam (corrections: 1" in result.stdout
+    assert state.current()
+    checked = run("check", "--json", "--state", state.path, stdin=missed)
+    assert json.loads(checked.stdout)["action"] == "tag"
+
+
+def test_conflicts_and_likely_mislabels_are_listed(tmp_path):
+    both = message(False, 500, "Filed twice")
+    ham = [*messages(False, range(150)), both]
+    spam = [*messages(True, range(150)), both, message(False, 501, "Misfiled")]
+    mail = ["--ham", folder(tmp_path / "ham", ham), "--spam", folder(tmp_path / "spam", spam)]
+    output = train(*mail, "--out", tmp_path / "out", "--report", tmp_path / "r.html").stdout
+    conflicts, _, mislabelled = output.partition("Likely mislabelled")
+    assert "Filed twice" in conflicts
+    assert "Misfiled" in mislabelled
+    assert "Misfiled" in (tmp_path / "r.html").read_text()
+
+
+def test_a_mail_store_is_searched_and_described(tmp_path):
+    files = {}
+    for place, spam in (("cur", False), (".Junk/cur", True)):
+        for number, raw in enumerate(messages(spam, range(12))):
+            files[f"example.org/ann/Maildir/{place}/1700000000.{number}:2,S"] = raw
+    result = train("--mail-root", write(tmp_path / "vmail", files), "--out", tmp_path / "out")
+    assert "ann@example.org: Junk (spam), INBOX (ham)" in result.stdout
+    assert "12 ham and 12 spam" in result.stdout
+
+
+def test_bad_input_gets_one_line_and_changes_nothing(mail, tmp_path):
+    old, inbox = tmp_path / "old.model", tmp_path / "Inbox"
+    write(tmp_path, {"old.model": b"old", "Inbox": mbox(message(False, 1))})
+    (tmp_path / "empty").mkdir()
+    for arguments, cause in (
+        (mail[:2], "needs both classes"),
+        ([*mail[:3], tmp_path / "missing"], "check the path"),
+        ([*mail[:3], tmp_path / "empty"], "no mail in this folder"),
+        (sorted_folders(tmp_path, range(9)), "at least 10"),
+        ([*mail[:3], mail[1]], "under both labels"),
+        ([*mail, "--out", inbox], "not a postsift model"),
+        ([*mail, "--out", tmp_path], "not a postsift model"),
+        ([*mail, "--out", tmp_path / "missing" / "new.model"], "cannot write"),
+        ([*mail, "--report", tmp_path / "missing" / "report.html"], "cannot write"),
+    ):
+        assert cause in refusal(train("--out", old, *arguments))
+    assert old.read_bytes() == b"old"
+    assert inbox.read_bytes() == mbox(message(False, 1))
+
+
+@pytest.mark.parametrize("library", ["sklearn", "keras"])
+def test_a_missing_extra_is_named_before_any_mail_is_read(library, mail, tmp_path):
+    code = f"import sys; sys.modules[{library!r}] = None; from milter.cli import main; main()"
+    command = [sys.executable, "-c", code, "train", *mail, "--out", tmp_path / "out"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    (line,) = result.stderr.splitlines()
+    assert "postsift[train]" in line
+    assert (result.returncode, result.stdout) == (1, "")
+
+
+def test_systemd_accepts_the_timer_and_its_service(require, tmp_path):
+    require("systemd-analyze")
+    for unit in UNITS.glob("postsift-train.*"):
+        text = unit.read_text().replace("/opt/postsift/bin/postsift", sys.executable)
+        (tmp_path / unit.name).write_text(text)
+    command = ["systemd-analyze", "verify", *tmp_path.iterdir()]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0
+    assert "postsift-train" not in result.stderr

@@ -1,0 +1,90 @@
+"""The gate's rules, on made-up scores: here a sample's features are the old model's points."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from spam_model.training.dataset import Sample
+from spam_model.training.labelled import Label
+from spam_model.training.promotion import decide, looks_swapped
+
+HAM, FLAGGED_HAM, MISSED_SPAM, SPAM = 0, 6, 4, 10
+
+
+def judge(points=float):
+    return SimpleNamespace(
+        score=lambda features: SimpleNamespace(points=points(features)),
+        info={"validation": {"auc_error": 0.2}},
+    )
+
+
+def samples_of(spam, points, **fields):
+    return [
+        Sample(Label(b"%d" % number, label, "", "", **fields), old)
+        for number, (label, old) in enumerate(zip(spam, points, strict=True))
+    ]
+
+
+def scores(flagged=0, missed=0, size=200):
+    ham = [FLAGGED_HAM] * flagged + [HAM] * (size - flagged)
+    return np.array(ham + [MISSED_SPAM] * missed + [SPAM] * (size - missed), float)
+
+
+def decision(new, old, seen=None):
+    spam = [False] * (len(new) // 2) + [True] * (len(new) // 2)
+    return decide(samples_of(spam, old), new, judge(), seen)
+
+
+def keys(count):
+    return {b"%d" % number for number in range(count)}
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "promoted"),
+    [
+        (scores(), scores(), True),
+        (scores(flagged=1), scores(), True),
+        (scores(flagged=4), scores(), False),
+        (scores(missed=10), scores(), False),
+        (scores(flagged=10), scores(missed=20), False),
+        (scores(missed=20), scores(flagged=10), True),
+    ],
+)
+def test_flagged_ham_weighs_most_and_chance_is_forgiven(new, old, promoted):
+    assert decision(new, old).promote is promoted
+
+
+def test_a_refusal_gives_the_figures():
+    assert "flags 4 of 200 ham (before: 0)" in decision(scores(flagged=4), scores()).why
+
+
+def test_mail_that_the_current_model_trained_on_does_not_favour_it():
+    assert decision(scores(flagged=4), scores(), seen=keys(4)).promote
+
+
+def test_a_model_that_flags_nothing_does_not_win_on_mixed_folders():
+    old = scores(flagged=60, missed=60).clip(MISSED_SPAM, FLAGGED_HAM)
+    result = decision(old - 3, old)
+    assert not result.promote
+    assert "catches far less" in result.why
+
+
+def test_worse_ranking_is_refused_even_below_the_threshold():
+    assert not decision(-scores() / 10, scores() / 10).promote
+
+
+def test_with_no_new_mail_the_records_decide():
+    assert decision(scores(), scores(), seen=keys(400)).promote
+    assert not decision(scores(flagged=50, missed=50), scores(), seen=keys(400)).promote
+    assert not decision(scores(size=20), scores(size=20), seen=keys(400)).promote
+
+
+def test_the_first_judge_with_an_opinion_finds_swapped_labels():
+    spam = [False] * 200 + [True] * 200
+    swapped = samples_of(spam, -scores())
+    undecided, agreeing = judge(lambda _: 0), judge(lambda points: -points)
+    assert looks_swapped(swapped, [undecided, judge()])
+    assert not looks_swapped(swapped, [agreeing, judge()])
+    assert not looks_swapped(swapped, [undecided])
+    assert not looks_swapped(samples_of(spam, -scores(), corrected=True), [judge()])
