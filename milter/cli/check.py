@@ -1,13 +1,12 @@
 """`postsift check`: score messages as the daemon would."""
 
 import json
-import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from milter.cli import options
+from milter.cli.batches import Batch, map_batches
 from milter.config import load_settings
 from milter.policy import Policy
 from milter.verdict import Envelope, Verdict, shown_score
@@ -47,23 +46,27 @@ def check(
       postsift check --json Inbox.mbox
       postsift check --text "You have won a prize"
     """
-    messages: Iterable[tuple[str, Mail]]
-    if text is None:
-        messages = ((each.source, read_mail(each.raw)) for each in options.each_message(paths))
-    elif paths:
+    if text is not None and paths:
         raise click.UsageError("Give PATH or --text, not both.")
-    else:
-        messages = [("--text", read_text(text))]
-
     settings = load_settings(config, reject_at=reject_at)
     policy = Policy(settings)
     scorer = Scorer.open(model or settings.model, options.resolve_state(state, config))
     envelope = Envelope("check", recipients=[user] if user else ())
     show = _for_programs if as_json else _for_people
-    for source, mail in messages:
-        # click.echo would cost a system call for each line.
-        print(show(source, policy.decide(scorer, mail, envelope, explain), explain))
-    sys.stdout.flush()
+
+    def describe(source: str, mail: Mail) -> str:
+        return show(source, policy.decide(scorer, mail, envelope, explain), explain)
+
+    def describe_batch(batch: Batch) -> str:
+        return "\n".join(describe(stored.source, read_mail(stored.raw)) for stored in batch)
+
+    if text is not None:
+        click.echo(describe("--text", read_text(text)))
+        return
+    skipped = options.Skipped()
+    for lines in map_batches(describe_batch, options.each_message(paths, skipped)):
+        click.echo(lines)
+    skipped.fail_if_any()
 
 
 def _for_programs(source: str, verdict: Verdict, explain: bool) -> str:

@@ -99,17 +99,18 @@ class Skipped:
         self.count += 1
         warn(f"skipped {source}: {why}")
 
+    def fail_if_any(self) -> None:
+        if self.count:
+            raise click.exceptions.Exit(EXIT_SKIPPED)
 
-def each_message(paths: Sequence[str]) -> Iterator[StoredMessage]:
-    """The messages in `paths`, or else in a pipe. If any was skipped, the command then fails."""
+
+def each_message(paths: Sequence[str], skipped: Skipped) -> Iterator[StoredMessage]:
+    """The messages in `paths`, or else in a pipe. Finding none is an error."""
     if not paths and sys.stdin and sys.stdin.isatty():
         raise click.UsageError("Give a PATH, or - for standard input.")
-    skipped = Skipped()
     message = None
     for message in read_paths(paths or ["-"], skipped):
         yield message
-    if skipped.count:
-        raise click.exceptions.Exit(EXIT_SKIPPED)
-    if message is None:
+    if message is None and not skipped.count:
         place = "standard input" if set(paths) <= {"-"} else printable(", ".join(paths))
         raise PostsiftError(f"no messages in {place}; give an .eml file, an mbox or a Maildir")

@@ -17,9 +17,11 @@ def text(paths: tuple[str, ...]) -> None:
     Example:
       postsift text message.eml
     """
-    for stored in options.each_message(paths):
+    skipped = options.Skipped()
+    for stored in options.each_message(paths, skipped):
         mail = read_mail(stored.raw)
         lines = [f"Subject: {mail.subject}", "", *mail.text.splitlines()]
         if (stored.source,) != (paths or ("-",)):  # not just the one message that was named
             lines = [f"==> {stored.source} <==", *lines, ""]
         click.echo("\n".join(map(options.printable, lines)))
+    skipped.fail_if_any()

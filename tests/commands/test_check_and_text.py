@@ -1,9 +1,12 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from milter.cli.batches import BATCH_MESSAGES
 from milter.cli.options import printable
 from spam_model.features import GTUBE
 from tests.support.sorted_mail import folder, message, messages, refusal, run
@@ -81,3 +84,14 @@ def test_mail_cannot_drive_the_terminal(command, tmp_path):
 def test_printable_text_is_one_line_of_the_same_length(text):
     assert printable(text).isprintable()
     assert len(printable(text)) == len(text)
+
+
+def test_a_large_mbox_keeps_its_order_and_its_scores(tmp_path):
+    raws = [message(number % 3 == 0, number) for number in range(6 * BATCH_MESSAGES + 1)]
+    (tmp_path / "large").write_bytes(mbox(*raws))
+    command = [sys.executable, "-m", "milter.cli", "check", "--json", tmp_path / "large"]
+    lines = [json.loads(line) for line in subprocess.check_output(command).splitlines()]
+    assert [line["source"] for line in lines] == [
+        f"{tmp_path}/large#{number + 1}" for number in range(len(raws))
+    ]
+    assert lines[-1]["score"] == verdicts(stdin=raws[-1])[0]["score"]
