@@ -4,6 +4,7 @@ The store can be locked for a long time, so all of this runs in threads and mail
 """
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
 
@@ -33,15 +34,18 @@ class Corrections:
     async def follow(self) -> NoReturn:
         """Pick up the corrections that any process makes."""
         chore = Chore("new corrections are not in use")
-        while True:
-            with chore:
-                await asyncio.wrap_future(self._reader.submit(self._scorer.refresh))
-            await asyncio.sleep(REFRESH_SECONDS)
+        await _repeat(self._scorer.refresh, self._reader, REFRESH_SECONDS, chore)
 
     async def keep_fitted(self) -> NoReturn:
         """Fit the corrections to the model in use, and expire old ones. One worker is enough."""
         chore = Chore("corrections are not fitted to the model in use")
-        while True:
-            with chore:
-                await asyncio.wrap_future(self._writer.submit(self._learner.catch_up))
-            await asyncio.sleep(CATCH_UP_SECONDS)
+        await _repeat(self._learner.catch_up, self._writer, CATCH_UP_SECONDS, chore)
+
+
+async def _repeat(
+    work: Callable[[], None], thread: ThreadPoolExecutor, seconds: float, chore: Chore
+) -> NoReturn:
+    while True:
+        with chore:
+            await asyncio.wrap_future(thread.submit(work))
+        await asyncio.sleep(seconds)

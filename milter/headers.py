@@ -14,10 +14,15 @@ MAX_TESTS = 6
 MIN_TEST_POINTS = 0.05
 FOLD_COLUMN = 76
 
-# RFC 5322, 4.5 lets white space stand before the colon, and mail programs accept that.
-# These patterns open with the line end before a field, which makes the search quick.
-_FORGED = re.compile(rb"\n(?:%b)[ \t]*:.*+(?:\n[ \t].*+)*+" % b"|".join(OUR_FIELDS), re.I)
-_SUBJECT = re.compile(rb"\nsubject[ \t]*:(.*)", re.I)
+
+def field_pattern(*names: bytes) -> re.Pattern[bytes]:
+    """Finds the name and the folded value of these headers, each with the line end before it."""
+    # RFC 5322, 4.5 lets white space stand before the colon, and mail programs accept that.
+    return re.compile(rb"\n(%b)[ \t]*:(.*+(?:\n[ \t].*+)*+)" % b"|".join(names), re.IGNORECASE)
+
+
+_FORGED = field_pattern(*OUR_FIELDS)
+_SUBJECT = field_pattern(b"subject")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
 _MBOX_LINES = re.compile(rb"(?:>*From .*\n)*+")
 
@@ -80,8 +85,8 @@ def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
     fields = spam_fields(verdict)
     if verdict.subject_tag:
         if subject := _SUBJECT.search(head):
-            value = tagged_subject(subject[1], verdict.subject_tag)
-            head = head[: subject.start(1)] + value + head[subject.end(1) :]
+            value = tagged_subject(subject[2], verdict.subject_tag)
+            head = head[: subject.start(2)] + value + head[subject.end(2) :]
         else:
             fields.append((b"Subject", b" " + verdict.subject_tag.encode()))
     ours = trace + b"".join([b"%b:%b\n" % field for field in fields]).replace(b"\n", newline)

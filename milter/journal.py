@@ -12,7 +12,7 @@ from milter.logs import MAX_FIELD_CHARS, Chore, LogLines, quoted
 from milter.metrics import Counters
 from milter.verdict import Envelope, Verdict, shown_score
 
-BATCH_SECONDS = 0.1
+BATCH_SECONDS = 0.2
 PRUNE_SECONDS = 3600
 MAX_WAITING_ROWS = 20_000
 

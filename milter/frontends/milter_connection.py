@@ -25,16 +25,15 @@ class MilterConnection(SessionConnection):
 
     def receive(self, data: bytes) -> None:
         self._session.receive(data)
-        if not self.hold(self._session.held_bytes):
-            log.warning("deferred a message: max_held_bytes is reached")
-            self._session.drop_message()
         self.resume()
 
     def resume(self) -> None:
         session = self._session
         try:
             while message := session.next_message():
-                if not self.judge(*message):
+                if not self._make_room(len(message[0])):
+                    session.defer()
+                elif not self.judge(*message):
                     return
         except MilterError as error:
             log.warning("closed a milter connection: %s", error)
@@ -44,12 +43,20 @@ class MilterConnection(SessionConnection):
             self.transport.write(output)
         if session.ended:
             self.transport.close()
-        self.hold(session.held_bytes)
-        # Postfix says nothing while it receives a message, however slowly that arrives.
-        settings = self.services.settings
-        patient = session.negotiated and not session.in_packet
+            return
+        if not self._make_room(session.held_bytes):
+            session.drop_message()
+            self.hold(0)
         self._heard_at = time.monotonic()
-        self.deadline = self._heard_at + settings.idle_seconds + patient * settings.message_seconds
+        self.deadline = self._heard_at + self.services.settings.idle_seconds
+        if session.is_between_packets:
+            # Postfix says nothing while it receives a message, however slowly that arrives.
+            self.deadline += self.services.settings.message_seconds
+
+    def _make_room(self, size: int) -> bool:
+        if not (fits := self.hold(size)):
+            log.warning("deferring a message: max_held_bytes is reached")
+        return fits
 
     def answer(self, verdict: Verdict) -> None:
         self._session.answer(verdict)

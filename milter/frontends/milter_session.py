@@ -32,7 +32,7 @@ _WANTED = sum(_SILENCE.values()) | KEEP_LEADING_SPACE | NO_HELO_END_OF_HEADERS_O
 _unpack_packet_start = struct.Struct(">IB").unpack_from
 _pack_edit_start = struct.Struct(">IcI").pack
 _OPTIONS = struct.Struct(">III")
-_OUR_FIELDS = frozenset(headers.OUR_FIELDS)
+_EDITED_FIELD = headers.field_pattern(b"subject", *headers.OUR_FIELDS)
 
 
 class MilterError(Exception):
@@ -76,7 +76,7 @@ class _Message:
 
 class MilterSession:
     def __init__(self, max_message_bytes: int) -> None:
-        self.negotiated = False
+        self._negotiated = False
         self.ended = False
         self._max_message_bytes = max_message_bytes
         self._input = b""
@@ -94,8 +94,8 @@ class MilterSession:
         return self._message is not None
 
     @property
-    def in_packet(self) -> bool:
-        return self._position < len(self._input)
+    def is_between_packets(self) -> bool:
+        return self._negotiated and not self._input
 
     @property
     def held_bytes(self) -> int:
@@ -110,16 +110,22 @@ class MilterSession:
         output, self._output = b"".join(self._output), []
         return output
 
+    def defer(self) -> None:
+        """Answer the message with "try again later"."""
+        self._output.append(TEMPFAIL)
+        self._forget_message()
+
     def drop_message(self) -> None:
-        """Free the message under way. At its end Postfix is told to try again later."""
+        """Free the message under way, and defer it at its end."""
         if self._message:
             self._message.content = bytearray()
             self._message.dropped = True
 
     def next_message(self) -> tuple[bytes, Envelope] | None:
-        """Read on to the end of a message, which must get its `answer` before the next call."""
+        """Read on to the end of a message. It must get `answer` or `defer` before the next."""
         data, end = self._input, self._position
         size, whole = len(data), None
+        fields: list[bytes] = []
         while end + 5 <= size and not (whole or self.ended):
             length, command = _unpack_packet_start(data, end)
             if not 0 < length <= MAX_PACKET_BYTES:
@@ -127,21 +133,26 @@ class MilterSession:
             if end + 4 + length > size:
                 break
             start, end = end + 5, end + 4 + length
-            if not self.negotiated and command != NEGOTIATE:
+            if not self._negotiated and command != NEGOTIATE:
                 raise MilterError("a command before the negotiation")
-            if command == HEADER:
-                self._add_header(data[start : end - 1])
+            if command == HEADER:  # most packets are these, so they are gathered and added at once
+                fields.append(data[start : end - 1].replace(b"\0", b":", 1))
             elif command == MACROS:
                 # Postfix repeats some before every header. Those say nothing new.
                 if data[start : start + 1] in (b"M", b"T", b"E"):
                     words = data[start + 1 : end].split(b"\0")
                     self._macros.update(zip(words[::2], words[1::2], strict=False))
-            elif command == END:
-                whole = self._end(data[start:end])
             else:
-                self._handle(command, data[start:end])
+                if fields:
+                    self._add_headers(fields)
+                if command == END:
+                    whole = self._end(data[start:end])
+                else:
+                    self._handle(command, data[start:end])
             if command in self._answered:
                 self._output.append(CONTINUE)
+        if fields:
+            self._add_headers(fields)
         self._input, self._position = (data, end) if whole else (data[end:], 0)
         return whole
 
@@ -154,7 +165,7 @@ class MilterSession:
         for name, copies in message.forged.items():
             # From the last to the first, since each deletion renumbers those behind it.
             for index in range(copies, 0, -1):
-                self._edit(b"m", index, name.title(), b"")
+                self._edit(b"m", index, name, b"")
         if verdict.subject_tag:
             subject = headers.tagged_subject(message.subject or b"", verdict.subject_tag)
             self._edit(b"m", 1, b"Subject", subject)  # which adds it, if there is none
@@ -190,7 +201,7 @@ class MilterSession:
         elif command == NEGOTIATE:
             reply, self._answered, self._keeps_space = _negotiate(data[: _OPTIONS.size])
             self._output.append(reply)
-            self.negotiated = True
+            self._negotiated = True
         elif command == ABORT:
             self._forget_message()
         elif command == NEW_CLIENT:
@@ -216,21 +227,24 @@ class MilterSession:
         else:
             message.envelope.may_reject = False  # this one may be the most lenient
 
-    def _add_header(self, data: bytes) -> None:
-        message = self._message or self._current()
-        name, _, value = data.partition(b"\0")
-        key = name.lower().rstrip()
-        if key in _OUR_FIELDS:
-            message.forged[key] = message.forged.get(key, 0) + 1
-        elif key == b"subject" and message.subject is None:
-            message.subject = value
-        if len(message.content) < self._max_message_bytes and not message.dropped:
-            message.content += b"%b:%b\n" % (name, value)
+    def _add_headers(self, fields: list[bytes]) -> None:
+        message = self._current()
+        block = b"\n".join(fields)
+        for name, value in _EDITED_FIELD.findall(b"\n" + block):
+            if (key := name.title()) != b"Subject":
+                message.forged[key] = message.forged.get(key, 0) + 1
+            elif message.subject is None:
+                message.subject = value
+        self._keep(message, block + b"\n")
+        fields.clear()
 
     def _add_body(self, data: bytes) -> None:
         message = self._current()
         if not message.in_body:
             message.in_body, data = True, b"\n" + data
+        self._keep(message, data)
+
+    def _keep(self, message: _Message, data: bytes) -> None:
         if not message.dropped:
             message.content += data[: max(0, self._max_message_bytes - len(message.content))]
 
@@ -238,8 +252,7 @@ class MilterSession:
         self._add_body(last_chunk)
         message = self._current()
         if message.dropped:
-            self._output.append(TEMPFAIL)
-            self._forget_message()
+            self.defer()
             return None
         envelope = message.envelope
         envelope.client, envelope.recipients = self._client, message.recipients
