@@ -14,7 +14,7 @@ from spam_model.features import Features
 from spam_model.identity import message_key
 from spam_model.reading.mail import Mail
 from spam_model.state.ledger import Entry
-from spam_model.tokens import Hashes, tokenize
+from spam_model.tokens import Hashes
 
 # A sketch holds the smallest hashes of the word pairs, which are a fair sample of them that
 # any two messages draw alike (bottom-k MinHash), and then the opening words.
@@ -40,13 +40,13 @@ def sketch(mail: Mail, features: Features) -> Hashes:
     tokens = features.tokens
     # A number keeps its length as a token, which a near copy need not keep.
     words = np.where(tokens.numbers(), _NUMBER, tokens.words)
+    if footer := _FOOTER.search(tokens.text, max(0, len(tokens.text) - MAX_FOOTER_CHARACTERS)):
+        words = words[: max(features.subject_words, int(tokens.starts.searchsorted(footer.end())))]
     subject, text = words[: features.subject_words], words[features.subject_words :]
-    if footer := _FOOTER.search(mail.text, max(0, len(mail.text) - MAX_FOOTER_CHARACTERS)):
-        text = text[: max(0, len(text) - len(tokenize("", mail.text[footer.end() :])[0].words))]
     opening = np.concatenate((subject[:OPENING_SUBJECT_WORDS], text[:OPENING_TEXT_WORDS]))
     # Senders vary the subject freely, so its pairs count only where the text says little.
     if len(text) < OPENING_TEXT_WORDS:
-        text = words[: len(subject) + len(text)]
+        text = words
     if len(text) < MIN_WORDS:
         opening = text = np.frombuffer(message_key(mail), "<u4")
     pairs = _distinct((text[:-1] * _MIX + text[1:]) * _MIX)[:SAMPLE_PAIRS]

@@ -35,6 +35,8 @@ CREATE TABLE corrections (
     key BLOB NOT NULL,
     user TEXT NOT NULL,         -- '' is the administrator
     trusted INTEGER NOT NULL,
+    audience TEXT NOT NULL,
+    seconder INTEGER,           -- the other user's correction that makes this one everyone's
     spam INTEGER NOT NULL,
     time REAL NOT NULL,
     sender TEXT NOT NULL,
@@ -42,28 +44,30 @@ CREATE TABLE corrections (
     UNIQUE (key, user)
 );
 CREATE INDEX corrections_by_time ON corrections (time);
+CREATE INDEX corrections_by_user ON corrections (user);
+CREATE INDEX corrections_by_audience ON corrections (audience, spam);
+CREATE INDEX corrections_by_seconder ON corrections (seconder);
 CREATE TABLE messages (
     correction INTEGER PRIMARY KEY REFERENCES corrections ON DELETE CASCADE,
     raw BLOB NOT NULL           -- zlib
 );
-CREATE TABLE fits (
+-- The rest is derived from the messages.
+CREATE TABLE fitted_models (
     model TEXT PRIMARY KEY,
-    used REAL NOT NULL,
-    reached INTEGER NOT NULL    -- the last correction that this model has been fitted to
+    used REAL NOT NULL
 );
-CREATE TABLE steps (
+CREATE TABLE readings (
     correction INTEGER REFERENCES corrections ON DELETE CASCADE,
-    model TEXT REFERENCES fits ON DELETE CASCADE,
-    audience TEXT NOT NULL,
-    seconded INTEGER,           -- the other user's correction that let this one act for all
-    weights BLOB NOT NULL,
+    model TEXT REFERENCES fitted_models ON DELETE CASCADE,
+    points REAL NOT NULL,
+    vector BLOB NOT NULL,
     PRIMARY KEY (correction, model)
 );
-CREATE TABLE sums (
-    model TEXT REFERENCES fits ON DELETE CASCADE,
+CREATE TABLE weights (
     audience TEXT,
-    weights BLOB NOT NULL,
-    PRIMARY KEY (model, audience)
+    model TEXT REFERENCES fitted_models ON DELETE CASCADE,
+    packed BLOB NOT NULL,
+    PRIMARY KEY (audience, model)
 )"""
 
 # The journal is SQLite's default one, deleted at each commit. A write-ahead log would keep

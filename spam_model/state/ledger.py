@@ -1,10 +1,12 @@
-"""The corrections in the store, and what each has added to a model, within one transaction.
+"""The corrections in the store, and what is derived from them, within one transaction.
 
-Sketches and weights are opaque bytes here; spam_model.learning gives them their meaning.
+Sketches, vectors and weights are opaque bytes here; spam_model.learning gives them meaning. A
+change to an audience's corrections drops its tables, so a stored table is never out of date.
 """
 
 import sqlite3
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 # Enough for the text of nearly any message. What lies beyond is attachments.
@@ -19,25 +21,29 @@ class Entry(NamedTuple):
     key: bytes
     user: str
     trusted: bool
+    audience: str
+    """Whose table of weights it goes into."""
     spam: bool
     time: float
     sender: str
     sketch: bytes
 
 
-class Step(NamedTuple):
-    """What one correction added to the weights that one audience sees with one model."""
+class Reading(NamedTuple):
+    """How one model sees a corrected message."""
 
-    correction: int
-    model: str
-    audience: str
-    seconded: int | None
-    weights: bytes
+    points: float
+    vector: bytes
+
+
+_COLUMNS = ", ".join(Entry._fields)
 
 
 class Ledger:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._run = connection.execute
+        self.changed: set[str] = set()
+        """The audiences whose corrections this transaction has changed."""
 
     def revision(self) -> int:
         return self._run("SELECT revision FROM status").fetchone()[0]
@@ -54,66 +60,89 @@ class Ledger:
     def entries_before(self, time: float) -> list[Entry]:
         return self._entries("WHERE time < ?", time)
 
-    def entries_beyond(self, user: str, newest: int) -> list[Entry]:
-        return self._entries("WHERE user = ? ORDER BY id DESC LIMIT -1 OFFSET ?", user, newest)
+    def entries_of(self, user: str, *, skip: int = 0, limit: int = -1) -> list[Entry]:
+        """Newest first."""
+        return self._entries("WHERE user = ? ORDER BY id DESC LIMIT ? OFFSET ?", user, limit, skip)
 
-    def _entries(self, clause: str, *values: object) -> list[Entry]:
-        return list(map(Entry._make, self._run(f"SELECT * FROM corrections {clause}", values)))
-
-    def add(self, entry: Entry, raw: bytes) -> Entry:
-        """Store the entry under a new id, higher than any before it."""
-        added = self._run("INSERT INTO corrections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", entry[1:])
-        packed = zlib.compress(raw[:MAX_STORED_BYTES], zlib.Z_BEST_SPEED)
-        self._run("INSERT INTO messages VALUES (?, ?)", (added.lastrowid, packed))
-        return entry._replace(id=added.lastrowid or 0)
+    def no_longer_seconded(self) -> list[Entry]:
+        return self._entries("WHERE seconder > 0 AND seconder NOT IN (SELECT id FROM corrections)")
 
     def message(self, correction: int) -> bytes:
         row = self._run("SELECT raw FROM messages WHERE correction = ?", (correction,)).fetchone()
         return zlib.decompress(row[0])
 
-    def remove(self, correction: int) -> list[Step]:
-        """Erase a correction and its message. The caller takes its steps out of the sums."""
-        rows = self._run("SELECT * FROM steps WHERE correction = ?", (correction,)).fetchall()
-        self._run("DELETE FROM corrections WHERE id = ?", (correction,))
-        return list(map(Step._make, rows))
+    def add(self, entry: Entry, raw: bytes) -> int:
+        """Store the entry under a new id, higher than any before it, and return that."""
+        query = f"INSERT INTO corrections ({_COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
+        correction = self._run(query, entry[1:]).lastrowid or 0
+        packed = zlib.compress(raw[:MAX_STORED_BYTES], zlib.Z_BEST_SPEED)
+        self._run("INSERT INTO messages VALUES (?, ?)", (correction, packed))
+        self.drop_tables(entry.audience)
+        return correction
 
-    def add_step(self, step: Step) -> None:
-        self._run("INSERT INTO steps VALUES (?, ?, ?, ?, ?)", step)
+    def remove(self, entries: Sequence[Entry]) -> int:
+        """Erase corrections with their messages. Returns how many."""
+        for entry in entries:
+            self._run("DELETE FROM corrections WHERE id = ?", (entry.id,))
+            self.drop_tables(entry.audience)
+        return len(entries)
 
-    def seconders(self) -> list[Entry]:
-        """The corrections that act for everyone on the strength of one that is gone."""
-        return self._entries(
-            "WHERE id IN (SELECT correction FROM steps"
-            " WHERE seconded IS NOT NULL AND seconded NOT IN (SELECT id FROM corrections))"
+    def set_audience(self, entry: Entry, audience: str, seconder: Entry | None) -> None:
+        query = "UPDATE corrections SET audience = ?, seconder = ? WHERE id = ?"
+        self._run(query, (audience, seconder.id if seconder else None, entry.id))
+        if audience != entry.audience:
+            self.drop_tables(entry.audience)
+            self.drop_tables(audience)
+
+    def use_model(self, model: str, now: float, kept: int) -> None:
+        """Allow readings and tables for `model`. Drop those of all but the `kept` last in use."""
+        self._run(
+            "INSERT INTO fitted_models VALUES (?, ?)"
+            " ON CONFLICT (model) DO UPDATE SET used = excluded.used",
+            (model, now),
+        )
+        self._run(
+            "DELETE FROM fitted_models WHERE model IN (SELECT model FROM fitted_models"
+            " WHERE model != ? ORDER BY used DESC LIMIT -1 OFFSET ?)",
+            (model, kept - 1),
         )
 
-    def audiences(self, model: str) -> set[str]:
-        return {row[0] for row in self._run("SELECT audience FROM sums WHERE model = ?", (model,))}
+    def readings(
+        self, model: str, audience: str, spam: bool, newest: int
+    ) -> list[tuple[int, Reading | None]]:
+        rows = self._run(
+            "SELECT id, points, vector FROM corrections"
+            " LEFT JOIN readings ON correction = id AND model = ?"
+            " WHERE audience = ? AND spam = ? ORDER BY id DESC LIMIT ?",
+            (model, audience, spam, newest),
+        )
+        return [(row[0], Reading(*row[1:]) if row[2] else None) for row in rows]
 
-    def sum(self, model: str, audience: str) -> bytes:
-        query = "SELECT weights FROM sums WHERE model = ? AND audience = ?"
+    def add_reading(self, correction: int, model: str, reading: Reading) -> None:
+        self._run("INSERT INTO readings VALUES (?, ?, ?, ?)", (correction, model, *reading))
+
+    def fitted(self, model: str) -> set[str]:
+        """The audiences that have a table."""
+        rows = self._run("SELECT audience FROM weights WHERE model = ?", (model,))
+        return {audience for (audience,) in rows}
+
+    def unfitted(self, model: str) -> set[str]:
+        """The audiences that have corrections and no table."""
+        rows = self._run("SELECT DISTINCT audience FROM corrections")
+        return {audience for (audience,) in rows} - self.fitted(model)
+
+    def table(self, model: str, audience: str) -> bytes:
+        query = "SELECT packed FROM weights WHERE model = ? AND audience = ?"
         row = self._run(query, (model, audience)).fetchone()
         return row[0] if row else b""
 
-    def set_sum(self, model: str, audience: str, weights: bytes) -> None:
-        self._run("DELETE FROM sums WHERE model = ? AND audience = ?", (model, audience))
-        if weights:
-            self._run("INSERT INTO sums VALUES (?, ?, ?)", (model, audience, weights))
+    def set_table(self, model: str, audience: str, packed: bytes) -> None:
+        self._run("INSERT INTO weights VALUES (?, ?, ?)", (audience, model, packed))
 
-    def unseen_by(self, model: str, newest: int) -> list[Entry]:
-        """The `newest` corrections that `model` is not yet fitted to, oldest first."""
-        reached = "coalesce((SELECT reached FROM fits WHERE model = ?), 0)"
-        return self._entries(f"WHERE id > {reached} ORDER BY id DESC LIMIT ?", model, newest)[::-1]
+    def drop_tables(self, audience: str) -> None:
+        self._run("DELETE FROM weights WHERE audience = ?", (audience,))
+        self.changed.add(audience)
 
-    def set_reached(self, model: str, correction: int, now: float, kept_models: int) -> None:
-        """Also drops the steps and sums of all but the `kept_models` last in use."""
-        self._run(
-            "INSERT INTO fits VALUES (:model, :now, :correction)"
-            " ON CONFLICT (model) DO UPDATE SET used = :now, reached = :correction",
-            {"model": model, "now": now, "correction": correction},
-        )
-        self._run(
-            "DELETE FROM fits WHERE model IN"
-            " (SELECT model FROM fits WHERE model != ? ORDER BY used DESC LIMIT -1 OFFSET ?)",
-            (model, kept_models - 1),
-        )
+    def _entries(self, clause: str, *values: object) -> list[Entry]:
+        rows = self._run(f"SELECT {_COLUMNS} FROM corrections {clause}", values)
+        return list(map(Entry._make, rows))

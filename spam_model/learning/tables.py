@@ -1,0 +1,57 @@
+"""Fit the tables of weights that the store lacks for a model, within one transaction.
+
+Tables lie in three layers, which scoring adds up: the administrator's, everyone's and each
+user's own. They belong to the model whose mistakes they mend, so another model gets its own from
+the stored messages.
+"""
+
+import time
+from collections.abc import Collection
+
+from spam_model.features import extract
+from spam_model.learning import weights
+from spam_model.learning.voices import EVERYONE
+from spam_model.model import Judgement, Model
+from spam_model.reading import read_mail
+from spam_model.state.ledger import ADMINISTRATOR, Ledger, Reading
+
+FITTED_CORRECTIONS = 400  # the newest of each class
+ANCHOR_CORRECTIONS = 100  # the newest wanted messages of each layer beneath
+KEPT_MODELS = 3
+SHARED_LAYERS = (ADMINISTRATOR, EVERYONE)
+
+
+def reading_of(model: Model, judgement: Judgement) -> Reading:
+    packed = weights.pack_vector(weights.reduced(judgement.vector))
+    return Reading(model.scale.points(judgement.logit), packed)
+
+
+def fit_missing(ledger: Ledger, model: Model, audiences: Collection[str]) -> None:
+    """Fit those of these audiences, and of the shared layers, that have no table."""
+    missing = ledger.unfitted(model.version)
+    for audience in dict.fromkeys((*SHARED_LAYERS, *audiences)):
+        if audience in missing:
+            ledger.use_model(model.version, time.time(), KEPT_MODELS)
+            table = weights.fit(_lessons(ledger, model, audience))
+            ledger.set_table(model.version, audience, weights.pack_table(table))
+
+
+def _lessons(ledger: Ledger, model: Model, audience: str) -> list[weights.Lesson]:
+    beneath = SHARED_LAYERS[: (*SHARED_LAYERS, audience).index(audience)]
+    tables = [weights.unpack_table(ledger.table(model.version, layer)) for layer in beneath]
+    groups = [(audience, spam, FITTED_CORRECTIONS) for spam in (False, True)]
+    groups += [(layer, False, ANCHOR_CORRECTIONS) for layer in beneath]
+    lessons = []
+    for layer, spam, count in groups:
+        for correction, stored in ledger.readings(model.version, layer, spam, count):
+            points, packed = stored or _read_again(ledger, model, correction)
+            vector = weights.unpack_vector(packed)
+            moved = sum(weights.shift(table, vector) for table in tables)
+            lessons.append(weights.Lesson(vector, spam, points, moved, anchor=layer != audience))
+    return lessons
+
+
+def _read_again(ledger: Ledger, model: Model, correction: int) -> Reading:
+    reading = reading_of(model, model.judge(extract(read_mail(ledger.message(correction)))))
+    ledger.add_reading(correction, model.version, reading)
+    return reading

@@ -1,0 +1,41 @@
+from dataclasses import replace
+
+import pytest
+
+from spam_model.learning.learner import Learner
+from spam_model.model_file import STARTER, load_model
+from spam_model.scorer import Scorer
+from spam_model.state import State
+
+
+@pytest.fixture(scope="session")
+def starter_model():
+    return load_model(STARTER)
+
+
+@pytest.fixture
+def state(tmp_path):
+    return State(tmp_path / "state")
+
+
+@pytest.fixture
+def learner(state, starter_model):
+    return Learner(state, starter_model, trusted=["Trusty@example.test"])
+
+
+@pytest.fixture
+def score(state, starter_model):
+    """Scores as a running daemon does: one Scorer, refreshed."""
+    scorer = Scorer(starter_model, state)
+
+    def refreshed(raw, user=None):
+        scorer.refresh()
+        return scorer.score(raw, user=user)
+
+    return refreshed
+
+
+@pytest.fixture
+def another_model(starter_model):
+    """Judges as the starter does, and gets a version of its own when it is saved."""
+    return lambda number: replace(starter_model, info=starter_model.info | {"number": number})

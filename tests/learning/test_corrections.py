@@ -1,0 +1,201 @@
+import random
+import time
+import zlib
+
+import pytest
+
+from spam_model.errors import PostsiftError
+from spam_model.features import GTUBE
+from spam_model.learning import learner as learner_module
+from spam_model.learning.learner import Label, Outcome
+from spam_model.reasons import SPAM_POINTS
+from spam_model.state.ledger import MAX_STORED_BYTES
+from tests.learning.letters import chatter, flagged, letter, missed
+
+BOB, ALICE, CAROL = "bob@example.test", "alice@example.test", "carol@example.test"
+
+
+def tagged(score):
+    return score.points >= SPAM_POINTS
+
+
+def test_one_correction_has_near_copies_tagged(learner, score):
+    assert not tagged(score(missed(1)))
+    assert learner.learn([missed()], Label.SPAM) == [Outcome.LEARNED]
+    assert all(tagged(score(missed(variant))) for variant in range(4))
+
+
+def test_one_correction_clears_near_copies(learner, score):
+    assert tagged(score(flagged(1)))
+    learner.learn([flagged()], Label.HAM)
+    assert not any(tagged(score(flagged(variant))) for variant in range(4))
+
+
+def test_a_copy_of_wanted_mail_from_another_sender_gets_no_low_score(learner, score):
+    learner.learn([flagged()], Label.HAM)
+    assert score(flagged(1, sender="thief@elsewhere.invalid")).points > 0
+
+
+def test_of_two_corrected_copies_the_one_from_the_same_sender_decides(learner, score):
+    bank, thief = "bank@example.org", "thief@elsewhere.invalid"
+    learner.learn([flagged(0, bank)], Label.HAM)
+    learner.learn([flagged(1, thief)], Label.SPAM)
+    assert not tagged(score(flagged(2, bank)))
+    assert tagged(score(flagged(2, thief)))
+
+
+def test_reasons_name_the_correction_and_still_add_up(learner, score):
+    learner.learn([missed()], Label.SPAM)
+    result = score(missed(1))
+    assert any(reason.name.startswith("LEARNED") for reason in result.reasons)
+    assert sum(reason.points for reason in result.reasons) == pytest.approx(result.points)
+
+
+def test_gtube_cannot_be_unlearned(learner, score):
+    learner.learn([letter(GTUBE)], Label.HAM)
+    assert score(letter(GTUBE)).points == 1000
+
+
+def test_learning_twice_counts_once_even_after_delivery(learner, score, state):
+    learner.learn([missed()], Label.SPAM)
+    before = score(chatter(1)).points
+    delivered = b"Received: by mx\nX-Spam-Score: 1.0\n" + missed()
+    outcomes = learner.learn([delivered.replace(b"\n", b"\r\n"), missed()], Label.SPAM)
+    assert outcomes == [Outcome.KNOWN] * 2
+    assert state.count_corrections() == (0, 1)
+    assert score(chatter(1)).points == before
+
+
+def test_moving_a_message_back_reverses_the_correction(learner, score, state):
+    learner.learn([missed()], Label.SPAM, BOB)
+    assert learner.learn([missed()], Label.HAM, BOB) == [Outcome.REVERSED]
+    assert state.count_corrections() == (1, 0)
+    assert not tagged(score(missed(1), BOB))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_forgetting_in_any_order_restores_every_score_exactly(learner, score, seed):
+    choose = random.Random(seed)
+    messages = [missed(), missed(1), flagged(), flagged(1), *map(chatter, range(4))]
+    before = [score(raw, BOB) for raw in messages]
+    for _ in range(25):
+        user = choose.choice([None, BOB, ALICE, "trusty@example.test"])
+        learner.learn([choose.choice(messages)], choose.choice(list(Label)), user)
+    # One correction stays, so that the store is still consulted.
+    learner.learn([letter("hi", "")], Label.HAM, CAROL)
+    learner.learn(choose.sample(messages, len(messages)), Label.FORGET)
+    assert [score(raw, BOB) for raw in messages] == before
+
+
+def test_forgetting_leaves_nothing_of_the_message_on_disk(learner, state):
+    def on_disk():
+        return b"".join(path.read_bytes() for path in state.path.iterdir())
+
+    packed = zlib.compress(missed(), zlib.Z_BEST_SPEED)[10:40]
+    learner.learn([missed(), flagged()], Label.SPAM)
+    assert packed in on_disk()
+    assert learner.learn([missed()] * 2, Label.FORGET) == [Outcome.FORGOTTEN, Outcome.UNKNOWN]
+    assert packed not in on_disk()
+    assert b"marta@example.org" not in on_disk()
+
+
+@pytest.mark.parametrize(
+    ("user", "recipient"),
+    [(BOB, BOB), (BOB, "Bob+lists@Example.Test"), ("BOB", BOB), ("bob", "bob")],
+)
+def test_a_users_word_acts_on_that_users_mail_alone(learner, score, user, recipient):
+    before = score(missed(1))
+    learner.learn([missed()], Label.SPAM, user)
+    assert tagged(score(missed(1), recipient))
+    assert score(missed(1), ALICE) == score(missed(1)) == before
+
+
+def test_the_same_name_in_another_domain_is_another_user(learner, score):
+    learner.learn([missed()], Label.SPAM, BOB)
+    assert not tagged(score(missed(), "bob@elsewhere.test"))
+
+
+def test_a_second_user_makes_it_act_for_everyone_until_one_withdraws(learner, score):
+    before = score(missed(2), CAROL)
+    learner.learn([missed(0)], Label.SPAM, BOB)
+    learner.learn([missed(1)], Label.SPAM, ALICE)
+    assert tagged(score(missed(2), CAROL))
+    learner.learn([missed(0)], Label.FORGET, BOB)
+    assert score(missed(2), CAROL) == before
+    assert tagged(score(missed(2), ALICE))
+
+
+def test_a_user_cannot_agree_with_themselves(learner, score):
+    before = score(missed(), CAROL)
+    for variant, alias in enumerate((BOB, "bob", "BOB+x@example.test")):
+        learner.learn([missed(variant)], Label.SPAM, alias)
+    assert score(missed(), CAROL) == before
+
+
+def test_a_trusted_users_word_acts_for_everyone(learner, score):
+    learner.learn([missed()], Label.SPAM, "trusty@example.test")
+    assert tagged(score(missed(1), CAROL))
+
+
+def test_a_users_own_word_outranks_other_users_and_the_administrators_outranks_all(learner, score):
+    learner.learn([missed()], Label.HAM, CAROL)
+    learner.learn([missed()], Label.SPAM, "trusty@example.test")
+    assert not tagged(score(missed(1), CAROL))
+    learner.learn([missed()], Label.SPAM)
+    assert tagged(score(missed(1), CAROL))
+
+
+def test_users_alone_never_cause_a_rejection(learner, score):
+    spam_before = score(flagged())
+    for user in (BOB, ALICE, "trusty@example.test"):
+        learner.learn([missed(), flagged()], Label.SPAM, user)
+    assert tagged(score(missed(), BOB))
+    assert not score(missed(), BOB).may_reject
+    assert score(flagged(), BOB).points <= spam_before.points
+    assert score(flagged(), BOB).may_reject
+
+
+def test_200_wrong_labels_from_one_user_change_nothing_for_the_others(learner, score):
+    wanted = [chatter(seed) for seed in range(220)]
+    before = [score(raw, ALICE) for raw in wanted[180:]]
+    learner.learn(wanted[:200], Label.SPAM, BOB)
+    assert [score(raw, ALICE) for raw in wanted[180:]] == before
+
+
+def test_forgetting_by_user_and_by_time(learner, state):
+    learner.learn([missed()], Label.SPAM, BOB)
+    between = time.time()
+    learner.learn([flagged()], Label.SPAM, BOB)
+    learner.learn([flagged()], Label.SPAM, ALICE)
+    assert learner.forget_all(BOB, since=between) == 1
+    assert [(c.user, c.raw) for c in state.corrections()] == [(BOB, missed()), (ALICE, flagged())]
+
+
+def test_corrections_are_erased_after_the_retention_period(learner, score, state, monkeypatch):
+    before = score(missed())
+    learner.learn([missed()], Label.SPAM)
+    later = time.time() + (learner_module.RETENTION_DAYS + 1) * 24 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    learner.catch_up()
+    assert state.count_corrections() == (0, 0)
+    assert score(missed()) == before
+
+
+def test_a_user_who_floods_the_store_loses_only_their_own_oldest(learner, state, monkeypatch):
+    monkeypatch.setattr(learner_module, "MAX_USER_CORRECTIONS", 2)
+    learner.learn([missed()], Label.SPAM, ALICE)
+    learner.learn([chatter(seed) for seed in range(4)], Label.SPAM, BOB)
+    assert [c.raw for c in state.corrections()] == [missed(), chatter(2), chatter(3)]
+
+
+def test_a_large_message_is_stored_in_part_and_still_known(learner, state):
+    large = letter("Some words again and again.\n" * 40_000)
+    learner.learn([large], Label.SPAM)
+    assert [c.raw for c in state.corrections()] == [large[:MAX_STORED_BYTES]]
+    assert learner.learn([large], Label.SPAM) == [Outcome.KNOWN]
+
+
+@pytest.mark.parametrize("user", ["", " ", "+", "a\nb"])
+def test_a_blank_user_is_refused_rather_than_taken_for_the_administrator(learner, user):
+    with pytest.raises(PostsiftError, match="not a user"):
+        learner.learn([missed()], Label.SPAM, user)

@@ -1,0 +1,78 @@
+import pytest
+
+from spam_model.features import extract
+from spam_model.identity import message_key
+from spam_model.learning.near_copies import NearCopies, sketch
+from spam_model.reading import read_mail
+from spam_model.state.ledger import Entry
+from tests.learning.letters import PITCH, PRIZE, chatter, copy_of, letter, missed
+
+DISCLAIMER = (
+    "This message and its attachments are meant for the named recipient alone and may hold "
+    "privileged information. If it has reached you by mistake, tell the sender and delete every "
+    "copy. The company accepts no liability for viruses, nor for opinions that are the author's."
+)
+
+
+def alike(learned, arriving):
+    one, other = (sketch(mail, extract(mail)) for mail in map(read_mail, (learned, arriving)))
+    index = NearCopies([Entry(1, b"", "", False, "", True, 0, "", one.tobytes())])
+    return bool(index.find(other))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        PITCH,
+        PRIZE,
+        PITCH + " ".join(f"clause{chr(97 + n % 26)}{chr(97 + n // 26)}" for n in range(600)),
+        "Hi {name}, parcel {number} is waiting. Pay the fee at {link}",
+        "尊敬的{name}，本公司长期代开各类发票，金额{number}元起，点数优惠，详情请访问 {link}",
+    ],
+    ids=["plain", "loud", "long", "short", "chinese"],
+)
+@pytest.mark.parametrize("variant", [1, 2, 3])
+def test_other_names_links_and_numbers_make_a_near_copy(template, variant):
+    assert alike(copy_of(template, 0), copy_of(template, variant))
+
+
+def test_another_subject_makes_a_near_copy():
+    assert alike(missed(), copy_of(PITCH, 1, subject="Something else entirely for you today"))
+
+
+@pytest.mark.parametrize("rule", ["", "-- \n", "_" * 40 + "\n"])
+def test_a_shared_footer_makes_no_near_copy(rule):
+    spam = letter(f"Cheap pills shipped overnight, order today\n{rule}{DISCLAIMER}", "Best prices")
+    ham = letter(f"Can we meet at noon instead?\n{rule}{DISCLAIMER}", "Lunch on Friday")
+    assert not alike(spam, ham)
+
+
+def test_a_list_footer_alone_makes_no_near_copy():
+    footer = f"{'_' * 40}\n{DISCLAIMER}"
+    assert not alike(letter(footer, "Contact the bank director"), letter(footer, "Fix a typo"))
+
+
+def test_a_shared_opening_makes_no_near_copy():
+    assert not alike(letter(DISCLAIMER + PRIZE * 2), letter(DISCLAIMER + PITCH * 2))
+
+
+def test_the_same_words_in_another_order_make_no_near_copy():
+    assert not any(alike(chatter(0), chatter(seed)) for seed in range(1, 20))
+
+
+@pytest.mark.parametrize("text", ["", "hi"])
+def test_a_message_with_next_to_no_words_matches_only_itself(text):
+    assert alike(letter(text, ""), letter(text, ""))
+    assert not alike(letter(text, ""), letter(text, "", message_id="2"))
+
+
+def test_delivery_leaves_the_key_alone():
+    sent = letter("From here on\n.dots too\n").replace(b"\n", b"\r\n")
+    stored = b"Return-Path: <a@example.org>\nX-Spam-Flag: YES\nStatus: RO\n" + letter(
+        ">From here on\n.dots too\n\n"
+    )
+    assert message_key(read_mail(sent)) == message_key(read_mail(stored))
+
+
+def test_a_borrowed_message_id_is_another_message():
+    assert message_key(read_mail(letter("one"))) != message_key(read_mail(letter("two")))
