@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -10,16 +9,12 @@ from typing import Literal
 import click
 
 from milter.cli import options
+from milter.cli.batches import batches
 from milter.config import load_settings
 from spam_model.learning.learner import Label, Learner, Outcome
-from spam_model.mailboxes import StoredMessage, read_paths
+from spam_model.mailboxes import read_paths
 from spam_model.model_file import load_model
 from spam_model.state import State
-
-# One transaction: large enough to spread the cost of a commit, and short enough for others.
-BATCH_MESSAGES = 500
-BATCH_BYTES = 16 << 20
-EXIT_SKIPPED = 1
 
 
 @click.command()
@@ -81,7 +76,7 @@ def learn(
     wanted: Literal["spam", "ham"] | None = None if forget else "spam" if spam else "ham"
     skipped = options.Skipped()
     counts: Counter[str] = Counter()
-    for batch in _batches(read_paths(paths, skipped, wanted)):
+    for batch in batches(read_paths(paths, skipped, wanted)):
         raws = [message.raw for message in batch]
         if wanted:
             outcomes = learner.learn(raws, Label(wanted), user)
@@ -92,21 +87,7 @@ def learn(
         click.echo("\n".join(_line(m.source, outcome, wanted, as_json) for m, outcome in pairs))
     if counts.total() != 1 and not as_json:
         click.echo(", ".join(f"{n} {what}" for what, n in counts.items()) or "No messages found.")
-    if skipped.count:
-        raise click.exceptions.Exit(EXIT_SKIPPED)
-
-
-def _batches(messages: Iterable[StoredMessage]) -> Iterator[list[StoredMessage]]:
-    batch: list[StoredMessage] = []
-    size = 0
-    for message in messages:
-        batch.append(message)
-        size += len(message.raw)
-        if len(batch) == BATCH_MESSAGES or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    skipped.fail_if_any()
 
 
 def _line(source: str, outcome: Outcome, label: str | None, as_json: bool) -> str:

@@ -103,12 +103,10 @@ class State:
 
     def add_version(self, model: Model, trained_on: Iterable[bytes], note: str) -> None:
         """Keep a model, not yet in use, with the keys of the messages that it was trained on."""
+        row = (model.version, time.time(), note, json.dumps(model.info), b"".join(trained_on))
         with database.writing(self.path) as connection:
-            unnamed = self._file("new")  # a model has its version only once it is saved
-            save_model(model, unnamed)
-            unnamed.chmod(0o600)
-            unnamed.replace(self._file(model.version))
-            row = (model.version, time.time(), note, json.dumps(model.info), b"".join(trained_on))
+            save_model(model, self._file(model.version))
+            self._file(model.version).chmod(0o600)
             connection.execute(
                 "INSERT INTO versions (name, added, note, info, trained_on) VALUES (?, ?, ?, ?, ?)"
                 " ON CONFLICT (name) DO UPDATE SET added = excluded.added, note = excluded.note",

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from spam_model.learning.learner import Learner
-from spam_model.model_file import STARTER, load_model
+from spam_model.model_file import STARTER, as_stored, load_model
 from spam_model.scorer import Scorer
 from spam_model.state import State
 
@@ -37,5 +37,5 @@ def score(state, starter_model):
 
 @pytest.fixture
 def another_model(starter_model):
-    """Judges as the starter does, and gets a version of its own when it is saved."""
-    return lambda number: replace(starter_model, info=starter_model.info | {"number": number})
+    """Judges as the starter does, under another version."""
+    return lambda n: as_stored(replace(starter_model, info=starter_model.info | {"number": n}))

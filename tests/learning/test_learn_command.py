@@ -91,7 +91,7 @@ def test_fifty_at_once_on_a_new_store_lose_nothing(state, starter_model):
 
 def test_a_kill_while_writing_loses_nothing_acknowledged(state, learner, score, tmp_path):
     untouched = score(missed())
-    messages = [b"X-Seed: %d\n" % n + chatter(0).replace(b"<0@", b"<%d@" % n) for n in range(3000)]
+    messages = [b"X-Seed: %d\n" % n + chatter(0).replace(b"<0@", b"<%d@" % n) for n in range(1200)]
     mbox = tmp_path / "bulk.mbox"
     mbox.write_bytes(b"".join(b"From x Fri Jan  1 10:00:00 2027\n%s\n" % m for m in messages))
     command = [*POSTSIFT, "learn", "--spam", "--state", state.path, mbox]

@@ -124,7 +124,7 @@ def test_corrections_survive_a_new_model(state, learner, another_model):
     scorer = Scorer.open(state=state.path)
     assert scorer.score(missed(1)).points >= SPAM_POINTS > scorer.score(flagged(1)).points
 
-    # The weights follow once the model has taken its own steps.
+    # The weights follow once the model has been fitted to the corrections.
     assert scorer.score(chatter(0)) == Scorer(model).score(chatter(0))
     Learner(state, model).catch_up()
     scorer.refresh()
