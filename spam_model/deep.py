@@ -1,5 +1,7 @@
 """The deep part: a network over the sequence of words, served by ONNX Runtime."""
 
+from typing import NamedTuple
+
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
@@ -8,22 +10,28 @@ from spam_model.features import Features
 
 WORD_BITS = 15
 """Words share 2**15 embeddings by their hash, so a model holds no vocabulary to leak."""
-PADDING, START = 0, 1
-VOCABULARY = (1 << WORD_BITS) + 2
+VOCABULARY = (1 << WORD_BITS) + 1
+"""Id 0 pads a batch in training."""
+MAX_HEADER_STEPS = 48
+_START = np.zeros(1, np.uint32)
 
 
-def sequence(features: Features, steps: int) -> NDArray[np.int32]:
-    """The network's input: a start mark, so that it is never empty, then the first words."""
-    words = features.tokens.words[: steps - 1]
-    ids = np.full(len(words) + 1, START, np.int32)
-    ids[1:] = (words >> (32 - WORD_BITS)) + 2
-    return ids
+class Window(NamedTuple):
+    """What a network reads: a start mark, then header labels, then words."""
+
+    steps: int
+    headers: bool
+
+    def ids(self, features: Features) -> NDArray[np.int32]:
+        labels = features.header_hashes[: MAX_HEADER_STEPS * self.headers]
+        hashes = np.concatenate((_START, labels, features.tokens.words[: self.steps]))
+        return ((hashes[: self.steps] >> (32 - WORD_BITS)) + 1).view(np.int32)
 
 
 class DeepPart:
-    def __init__(self, graph: bytes, steps: int) -> None:
+    def __init__(self, graph: bytes, window: Window) -> None:
         self.graph = graph
-        self.steps = steps
+        self.window = window
         options = onnxruntime.SessionOptions()
         # With no pool of threads a session survives fork, and wastes no CPU spinning.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -34,5 +42,5 @@ class DeepPart:
         self._outputs = [self._session.get_outputs()[0].name]
 
     def logit(self, features: Features) -> float:
-        ids = sequence(features, self.steps)[np.newaxis]
+        ids = self.window.ids(features)[np.newaxis]
         return float(self._session.run(self._outputs, {self._input: ids})[0].item())

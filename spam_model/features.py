@@ -70,6 +70,7 @@ class Features:
     """This and the next two hold one label a line."""
     links: str
     headers: str
+    header_hashes: Hashes
     gtube: bool
 
     def labels(self) -> dict[str, str]:
@@ -81,10 +82,12 @@ class Features:
     def hashes(self) -> list[Hashes]:
         """The features of each block, in the order of BLOCKS."""
         pairs = self.tokens.pairs()
-        subject = self.subject_words
+        subject, labels = self.subject_words, self.labels()
         return [
             np.array([BIAS, *map(EVIDENCE_BUCKETS.__getitem__, self.evidence)], np.uint32),
-            *map(fields.hash_labels, self.labels().values()),
+            fields.hash_labels(labels["style"]),
+            fields.hash_labels(labels["links"]),
+            self.header_hashes,
             np.concatenate((self.tokens.words[:subject], pairs[: max(0, subject - 1)])),
             self.tokens.words[:MAX_WORDS],
             pairs[:MAX_WORDS],
@@ -133,12 +136,14 @@ def extract(mail: Mail, facts: Collection[str] = ()) -> Features:
     tokens = tokenize(f"{subject}\n{fold_links(mail.text)}")
     hosts = [url_host(link) for link in mail.links[:MAX_LINKS]]
     evidence = find_evidence(mail, hosts).union(map(str.upper, facts))
+    headers = fields.header_labels(mail)
     return Features(
         tokens,
         int(tokens.starts.searchsorted(len(subject))),
         sorted(EVIDENCE.keys() & evidence),
         fields.structure_labels(mail),
         fields.link_labels(hosts),
-        fields.header_labels(mail),
+        headers,
+        fields.hash_labels(headers),
         gtube=GTUBE in mail.text or GTUBE in subject,
     )

@@ -36,7 +36,7 @@ class Model:
     info: dict[str, Any] = field(default_factory=dict)
     """What the model says of itself: its settings, training counts and validation figures."""
     version: str = ""
-    """A digest of the model's file, set when it is saved or loaded."""
+    """The checksum of the model's file."""
 
     def judge(self, features: Features) -> Judgement:
         reading = wide.read(self.weights, features)

@@ -17,7 +17,7 @@ import safetensors
 import safetensors.numpy
 
 from spam_model.atomic import write_atomically
-from spam_model.deep import DeepPart
+from spam_model.deep import DeepPart, Window
 from spam_model.errors import PostsiftError
 from spam_model.features import BUCKETS
 from spam_model.model import Model
@@ -30,19 +30,13 @@ STARTER = Path(__file__).with_name("starter.model")
 
 def save_model(model: Model, path: Path) -> None:
     """Replace the file in one step, so that a reader sees the old model or the new one."""
-    arrays = {
-        "wide": model.weights.astype("<f2"),
-        "deep": np.frombuffer(model.deep.graph if model.deep else b"", np.uint8),
-    }
-    meta = {
-        "format": FORMAT,
-        "scale": asdict(model.scale),
-        "deep_steps": model.deep.steps if model.deep else 0,
-        "deep_share": model.deep_share,
-        "info": model.info,
-    }
-    model.version = meta["checksum"] = _checksum(meta, arrays)
+    meta, arrays = _disassemble(model)
     write_atomically(path, safetensors.numpy.save(arrays, {"postsift": json.dumps(meta)}))
+
+
+def as_stored(model: Model) -> Model:
+    """The model as its file will give it back: with its version, and its weights rounded."""
+    return _assemble(*_disassemble(model))
 
 
 def load_model(path: Path) -> Model:
@@ -68,6 +62,21 @@ def load_model(path: Path) -> Model:
     return model
 
 
+def _disassemble(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    arrays = {
+        "wide": model.weights.astype("<f2"),
+        "deep": np.frombuffer(model.deep.graph if model.deep else b"", np.uint8),
+    }
+    meta = {
+        "format": FORMAT,
+        "scale": asdict(model.scale),
+        "deep_window": model.deep.window if model.deep else None,
+        "deep_share": model.deep_share,
+        "info": model.info,
+    }
+    return {**meta, "checksum": _checksum(meta, arrays)}, arrays
+
+
 def _assemble(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     version = meta.pop("checksum")
     if version != _checksum(meta, arrays) or arrays["wide"].shape != (BUCKETS,):
@@ -76,7 +85,7 @@ def _assemble(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     return Model(
         arrays["wide"].astype(np.float32),
         Scale(**meta["scale"]),
-        DeepPart(graph, meta["deep_steps"]) if graph else None,
+        DeepPart(graph, Window(*meta["deep_window"])) if graph else None,
         meta["deep_share"],
         {**meta["info"], "format": meta["format"]},
         version,

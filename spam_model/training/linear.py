@@ -4,21 +4,24 @@ scikit-learn's solvers cannot start from a prior, and copy the matrix at twice i
 dual problem, which has one unknown for each message, goes to SciPy's L-BFGS-B.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, sparse
 
+from spam_model import wide
 from spam_model.features import BIAS, BUCKETS, RANGES, Features
 from spam_model.wide import Weights
 
 MARGIN = 6.0
 """The logit that training asks of each spam, and less than its negative of each ham."""
-FREEDOM = 1.0
+FREEDOM = 2.0
 """The machine's C: how closely it fits the training mail."""
-EVIDENCE_FREEDOM = 0.002
+BLOCK_FREEDOM = {"style": 3.0, "headers": 2.0, "pairs": 0.5}
+EVIDENCE_FREEDOM = 0.02
 ITERATIONS = 40
+TYPICAL_CURVATURE = 10
 ROWS_AT_ONCE = 4096
 
 
@@ -80,7 +83,7 @@ def fit_wide(
     lacking = (MARGIN - signs * design.logits(prior))[rows]
     softness = 1 / (2 * FREEDOM * balanced(spam, weights)[rows])
     # Solving for pulls in these units evens out the curvature, and so saves iterations.
-    units = 1 / np.sqrt(1 + softness)
+    units = 1 / np.sqrt(TYPICAL_CURVATURE + softness)
     pulls = np.zeros(len(spam))
 
     def change(scaled: NDArray[np.float64]) -> Weights:
@@ -107,8 +110,27 @@ def _freedom(design: Design, spam: NDArray[np.bool_], weights: NDArray[np.float6
     in_ham, in_spam = (design.total(weights * side, presence=True) for side in (~spam, spam))
     ratios = log_ratios(in_ham, in_spam, weights[~spam].sum(), weights[spam].sum())
     rarity = np.log1p(weights.sum() / (in_ham + in_spam + 1))
-    freedom = (np.abs(ratios) * rarity / 5).astype(np.float32)
+    freedom = ((np.abs(ratios) + 0.5) ** 2 * rarity / 5).astype(np.float32)
+    for block, factor in BLOCK_FREEDOM.items():
+        freedom[RANGES[block]] *= factor
     freedom[RANGES["evidence"]] = EVIDENCE_FREEDOM
     # The bias stays on the side of ham, so that mail unlike any training mail scores low.
     freedom[BIAS] = 0
     return freedom
+
+
+def cross_validate(
+    messages: Sequence[Features],
+    folds: NDArray[np.integer],
+    fit_without: Callable[[NDArray[np.bool_]], Weights],
+) -> tuple[NDArray[np.float64], list[Features]]:
+    """Each message's logit under weights fitted without its fold, and the view that was judged.
+
+    A message in no fold (-1) gets NaN.
+    """
+    logits, views = np.full(len(messages), np.nan), list(messages)
+    for fold in np.unique(folds[folds >= 0]):
+        weights = fit_without(folds == fold)
+        for row in np.flatnonzero(folds == fold):
+            logits[row], views[row], *_ = wide.read(weights, messages[row])
+    return logits, views

@@ -1,0 +1,48 @@
+"""Places 5.0 and 10.0, and the probability, from the logits of mail that training did not see."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+
+from spam_model.scale import Scale
+
+FLAGGED_AT_SPAM = 0.004
+"""The share of wanted mail meant to reach 5.0: under the promised 0.5%, as mail drifts."""
+FLAGGED_AT_REJECT = 0.0001
+TAIL_SHARE = 0.01
+USUAL_TAIL_LOGITS = 1.5
+USUAL_TAIL_MESSAGES = 10
+"""The tail's length is pulled towards the usual one, as if this many more messages had it."""
+MIN_LOGITS_TO_REJECT = 4.0
+MIN_STEEPNESS = 0.1
+
+
+def calibrate(
+    logits: NDArray[np.float64],
+    spam: NDArray[np.bool_],
+    weights: NDArray[np.float64],
+    lowest_spam_logit: float = 0.0,
+) -> Scale:
+    curve = LogisticRegression().fit(logits[:, np.newaxis], spam, weights)
+    steepness = max(MIN_STEEPNESS, curve.coef_.item())
+    # Mail that one user has flooded us with cannot push the thresholds up either.
+    ham = logits[~spam & (weights >= np.median(weights[~spam]) / 2)]
+    spam_logit = max(lowest_spam_logit, rarely_reached(ham, FLAGGED_AT_SPAM))
+    reject_logit = max(spam_logit + MIN_LOGITS_TO_REJECT, rarely_reached(ham, FLAGGED_AT_REJECT))
+    return Scale(spam_logit, reject_logit, -curve.intercept_.item() / steepness, steepness)
+
+
+def rarely_reached(ham: NDArray[np.float64], share: float) -> float:
+    """The logit that this share of wanted mail would reach.
+
+    There is seldom mail enough to count that far out, so the highest logits are taken to fall
+    off exponentially. With few of them, the estimate is one standard error too long.
+    """
+    highest = np.sort(ham)[::-1]
+    count = max(round(TAIL_SHARE * len(ham)), min(10, math.ceil(len(ham) / 5)))
+    start = highest[min(count, len(ham) - 1)]
+    evidence = count + USUAL_TAIL_MESSAGES
+    length = ((highest[:count] - start).sum() + USUAL_TAIL_MESSAGES * USUAL_TAIL_LOGITS) / evidence
+    return float(start + length * (1 + evidence**-0.5) * math.log(count / len(ham) / share))

@@ -1,0 +1,102 @@
+"""Tries deep parts beside the wide one on the newest mail, and keeps the best."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spam_model.deep import DeepPart
+from spam_model.metrics import auc_error
+from spam_model.training.examples import Example, classes_and_weights
+
+if TYPE_CHECKING:
+    from spam_model.training.networks import Network
+
+Logits = NDArray[np.float64]
+
+DEEP_SHARES = (0.1, 0.2, 0.3)
+CLEAR_WIN_DEVIATIONS = 2.0
+
+
+@dataclass
+class Candidate:
+    """One row of the comparison. Errors are 1−AUC in percent."""
+
+    arch: str
+    auc_error: float
+    alone_auc_error: float
+    history: dict[str, list[float]] = field(default_factory=dict)
+    layers: list[tuple[str, str, int]] = field(default_factory=list)
+    chosen: bool = False
+
+
+class Choice(NamedTuple):
+    deep: DeepPart
+    share: float
+    logits: Logits
+    """Of both parts together, for the validation mail."""
+
+
+class _Trial(NamedTuple):
+    network: "Network"
+    gain: float
+    offset: float
+    share: float
+    logits: Logits
+    candidate: Candidate
+
+
+def choose_deep(
+    archs: Sequence[str],
+    older: Sequence[Example],
+    newest: Sequence[Example],
+    wide_logits: Logits,
+    seed: int,
+    progress: Callable[[str], None],
+) -> tuple[Choice, list[Candidate]]:
+    """`archs` are cheapest first; a dearer one has to win by more than chance."""
+    from spam_model.training.networks import Network  # TensorFlow takes seconds to import
+
+    spam, _ = classes_and_weights(newest)
+    trials = []
+    for arch in archs:
+        progress(f"Training the {arch} network")
+        network = Network(arch, older, seed, headers=True)
+        network.train(newest)
+        alone = network.logits([example.features for example in newest])
+        gain, offset = align(alone, wide_logits)
+        blends = {s: (1 - s) * wide_logits + s * (gain * alone + offset) for s in DEEP_SHARES}
+        error, share = min((auc_error(spam, logits), s) for s, logits in blends.items())
+        row = Candidate(
+            arch, error, auc_error(spam, alone), dict(network.history), network.layers()
+        )
+        trials.append(_Trial(network, gain, offset, share, blends[share], row))
+
+    best = trials[0]
+    for trial in trials[1:]:
+        if _clearly_better(spam, trial.logits, best.logits):
+            best = trial
+    best.candidate.chosen = True
+    progress(f"Finishing the {best.network.arch} network on all the mail")
+    best.network.catch_up([*older, *newest])
+    choice = Choice(best.network.export(best.gain, best.offset), best.share, best.logits)
+    return choice, [trial.candidate for trial in trials]
+
+
+def align(deep: Logits, wide: Logits) -> tuple[float, float]:
+    """The gain and offset that give the deep logits the wide ones' mean and spread."""
+    gain = wide.std() / max(deep.std(), 0.1)
+    return float(gain), float(wide.mean() - gain * deep.mean())
+
+
+def _clearly_better(spam: NDArray[np.bool_], new: Logits, old: Logits) -> bool:
+    """DeLong's paired test of two AUCs."""
+
+    def ranks(logits: Logits, side: NDArray[np.bool_]) -> Logits:
+        return np.sort(logits[~side]).searchsorted(logits[side]) / np.count_nonzero(~side)
+
+    of_spam, of_ham = (ranks(new, side) - ranks(old, side) for side in (spam, ~spam))
+    deviation = np.sqrt(of_spam.var() / len(of_spam) + of_ham.var() / len(of_ham))
+    return bool(of_spam.mean() > CLEAR_WIN_DEVIATIONS * deviation)

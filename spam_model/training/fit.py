@@ -1,0 +1,114 @@
+"""Trains a model: the wide part from the starter's weights, a deep part, and the scale.
+
+Each class is cut into spans of time. Every span is scored by a wide part that has not seen it,
+which places the thresholds. The newest span also stops and compares the deep parts.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spam_model.features import BIAS
+from spam_model.metrics import Confusion, auc_error
+from spam_model.model import Model
+from spam_model.model_file import as_stored
+from spam_model.reasons import SPAM_POINTS
+from spam_model.training.calibration import calibrate
+from spam_model.training.candidates import Candidate, choose_deep
+from spam_model.training.examples import Example, classes_and_weights
+from spam_model.training.linear import Design, cross_validate, fit_wide
+
+SPANS = 5
+DEEP_ARCHS = ("dense", "lstm", "bilstm")
+MIN_DEEP_MESSAGES = 100
+"""With fewer of a class, `auto` keeps the starter's deep part rather than train a poor one."""
+INHERITED_DEEP_SHARE = 0.1
+FEW_MESSAGES = 50
+"""With this many of the smaller class, the starter's say has fallen half of the way."""
+LASTING_TRUST = 0.5
+"""How much of the starter's weights is kept, however much mail there is."""
+BIAS_LOGIT = -2.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    candidates: list[Candidate]
+    held_out: NDArray[np.float64]
+    """Each example's points from a model that did not train on it."""
+
+
+def fit(
+    examples: Sequence[Example],
+    *,
+    base: Model,
+    arch: str = "auto",
+    seed: int = 0,
+    progress: Callable[[str], None] = lambda step: None,
+) -> Fit:
+    """`examples` are oldest first, with at least SPANS of each class."""
+    spam, weights = classes_and_weights(examples)
+    smaller_class = int(min(spam.sum(), (~spam).sum()))
+    doubt = FEW_MESSAGES / (FEW_MESSAGES + smaller_class)
+    prior = base.weights * np.float32(LASTING_TRUST + (1 - LASTING_TRUST) * doubt)
+    prior[BIAS] = doubt * base.weights[BIAS] + (1 - doubt) * BIAS_LOGIT
+
+    progress("Training the wide part")
+    messages, spans = [example.features for example in examples], _spans(spam)
+    design = Design(messages)
+    wide = fit_wide(design, spam, weights, prior)
+    logits, views = cross_validate(
+        messages, spans, lambda unseen: fit_wide(design, spam, weights * ~unseen, prior)
+    )
+    del design  # TensorFlow needs the memory
+
+    newest = spans == SPANS - 1
+    error = auc_error(spam[newest], logits[newest])
+    candidates = [Candidate("linear", error, error, chosen=arch == "linear")]
+    deep, share = None, 0.0
+    if arch == "auto" and smaller_class < MIN_DEEP_MESSAGES and base.deep:
+        deep, share = base.deep, INHERITED_DEEP_SHARE
+        alone = np.array([deep.logit(view) for view in views])
+        logits = (1 - share) * logits + share * alone
+        errors = (auc_error(spam[newest], each[newest]) for each in (logits, alone))
+        candidates.append(Candidate("starter", next(errors), next(errors), chosen=True))
+    elif arch != "linear":
+        older = [examples[row] for row in np.flatnonzero(~newest)]
+        unseen = [replace(examples[row], features=views[row]) for row in np.flatnonzero(newest)]
+        archs = DEEP_ARCHS if arch == "auto" else (arch,)
+        choice, tried = choose_deep(archs, older, unseen, logits[newest], seed, progress)
+        deep, share, logits[newest] = choice
+        candidates += tried
+
+    scale = calibrate(logits, spam, weights, lowest_spam_logit=doubt * base.scale.spam_logit)
+    points = np.array([scale.points(logit) for logit in logits.tolist()])
+    info = describe(candidates, spam, points, {"arch": arch, "seed": seed, "base": base.version})
+    return Fit(as_stored(Model(wide, scale, deep, share, info)), candidates, points)
+
+
+def describe(
+    candidates: Sequence[Candidate],
+    spam: NDArray[np.bool_],
+    held_out: NDArray[np.float64],
+    settings: dict[str, Any],
+) -> dict[str, Any]:
+    """A model's account of itself. `held_out` is NaN for mail that was never held out."""
+    known = ~np.isnan(held_out)
+    confusion = Confusion.count(spam[known], held_out[known] >= SPAM_POINTS)
+    return {
+        "arch": next(candidate.arch for candidate in candidates if candidate.chosen),
+        "settings": settings,
+        "counts": {"ham": int((~spam).sum()), "spam": int(spam.sum())},
+        "validation": {"auc_error": auc_error(spam[known], held_out[known]), **asdict(confusion)},
+        "candidates": [asdict(candidate) for candidate in candidates],
+    }
+
+
+def _spans(spam: NDArray[np.bool_]) -> NDArray[np.int64]:
+    spans = np.empty(len(spam), np.int64)
+    for side in (spam, ~spam):
+        spans[side] = np.arange(side.sum()) * SPANS // side.sum()
+    return spans
