@@ -5,6 +5,7 @@ The server and the outside client are in network namespaces of their own.
 
 import base64
 import re
+import shutil
 import socketserver
 import subprocess
 import threading
@@ -17,10 +18,10 @@ from click.testing import CliRunner
 
 from milter.admin.setups import SETUPS
 from milter.cli import postsift
-from tests.support.daemon import POSTSIFT, Daemon, wait_until
+from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.network import CLIENT, SERVER, entered, ip, server_and_outside
-from tests.support.postfix import Postfix
-from tests.support.smtp import HAM, SPAM, Talk, stuffed
+from tests.support.postfix import OUTSIDE, Postfix
+from tests.support.smtp import HAM, SPAM, Talk, deliver, stuffed
 
 EXEMPT_CLIENT = "192.0.2.98"
 SIZE_LIMIT = 100_000
@@ -223,3 +224,18 @@ def test_a_filter_set_for_all_mail_still_leaves_local_mail_alone(require, tmp_pa
             talk.deliver(SPAM)
         assert b"X-Spam-Flag: YES" in site.postfix.wait_for(1)[0]
         assert "Set after_queue = true" in site.doctor().stdout
+
+
+def test_a_chrooted_smtpd_reaches_a_milter_socket_in_its_queue_folder(require, tmp_path):
+    require("postfix", root=True)
+    port = free_port()
+    chrooted = f"127.0.0.1:{port} inet n - y - - smtpd"
+    with Postfix("smtpd_milters = unix:postsift/milter.sock", chrooted, port=port) as postfix:
+        folder = postfix.root / "queue/postsift"
+        folder.mkdir(mode=0o750)
+        shutil.chown(folder, group="postfix")
+        with Daemon(tmp_path, config=f'milter = "{folder}/milter.sock"') as daemon:
+            assert deliver(port, SPAM, source=OUTSIDE).startswith(b"250")
+            assert b"X-Spam-Flag: YES" in postfix.wait_for(1)[0]
+            report = Site("milter", postfix, daemon, outside=0).doctor()
+    assert report.returncode == 0, report.stdout

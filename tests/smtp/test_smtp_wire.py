@@ -40,7 +40,8 @@ def test_a_message_survives_the_wire_wherever_its_blocks_end(lines, block_bytes)
     message = b"".join(line + b"\r\n" for line in lines)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(wire, "BLOCK_BYTES", block_bytes)
-        assert decode(b"".join(encode_data(message)), 1000) == (message, b"")
+        blocks = encode_data((message[:5], memoryview(message)[5:]))
+        assert decode(b"".join(blocks), 1000) == (message, b"")
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ Postfix's XCLIENT_README and XFORWARD_README define the last two.
 import re
 import socket
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from milter.addresses import parse_ip
 from milter.frontends.smtp.wire import xtext
@@ -56,6 +57,7 @@ class Client:
         return "" if value.upper() == UNAVAILABLE else value.decode()
 
 
+@lru_cache(maxsize=1024)
 def plain_address(text: str) -> str:
     """An IP address as Postfix takes it, with no zone and no IPv4 inside IPv6. Else ""."""
     return str(parse_ip(text.partition("%")[0]) or "")

@@ -23,6 +23,7 @@ from milter.frontends.smtp.wire import BLOCK_BYTES, CRLF, Reply
 COMMANDS = "HELO EHLO STARTTLS XFORWARD MAIL RCPT DATA RSET VRFY NOOP QUIT"
 MAX_COMMAND_BYTES = 2048  # as in Postfix
 PROXY_HEADER_SECONDS = 10.0
+LAST_REPLY_SECONDS = 1.0
 REPLIES_IN_ONE_TURN = 64
 THIS_HOST = ("127.0.0.1", "::1")
 
@@ -40,7 +41,7 @@ class ClientConnection(SMTP):
     """A milter.limits.Connection. The subclass adds the mail transaction."""
 
     command_size_limit = MAX_COMMAND_BYTES
-    line_length_limit = BLOCK_BYTES // 8  # sizes the read buffer; lines of a message have no limit
+    line_length_limit = BLOCK_BYTES  # sizes the read buffer; lines of a message have no limit
 
     def __init__(self, services: Services, hostname: str, tls: ssl.SSLContext | None) -> None:
         super().__init__(
@@ -81,12 +82,7 @@ class ClientConnection(SMTP):
         finally:
             self.start_afresh()
             self.services.connections.release(self)
-            # A client that reads nothing would keep a politely closed socket open for ever.
-            wire = cast(asyncio.Transport, self._original_transport or self._writer.transport)
-            if wire.get_write_buffer_size():
-                wire.abort()
-            self._writer.close()
-            wire.close()
+            self._close_socket()
 
     async def _admit(self) -> None:
         if not self.services.connections.admit(self):
@@ -142,15 +138,16 @@ class ClientConnection(SMTP):
     # Reading and writing
 
     async def read_block(self) -> bytes:
-        """All that has arrived, once there is something."""
         self.wait_for_client()
-        if block := await self._reader.read(1 << 30):
-            return block
-        raise ConnectionResetError
+        if not (block := await self._reader.read(BLOCK_BYTES)):
+            raise ConnectionResetError
+        if len(block) == BLOCK_BYTES:
+            await asyncio.sleep(0)
+        return block
 
     def unread(self, rest: bytes) -> None:
         """Put back the end of the block just read, where a pipelining client's commands are."""
-        self._reader.feed_data(rest)
+        self._reader._buffer[:0] = rest  # type: ignore[attr-defined]
 
     async def reply(self, reply: Reply) -> None:
         self._replies += 1
@@ -178,6 +175,14 @@ class ClientConnection(SMTP):
             self._writer.write(reply)
         if self._handler_coroutine:
             self._handler_coroutine.cancel()
+
+    def _close_socket(self) -> None:
+        below_tls = cast(asyncio.Transport, self._original_transport or self._writer.transport)
+        self._writer.close()
+        below_tls.close()
+        if below_tls.get_write_buffer_size():
+            # A client that reads nothing would keep a politely closed socket open for ever.
+            self.loop.call_later(LAST_REPLY_SECONDS, below_tls.abort)
 
     def eof_received(self) -> bool:
         super().eof_received()

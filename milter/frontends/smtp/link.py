@@ -11,7 +11,7 @@ from typing import Self, cast
 
 from milter.addresses import TcpAddress
 from milter.frontends.smtp.next_hop import Extensions, NextHopError
-from milter.frontends.smtp.wire import CRLF, Reply, encode_data, one_line
+from milter.frontends.smtp.wire import CRLF, Message, Reply, encode_data, one_line
 
 MAX_REPLY_BYTES = 64 * 1024
 
@@ -49,7 +49,7 @@ class Link(asyncio.Protocol):
     async def command(self, line: bytes) -> Reply:
         return await self._ask(line + CRLF)
 
-    async def send_message(self, message: bytes) -> Reply:
+    async def send_message(self, message: Message) -> Reply:
         """Send what follows the 354, in blocks, so that other sessions run in between."""
         self._between_commands = False
         blocks = encode_data(message)
@@ -63,8 +63,9 @@ class Link(asyncio.Protocol):
     def close(self) -> None:
         if self.is_open and self._between_commands:
             self._transport.write(b"QUIT\r\n")
-        # Whatever has not left yet stays unsent, so half a message never gets its final dot.
-        self._transport.abort()
+            self._transport.close()
+        else:
+            self._transport.abort()  # so that an abandoned message never gets its final dot
 
     async def _ask(self, data: bytes) -> Reply:
         self._between_commands = False

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from milter.frontends.smtp.client import Client
 from milter.frontends.smtp.next_hop import Extensions, NextHopError
-from milter.frontends.smtp.wire import MailPath, Reply
+from milter.frontends.smtp.wire import MailPath, Message, Reply
 from milter.privileges import Account
 from milter.values import ascii_domain
 from spam_model.errors import PostsiftError
 
 WRITER_THREADS = 8
-EXTENSIONS: Extensions = {b"8BITMIME": [], b"SMTPUTF8": [], b"ENHANCEDSTATUSCODES": []}
+EXTENSIONS: Extensions = {b"SIZE": [], b"8BITMIME": [], b"SMTPUTF8": [], b"ENHANCEDSTATUSCODES": []}
 
 
 class Maildir:
@@ -48,14 +48,14 @@ class Maildir:
             return True
         return ascii_domain(address.rpartition("@")[2]) in self._domains
 
-    async def store(self, *parts: bytes) -> str:
+    async def store(self, *parts: bytes | memoryview) -> str:
         """Write one message, off the event loop, and return its file's name."""
         try:
             return await asyncio.wrap_future(self._writers.submit(self._write, parts))
         except OSError as error:
             raise NextHopError(f"cannot write the message: {error.strerror}") from error
 
-    def _write(self, parts: tuple[bytes, ...]) -> str:
+    def _write(self, parts: tuple[bytes | memoryview, ...]) -> str:
         # Not mailbox.Maildir: it does not sync the folder, and its names can clash across threads.
         name = f"{time.time():.6f}.{uuid.uuid4().hex}"
         draft = self._path / "tmp" / name
@@ -95,13 +95,13 @@ class MaildirDelivery:
             return b"250 2.1.5 Ok\r\n"
         return b"550 5.7.1 Relay access denied\r\n"
 
-    async def data(self, message: bytes) -> Reply:
+    async def data(self, message: Message) -> Reply:
         # RFC 5321, 4.4: the last hop records the sender. Below a header, an mbox "From " line
         # would end the header block, so it becomes a header itself, as Postfix would make it.
         trace = f"Return-Path: <{self._sender}>\r\n".encode()
-        if message.startswith((b"From ", b">From ")):
+        if message[0].startswith((b"From ", b">From ")):
             trace += b"X-Mailbox-Line: "
-        name = await self._maildir.store(trace, message)
+        name = await self._maildir.store(trace, *message)
         return f"250 2.0.0 Ok: delivered as {name}\r\n".encode()
 
     def reset(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from milter.frontends.smtp.client import Client
-from milter.frontends.smtp.wire import MailPath, Reply
+from milter.frontends.smtp.wire import MailPath, Message, Reply
 
 Extensions = Mapping[bytes, list[bytes]]
 """EHLO keywords in upper case, each with its parameters."""
@@ -26,7 +26,7 @@ class Delivery(Protocol):
 
     async def rcpt(self, recipient: MailPath) -> Reply: ...
 
-    async def data(self, message: bytes) -> Reply:
+    async def data(self, message: Message) -> Reply:
         """A positive reply means that the next hop has taken the message over for good."""
 
     def reset(self) -> None:

@@ -19,7 +19,7 @@ from milter.frontends.smtp.client import (
 )
 from milter.frontends.smtp.link import Link
 from milter.frontends.smtp.next_hop import Extensions, NextHopError
-from milter.frontends.smtp.wire import MailPath, Reply, is_positive, one_line
+from milter.frontends.smtp.wire import MailPath, Message, Reply, is_positive, one_line
 
 SPARE_LINK_SECONDS = 1.0
 DNS_THREADS = 32
@@ -112,7 +112,7 @@ class RelayDelivery:
         assert self._link
         return await self._add(self._link, b"RCPT " + recipient.raw)
 
-    async def data(self, message: bytes) -> Reply:
+    async def data(self, message: Message) -> Reply:
         link = self._link if self._link and self._link.is_open else await self._start_over()
         reply = await link.command(b"DATA")
         if reply.startswith((b"4", b"5")):

@@ -19,6 +19,7 @@ from milter.frontends.smtp.client import DECIDING_IDENTITIES, XFORWARD_NAMES, pa
 from milter.frontends.smtp.connection import ClientConnection
 from milter.frontends.smtp.next_hop import Delivery, NextHopError
 from milter.frontends.smtp.wire import (
+    BLOCK_BYTES,
     DataDecoder,
     Reply,
     has_controls,
@@ -81,7 +82,8 @@ class Session(ClientConnection):
         if their_size.isdigit() and int(their_size):
             self._size_limit = min(self.settings.max_message_bytes, int(their_size))
         offers = [b"PIPELINING", *[k for k in OFFERED_IF_THE_NEXT_HOP_DOES if k in theirs]]
-        if not self.settings.after_queue:  # there, Postfix would bounce what is larger
+        # After the queue, Postfix would bounce a message that is larger than we offer.
+        if b"SIZE" in theirs and not self.settings.after_queue:
             offers.append(b"SIZE %d" % self._size_limit)
         if self.tls_context and not self.encrypted:
             offers.append(b"STARTTLS")
@@ -206,8 +208,9 @@ class Session(ClientConnection):
                 reply = f"{envelope.rejection}\r\n".encode()
             else:
                 received = trace.received(self.client, self.hostname, self.encrypted, envelope.id)
-                raw = headers.rewrite(raw, verdict, received)
-                reply = await self._ask(self._delivery.data(raw))
+                cut = headers.body_start(raw) + BLOCK_BYTES
+                edited = headers.rewrite(raw[:cut], verdict, received), memoryview(raw)[cut:]
+                reply = await self._ask(self._delivery.data(edited))
                 if queued := _QUEUE_ID.search(reply):
                     envelope.queue_id = queued[1].decode()
         finally:

@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 CRLF = b"\r\n"
 END_OF_DATA = b"\r\n.\r\n"
-BLOCK_BYTES = 256 * 1024
+BLOCK_BYTES = 32 * 1024
+"""How much of one message is read or written before the other sessions get a turn."""
 
 Reply = bytes
 """One or more whole reply lines, with their line ends."""
+Message = tuple[bytes, memoryview]
+"""The edited start and the rest, which is not copied. Every line ends in CRLF."""
 
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
 _PATH = re.compile(
@@ -95,10 +98,14 @@ class DataDecoder:
         return piece[skip:]
 
 
-def encode_data(message: bytes) -> Iterator[bytes]:
-    """The blocks to send after DATA, the final dot too. Every line of `message` ends in CRLF."""
-    for start in range(0, len(message) or 1, BLOCK_BYTES):
-        block = message[start : start + BLOCK_BYTES].replace(b"\n.", b"\n..")
-        if block.startswith(b".") and (start == 0 or message.startswith(b"\n", start - 1)):
-            block = b"." + block
-        yield block if start + BLOCK_BYTES < len(message) else block + b".\r\n"
+def encode_data(message: Message) -> Iterator[bytes]:
+    """The blocks to send after DATA, the final dot too."""
+    ready = b""
+    for part in message:
+        for start in range(0, len(part), BLOCK_BYTES):
+            if ready:
+                yield ready
+            block = bytes(part[start : start + BLOCK_BYTES])
+            opens_with_a_dot = block.startswith(b".") and ready[-1:] in (b"", b"\n")
+            ready = b"." * opens_with_a_dot + block.replace(b"\n.", b"\n..")
+    yield ready + b".\r\n"
