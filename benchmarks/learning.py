@@ -7,6 +7,7 @@ Starters built without each split are kept in DIR, and are built if they are not
 """
 
 import argparse
+import os
 import random
 import subprocess
 import sys
@@ -145,14 +146,15 @@ def drift(model: Model, messages: list[Message]) -> None:
 def speed(split: Path, halves: str) -> None:
     """The whole `learn` process, for each class in turn."""
     with TemporaryDirectory() as state:
-        start = time.monotonic()
+        start, before = time.monotonic(), os.times()
         for label in ("ham", "spam"):
             command = [sys.executable, "-m", "milter.cli", "learn", f"--{label}", "--state", state]
             folders = map(str, split.glob(f"{halves}/{label}"))
             subprocess.run([*command, *folders], stdout=subprocess.DEVNULL, check=True)
         seconds = time.monotonic() - start
     count = len(in_time_order(split, halves))
-    print(f"  bulk learn: {count / seconds:.0f} messages a second")
+    cpu = sum(os.times()[:4]) - sum(before[:4])
+    print(f"  bulk learn: {count / seconds:.0f} messages a second, {count / cpu:.0f} a CPU-second")
 
 
 def main() -> None:

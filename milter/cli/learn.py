@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -9,10 +10,11 @@ from typing import Literal
 import click
 
 from milter.cli import options
-from milter.cli.batches import batches
+from milter.cli.batches import batches, map_batches
 from milter.config import load_settings
-from spam_model.learning.learner import Label, Learner, Outcome
-from spam_model.mailboxes import read_paths
+from spam_model.errors import PostsiftError
+from spam_model.learning.learner import Learner, Outcome, Studied
+from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.model_file import load_model
 from spam_model.state import State
 
@@ -73,21 +75,40 @@ def learn(
         click.echo(json.dumps({"forgotten": count}) if as_json else f"{count} forgotten")
         return
 
-    wanted: Literal["spam", "ham"] | None = None if forget else "spam" if spam else "ham"
+    label: Literal["spam", "ham"] | None = None if forget else "spam" if spam else "ham"
     skipped = options.Skipped()
+    messages = read_paths(paths, skipped, label)
     counts: Counter[str] = Counter()
-    for batch in batches(read_paths(paths, skipped, wanted)):
-        raws = [message.raw for message in batch]
-        if wanted:
-            outcomes = learner.learn(raws, Label(wanted), user)
-        else:
-            outcomes = learner.forget(raws, user, start)
+    for sources, outcomes in (
+        _forget(learner, messages, user, start) if forget else _learn(learner, messages, spam, user)
+    ):
         counts.update(outcome.value for outcome in outcomes)
-        pairs = zip(batch, outcomes, strict=True)
-        click.echo("\n".join(_line(m.source, outcome, wanted, as_json) for m, outcome in pairs))
-    if counts.total() != 1 and not as_json:
-        click.echo(", ".join(f"{n} {what}" for what, n in counts.items()) or "No messages found.")
+        pairs = zip(sources, outcomes, strict=True)
+        click.echo("\n".join(_line(source, outcome, label, as_json) for source, outcome in pairs))
+    learner.catch_up()
+    if not counts and not skipped.count:
+        raise PostsiftError("no messages found; give an .eml file, an mbox or a Maildir")
+    if counts.total() > 1 and not as_json:
+        click.echo(", ".join(f"{n} {what}" for what, n in counts.items()))
     skipped.fail_if_any()
+
+
+def _learn(
+    learner: Learner, messages: Iterable[StoredMessage], spam: bool, user: str | None
+) -> Iterator[tuple[list[str], list[Outcome]]]:
+    def study(batch: list[StoredMessage]) -> tuple[list[str], list[Studied]]:
+        return [m.source for m in batch], [learner.study(m.raw, spam, user) for m in batch]
+
+    for number, (sources, studied) in enumerate(map_batches(study, messages)):
+        # A single batch is complete in one transaction. More are fitted once, at the end.
+        yield sources, learner.record(studied, fit=number == 0)
+
+
+def _forget(
+    learner: Learner, messages: Iterable[StoredMessage], user: str | None, since: float
+) -> Iterator[tuple[list[str], list[Outcome]]]:
+    for batch in batches(messages):
+        yield [m.source for m in batch], learner.forget([m.raw for m in batch], user, since)
 
 
 def _line(source: str, outcome: Outcome, label: str | None, as_json: bool) -> str:

@@ -1,12 +1,13 @@
 """Record corrections and take them back.
 
-Each call is one transaction that includes the new weights: when it returns, its work is on disk.
+Each call is one transaction: when it returns, its work is on disk.
 """
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from spam_model.learning.voices import EVERYONE, seconder, user_name
 from spam_model.model import Model
 from spam_model.reading import read_mail
 from spam_model.state import State
-from spam_model.state.ledger import ADMINISTRATOR, Entry, Ledger, Reading
+from spam_model.state.ledger import ADMINISTRATOR, Entry, Ledger, Reading, pack_message
 
 RETENTION_DAYS = 365
 MAX_USER_CORRECTIONS = 5_000  # beyond this, a user's oldest go
@@ -43,6 +44,12 @@ class Outcome(Enum):
         return self not in (Outcome.KNOWN, Outcome.UNKNOWN)
 
 
+class Studied(NamedTuple):
+    entry: Entry
+    packed: bytes
+    reading: Reading
+
+
 class Learner:
     def __init__(self, state: State, model: Model, trusted: Collection[str] = ()) -> None:
         self._state = state
@@ -53,19 +60,39 @@ class Learner:
         self, messages: Sequence[bytes], label: Label, user: str | None = None
     ) -> list[Outcome]:
         """Record `user`'s word on each message, or with no user the administrator's."""
-        if not all(raw and not raw.isspace() for raw in messages):
-            raise PostsiftError("the message is empty: there is nothing to learn")
         if label is Label.FORGET:
             return self.forget(messages, user)
+        return self.record([self.study(raw, label is Label.SPAM, user) for raw in messages])
+
+    def study(self, raw: bytes, spam: bool, user: str | None) -> Studied:
+        """The slow half of `learn`. It needs no store, so several processes may share it."""
+        if not raw or raw.isspace():
+            raise PostsiftError("the message is empty: there is nothing to learn")
         name = ADMINISTRATOR if user is None else user_name(user)
-        # The slow part, done before the store is locked.
-        studied = [self._study(raw, label is Label.SPAM, name) for raw in messages]
-        with self._changing() as ledger:
+        mail = read_mail(raw)
+        features = extract(mail)
+        entry = Entry(
+            id=0,
+            key=message_key(mail),
+            user=name,
+            trusted=name in self._trusted,
+            audience=EVERYONE if name in self._trusted else name,
+            spam=spam,
+            time=time.time(),
+            sender=mail.sender,
+            sketch=sketch(mail, features).tobytes(),
+        )
+        reading = reading_of(self._model, self._model.judge(features))
+        return Studied(entry, pack_message(raw), reading)
+
+    def record(self, batch: Sequence[Studied], *, fit: bool = True) -> list[Outcome]:
+        """The other half. Without `fit`, the weights are left to a later `catch_up`."""
+        with self._changing(fit=fit) as ledger:
             ledger.use_model(self._model.version, time.time(), KEPT_MODELS)
-            outcomes = [self._record(ledger, *message) for message in studied]
-            if name != ADMINISTRATOR:
-                ledger.remove(ledger.entries_of(name, skip=MAX_USER_CORRECTIONS))
-                _find_seconders(ledger, ledger.entries_of(name, limit=len(messages)))
+            outcomes = [self._enter(ledger, *studied) for studied in batch]
+            for user in {studied.entry.user for studied in batch} - {ADMINISTRATOR}:
+                ledger.remove(ledger.entries_of(user, skip=MAX_USER_CORRECTIONS))
+                _find_seconders(ledger, ledger.entries_of(user, limit=len(batch)))
         return outcomes
 
     def forget(
@@ -91,7 +118,7 @@ class Learner:
                 pass
 
     @contextmanager
-    def _changing(self, *audiences: str) -> Iterator[Ledger]:
+    def _changing(self, *audiences: str, fit: bool = True) -> Iterator[Ledger]:
         """A transaction that ends by fitting the tables that it changed, and `audiences`."""
         with self._state.ledger(write=True) as ledger:
             yield ledger
@@ -99,30 +126,15 @@ class Learner:
             _find_seconders(ledger, ledger.no_longer_seconded())
             if ADMINISTRATOR in ledger.changed:
                 ledger.drop_tables(EVERYONE)  # it is fitted on top of the administrator's
-            fit_missing(ledger, self._model, ledger.changed.union(audiences))
+            if fit:
+                fit_missing(ledger, self._model, ledger.changed.union(audiences))
 
-    def _study(self, raw: bytes, spam: bool, user: str) -> tuple[Entry, bytes, Reading]:
-        mail = read_mail(raw)
-        features = extract(mail)
-        entry = Entry(
-            id=0,
-            key=message_key(mail),
-            user=user,
-            trusted=user in self._trusted,
-            audience=EVERYONE if user in self._trusted else user,
-            spam=spam,
-            time=time.time(),
-            sender=mail.sender,
-            sketch=sketch(mail, features).tobytes(),
-        )
-        return entry, raw, reading_of(self._model, self._model.judge(features))
-
-    def _record(self, ledger: Ledger, entry: Entry, raw: bytes, reading: Reading) -> Outcome:
+    def _enter(self, ledger: Ledger, entry: Entry, packed: bytes, reading: Reading) -> Outcome:
         earlier = [other for other in ledger.entries_on(entry.key) if other.user == entry.user]
         if earlier and (earlier[0].spam, earlier[0].trusted) == (entry.spam, entry.trusted):
             return Outcome.KNOWN
         ledger.remove(earlier)
-        ledger.add_reading(ledger.add(entry, raw), self._model.version, reading)
+        ledger.add_reading(ledger.add(entry, packed), self._model.version, reading)
         return Outcome.REVERSED if earlier else Outcome.LEARNED
 
 

@@ -39,6 +39,10 @@ class Reading(NamedTuple):
 _COLUMNS = ", ".join(Entry._fields)
 
 
+def pack_message(raw: bytes) -> bytes:
+    return zlib.compress(raw[:MAX_STORED_BYTES], zlib.Z_BEST_SPEED)
+
+
 class Ledger:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._run = connection.execute
@@ -71,11 +75,10 @@ class Ledger:
         row = self._run("SELECT raw FROM messages WHERE correction = ?", (correction,)).fetchone()
         return zlib.decompress(row[0])
 
-    def add(self, entry: Entry, raw: bytes) -> int:
+    def add(self, entry: Entry, packed: bytes) -> int:
         """Store the entry under a new id, higher than any before it, and return that."""
         query = f"INSERT INTO corrections ({_COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
         correction = self._run(query, entry[1:]).lastrowid or 0
-        packed = zlib.compress(raw[:MAX_STORED_BYTES], zlib.Z_BEST_SPEED)
         self._run("INSERT INTO messages VALUES (?, ?)", (correction, packed))
         self.drop_tables(entry.audience)
         return correction
