@@ -55,7 +55,7 @@ EVIDENCE = {
     "IMAGES_BORROWED": Evidence(1.5, "most images come from a public picture host"),
     "ATTACHMENT_RISKY": Evidence(1.8, "an attachment is a program, a web page or a rare archive"),
     "ATTACHMENT_NO_TEXT": Evidence(0.6, "an attachment with next to no text"),
-    "HIDDEN_TEXT": Evidence(0.8, "holds text that the reader cannot see"),
+    "HIDDEN_TEXT": Evidence(0.5, "holds text that the reader cannot see"),
     "SPACED_LETTERS": Evidence(0.5, "words are written with spaces between their letters"),
     "DISGUISED_WORDS": Evidence(2.0, "words are disguised with odd or invisible letters"),
     "DKIM_PASS": Evidence(-0.8, "a trusted verifier found DKIM valid for the From domain"),

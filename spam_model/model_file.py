@@ -25,6 +25,7 @@ from spam_model.scale import Scale
 
 FORMAT = 1
 """Raise this with any change to the file, or to how a message becomes features."""
+_OF_THE_FILE = ("format", "created")
 STARTER = Path(__file__).with_name("starter.model")
 
 
@@ -72,7 +73,7 @@ def _disassemble(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "scale": asdict(model.scale),
         "deep_window": model.deep.window if model.deep else None,
         "deep_share": model.deep_share,
-        "info": model.info,
+        "info": {key: value for key, value in model.info.items() if key not in _OF_THE_FILE},
     }
     return {**meta, "checksum": _checksum(meta, arrays)}, arrays
 

@@ -15,7 +15,7 @@ Weights = NDArray[np.float32]
 
 PASSAGE_WORDS = 30
 """The shortest passage. Shorter ones are too often a signature or a quoted line."""
-PASSAGE_LOGIT = 3.0
+PASSAGE_LOGIT = 4.5
 """What a passage must reach to stand for the message."""
 WORD_COST = np.float32(0.05)
 """Charged for each word of a passage, so that words that say nothing are left out of it too."""
