@@ -11,6 +11,8 @@ import webencodings
 
 SAMPLE_BYTES = 4096
 """How much of a text is searched for an HTML charset. A quarter of it serves to guess one."""
+JUDGED_BYTES = 2 * SAMPLE_BYTES
+"""A charset is judged by so much on either side of the first byte that is not UTF-8."""
 
 # Labels that mail uses and the browsers' table lacks, or maps to a narrower codec.
 _MAIL_CODECS = {
@@ -32,6 +34,7 @@ _MAIL_CODECS = {
     "cp850": "cp850",
     "ibm850": "cp850",
 }
+_ESCAPE = 0x1B
 _WESTERN = lookup("cp1252")
 _META_CHARSET = re.compile(rb"""<meta[^<>]{1,200}?charset\s*=\s*["']?([\w-]{1,40})""", re.I)
 ASCII_BYTES = bytes(range(128))
@@ -61,37 +64,36 @@ def decode_text(data: bytes, label: str = "") -> str:
         if data.isascii():
             codec = None
     if data.isascii():
-        if b"\x1b" in data and (b"\x1b$" in data or b"\x1b(" in data):
+        if _ESCAPE in data and (b"\x1b$" in data or b"\x1b(" in data):
             korean = b"\x1b$)C" in data or (codec and codec.name == "iso2022_kr")
             return _decode(data, lookup("iso2022_kr" if korean else "iso2022_jp_ext"))
         return _decode(data, codec) if codec and codec.name in ("utf-7", "hz") else data.decode()
     data = data.removeprefix(BOM_UTF8)
     try:
         return data.decode()
-    except UnicodeDecodeError:
-        return _decode_legacy(data, codec)
+    except UnicodeDecodeError as error:
+        sample = data[max(0, error.start - JUDGED_BYTES) : error.start + JUDGED_BYTES]
+    return _decode(data, _legacy_codec(data, sample, codec))
 
 
-def _decode_legacy(data: bytes, codec: CodecInfo | None) -> str:
-    """Decode 8-bit text that is not clean UTF-8."""
+def _legacy_codec(data: bytes, sample: bytes, codec: CodecInfo | None) -> CodecInfo:
+    """Choose the codec for 8-bit text that is not clean UTF-8."""
     # Windows-1252 is also what careless software writes when it knows no better.
     if codec and not codec.name.startswith(("utf-8", "utf-7", "cp1252", "iso2022", "hz")):
-        text = _decode(data, codec)
-        if 4 * text.count("\ufffd") <= len(data.translate(None, ASCII_BYTES)):
-            return text
-    text = data.decode("utf-8", "replace")
+        errors = _decode(sample, codec).count("\ufffd")
+        if 4 * errors <= len(sample.translate(None, ASCII_BYTES)):
+            return codec
+    text = sample.decode("utf-8", "replace")
     if len(text) - len(text.encode("ascii", "ignore")) >= 3 * text.count("\ufffd"):
-        return text
+        return lookup("utf-8")
     meta = _META_CHARSET.search(data, 0, SAMPLE_BYTES)
     codec = _codec(meta[1].decode()) if meta else None
-    if codec is None or codec.name.startswith(("utf", "cp1252")):
-        codec = _guess(data)
-    return _decode(data, codec)
+    return _guess(sample) if codec is None or codec.name.startswith(("utf", "cp1252")) else codec
 
 
 def _guess(data: bytes) -> CodecInfo:
     """Choose the charset in which the most bytes are common letters."""
-    high = data[: 16 * SAMPLE_BYTES].translate(_MARK_HIGH)
+    high = data.translate(_MARK_HIGH)
     # Western text mostly has its accented letters one at a time.
     if 5 * high.count(b"\1\1") <= high.count(1):
         return _WESTERN

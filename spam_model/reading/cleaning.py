@@ -4,6 +4,7 @@ import re
 from string import ascii_letters
 
 from spam_model.reading.letters import restore_letters
+from spam_model.reading.repeats import drop_repeats
 from spam_model.reading.spans import both_ends
 
 MAX_TEXT_CHARS = 64_000
@@ -19,16 +20,22 @@ _BLANK_LINES = re.compile("\n\n\n+")
 _CONTROLS = bytes((*range(9), *range(14, 32), 127))
 _WHITE_SPACE = bytes.maketrans(b"\t\v\f\r", b"  \n\n")
 _GAPS = " \n.-_*|~+"
+_WIDE_GAPS = "·•‐‑–—"
 # Any character beyond ASCII has become "?" by the time that this table is used.
 _SHAPES = bytes(
     ord("a" if char in ascii_letters + "?" else " " if char in _GAPS else "0")
     for char in map(chr, range(256))
 )
-_SPACED_SHAPE = b" a" * MIN_SPACED_LETTERS + b" "
+_SPACED_SHAPE = re.compile(b" a " + b" {0,2}+a " * (MIN_SPACED_LETTERS - 1))
 _LETTER = "[A-Za-zÀ-ÖØ-öø-ɏА-я]"
+_MARK = f"[._*|~+{_WIDE_GAPS}-]"
+_LONE_LETTER = rf"{_LETTER}(?![^\W_]|['’])"
+# A word keeps to one gap, since another parts it from the next; or it has marks and no spaces.
 _SPACED = (
-    r"(?<![\w'’/=%])(?!a [A-Z] [A-Z])"
-    rf"{_LETTER}([ ._*|~+-]){_LETTER}(?:\1{_LETTER}(?![^\W_]|['’]))*(?![^\W_])"
+    rf"(?<![\w'’/=%])(?!a [A-Z] [A-Z]){_LETTER}(?:"
+    rf"(?!(.).\1.\1)(?:{_MARK}{_LONE_LETTER}){{4,}}"
+    rf"|( |{_MARK}){_LETTER}(?:\2{_LONE_LETTER})*"
+    rf"|(  | ?{_MARK}{{1,2}} |{_MARK}{{2,3}}){_LETTER}(?:\3{_LONE_LETTER})+)(?![^\W_])"
 )
 _BLANK = r"[\0- \x7f-\xa0\xad\u034f\u2000-\u200f\u2028-\u202f\u205f-\u206f\u2800\u3000\u3164\ufeff]"
 _PADDING = rf"{_BLANK}{_BLANK}{{15,}}+"
@@ -55,7 +62,7 @@ def clean_line(text: str, tricks: set[str]) -> str:
 
 def _undisguise(text: str, tricks: set[str], limit: int) -> str:
     if len(text) > limit:
-        text = both_ends(_squeeze(text, limit), limit + limit // 2, " ")
+        text = both_ends(drop_repeats(_squeeze(drop_repeats(text), limit)), limit + limit // 2, " ")
     data = text.encode("utf-8", "replace")
     if "\r" in text:
         data = data.replace(b"\r\n", b"\n")
@@ -63,10 +70,12 @@ def _undisguise(text: str, tricks: set[str], limit: int) -> str:
     text = data.decode()
     if not text.isascii():
         text = restore_letters(text, tricks)
-        data = text.encode("ascii", "replace")
-    # One byte for each character, so that a plain search finds the few lines worth a closer look.
-    shape = b" %b " % data.translate(_SHAPES)
-    return _join_spaced(text, shape, tricks) if _SPACED_SHAPE in shape else text
+        outline = text
+        for gap in _WIDE_GAPS:
+            outline = outline.replace(gap, "-")
+        data = outline.encode("ascii", "replace")
+    # One byte for each character, so that a simple search finds the few lines worth a closer look.
+    return _join_spaced(text, b" %b " % data.translate(_SHAPES), tricks)
 
 
 def _squeeze(text: str, limit: int) -> str:
@@ -97,9 +106,9 @@ def _join_spaced(text: str, shape: bytes, tricks: set[str]) -> str:
     """Close up "s p a c e d" and "d.o.t.t.e.d" words, on the lines that have a long one."""
     pieces: list[str] = []
     done = 0
-    while (found := shape.find(_SPACED_SHAPE, done)) >= 0:
-        start = max(done, text.rfind("\n", done, found) + 1)
-        end = text.find("\n", found + len(_SPACED_SHAPE) - 2)
+    while found := _SPACED_SHAPE.search(shape, done):
+        start = max(done, text.rfind("\n", done, found.start()) + 1)
+        end = text.find("\n", found.end() - 2)
         end = len(text) if end < 0 else end
         pieces += text[done:start], _join_line(text[start:end], tricks)
         done = end
@@ -107,9 +116,15 @@ def _join_spaced(text: str, shape: bytes, tricks: set[str]) -> str:
 
 
 def _join_line(line: str, tricks: set[str]) -> str:
-    longest = max((len(run[0]) for run in re.finditer(_SPACED, line)), default=0) // 2 + 1
-    if longest < MIN_SPACED_LETTERS:
-        return line
+    longest = 0
+
+    def close_up(run: re.Match[str]) -> str:
+        nonlocal longest
+        word = "".join(filter(str.isalpha, run[0]))
+        longest = max(longest, len(word))
+        return word
+
+    joined = re.sub(_SPACED, close_up, line)
     if longest >= MIN_SPACED_TRICK_LETTERS:
         tricks.add("spaced_letters")
-    return re.sub(_SPACED, lambda run: run[0][::2], line)
+    return joined if longest >= MIN_SPACED_LETTERS else line

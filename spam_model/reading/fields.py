@@ -7,12 +7,15 @@ import binascii
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import islice
 
 from spam_model.reading.charsets import decode_text
 from spam_model.reading.transfer import decode_base64
 
 MAX_VALUE_CHARS = 16_000
 """How much of one field's value is decoded."""
+MAX_ADDRESS_TOKENS = 2000
+"""Phrases, comments and separators that are read in search of an address."""
 
 _ENCODED_WORD = re.compile(
     r"=\?([^?\s]{0,60})\?([bBqQ])\?((?:[^?]++|\?(?!=|[\w-]++\?[bBqQ]\?))*+)\?="
@@ -57,7 +60,7 @@ def first_address(value: str) -> tuple[str, str]:
     """Return the decoded display name and the lower-case address; either may be ""."""
     phrase = comment = bare = ""
     angles: list[str] = []
-    for token in _ADDRESS_TOKEN.finditer(value, 0, MAX_VALUE_CHARS):
+    for token in islice(_ADDRESS_TOKEN.finditer(value, 0, MAX_VALUE_CHARS), MAX_ADDRESS_TOKENS):
         kind = token.lastgroup
         if kind == "angle":
             angles.append(token[kind])

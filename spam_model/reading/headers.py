@@ -20,6 +20,8 @@ Counting from the end gives the same fields however many the relays have put on 
 """
 MAX_JUNK_LINES = 8
 """More lines than this that are no fields are text, whatever follows them."""
+MAX_SEARCHED_LINES = 2000
+"""Lines searched for text that follows the fields with no blank line."""
 
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\r\n]{0,999}(?:\r\n?|\n))?")
 _BLANK_LINES = re.compile(rb"[\r\n]{1,99}")
@@ -33,7 +35,7 @@ _KNOWN_FIELD = re.compile(
 _READABLE_NAMES = ("subject", "from", "to", "cc", "reply-to", "sender", "organization")
 _ESSENTIAL_NAMES = (b"from", b"to", b"subject", b"content-type", b"content-transfer-encoding")
 _ESSENTIAL_VALUE = re.compile(rb"[ \t]{0,99}:.*+(?:\n[ \t].*+){0,2000}+")
-_FIELD_START = re.compile(r"\n(?!--|https?:)([!-9;-~]++) *+: *+")
+_NAME_AND_VALUE = re.compile(r"\n(?:(?!--|https?:)([!-9;-~]++) *+:|)(.*+(?:\n .*+)*+)")
 
 
 def read_headers(raw: bytes) -> Headers:
@@ -114,19 +116,11 @@ def _parse(block: bytes) -> tuple[Headers, bool]:
         block = _shorten(block)
     text = block.decode("utf-8", "surrogateescape").replace("\t", " ")
     text = text.replace("\0", "").replace("\ufeff", "").removesuffix("\n")
-    pieces = iter(_FIELD_START.split("\n" + text))
-    if next(pieces):
-        clean = False
     headers: Headers = {}
-    for name in pieces:
-        value = next(pieces)
-        if "\n" in value:
-            value = value.replace("\n ", " ")
-            if "\n" in value:
-                clean = False
-                value = value.partition("\n")[0]
-        headers.setdefault(name.lower(), []).append(value.strip())
-    return headers, clean
+    for name, value in _NAME_AND_VALUE.findall("\n" + text):
+        headers.setdefault(name.lower(), []).append(value.replace("\n", "").strip())
+    junk = headers.pop("", None)
+    return headers, clean and not junk
 
 
 def _shorten(block: bytes) -> bytes:
@@ -152,7 +146,7 @@ def _text_start(raw: bytes, start: int, end: int) -> int:
     lines = window.splitlines(keepends=True)
     if start + len(window) < end and len(lines) > 1:
         lines.pop()  # It may be cut short.
-    for line in lines:
+    for line in lines[:MAX_SEARCHED_LINES]:
         if _KNOWN_FIELD.match(line):
             junk = None
         elif not _FIELD.match(line):

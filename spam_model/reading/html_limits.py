@@ -1,10 +1,12 @@
 """Bounds on HTML, applied before it is parsed.
 
-The parser takes quadratic time over deep nesting, over the attributes of one tag, and over
-formatting elements left open. Markup past a limit is simplified; the text in it is kept.
+The parser takes quadratic time over deep nesting, over the attributes of one tag, over distinct
+attribute names, and over formatting elements left open. Markup past a limit is simplified; the
+text in it is kept.
 """
 
 import re
+from collections.abc import Iterable
 from itertools import chain
 
 MAX_TAGS = 3600
@@ -15,12 +17,16 @@ MAX_MIDDLE_CHARS = 300_000
 """How much of the markup between them is searched for text."""
 MAX_ATTRIBUTES = 40
 """A tag ends after so many attributes."""
+MAX_RARE_NAMES = 2000
+"""Distinct names among the attributes past a tag's first few. With more, tags end after those."""
+FEW_ATTRIBUTES = 6
 MAX_REOPENED = 60_000
 """Formatting elements that may be open, times the tags at which the parser could reopen them."""
 MAX_REOPENED_CHARS = 20_000_000
 """The same for the length of their tags, which it copies each time."""
 MAX_MARKUP_CHARS = 500_000
-"""How much is read of a document that has more than a tag for every ten of these characters."""
+"""How much is read of a document that has more than `MAX_SEARCHED_TAGS`."""
+MAX_SEARCHED_TAGS = 200_000
 
 _REPAIRED = (
     "a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong", "tt", "u",
@@ -33,15 +39,24 @@ _SMALL_CHARS = 10_000
 _SMALL_TAGS = 400
 """A document below both can pass none of the limits by enough to matter."""
 _MAX_ROOTS = 8
-_ATTRIBUTES = (
-    r"""(?:[\s/]*+[^\s/<>][^\s/<>=]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s<>]*+))?+)"""
-    rf"{{0,{MAX_ATTRIBUTES}}}+"
+_FEW_NAMES_CHARS = 100_000
+"""A shorter one has no room for enough attribute names to matter."""
+_ATTRIBUTE = r"""[\s/]*+([^\s/<>][^\s/<>=]*+)(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s<>]*+))?+"""
+_SKIPPED = f"(?:{_ATTRIBUTE.replace('(', '(?:', 1)})"
+_ATTRIBUTES = f"{_SKIPPED}{{0,{MAX_ATTRIBUTES}}}+"
+_TAG_NAME = r"/?[a-zA-Z][^\s/<>]*+"
+_TIDY_TAG = r"""/?[a-z]++(?:\s++[a-z-]++="[^"]*+"){0,%d}+ ?/?>"""  # Most are, and it is quick.
+# These look ahead without consuming, since what seems a tag may be a comment that holds one.
+_ENDLESS_TAG = re.compile(
+    rf"<(?!{_TIDY_TAG % MAX_ATTRIBUTES})(?=({_TAG_NAME}{_ATTRIBUTES})[\s/]*+[^>])", re.A
 )
-# Both look ahead without consuming, since what seems a tag may be a comment that holds one.
-_ENDLESS_TAG = re.compile(rf"<(?=([a-zA-Z][^\s/<>]*+{_ATTRIBUTES})[\s/]*+[^>])", re.A)
+_CROWDED_TAG = (
+    rf"(?a)<(?!{_TIDY_TAG % FEW_ATTRIBUTES})"
+    rf"(?=({_TAG_NAME}{_SKIPPED}{{{FEW_ATTRIBUTES}}}+)({_ATTRIBUTES}))"
+)
 _NAMES = "|".join(_REPAIRED)
 _LEFT_OPEN = re.compile(
-    rf"<(?=[abcefhinstu])(?=({_NAMES})(?=[\s/])({_ATTRIBUTES})(?!>[^<]*+</\1>))", re.A | re.I
+    rf"<(?=[abcefhinstu]\w*+[\s/])(?=({_NAMES})\b({_ATTRIBUTES})(?!>[^<]*+</\1>))", re.A | re.I
 )
 _REPAIRED_TAG = re.compile(rf"</?(?:{_NAMES})(?=[\s/>])", re.A | re.I)
 _UNSEEN_START = re.compile(r"<(?=[!sStT])(?:!--|(style|script|title)\b)", re.I)
@@ -64,13 +79,17 @@ def bounded(html: str, share: int) -> str:
     limit = max(MIN_TAGS, MAX_TAGS // share)
     tags = html.count("<")
     if tags > limit:
-        if tags * share > MAX_MARKUP_CHARS // 10:
+        if tags * share > MAX_SEARCHED_TAGS:
             html = _outer_parts(html, MAX_MARKUP_CHARS // share)
         html = _thin(_drop_unseen(html, _MAX_UNSEEN // share), limit, MAX_MIDDLE_CHARS // share)
         tags = limit
     if len(html) * share <= _SMALL_CHARS and tags * share <= _SMALL_TAGS:
         return html
-    html = _end_tags(html)
+    html = _end_tags(html, _ENDLESS_TAG.finditer(html))
+    if len(html) * share > _FEW_NAMES_CHARS:
+        crowded = list(re.finditer(_CROWDED_TAG, html))
+        if _has_many_names(crowded, max(MAX_ATTRIBUTES, MAX_RARE_NAMES // share)):
+            html = _end_tags(html, (tag for tag in crowded if tag[2]))
     return _REPAIRED_TAG.sub(r"\g<0>-", html) if _is_costly_to_repair(html, tags * share) else html
 
 
@@ -88,8 +107,17 @@ def _is_costly_to_repair(html: str, tags: int) -> bool:
     )
 
 
-def _end_tags(html: str) -> str:
-    ends = sorted({tag.end(1) for tag in _ENDLESS_TAG.finditer(html)})
+def _has_many_names(crowded: list[re.Match[str]], limit: int) -> bool:
+    names: set[str] = set()
+    for tag in crowded:
+        names.update(re.findall(_ATTRIBUTE, tag[2], re.A))
+        if len(names) > limit:
+            return True
+    return False
+
+
+def _end_tags(html: str, tags: Iterable[re.Match[str]]) -> str:
+    ends = sorted({tag.end(1) for tag in tags})
     return ">".join(html[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True))
 
 

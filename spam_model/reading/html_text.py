@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from spam_model.reading.cascade import Attributes, Cascade
+from spam_model.reading.cascade import STYLING, Attributes, Cascade, Scope
 from spam_model.reading.html_limits import RENAMED, bounded
 from spam_model.reading.links import named_host, web_target
-from spam_model.reading.styles import BREAK, Look
+from spam_model.reading.styles import BREAK, PLAIN, Look, restyle
 
 MAX_ELEMENTS = 8000
 """Elements visited in a document. Only a parser's repairs make more than it has tags."""
@@ -56,14 +56,14 @@ def read_html(html: str, share: int = 1) -> Page:
     # Events only serve live forms, and make a long <select> take quadratic time.
     tree = LexborHTMLParser(bounded(html, share), options=LexborDocumentOptions.WO_EVENTS)
     page = Page()
-    cascade = Cascade(share)
+    sheets = []
     base = None
     for node in tree.css("style, base, script"):
         page.tags.add(node.tag or "")
         if node.tag == "style":
-            cascade.add_sheet(node.text())
+            sheets.append(node.text().strip())
         base = base or node.attributes.get("href")
-    shown, hidden = _walk(tree.body, cascade, base, page)
+    shown, hidden = _walk(tree.body, Cascade("".join(sheets), share), base, page)
     page.tags.discard("body")
     text = "".join(shown)
     if len(_SPLIT_WORD.findall(text, 0, 5 * _SAMPLE_CHARS)) >= MIN_SPLIT_WORDS:
@@ -84,37 +84,46 @@ def _walk(
     """
     shown: list[str] = []
     hidden: list[str] = []
-    look = Look()
-    tags, images, rules, body = page.tags, page.images, cascade.rules, node
+    tags, images, body = page.tags, page.images, node
+    look = PLAIN
+    scope = cascade.match("html", {}, frozenset())[1]
     elements = 0
-    # For each open element: it, the look around it, the gap after it, and where its link began.
-    stack: list[tuple[LexborNode, Look, str, tuple[str, int, int] | None]] = []
+    # For each open element: it, the look and scope around it, its gap, and where its link began.
+    stack: list[tuple[LexborNode, Look, Scope, str, tuple[str, int, int] | None]] = []
     while True:
         while node is not None:
-            tag = node.tag or "-"
-            if tag == "-text":
-                text = node.text_content or ""
-                if look.shows or text.isspace():
+            if (text := node.text_content) is not None:
+                if text.isspace():
+                    shown.append(text[:2])  # Two spaces part the words of spaced-out letters.
+                elif look.shows:
                     shown.append(text)
                 else:
                     hidden.append(text)
                     shown.append(_SEAM)
-            elif tag in _UNSEEN:
+            elif (tag := node.tag or "-") in _UNSEEN:
                 shown.append(_SEAM)
             elif (elements := elements + 1) > MAX_ELEMENTS and body:
                 return [body.text()], []
             else:
-                tag = RENAMED.get(tag, tag)
+                if tag in RENAMED:
+                    tag = RENAMED[tag]
                 tags.add(tag)
                 attributes = node.attributes
-                inner = cascade.look(tag, attributes, look) if attributes or tag in rules else look
-                gap = _GAPS.get(tag, "") if inner is look or inner.gap is None else inner.gap
-                link = None
-                if inner.gone:
-                    hidden.append(node.text())
-                    shown.append(_SEAM)
-                    node = node.next
-                    continue
+                css, inner_scope = "", scope
+                if cascade.rules:
+                    css, inner_scope = cascade.match(tag, attributes, scope)
+                inner, gap, link = look, _GAPS.get(tag, ""), None
+                if attributes and not STYLING.isdisjoint(attributes):
+                    css = cascade.declared(tag, attributes, css)
+                if css:
+                    inner = restyle(look, css)
+                    if inner.gone:
+                        hidden.append(node.text())
+                        shown.append(_SEAM)
+                        node = node.next
+                        continue
+                    if inner.gap is not None:
+                        gap = inner.gap
                 if tag == "a" or tag == "area":
                     if target := web_target(attributes.get("href"), base):
                         link = target, len(shown), len(images) - (tag == "area")
@@ -124,14 +133,14 @@ def _walk(
                 child = node.first_child
                 if child is not None or link:
                     shown.append(gap)
-                    stack.append((node, look, gap, link))
-                    node, look = child, inner
+                    stack.append((node, look, scope, gap, link))
+                    node, look, scope = child, inner, inner_scope
                     continue
                 shown.append(gap or ("" if tag == "wbr" else _SEAM))
             node = node.next
         if not stack:
             return shown, hidden
-        node, look, gap, link = stack.pop()
+        node, look, scope, gap, link = stack.pop()
         if link:
             _add_link(link[0], shown[link[1] : link[1] + 200], len(images) > link[2], page)
         shown.append(gap)

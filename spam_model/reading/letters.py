@@ -6,12 +6,15 @@ scripts, accents and emoji pass unchanged.
 
 import re
 import unicodedata
+from collections import Counter
 from functools import lru_cache
 
 from spam_model.reading.charsets import ASCII_BYTES
 
 MIN_DISGUISED = 3
 """Fewer disguised places than this are undone, but not reported as a trick."""
+MAX_DISTINCT_CHARS = 6000
+"""No language needs more. Of a text that has more, the commonest are looked at."""
 
 # Patterns are left as strings: most processes never need them, and they are slow to compile.
 _BLANKS = "\u2800\u3164\uffa0"
@@ -50,7 +53,11 @@ _PLAIN, _SPACE, _INVISIBLE, _SHAPER, _MARK, _STYLED, _WIDE, _LOOKALIKE, _NATIVE,
 def restore_letters(text: str, tricks: set[str]) -> str:
     """Undo the disguises in a text that is not all ASCII, and add their names to `tricks`."""
     kinds: dict[int, list[str]] = {}
-    for char in set(text.encode().translate(None, ASCII_BYTES).decode()):
+    foreign = text.encode().translate(None, ASCII_BYTES).decode()
+    chars = set(foreign)
+    if len(chars) > MAX_DISTINCT_CHARS:
+        chars = {char for char, _ in Counter(foreign).most_common(MAX_DISTINCT_CHARS)}
+    for char in chars:
         kinds.setdefault(_kind(char), []).append(char)
     for char in kinds.get(_SPACE, ()):
         text = text.replace(char, "\n" if char in "\u2028\u2029" else " ")

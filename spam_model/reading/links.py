@@ -20,8 +20,7 @@ def written_links(text: str) -> list[str]:
         ("https" if text[found.start() - 1] in "sS" else "http") + found[0]
         for found in _AFTER_SCHEME.finditer(text)
     ]
-    if "www." in text:
-        links += ["http://" + found for found in _WWW.findall(text)]
+    links += ["http://" + found for found in _WWW.findall(text)]
     return [link[:MAX_URL_CHARS].rstrip(_CLOSING) for link in links]
 
 

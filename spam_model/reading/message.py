@@ -11,14 +11,20 @@ from spam_model.reading.links import MAX_LINKS, named_host, written_links
 from spam_model.reading.mail import Mail
 from spam_model.reading.mime import Part, Splitter
 from spam_model.reading.plain_text import is_html, read_plain
-from spam_model.reading.spans import both_ends
+from spam_model.reading.spans import both_ends, shorten_evenly
 
-MAX_DECODED_BYTES = 4 << 20
-"""Bytes of text parts that are decoded, shared evenly among them."""
-MIN_PART_CHARS = 1000
+MAX_DECODED_BYTES = 10 << 20
+"""Bytes of text parts that are decoded: all of any message within Postfix's default size."""
+MIN_DECODED_BYTES = 16 << 10
+"""Once those are spent, so much is decoded of each further part."""
+MIN_PART_CHARS = 500
 """The text kept of each further part shrinks as text is found, but not below this."""
 MIN_SHOWN_CHARS = 20
 """An alternative that shows less than this gives way to one that shows more."""
+COMPARED_CHARS = 400
+"""How much of a plain alternative is compared with the form that clients show."""
+MIN_OTHER_WORDS = 10
+"""A plain alternative with fewer long words is a note such as "view this online"."""
 
 _BODY_TYPES = ("text/plain", "text/html", "text/enriched")
 _OTHER_FORMS = ("text/x-amp-html", "text/watch-html")
@@ -44,6 +50,9 @@ def read_mail(raw: bytes) -> Mail:
     mail.subject = _subject(mail.headers, reader.charset, mail.tricks)
     name, mail.sender = first_address(first(mail.headers, "from"))
     mail.sender_name = name and clean_line(name, mail.tricks)
+    if reader.other_page:
+        mail.other_form = replace(mail, links=[], named_links=[], images=[], tags=set())
+        _fill(mail.other_form, [reader.other_page])
     return mail
 
 
@@ -63,9 +72,12 @@ class _Reader:
     def __init__(self, mail: Mail, text_parts: int) -> None:
         self.charset = ""
         """The first charset that a part names: the best guess for 8-bit headers."""
+        self.other_page: Page | None = None
+        """A plain alternative with words of its own. Either form may be the decoy."""
         self._mail = mail
         # Most messages hold their text twice and perhaps a footer: those need not share.
         self._share = max(1, text_parts - 2)
+        self._bytes = MAX_DECODED_BYTES
         self._text_chars = MAX_TEXT_CHARS
 
     def pages(self, part: Part) -> list[Page]:
@@ -84,11 +96,12 @@ class _Reader:
         forms = [part for part in choices if part.children or part.content_type in _BODY_TYPES]
         read: list[list[Page]] = []
         # Clients prefer HTML to plain text, and otherwise the last (RFC 2046, 5.1.4).
-        for form in sorted(forms, key=lambda part: part.content_type != "text/plain")[::-1]:
-            read.append(self.pages(form))
-            if _shown_chars(read[-1]) >= MIN_SHOWN_CHARS:
-                break
+        forms.sort(key=lambda part: part.content_type != "text/plain")
+        while forms and not (read and _shown_chars(read[-1]) >= MIN_SHOWN_CHARS):
+            read.append(self.pages(forms.pop()))
         fullest = max(read, key=_shown_chars, default=[])
+        if forms and not self.other_page and _says_otherwise(forms[0], fullest):
+            self.other_page = self._leaf(forms[0])[0]
         # A form that gives way for its text still shows its links and images.
         pages = [
             page if form is fullest else replace(page, text="") for form in read for page in form
@@ -112,7 +125,9 @@ class _Reader:
             return []
         charset = part.parameters.get("charset", "")
         self.charset = self.charset or charset
-        text = decode_text(part.content(MAX_DECODED_BYTES // self._share), charset)
+        content = part.content(self._bytes)
+        self._bytes = max(MIN_DECODED_BYTES, self._bytes - len(content))
+        text = decode_text(content, charset)
         page = read_html(text, self._share) if content_type == "text/html" else None
         if "content-type" not in part.headers and is_html(text):
             # Clients differ here, so markup that would show nothing is read as it stands.
@@ -120,12 +135,25 @@ class _Reader:
             page = guessed if guessed.text or guessed.images else None
         page = page or Page(read_plain(text, content_type, part.parameters))
         page.text = clean_text(page.text, page.tricks, self._text_chars)
-        self._text_chars = max(MIN_PART_CHARS, self._text_chars - len(page.text) // 2)
+        self._text_chars = max(MIN_PART_CHARS, self._text_chars - len(page.text) * 3 // 4)
         return [page]
 
 
 def _shown_chars(pages: list[Page]) -> int:
     return sum(len(page.text) for page in pages)
+
+
+def _says_otherwise(form: Part, shown: list[Page]) -> bool:
+    """Whether a form is plain text that opens with words that are mostly not shown."""
+    if form.content_type != "text/plain":
+        return False
+    text = decode_text(form.content(8 * COMPARED_CHARS), form.parameters.get("charset", ""))
+    opening = [word.rstrip(".,:;!?") for word in text[:COMPARED_CHARS].split()]
+    words = [word for word in opening if len(word) > 3 and word.isalpha()]
+    if len(words) < MIN_OTHER_WORDS:
+        return False
+    seen = " ".join([page.text for page in shown]).lower()
+    return sum(word.lower() in seen for word in words) <= len(words) // 4
 
 
 def _subject(headers: Headers, charset: str, tricks: set[str]) -> str:
@@ -140,9 +168,8 @@ def _fill(mail: Mail, pages: list[Page]) -> None:
         mail.images += page.images
         mail.tags |= page.tags
         mail.tricks |= page.tricks
-    mail.text = both_ends(
-        "\n\n".join([page.text for page in pages if page.text]), MAX_TEXT_CHARS, " "
-    )
+    texts = [page.text for page in pages if page.text]
+    mail.text = "\n\n".join(shorten_evenly(texts, MAX_TEXT_CHARS + 2 - 2 * len(texts)))
     written = written_links(mail.text)
     if mail.named_links:
         # An address that is only an anchor's text leads to the anchor's target, not to itself.

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from spam_model.reading.fields import decode_header, split_parameters
 from spam_model.reading.headers import Headers, decode_raw, first, message_start, split_headers
-from spam_model.reading.spans import excerpt, find, unix_lines
+from spam_model.reading.repeats import drop_repeats
+from spam_model.reading.spans import both_ends, find, unix_lines
 from spam_model.reading.transfer import decode_body
 
 READ_BYTES = 32 << 20
@@ -27,6 +28,8 @@ MAX_PART_HEADER_BYTES = 256 << 10
 """Header bytes of all parts together; once they are spent, the other parts are read as text."""
 MAX_ENCODED_MESSAGE_BYTES = 2 << 20
 """Bytes decoded of all the attached messages that have a transfer encoding."""
+LARGE_PART_BYTES = 256 << 10
+"""A longer part is searched for repeated filler before it is decoded."""
 
 _DELIMITER_END = re.compile(rb"(--)?[ \t]{0,999}(?:\r\n?|\n|\Z)|(--)[^\w-]")
 _LIKELY_DELIMITER = re.compile(rb"(?:\A|\n)--(\S[^\n]{0,200}?)[ \t]{0,99}\ncontent-[\w-]+ ?:", re.I)
@@ -52,7 +55,10 @@ class Part:
 
     def content(self, limit: int) -> bytes:
         """Undo the transfer encoding on at most `limit` bytes, from the start and the end."""
-        return decode_body(excerpt(self.raw, self.start, self.end, limit), self.encoding)
+        data = unix_lines(self.raw[self.start : self.end])
+        if len(data) > LARGE_PART_BYTES:
+            data = drop_repeats(data)
+        return decode_body(both_ends(data, limit, b"\n"), self.encoding)
 
     def disposition(self) -> tuple[bool, str]:
         """Return whether the part is marked as an attachment, and its file name."""

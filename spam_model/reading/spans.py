@@ -1,8 +1,9 @@
 """Bounded work on a stretch of a message, whatever its line ends.
 
-The message is never copied whole: its parts are offsets into the bytes that arrived.
+Only text is copied: the parts are offsets into the bytes that arrived.
 """
 
+from io import IncrementalNewlineDecoder
 from typing import AnyStr
 
 WINDOW_BYTES = 2 << 20
@@ -21,7 +22,14 @@ def find(raw: bytes, needle: bytes, start: int, end: int) -> int:
 
 def unix_lines(data: bytes) -> bytes:
     """End every line in LF. A bare CR counts as a line end, as it does once relayed."""
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    if data.find(b"\r") < 0:  # For bytes, `in` takes longer than this.
+        return data
+    translate = IncrementalNewlineDecoder(None, translate=True).decode
+    pieces = []
+    for start in range(0, len(data), WINDOW_BYTES):
+        window = data[start : start + WINDOW_BYTES].decode("latin-1")
+        pieces.append(translate(window, start + WINDOW_BYTES >= len(data)).encode("latin-1"))
+    return b"".join(pieces)
 
 
 def both_ends(text: AnyStr, limit: int, separator: AnyStr) -> AnyStr:
@@ -39,12 +47,11 @@ def both_ends(text: AnyStr, limit: int, separator: AnyStr) -> AnyStr:
     return (head if last < 0 else head[:last]) + separator + tail[first + 1 :]
 
 
-def excerpt(raw: bytes, start: int, end: int, limit: int) -> bytes:
-    """Return at most about `limit` bytes of a stretch: the same ones for LF as for CRLF."""
-    # Line ends at most double the length, so this much holds all that is kept of either end.
-    reach = limit + 4
-    if end - start > 2 * reach:
-        data = unix_lines(raw[start : start + reach]) + unix_lines(raw[end - reach : end])
-    else:
-        data = unix_lines(raw[start:end])
-    return both_ends(data, limit, b"\n")
+def shorten_evenly(texts: list[str], limit: int) -> list[str]:
+    """Cut the longest texts until all fit the limit, so that none crowds out another."""
+    for count, length in enumerate(sorted(map(len, texts))):
+        share = limit // (len(texts) - count)
+        if length > share:
+            return [both_ends(text, share, " ") for text in texts]
+        limit -= length
+    return texts

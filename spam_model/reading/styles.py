@@ -5,10 +5,12 @@ Whatever is not understood counts as visible: hiding honest text is the worse mi
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
-from operator import itemgetter, sub
-from typing import NamedTuple
+from operator import sub
 
+MAX_STYLE_CHARS = 2000
+"""Characters read of one list of declarations, half from each end."""
 MIN_FONT_PIXELS = 3.0
 MIN_OPACITY = 0.1
 MIN_CONTRAST = 16
@@ -47,15 +49,16 @@ _HIDING = frozenset((
 ))  # fmt: skip
 _DECLARATION = re.compile(
     r";\s*+(color|font(?:-size)?|background(?:-color|-image)?|display|visibility|left|top|right"
-    rf"|(?:max-)?(?:height|width)|clip|{'|'.join(sorted(_HIDING))})\s*+:\s*+([^;!]*+)(!?)"
+    rf"|(?:max-)?(?:height|width)|clip|{'|'.join(sorted(_HIDING))})\s*+:\s*+([^;]*+)"
 )
 BREAK = "\r"
 """Marks the edge of a block. The HTML parser turns each CR of the source into LF."""
 _GAPS: dict[str | None, str] = {"block": BREAK, "inline": ""}
 
 
-class Look(NamedTuple):
-    """What an element's text looks like, inheritance included."""
+@dataclass(slots=True, eq=False)
+class Look:
+    """What an element's text looks like, inheritance included. It is never changed."""
 
     shows: bool = True
     gone: bool = False
@@ -68,22 +71,46 @@ class Look(NamedTuple):
     background: Colour = (255, 255, 255)
 
 
+# Equal looks are mostly one object, which makes a look a cheap key for the cache of `restyle`.
+_look = lru_cache(maxsize=1024)(Look)
+PLAIN = Look()
+_GONE = Look(shows=False, gone=True)
+
+
+def essentials(declarations: str) -> str:
+    """Return the declarations that bear on what shows, in the form ";color:red;display:none"."""
+    if len(declarations) > MAX_STYLE_CHARS:
+        half = MAX_STYLE_CHARS // 2
+        declarations = f"{declarations[:half]};{declarations[-half:]}"
+    return _essentials(declarations)
+
+
 @lru_cache(maxsize=2048)
-def restyle(outer: Look, declarations: str) -> Look:
-    """Return the look inside an element that declares, say, "color: red; display: none"."""
+def _essentials(declarations: str) -> str:
     declarations = declarations.lower()
-    if "/*" in declarations:
+    if "*" in declarations:
         declarations = COMMENT.sub("", declarations)
     if "\\" in declarations:
         declarations = _ESCAPE.sub(_unescape, declarations)
     found = _DECLARATION.findall(";" + declarations)
-    if "!" in declarations:
-        found.sort(key=itemgetter(2))  # Later ones win, so the important ones go last.
-    values = {name: value.rstrip() for name, value, _ in found}
+    return ";" + ";".join(map(":".join, found)) if found else ""
+
+
+@lru_cache(maxsize=4096)
+def restyle(outer: Look, css: str) -> Look:
+    """Return the look inside an element, given the `essentials` of its declarations."""
+    declarations = css.split(";")
+    if "!" in css:
+        # Later ones win, so the important ones go last.
+        declarations += [each.partition("!")[0] for each in declarations if "!" in each]
+    values = {}
+    for declaration in declarations:
+        name, _, value = declaration.partition(":")
+        values[name] = value.rstrip()
 
     display = values.get("display")
     if display == "none" or (not _HIDING.isdisjoint(values) and _has_no_room(values)):
-        return Look(shows=False, gone=True)
+        return _GONE
     visibility = values.get("visibility", "inherit")
     visible = outer.visible if visibility == "inherit" else visibility not in ("hidden", "collapse")
     font = _font_pixels(values, outer.font_pixels)
@@ -92,13 +119,14 @@ def restyle(outer: Look, declarations: str) -> Look:
     background = _background(values)
     background = outer.background if background is None else background
     shows = visible and font >= MIN_FONT_PIXELS and _stands_out(colour, background)
-    return Look(shows, False, _GAPS.get(display), visible, font, colour, background)
+    return _look(shows, False, _GAPS.get(display), visible, font, colour, background)
 
 
 def _unescape(escape: re.Match[str]) -> str:
     return chr(int(escape[1], 16)) if escape[1] else ""
 
 
+@lru_cache(maxsize=512)
 def _stands_out(colour: Colour, background: Colour) -> bool:
     # Even clear text shows over an image: that is how headings are filled with a gradient.
     if UNKNOWN in (colour, background):

@@ -21,6 +21,9 @@ from spam_model.reading import read_mail, read_text
         ("Frее mοnеу tоdаy", "lookalike_letters"),
         ("F r e e  m o n e y  t o d a y", None),
         ("F.r.e.e m-o-n-e-y t_o_d_a_y", None),
+        ("F - r - e - e m. o. n. e. y t..o..d..a..y", None),
+        ("F·r·e·e m–o–n–e–y t • o • d • a • y", None),
+        ("F  r  e  e m.o-n_e*y today", None),
     ],
 )
 def test_disguises_are_undone_in_text_subject_and_name(disguised, trick):
@@ -56,6 +59,7 @@ def test_a_word_of_lookalikes_alone_is_restored_among_mixed_ones():
         "Tiếng Việt, Ångström, naïve, ½ m² ™",
         "👨\u200d👩\u200d👧 ❤\ufe0f 1\ufe0f\u20e3 ℹ\ufe0f 🇫🇷 🏳\ufe0f\u200d🌈",
         "Plan a or b, e.g. in the U.S.A. at 1 2 3 4 5",
+        "Run diff -b -w -u -d on a, b, c, d in a/b/c/d",
     ],
 )
 def test_honest_writing_is_left_alone(text):

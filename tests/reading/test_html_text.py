@@ -74,7 +74,7 @@ def test_backgrounds_are_inherited():
         '<table><tr><td background="a.png" style="color:white">seen</td></tr></table>',
         "<style>@media screen{.a{background:url(a)}}</style><p class=a style=color:#fff>seen",
         "<body bgcolor=black text=white>seen",
-        '<style>.a .b { background: blue }</style><p class=b style="color:#fff">seen',
+        "<style>.a .b { background: blue }</style><i class=a><b class=b style=color:#fff>seen",
         "<style>@media (max-width: 400px) { .a { color: red } .b { display: none } }</style>"
         "<p class=b>seen",
         "<style>.a .b { display: none }</style><p class=b>seen",
@@ -85,6 +85,27 @@ def test_backgrounds_are_inherited():
 )
 def test_text_that_a_reader_sees_stays(html):
     assert read(html).text == "seen"
+
+
+@pytest.mark.parametrize(
+    ("sheet", "html"),
+    [
+        (".a .b { display: none }", "<div class=a><p><i class=b>x</i></div><i class=b>seen"),
+        (".a.b { display: none }", "<i class='b a'>x</i><i class=a>seen"),
+        (".a > i { font-size: 0 }", "<div class=a><i>x</i><p><i>seen"),
+        ("html body #q span { color: #fff }", "<p id=q>seen<span>x"),
+        (".a * { display: none }", "<p class=a>seen<b>x"),
+        (".a { display: none } .b { display: block }", "<p class='b a'>seen<p class=a>x"),
+        ("div p { display: block } p { display: none }", "<p>x</p><div><p>seen"),
+        (".a { display: none !important }", "<p class=a style='display:block'>x<p>seen"),
+        ("@media screen { i { opacity: 0 } } @media print { b { opacity: 0 } }", "<i>x</i><b>seen"),
+        ("p { display: none } @media (min-width: 1px) { p { display: block } }", "<p>seen"),
+        ("p { display: none } p[title] { display: block }", "<p title=t>seen"),
+        ("i { display: none } p:hover i { display: block }", "<p>seen<i>x"),
+    ],
+)
+def test_selectors_apply_as_in_a_browser(sheet, html):
+    assert read(f"<style>{sheet}</style>{html}").text == "seen"
 
 
 def test_a_preview_line_and_its_padding_are_no_trick():
@@ -114,6 +135,16 @@ def test_links_and_images_are_those_that_show():
     assert mail.images == ["http://img.example/a"]
 
 
-def test_a_tag_with_endless_attributes_is_ended():
-    mail = read(f"<p {' '.join(f'a{n}' for n in range(50_000))}>seen")
-    assert mail.text.endswith("seen")
+@pytest.mark.parametrize("tag", ["p", "/p"])
+def test_a_tag_with_endless_attributes_is_ended(tag):
+    mail = read(f"<{tag} {' '.join(f'a{n}' for n in range(50_000))}>seen")
+    assert mail.text.startswith("a40 a41") and mail.text.endswith("seen")
+
+
+def test_crowded_tags_are_ended_only_if_their_attribute_names_keep_changing():
+    def document(name):
+        tags = (" ".join(f"a{name(n)}x{each}" for each in range(30)) for n in range(1000))
+        return "".join(f"<p {attributes}>" for attributes in tags) + "seen"
+
+    assert read(document(lambda n: 0)).text == "seen"
+    assert read(document(lambda n: n)).text.startswith("a0x6 a0x7")

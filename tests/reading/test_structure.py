@@ -1,12 +1,13 @@
 """Which parts are read, however broken or padded the message, and in whatever form it arrives."""
 
 import base64
+import random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spam_model.reading import read_headers, read_mail
+from spam_model.reading import mime, read_headers, read_mail
 from spam_model.reading.cleaning import MAX_TEXT_CHARS
 
 PITCH = "Claim the prize today, dear winner"
@@ -14,11 +15,18 @@ PLAIN = f"Content-Type: text/plain\n\n{PITCH}"
 ENCODED = f"Content-Transfer-Encoding: base64\n\n{base64.b64encode(PITCH.encode()).decode()}"
 HTML = "Content-Type: text/html\n\n"
 MEGABYTE = 1 << 20
+MINUTES = "The committee will meet next Tuesday evening about compost, greenhouse and summer fair. "
 
 
 def multipart(*parts, kind="mixed", boundary="edge"):
     body = "".join(f"--{boundary}\n{part}\n" for part in parts)
     return f'Content-Type: multipart/{kind}; boundary="{boundary}"\n\n{body}--{boundary}--\n'
+
+
+def noise(length):
+    """Words that never repeat."""
+    letters = bytes(b"bcdfghklmn aeiou"[byte % 16] for byte in range(256))
+    return random.Random(length).randbytes(length).translate(letters).decode()
 
 
 def read(message):
@@ -62,6 +70,34 @@ def test_markup_in_a_plain_part_is_shown_as_clients_show_it():
 def test_of_alternatives_the_html_is_read():
     for parts in (["\ndecoy", HTML + PITCH], [HTML + PITCH, "\ndecoy"]):
         assert read(multipart(*parts, kind="alternative")).text == PITCH
+
+
+@pytest.mark.parametrize(
+    "decoy",
+    [HTML + PITCH, HTML + PITCH * 200, multipart(HTML + PITCH, kind="related", boundary="inner")],
+    ids=["short", "long", "related"],
+)
+def test_a_plain_alternative_that_says_something_else_is_kept_apart(decoy):
+    mail = read(
+        "Subject: hi\n" + multipart(f"\n{MINUTES}http://a.example/", decoy, kind="alternative")
+    )
+    assert (mail.text[: len(PITCH)], mail.links) == (PITCH, [])
+    other = mail.other_form
+    assert (other.subject, other.text) == ("hi", f"{MINUTES}http://a.example/")
+    assert (other.links, other.tags) == (["http://a.example/"], set())
+
+
+@pytest.mark.parametrize("plain", [MINUTES.upper(), "Please view this message in your browser."])
+def test_a_plain_copy_or_a_short_note_is_no_other_form(plain):
+    assert read(multipart(f"\n{plain}", HTML + MINUTES, kind="alternative")).other_form is None
+
+
+@pytest.mark.parametrize("kind", ["mixed", "related"])
+@pytest.mark.parametrize(("before", "after"), [(1, 0), (0, 1), (3, 3)])
+def test_long_harmless_parts_do_not_crowd_out_another(kind, before, after):
+    harmless = "\n" + noise(200_000)
+    text = read(multipart(*[harmless] * before, HTML + PITCH, *[harmless] * after, kind=kind)).text
+    assert PITCH in text and len(text) < MAX_TEXT_CHARS + 10
 
 
 def test_html_that_shows_next_to_nothing_gives_way_but_keeps_its_links():
@@ -124,8 +160,37 @@ PADDED = {
 
 
 @pytest.mark.parametrize("name", PADDED)
-def test_padding_does_not_push_the_text_out(name):
+@pytest.mark.parametrize("repeats_are_found", [True, False])
+def test_padding_does_not_push_the_text_out(name, repeats_are_found, monkeypatch):
+    if not repeats_are_found:
+        monkeypatch.setattr(mime, "drop_repeats", lambda data: data)
     assert read(PADDED[name]()).text == PITCH
+
+
+UNSEEN_FILLER = {
+    "spaces": lambda: " " * 12 * MEGABYTE,
+    "entities": lambda: "&nbsp;&zwnj;" * 300_000,
+    "breaks": lambda: "<br>" * MEGABYTE,
+    "comment": lambda: f"<!--{noise(3 * MEGABYTE)}-->",
+    "comments": lambda: "".join(f"<!-- {n:060} -->" for n in range(40_000)),
+    "hidden": lambda: f"<div hidden>{noise(3 * MEGABYTE)}</div>",
+    "spans": lambda: f'<span style="font-size:0">{MINUTES}</span>' * 30_000,
+}
+
+
+@pytest.mark.parametrize("name", UNSEEN_FILLER)
+def test_megabytes_of_unseen_filler_on_both_sides_hide_nothing(name):
+    filler = UNSEEN_FILLER[name]()
+    assert read(f"{HTML}{filler}{PITCH}{filler}").text == PITCH
+
+
+@pytest.mark.parametrize("unit", [MINUTES, ".", MINUTES * 40 + "\n"], ids=["line", "dot", "nested"])
+@pytest.mark.parametrize("encode", [None, base64.b64encode, base64.encodebytes])
+def test_text_between_megabytes_of_repeats_is_read(unit, encode):
+    filler = unit * (3 * MEGABYTE // len(unit))
+    body = f"{filler} {PITCH} {filler}".encode()
+    raw = b"Content-Transfer-Encoding: base64\n\n" + encode(body) if encode else b"\n" + body
+    assert PITCH in read_mail(raw).text
 
 
 def test_text_below_the_deepest_level_is_still_read():
@@ -133,7 +198,7 @@ def test_text_below_the_deepest_level_is_still_read():
 
 
 def test_a_long_text_keeps_its_start_and_end():
-    text = read("\nfirst " + "and so on " * MEGABYTE + "last").text
+    text = read("\nfirst " + "".join(f"and {n} so on " for n in range(500_000)) + "last").text
     assert text.startswith("first and") and text.endswith("on last")
     assert MAX_TEXT_CHARS - 100 < len(text) <= MAX_TEXT_CHARS + 1
 
@@ -142,6 +207,9 @@ def forms(raw):
     """The ways in which one message, given with LF line ends, may reach the filter."""
     yield raw.replace(b"\n", b"\r\n")
     yield raw.replace(b"\n", b"\r")
+    head, _, body = raw.partition(b"\n\n")
+    # A milter gets fields folded with LF, perhaps with no space after the colon, and a CRLF body.
+    yield head.replace(b": ", b":") + b"\n\n" + body.replace(b"\n", b"\r\n")
     yield b"From a@example.org Mon Jan  1 00:00:00 2024\n" + raw
     yield b"\xef\xbb\xbf" + raw
     yield raw + b"\n\n"

@@ -1,0 +1,97 @@
+"""Style sheets, as rules that can be matched on the way down a document.
+
+A rule whose selector or condition is not understood may reveal text, but never hides any.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+
+from spam_model.reading.styles import COMMENT, essentials
+
+MAX_SELECTOR_CHARS = 200
+
+_MATTERS = re.compile(";(?:color|display|font|back|visib|opacity|overflow|posit|text|trans|clip)")
+_NAME = re.compile(r"[.#]?[\w-]+")
+_COMPOUND = r"(?=[\w*.#])(?:[\w-]++|\*)?+(?:[.#][\w-]++)*+"
+_UNDERSTOOD = re.compile(rf"{_COMPOUND}(?:\s*+>?\s*+{_COMPOUND})*+")
+_SUBJECT = re.compile(
+    rf"(?<![^\s>+~])({_COMPOUND})(?:(?:\[|:(?:not|nth|first-child|last-child))\S*+)?$"
+)
+_ON_ACTION = re.compile(":(?:hover|focus|active|checked|target)")
+_EVERY_SCREEN = re.compile(
+    r"@media(?:\s++(?:only|screen|all|and)\b|\s*+\(min-width:\s*+[12]?\d?\d(?:px)?\))++"
+)
+_DOUBTS = {
+    ";color": ";color:unknown",
+    ";font-size": ";font-size:medium",
+    ";background": ";background-color:unknown",
+}
+_REVEALING = re.compile(r";display:(?!none)[^;]*|;visibility:visible|;opacity:1")
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """What is left to match of a rule's selector, outermost element first."""
+
+    names: list[str]
+    """What an element must have, like ["p", ".a", "#b"]."""
+    child_only: bool
+    following: "Step | None"
+    weight: tuple[int, int, int, int]
+    """Of two rules, the heavier wins: by ids, then classes, then tags, then order."""
+    css: str
+
+
+@lru_cache(maxsize=32)
+def read_sheet(sheet: str, limit: int) -> Mapping[str, list[Step]]:
+    """Return up to `limit` rules that bear on what shows, each under a name that it starts with."""
+    rules: dict[str, list[Step]] = {}
+    for order, (selector, css, always) in enumerate(islice(_rules(sheet), limit)):
+        if step := _first_step(selector.strip(), css, always, order):
+            rules.setdefault(step.names[-1], []).append(step)
+    return rules
+
+
+def _rules(sheet: str) -> Iterator[tuple[str, str, bool]]:
+    """Yield each selector, its declarations, and whether they hold on every screen."""
+    conditions: list[bool] = []
+    for rule in COMMENT.sub("", sheet).replace("<!--", "").lower().split("}"):
+        *openers, declarations = rule.split("{")
+        if not openers:
+            del conditions[-1:]
+            continue
+        selectors = openers.pop()
+        for opener in openers:
+            holds = _EVERY_SCREEN.fullmatch(opener.rpartition(";")[2].strip()) is not None
+            conditions.append(holds and conditions[-1:] != [False])
+        always = not conditions or conditions[-1]
+        # Other rules hold only on some screens, where a background may reveal text.
+        css = essentials(declarations) if always or "background" in declarations else ""
+        if _MATTERS.search(css):
+            for selector in selectors.rpartition(";")[2].split(","):
+                yield selector, css, always
+
+
+def _first_step(selector: str, css: str, always: bool, order: int) -> Step | None:
+    if len(selector) > MAX_SELECTOR_CHARS:
+        return None
+    ids, classes = selector.count("#"), selector.count(".")
+    weight = ids, classes, len(_NAME.findall(selector)) - ids - classes, order
+    if not (always and _UNDERSTOOD.fullmatch(selector)):
+        # It may or may not match, so it can only cast doubt on what would hide text.
+        subject = None if _ON_ACTION.search(selector) else _SUBJECT.search(selector)
+        doubts = [doubt for name, doubt in _DOUBTS.items() if name in css]
+        css = "".join(doubts + (_REVEALING.findall(css) if always else []))
+        if not (subject and css):
+            return None
+        selector, weight = subject[1], (MAX_SELECTOR_CHARS, 0, 0, order)
+    step = None
+    for compound in reversed(selector.replace(">", " > ").split()):
+        if step and compound == ">":
+            step.child_only = True
+        else:
+            step = Step(_NAME.findall(compound) or ["*"], False, step, weight, css)
+    return step
