@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from spam_model.training.fit import Fit
 
 ARCHITECTURES = ("auto", "linear", "dense", "lstm", "bilstm")
+DEEP_LIBRARIES = ("keras", "tensorflow", "tf2onnx")
 MAX_SEED = 2**31 - 1
 MAX_LISTED_LINES = 20
 
@@ -89,7 +90,7 @@ def train(
         if report and report.resolve() == out.resolve():
             raise PostsiftError(f"--out and --report both name {out}; give each its own file")
     page = Report(report) if report else None
-    with needs_extra("training"):
+    with needs_extra("training", () if arch == "linear" else DEEP_LIBRARIES):
         from spam_model.training.fit import fit
     starter = load_model(STARTER)
     store = None if out else _open_state(state, config)
@@ -102,7 +103,8 @@ def train(
     _show_dataset(dataset, skipped.count)
     _check_labels(dataset, judges, stop=not (out or force))
 
-    result = fit(dataset.examples(), arch=arch, seed=seed, base=starter, progress=_show_step)
+    with needs_extra("training"):
+        result = fit(dataset.examples(), arch=arch, seed=seed, base=starter, progress=_show_step)
     evaluation = tally(retraining.held_out_outcomes(dataset, result))
     _show_result(dataset, result, evaluation)
     if store:
@@ -160,10 +162,10 @@ def _show_dataset(dataset: Dataset, skipped: int) -> None:
 
 
 def _show_result(dataset: Dataset, result: "Fit", evaluation: Evaluation) -> None:
-    click.echo(f"\n{'Architecture':12}{'1−AUC':>10}{'alone':>10}{'µs a message':>14}")
+    click.echo(f"\n{'Architecture':12}{'1−AUC':>10}{'alone':>10}  (on the newest fifth)")
     for each in result.candidates:
         errors = (percent(error / 100, 3) for error in (each.auc_error, each.alone_auc_error))
-        row = "{:12}{:>10}{:>10}{:14,.0f}".format(each.arch, *errors, each.cost_us)
+        row = "{:12}{:>10}{:>10}".format(each.arch, *errors)
         click.echo(row + ("  chosen" if each.chosen else ""))
     _show_list(
         "\nLikely mislabelled",

@@ -1,15 +1,19 @@
 """Turns a missing library of the `train` extra into one line that says how to install it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from spam_model.errors import PostsiftError
 
 
 @contextmanager
-def needs_extra(job: str) -> Iterator[None]:
-    """Wrap the imports that `job` needs."""
+def needs_extra(job: str, later: Iterable[str] = ()) -> Iterator[None]:
+    """Wrap the imports that `job` needs. The libraries in `later` are only looked for."""
     try:
+        for name in later:
+            if not find_spec(name):
+                raise ImportError(f"No module named {name!r}")
         yield
     except ImportError as error:
         cause = str(error).strip().partition("\n")[0]

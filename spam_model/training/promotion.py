@@ -19,6 +19,8 @@ from spam_model.training.dataset import Sample
 FALSE_POSITIVE_COST = 10  # in missed spams
 # Two more mistakes of one kind pass as chance; three do not.
 NOISE_DEVIATIONS = 1.5
+# Each training places the threshold anew, which alone moves this share of the spam.
+THRESHOLD_SLACK = 0.02
 COMPARED_CLASS_MESSAGES = 2000
 # With less new mail than this, a tie proves little, and the models' records count too.
 AMPLE_CLASS_MESSAGES = 100
@@ -50,15 +52,18 @@ def looks_swapped(samples: Sequence[Sample], judges: Iterable[Model]) -> bool:
 
 
 def decide(
-    samples: Sequence[Sample], held_out: Points, current: Model, seen: Collection[bytes] | None
+    samples: Sequence[Sample],
+    held_out: Points,
+    current: Model,
+    seen: Collection[bytes] | None,
+    places: list[int] | None = None,
 ) -> Decision:
-    """`held_out` has the new model's points for mail that it had not seen, and NaN for the rest.
+    """`held_out` has each sample's points from the new model, fitted without that sample.
 
     `seen` holds the keys that the current model trained on, or is None for the starter.
+    The models are compared on the samples at `places`, by default the newest not in `seen`.
     """
-    known = ~np.isnan(held_out)
-    fresh = known & [sample.label.key not in (seen or ()) for sample in samples]
-    places = _newest(samples, fresh.tolist())
+    places = places or _newest(samples, [label.key not in (seen or ()) for label, _ in samples])
     compared = [samples[place] for place in places]
     spam, new, old = _classes(compared), held_out[places], _points(current, compared)
     weights = np.array([sample.label.weight for sample in compared])
@@ -73,12 +78,9 @@ def decide(
                 f"it trained on {len(samples):,} messages and the current model on {len(seen):,}, "
                 "and too little mail is new to both to show that it is as good.",
             )
-        validated = _classes(samples)[known]
-        error, record = (
-            auc_error(validated, held_out[known]),
-            current.info["validation"]["auc_error"],
-        )
-        if error - record > _ranking_noise(error, validated):
+        classes = _classes(samples)
+        error, record = auc_error(classes, held_out), current.info["validation"]["auc_error"]
+        if error - record > _ranking_noise(error, classes):
             return Decision(
                 False,
                 f"its 1−AUC on held-out mail is {error:.2f}%, where the current model had "
@@ -88,12 +90,24 @@ def decide(
     return Decision(True, f"it is no worse than {rival}. {figures}")
 
 
+def newest_half(samples: Sequence[Sample], seen: Collection[bytes]) -> list[int]:
+    """The places of the newer half of each class's mail that is not in `seen`."""
+    halves = []
+    for spam in (False, True):
+        places = _newest(
+            samples, [s.label.spam == spam and s.label.key not in seen for s in samples]
+        )
+        halves += places[len(places) // 2 :]
+    return halves
+
+
 def _fault_on_new_mail(
     spam: NDArray[np.bool_], weights: Points, new: Points, old: Points
 ) -> str | None:
     # For each message: 1 if only the new model gets it wrong, -1 if only the old one does.
     lost = ((new >= SPAM_POINTS) != spam).astype(int) - ((old >= SPAM_POINTS) != spam)
-    if _clearly_positive(lost * weights * np.where(spam, 1, FALSE_POSITIVE_COST)):
+    costs = weights * np.where(spam, lost - THRESHOLD_SLACK, lost * FALSE_POSITIVE_COST)
+    if _clearly_positive(costs):
         return f"its mistakes cost more, with a flagged ham as {FALSE_POSITIVE_COST} missed spams"
     error, old_error = auc_error(spam, new), auc_error(spam, old)
     if error - old_error > _ranking_noise(error, spam):
@@ -122,7 +136,7 @@ def _ranking_noise(error_percent: float, spam: NDArray[np.bool_]) -> float:
 
 def _figures(spam: NDArray[np.bool_], new: Points, old: Points) -> str:
     if not spam.size:
-        return "No held-out mail is new to both, so their validation figures were compared."
+        return "No mail is new to both, so their validation figures were compared."
     ours, theirs = (Confusion.count(spam, points >= SPAM_POINTS) for points in (new, old))
     text = (
         f"On recent mail that neither trained on, it flags {ours.false_positives} of {ours.ham} "

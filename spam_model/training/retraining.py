@@ -1,16 +1,16 @@
 """The steps around fitting: checking the labels before it, and judging and keeping its result."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
 from spam_model.learning.learner import Learner
-from spam_model.model_file import load_model
+from spam_model.model import Model
+from spam_model.model_file import STARTER, load_model
 from spam_model.state import State
 from spam_model.training.dataset import Dataset
 from spam_model.training.evaluation import Outcome
-from spam_model.training.promotion import Decision, decide
+from spam_model.training.promotion import Decision, decide, newest_half
 
 if TYPE_CHECKING:
     from spam_model.training.fit import Fit
@@ -22,9 +22,8 @@ DOUBTED_PROBABILITY = 0.05
 def held_out_outcomes(dataset: Dataset, result: "Fit") -> Iterator[Outcome]:
     model = result.model
     for (label, features), points in zip(dataset.samples, result.held_out.tolist(), strict=True):
-        if not math.isnan(points):
-            probability = model.scale.probability(model.scale.logit(points))
-            yield Outcome(label, points, probability, partial(model.score, features, explain=True))
+        probability = model.scale.probability(model.scale.logit(points))
+        yield Outcome(label, points, probability, partial(model.score, features, explain=True))
 
 
 def likely_mislabelled(dataset: Dataset, result: "Fit") -> list[Outcome]:
@@ -35,6 +34,26 @@ def likely_mislabelled(dataset: Dataset, result: "Fit") -> list[Outcome]:
 
     outcomes = held_out_outcomes(dataset, result)
     return sorted((each for each in outcomes if belief(each) < DOUBTED_PROBABILITY), key=belief)
+
+
+def judge(dataset: Dataset, result: "Fit", current: Model, seen: set[bytes] | None) -> Decision:
+    """`seen` holds the keys that the current model trained on, or is None for the starter."""
+    from spam_model.training.fit import fit  # needs the train extra
+
+    samples = dataset.samples
+    decision = decide(samples, result.held_out, current, seen)
+    if decision.promote or seen is None or not (compared := newest_half(samples, seen)):
+        return decision
+    # A held-out score comes from a fit that lacks a whole span of mail, perhaps months of it,
+    # while the current model may have seen yesterday's. That alone would refuse most nightly
+    # runs, so before refusing, fit once more with only the compared mail left out.
+    left_out = set(compared)
+    rest = [example for place, example in enumerate(dataset.examples()) if place not in left_out]
+    stand_in = fit(rest, base=load_model(STARTER), arch="linear").model
+    points = result.held_out.copy()
+    for place in compared:
+        points[place] = result.model.scale.points(stand_in.judge(samples[place].features).logit)
+    return decide(samples, points, current, seen, compared)
 
 
 def keep_version(state: State, dataset: Dataset, result: "Fit", force: bool) -> Decision:
@@ -48,7 +67,7 @@ def keep_version(state: State, dataset: Dataset, result: "Fit", force: bool) -> 
         decision = Decision(False, "a rollback holds promotion; see `postsift rollback --release`.")
     else:
         seen = state.trained_on(current.name) if current else None
-        decision = decide(dataset.samples, result.held_out, load_model(state.model_path()), seen)
+        decision = judge(dataset, result, load_model(state.model_path()), seen)
     state.add_version(model, (sample.label.key for sample in dataset.samples), decision.why)
     if decision.promote:
         state.promote(model.version)

@@ -15,6 +15,7 @@ from spam_model.reasons import SPAM_POINTS
 from spam_model.training.evaluation import Evaluation
 
 SIZE_INCHES = (5.2, 2.9)
+CURVE_INCHES = (3.1, 2.6)
 BINS = 40
 # Blue and orange stay apart for colour-blind readers. page.html uses the same two.
 CLASSES = ((False, "ham", "#1f6fb2"), (True, "spam", "#d9590c"))
@@ -22,8 +23,8 @@ INK = "#26303b"
 FAINT = "#94a0ad"
 
 
-def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=SIZE_INCHES, layout="constrained").subplots()
+def _axes(x_label: str, y_label: str, size: tuple[float, float] = SIZE_INCHES) -> Axes:
+    axes = Figure(figsize=size, layout="constrained").subplots()
     axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(FAINT)
@@ -91,7 +92,7 @@ def roc(evaluation: Evaluation) -> str:
 
 def learning_curve(history: Mapping[str, Sequence[float]], measure: str) -> str:
     """`measure` is "loss" or "accuracy"; `history` has Keras's keys."""
-    axes = _axes("epoch", measure)
+    axes = _axes("epoch", measure, CURVE_INCHES)
     for key, name, colour in ((measure, "training", FAINT), (f"val_{measure}", "validation", INK)):
         values = history[key]
         axes.plot(range(1, len(values) + 1), values, "o-", markersize=3, color=colour, label=name)

@@ -4,12 +4,13 @@ from collections import deque
 
 import jinja2
 
-from spam_model.reasons import SPAM_POINTS
+from spam_model.reasons import SPAM_POINTS, Reason
 from spam_model.training.evaluation import MEASURES, percent
 from spam_model.training.report import charts
 
 SMALLEST_WORD_PIXELS = 12
 LARGEST_WORD_PIXELS = 36
+SHOWN_REASONS = 8
 
 
 def render(**content: object) -> str:
@@ -20,8 +21,23 @@ def render(**content: object) -> str:
         trim_blocks=True,
     )
     templates.filters.update(percent=percent, count="{:,.0f}".format)
-    templates.globals.update(charts=charts, cloud=_cloud, measures=MEASURES, threshold=SPAM_POINTS)
+    templates.globals.update(
+        charts=charts,
+        cloud=_cloud,
+        weightiest=_weightiest,
+        measures=MEASURES,
+        threshold=SPAM_POINTS,
+    )
     return templates.get_template("page.html").render(content).lstrip()
+
+
+def _weightiest(reasons: list[Reason]) -> list[Reason]:
+    """The reasons that moved a score most, and the sum of the others."""
+    ranked = sorted(reasons, key=lambda reason: -abs(reason.points))
+    shown = sorted(ranked[:SHOWN_REASONS], key=lambda reason: -reason.points)
+    if rest := ranked[SHOWN_REASONS:]:
+        shown.append(Reason("", sum(reason.points for reason in rest), f"{len(rest)} smaller ones"))
+    return shown
 
 
 def _cloud(words: list[tuple[str, float]]) -> list[tuple[str, int]]:
