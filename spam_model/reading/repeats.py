@@ -24,7 +24,8 @@ def drop_repeats(text: AnyStr) -> AnyStr:
             pieces.append(text[kept : start + period])
             kept = start = end
         start += max(MIN_DROPPED // 2, len(text) // _PROBES)
-    shorter = text[:0].join([*pieces, text[kept:]])
+    pieces.append(text[kept:])
+    shorter = text[:0].join(pieces)
     # A run is found some way after its start. In a shorter text the probes lie closer.
     return drop_repeats(shorter) if len(shorter) < len(text) // 2 else shorter
 

@@ -2,6 +2,7 @@
 
 import base64
 import random
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -209,7 +210,7 @@ def forms(raw):
     yield raw.replace(b"\n", b"\r")
     head, _, body = raw.partition(b"\n\n")
     # A milter gets fields folded with LF, perhaps with no space after the colon, and a CRLF body.
-    yield head.replace(b": ", b":") + b"\n\n" + body.replace(b"\n", b"\r\n")
+    yield re.sub(rb"(?m)^([\w-]+:) ", rb"\1", head) + b"\n\n" + body.replace(b"\n", b"\r\n")
     yield b"From a@example.org Mon Jan  1 00:00:00 2024\n" + raw
     yield b"\xef\xbb\xbf" + raw
     yield raw + b"\n\n"
