@@ -1,6 +1,6 @@
 """Measure learning: a replay against bogofilter, drift from one-sided corrections, and speed.
 
-    python benchmarks/learning.py CORPORA --starters DIR
+    python -m benchmarks.learning CORPORA --starters DIR
 
 CORPORA holds NAME/{train,test}/{ham,spam}/*.eml, with file names that sort in time order.
 Starters built without each split are kept in DIR, and are built if they are not there.
@@ -19,14 +19,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from benchmarks.starters import starter_without
 from spam_model.learning.learner import Label, Learner
 from spam_model.model import Model
-from spam_model.model_file import load_model, save_model
 from spam_model.reasons import SPAM_POINTS
 from spam_model.scorer import Scorer
 from spam_model.state import State
+from spam_model.training.corpora import SPLITS, unpacked
 
-SPLITS = ("spamassassin", "enron", "lists")
 HEAD_START_MESSAGES = 25
 LOOK_AHEAD_MESSAGES = 40
 DRIFT_CORRECTIONS = ((0, 0), (0, 200), (200, 0), (5, 200), (25, 25), (200, 200))  # ham, spam
@@ -43,16 +43,6 @@ class Message(NamedTuple):
 def in_time_order(split: Path, halves: str) -> list[Message]:
     paths = sorted(split.glob(f"{halves}/*/*.eml"), key=lambda path: (path.name, path))
     return [Message(path, path.parent.name == "spam") for path in paths]
-
-
-def starter_without(name: str, corpora: Path, starters: Path) -> Model:
-    path = starters / f"starter-without-{name}.model"
-    if not path.exists():
-        from spam_model.training.starter import build_starter
-
-        starters.mkdir(parents=True, exist_ok=True)
-        save_model(build_starter(corpora, without=name), path)
-    return load_model(path)
 
 
 class Postsift:
@@ -164,15 +154,15 @@ def main() -> None:
     parser.add_argument("--halves", default="*", help="'train' while choosing settings")
     parser.add_argument("--only", choices=("replay", "drift", "speed"))
     arguments = parser.parse_args()
-    for name in SPLITS:
-        split = arguments.corpora / name
-        messages = in_time_order(split, arguments.halves)
-        print(f"{name}: {len(messages)} messages", flush=True)
-        for measure in (replay, drift):
-            if arguments.only in (None, measure.__name__):
-                measure(starter_without(name, arguments.corpora, arguments.starters), messages)
-        if arguments.only in (None, "speed"):
-            speed(split, arguments.halves)
+    with unpacked(arguments.corpora) as corpora:
+        for name in SPLITS:
+            messages = in_time_order(corpora / name, arguments.halves)
+            print(f"{name}: {len(messages)} messages", flush=True)
+            for measure in (replay, drift):
+                if arguments.only in (None, measure.__name__):
+                    measure(starter_without(name, corpora, arguments.starters), messages)
+            if arguments.only in (None, "speed"):
+                speed(corpora / name, arguments.halves)
 
 
 if __name__ == "__main__":

@@ -33,15 +33,20 @@ MAX_FOOTER_CHARACTERS = 600
 _UNUSED = np.uint32(0xFFFFFFFF)
 _MIX = np.uint32(0x9E3779B1)
 _NUMBER = np.uint32(0x51ED270B)
-_FOOTER = re.compile(r"^(?:--|[-_=*]{10,})[ \r]*$", re.MULTILINE)
+# A signature or a list's footer. Rules of dashes are left alone: forms put their content below one.
+_FOOTER = re.compile(r"^(?:--|_{10,})[ \r]*$", re.MULTILINE)
 
 
 def sketch(mail: Mail, features: Features) -> Hashes:
     tokens = features.tokens
+    # Only the start is compared, so that the cost does not grow with the message.
+    characters = np.frombuffer(tokens.opening, "<u2")[1:]
+    end = len(characters)
+    if footer := _FOOTER.search(tokens.text, len(tokens.text) - MAX_FOOTER_CHARACTERS, end):
+        end = footer.end()
+    starts = tokens.starts[: tokens.starts.searchsorted(np.int32(end))]
     # A number keeps its length as a token, which a near copy need not keep.
-    words = np.where(tokens.numbers(), _NUMBER, tokens.words)
-    if footer := _FOOTER.search(tokens.text, max(0, len(tokens.text) - MAX_FOOTER_CHARACTERS)):
-        words = words[: max(features.subject_words, int(tokens.starts.searchsorted(footer.end())))]
+    words = np.where(characters.take(starts) == ord("0"), _NUMBER, tokens.words[: len(starts)])
     subject, text = words[: features.subject_words], words[features.subject_words :]
     opening = np.concatenate((subject[:OPENING_SUBJECT_WORDS], text[:OPENING_TEXT_WORDS]))
     # Senders vary the subject freely, so its pairs count only where the text says little.
@@ -100,4 +105,6 @@ def _overlap(one: Hashes, others: Hashes, *, sampled: bool) -> np.ndarray:
 
 def _distinct(hashes: Hashes) -> Hashes:
     ordered = np.sort(hashes)
-    return np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+    first = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    return ordered[first]

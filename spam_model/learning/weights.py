@@ -32,6 +32,7 @@ RIDGE = 0.1
 SHIFT_SHARE = 0.1
 SOLVER_STEPS = 20
 
+_EDGES = np.array([RANGES["evidence"].stop, RANGES["grams"].start], np.uint32)
 _STORED = np.dtype([("slot", "<u4"), ("value", "<f2")])
 
 
@@ -48,12 +49,10 @@ class Lesson(NamedTuple):
 
 def reduced(vector: Vector) -> Vector:
     """The features that tables weigh. The 4-grams, the last block, cost most and add nothing."""
-    evidence, end = vector.indices.searchsorted(
-        np.array([RANGES["evidence"].stop, RANGES["grams"].start], np.uint32)
-    )
+    evidence, end = vector.indices.searchsorted(_EDGES).tolist()
     values = vector.values[:end].copy()
     values[:evidence] *= EVIDENCE_GAIN
-    return Vector(vector.indices[:end] & (SLOTS - 1), values)
+    return Vector(vector.indices[:end] & np.uint32(SLOTS - 1), values)
 
 
 def shift(table: Table, vector: Vector) -> float:

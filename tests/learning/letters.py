@@ -18,6 +18,11 @@ CONGRATULATIONS!!! You have won ${number},000,000 in our international lottery. 
 send your full name, bank account and a processing fee immediately. Click {link} now! This offer
 is 100% guaranteed and strictly confidential. Act now, your winning funds expire in 24 hours!!!
 """
+NOTICE = (
+    "This message and its attachments are meant for the named recipient alone and may hold "
+    "privileged information. If it has reached you by mistake, tell the sender and delete every "
+    "copy. The company accepts no liability for viruses, nor for opinions that are the author's."
+)
 
 
 def letter(text, subject="A note", sender="marta@example.org", message_id="1"):
@@ -49,8 +54,8 @@ def flagged(variant=0, sender="claims@lottery.invalid"):
     return copy_of(PRIZE, variant, subject="YOU HAVE WON!!!", sender=sender)
 
 
-def chatter(seed):
+def chatter(seed, text=PITCH):
     """One of many messages that are no copies of each other."""
     choices = random.Random(seed).choices
-    words = PITCH.split()
+    words = text.split()
     return letter(" ".join(choices(words, k=60)), " ".join(choices(words, k=3)), message_id=seed)

@@ -8,9 +8,9 @@ from spam_model.errors import PostsiftError
 from spam_model.features import GTUBE
 from spam_model.learning import learner as learner_module
 from spam_model.learning.learner import Label, Outcome
-from spam_model.reasons import SPAM_POINTS
+from spam_model.reasons import REJECT_POINTS, SPAM_POINTS
 from spam_model.state.ledger import MAX_STORED_BYTES
-from tests.learning.letters import chatter, flagged, letter, missed
+from tests.learning.letters import NOTICE, chatter, flagged, letter, missed
 
 BOB, ALICE, CAROL = "bob@example.test", "alice@example.test", "carol@example.test"
 
@@ -160,6 +160,21 @@ def test_200_wrong_labels_from_one_user_change_nothing_for_the_others(learner, s
     before = [score(raw, ALICE) for raw in wanted[180:]]
     learner.learn(wanted[:200], Label.SPAM, BOB)
     assert [score(raw, ALICE) for raw in wanted[180:]] == before
+
+
+@pytest.mark.parametrize("label", [Label.SPAM, Label.HAM])
+def test_200_corrections_of_one_class_hardly_move_other_mail(learner, score, label):
+    before = score(flagged()).points, score(missed()).points
+    learner.learn([chatter(seed) for seed in range(200)], label)
+    assert (score(flagged()).points, score(missed()).points) == pytest.approx(before, abs=1)
+
+
+def test_with_both_classes_taught_mail_that_is_no_copy_follows(learner, score):
+    assert not tagged(score(chatter(99)))
+    learner.learn([chatter(seed) for seed in range(10)], Label.SPAM)
+    learner.learn([chatter(seed, NOTICE) for seed in range(10)], Label.HAM)
+    assert SPAM_POINTS <= score(chatter(99)).points < REJECT_POINTS
+    assert not tagged(score(chatter(99, NOTICE)))
 
 
 def test_forgetting_by_user_and_by_time(learner, state):

@@ -37,7 +37,7 @@ def test_each_outcome_is_reported(run):
     ]
     for flag, said in steps:
         result = run("learn", flag, "-", message=missed())
-        assert (result.exit_code, result.output.split(": ")[-1]) == (0, f"{said}\n")
+        assert (result.exit_code, result.stdout.split(": ")[-1]) == (0, f"{said}\n")
 
 
 def test_forget_takes_a_user_and_a_date_in_place_of_messages(run):

@@ -5,13 +5,7 @@ from spam_model.identity import message_key
 from spam_model.learning.near_copies import NearCopies, sketch
 from spam_model.reading import read_mail
 from spam_model.state.ledger import Entry
-from tests.learning.letters import PITCH, PRIZE, chatter, copy_of, letter, missed
-
-DISCLAIMER = (
-    "This message and its attachments are meant for the named recipient alone and may hold "
-    "privileged information. If it has reached you by mistake, tell the sender and delete every "
-    "copy. The company accepts no liability for viruses, nor for opinions that are the author's."
-)
+from tests.learning.letters import NOTICE, PITCH, PRIZE, chatter, copy_of, letter, missed
 
 
 def alike(learned, arriving):
@@ -42,18 +36,23 @@ def test_another_subject_makes_a_near_copy():
 
 @pytest.mark.parametrize("rule", ["", "-- \n", "_" * 40 + "\n"])
 def test_a_shared_footer_makes_no_near_copy(rule):
-    spam = letter(f"Cheap pills shipped overnight, order today\n{rule}{DISCLAIMER}", "Best prices")
-    ham = letter(f"Can we meet at noon instead?\n{rule}{DISCLAIMER}", "Lunch on Friday")
+    spam = letter(f"Cheap pills shipped overnight, order today\n{rule}{NOTICE}", "Best prices")
+    ham = letter(f"Can we meet at noon instead?\n{rule}{NOTICE}", "Lunch on Friday")
     assert not alike(spam, ham)
 
 
 def test_a_list_footer_alone_makes_no_near_copy():
-    footer = f"{'_' * 40}\n{DISCLAIMER}"
+    footer = f"{'_' * 40}\n{NOTICE}"
     assert not alike(letter(footer, "Contact the bank director"), letter(footer, "Fix a typo"))
 
 
+def test_two_messages_from_one_contact_form_are_no_near_copies():
+    form = "New message from your site\n--------------------\n"
+    assert not alike(letter(form + PRIZE, "Contact form"), letter(form + PITCH, "Contact form"))
+
+
 def test_a_shared_opening_makes_no_near_copy():
-    assert not alike(letter(DISCLAIMER + PRIZE * 2), letter(DISCLAIMER + PITCH * 2))
+    assert not alike(letter(NOTICE + PRIZE * 2), letter(NOTICE + PITCH * 2))
 
 
 def test_the_same_words_in_another_order_make_no_near_copy():
