@@ -8,6 +8,7 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
+from typing import Any, TypeVar
 
 from spam_model.errors import PostsiftError
 from spam_model.mailboxes import StoredMessage
@@ -19,9 +20,10 @@ BATCH_BYTES = 4 << 20
 MAX_WORKERS = 8
 
 Batch = list[StoredMessage]
-Job = Callable[[Batch], str]
+Result = TypeVar("Result")
+Job = Callable[[Batch], Result]
 
-_job: Job
+_job: Job[Any]
 """Set in each worker. It is inherited through fork, so the model in it is shared, not copied."""
 
 
@@ -38,7 +40,7 @@ def batches(messages: Iterable[StoredMessage]) -> Iterator[Batch]:
         yield batch
 
 
-def map_batches(job: Job, messages: Iterable[StoredMessage]) -> Iterator[str]:
+def map_batches(job: Job[Result], messages: Iterable[StoredMessage]) -> Iterator[Result]:
     """The result of `job` for each batch, in order."""
     waiting = batches(messages)
     first = list(islice(waiting, 2))
@@ -48,11 +50,11 @@ def map_batches(job: Job, messages: Iterable[StoredMessage]) -> Iterator[str]:
     return _map_in_workers(job, chain(first, waiting), workers)
 
 
-def _map_in_workers(job: Job, waiting: Iterable[Batch], workers: int) -> Iterator[str]:
+def _map_in_workers(job: Job[Result], waiting: Iterable[Batch], workers: int) -> Iterator[Result]:
     from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
     from multiprocessing import get_context
 
-    under_way: deque[Future[str]] = deque()
+    under_way: deque[Future[Result]] = deque()
     try:
         with ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (job,)) as pool:
             # The pool's own map would read all the mail before it gave a result.
@@ -65,7 +67,7 @@ def _map_in_workers(job: Job, waiting: Iterable[Batch], workers: int) -> Iterato
         raise PostsiftError("a worker process was killed; free some memory and retry") from error
 
 
-def _start_worker(job: Job) -> None:
+def _start_worker(job: Job[Any]) -> None:
     from multiprocessing import parent_process
     from threading import Thread
 
@@ -80,5 +82,5 @@ def _start_worker(job: Job) -> None:
     Thread(target=end_with_parent, daemon=True).start()
 
 
-def _work(batch: Batch) -> str:
+def _work(batch: Batch) -> Any:
     return _job(batch)

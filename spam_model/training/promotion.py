@@ -5,7 +5,7 @@ asks whether the new model is clearly worse.
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +22,11 @@ NOISE_DEVIATIONS = 1.5
 # Each training places the threshold anew, which alone moves this share of the spam.
 THRESHOLD_SLACK = 0.02
 COMPARED_CLASS_MESSAGES = 2000
-# With less new mail than this, a tie proves little, and the models' records count too.
+# With less new mail than this, a tie proves little, and the training set may not shrink far.
 AMPLE_CLASS_MESSAGES = 100
-MIN_SHARE_OF_MAIL = 0.5
+MIN_SHARE = 0.5  # of the current model's training mail
 MAX_SHARE_OF_SPAM_LOST = 0.2
+MAX_AUC_ERROR_RISE_PERCENT = 1
 # A model that is this close to chance (50) has no opinion on which way round labels are.
 NO_OPINION_PERCENT = 10
 
@@ -43,7 +44,7 @@ def looks_swapped(samples: Sequence[Sample], judges: Iterable[Model]) -> bool:
     named = [not label.corrected and label.user is None for label, _ in samples]
     chosen = [samples[place] for place in _newest(samples, named)]
     spam = _classes(chosen)
-    margin = max(NO_OPINION_PERCENT, _ranking_noise(50, spam))
+    margin = max(NO_OPINION_PERCENT, _noise(50, spam))
     for judge in judges:
         error = auc_error(spam, _points(judge, chosen))
         if abs(error - 50) > margin:
@@ -71,21 +72,17 @@ def decide(
 
     if fault := _fault_on_new_mail(spam, weights, new, old):
         return Decision(False, f"{fault}. {figures}")
-    if seen is not None and _smaller_class(spam) < AMPLE_CLASS_MESSAGES:
-        if len(samples) < MIN_SHARE_OF_MAIL * len(seen):
+    if seen is not None:
+        if _smaller_class(spam) < AMPLE_CLASS_MESSAGES and len(samples) < MIN_SHARE * len(seen):
             return Decision(
                 False,
                 f"it trained on {len(samples):,} messages and the current model on {len(seen):,}, "
                 "and too little mail is new to both to show that it is as good.",
             )
-        classes = _classes(samples)
-        error, record = auc_error(classes, held_out), current.info["validation"]["auc_error"]
-        if error - record > _ranking_noise(error, classes):
-            return Decision(
-                False,
-                f"its 1−AUC on held-out mail is {error:.2f}%, where the current model had "
-                f"{record:.2f}%. Look for wrongly sorted mail.",
-            )
+        shared = [label.key in seen for label, _ in samples]
+        record = current.info["validation"]
+        if fault := _fault_on_old_mail(_classes(samples)[shared], held_out[shared], record):
+            return Decision(False, f"on the current model's own mail, {fault}. Check the labels.")
     rival = "the starter" if seen is None else "the current model"
     return Decision(True, f"it is no worse than {rival}. {figures}")
 
@@ -110,7 +107,7 @@ def _fault_on_new_mail(
     if _clearly_positive(costs):
         return f"its mistakes cost more, with a flagged ham as {FALSE_POSITIVE_COST} missed spams"
     error, old_error = auc_error(spam, new), auc_error(spam, old)
-    if error - old_error > _ranking_noise(error, spam):
+    if error - old_error > _noise(error, spam):
         return "it tells ham from spam less well"
     # Spam among the ham makes a good model's catches look like false positives, so a model that
     # has learned to flag nothing would pass the test of cost.
@@ -123,13 +120,29 @@ def _fault_on_new_mail(
     return None
 
 
+def _fault_on_old_mail(
+    spam: NDArray[np.bool_], new: Points, record: Mapping[str, float]
+) -> str | None:
+    """Wrong labels fail both models on the new mail alike, but show in what was known before."""
+    missed = 100 * (1 - Confusion.count(spam, new >= SPAM_POINTS).recall)
+    old_spam = record["false_negatives"] + record["true_positives"]
+    old_missed = 100 * record["false_negatives"] / old_spam
+    for name, now, before, margin in (
+        ("1−AUC", auc_error(spam, new), record["auc_error"], MAX_AUC_ERROR_RISE_PERCENT),
+        ("missed spam", missed, old_missed, 100 * MAX_SHARE_OF_SPAM_LOST),
+    ):
+        if now - before > max(margin, _noise(now, spam)):
+            return f"held-out {name} rose from {before:.2f}% to {now:.2f}%"
+    return None
+
+
 def _clearly_positive(differences: Points) -> bool:
     """A sign test on paired outcomes, with weights."""
     return bool(differences.sum() > NOISE_DEVIATIONS * np.linalg.norm(differences))
 
 
-def _ranking_noise(error_percent: float, spam: NDArray[np.bool_]) -> float:
-    """How far chance moves 1−AUC. Its variance is at most that of a share of the smaller class."""
+def _noise(error_percent: float, spam: NDArray[np.bool_]) -> float:
+    """How far chance moves a share of the smaller class; 1−AUC varies no more than that."""
     variance = error_percent * (100 - error_percent) / max(1, _smaller_class(spam))
     return NOISE_DEVIATIONS * math.sqrt(variance)
 

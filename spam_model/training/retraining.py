@@ -41,12 +41,11 @@ def judge(dataset: Dataset, result: "Fit", current: Model, seen: set[bytes] | No
     from spam_model.training.fit import fit  # needs the train extra
 
     samples = dataset.samples
-    decision = decide(samples, result.held_out, current, seen)
-    if decision.promote or seen is None or not (compared := newest_half(samples, seen)):
-        return decision
-    # A held-out score comes from a fit that lacks a whole span of mail, perhaps months of it,
-    # while the current model may have seen yesterday's. That alone would refuse most nightly
-    # runs, so before refusing, fit once more with only the compared mail left out.
+    if seen is None or not (compared := newest_half(samples, seen)):
+        return decide(samples, result.held_out, current, seen)
+    # A held-out score comes from a fit that lacks a whole span of mail, perhaps months of it. It
+    # would lose to a model that saw yesterday's, and would hide what the new mail has taught,
+    # right or wrong. So a stand-in is fitted with only the compared mail left out.
     left_out = set(compared)
     rest = [example for place, example in enumerate(dataset.examples()) if place not in left_out]
     stand_in = fit(rest, base=load_model(STARTER), arch="linear").model

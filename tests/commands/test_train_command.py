@@ -65,6 +65,15 @@ def test_swapped_labels_are_caught_before_and_after_a_first_training(mail, state
     assert "swapped" in written.stderr
 
 
+def test_new_mail_in_the_wrong_folders_is_not_promoted(mail, state, tmp_path):
+    train(*mail, "--state", state.path)
+    first = state.current()
+    _, ham, _, spam = sorted_folders(tmp_path, range(30, 50))
+    result = train(*mail, "--ham", spam, "--spam", ham, "--state", state.path)
+    assert "Not promoted" in result.stdout
+    assert state.current() == first
+
+
 def test_corrections_are_trained_on_and_survive(mail, state):
     missed = message(False, 99)
     run("learn", "--spam", "--state", state.path, "-", stdin=missed)

@@ -15,7 +15,7 @@ HAM, FLAGGED_HAM, MISSED_SPAM, SPAM = 0, 6, 4, 10
 def judge(points=float):
     return SimpleNamespace(
         score=lambda features: SimpleNamespace(points=points(features)),
-        info={"validation": {"auc_error": 0.2}},
+        info={"validation": {"auc_error": 0.2, "false_negatives": 2, "true_positives": 98}},
     )
 
 
@@ -78,6 +78,14 @@ def test_with_no_new_mail_the_records_decide():
     assert decision(scores(), scores(), seen=keys(400)).promote
     assert not decision(scores(flagged=50, missed=50), scores(), seen=keys(400)).promote
     assert not decision(scores(size=20), scores(size=20), seen=keys(400)).promote
+
+
+def test_wrong_new_labels_cannot_buy_a_tie_with_old_mail():
+    # The newest 100 "spams" are ham. Neither model flags them, and the new one flags nothing else.
+    old = np.array([HAM] * 200 + [SPAM] * 100 + [HAM] * 100, float)
+    result = decision(old / 10, old, seen=keys(300))
+    assert not result.promote
+    assert "missed spam rose from 2.00% to 100.00%" in result.why
 
 
 def test_the_first_judge_with_an_opinion_finds_swapped_labels():
