@@ -27,6 +27,7 @@ AMPLE_CLASS_MESSAGES = 100
 MIN_SHARE = 0.5  # of the current model's training mail
 MAX_SHARE_OF_SPAM_LOST = 0.2
 MAX_AUC_ERROR_RISE_PERCENT = 1
+MIXED_UP_AUC_ERROR_PERCENT = 20
 # A model that is this close to chance (50) has no opinion on which way round labels are.
 NO_OPINION_PERCENT = 10
 
@@ -72,6 +73,11 @@ def decide(
 
     if fault := _fault_on_new_mail(spam, weights, new, old):
         return Decision(False, f"{fault}. {figures}")
+    # Corrections are hard by choice, and a capped user's mail must not hold up everyone's.
+    plain = [label.weight == 1 and not label.corrected for label, _ in compared]
+    error = auc_error(spam[plain], new[plain])
+    if error - _noise(error, spam[plain]) > MIXED_UP_AUC_ERROR_PERCENT:
+        return Decision(False, f"the recent ham and spam look mixed up; check them. {figures}")
     if seen is not None:
         if _smaller_class(spam) < AMPLE_CLASS_MESSAGES and len(samples) < MIN_SHARE * len(seen):
             return Decision(

@@ -70,6 +70,11 @@ def test_a_model_that_flags_nothing_does_not_win_on_mixed_folders():
     assert "catches far less" in result.why
 
 
+def test_a_tie_on_mixed_up_folders_is_refused():
+    mixed = scores(flagged=90, missed=90).clip(MISSED_SPAM, FLAGGED_HAM)
+    assert "mixed up" in decision(mixed, mixed).why
+
+
 def test_worse_ranking_is_refused_even_below_the_threshold():
     assert not decision(-scores() / 10, scores() / 10).promote
 
