@@ -9,7 +9,7 @@ Scoring is safe in threads and after a fork. It writes nothing.
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from spam_model.features import extract
+from spam_model.judging import judge_mail
 from spam_model.learning.memory import Memory
 from spam_model.model import Model
 from spam_model.model_file import STARTER, load_model
@@ -67,8 +67,7 @@ class Scorer:
         explain: bool = False,
     ) -> list[Score]:
         """One score for each user."""
-        features = extract(mail, facts)
-        judgement = self.model.judge(features)
+        features, judgement = judge_mail(self.model, mail, facts)
         score = self.model.present(judgement, explain)
         if self._memory is None:
             return [score] * len(users)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spam_model.errors import PostsiftError
-from spam_model.features import extract
 from spam_model.identity import message_key
+from spam_model.judging import judge_mail
 from spam_model.learning.near_copies import NearCopies, sketch
 from spam_model.learning.tables import KEPT_MODELS, fit_missing, reading_of
 from spam_model.learning.voices import EVERYONE, seconder, user_name
@@ -70,7 +70,7 @@ class Learner:
             raise PostsiftError("the message is empty: there is nothing to learn")
         name = ADMINISTRATOR if user is None else user_name(user)
         mail = read_mail(raw)
-        features = extract(mail)
+        features, judgement = judge_mail(self._model, mail)
         entry = Entry(
             id=0,
             key=message_key(mail),
@@ -82,8 +82,7 @@ class Learner:
             sender=mail.sender,
             sketch=sketch(mail, features).tobytes(),
         )
-        reading = reading_of(self._model, self._model.judge(features))
-        return Studied(entry, pack_message(raw), reading)
+        return Studied(entry, pack_message(raw), reading_of(self._model, judgement))
 
     def record(self, batch: Sequence[Studied], *, fit: bool = True) -> list[Outcome]:
         """The other half. Without `fit`, the weights are left to a later `catch_up`."""

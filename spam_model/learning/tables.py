@@ -8,7 +8,7 @@ the stored messages.
 import time
 from collections.abc import Collection
 
-from spam_model.features import extract
+from spam_model.judging import judge_mail
 from spam_model.learning import weights
 from spam_model.learning.voices import EVERYONE
 from spam_model.model import Judgement, Model
@@ -52,6 +52,7 @@ def _lessons(ledger: Ledger, model: Model, audience: str) -> list[weights.Lesson
 
 
 def _read_again(ledger: Ledger, model: Model, correction: int) -> Reading:
-    reading = reading_of(model, model.judge(extract(read_mail(ledger.message(correction)))))
+    _, judgement = judge_mail(model, read_mail(ledger.message(correction)))
+    reading = reading_of(model, judgement)
     ledger.add_reading(correction, model.version, reading)
     return reading
