@@ -172,9 +172,9 @@ def _faults(daemon: Daemon, sink: Sink, model_file: Path) -> list[Fault]:
         daemon.reload()
 
     def swap_the_model() -> None:
-        model.info["replaces"] = model.version
+        model.info["swaps"] = model.info.get("swaps", 0) + 1  # which gives it a new version
         save_model(model, model_file)
-        daemon.wait_for_log(f"now using model {model.version}")
+        daemon.wait_for_log(f"now using model {load_model(model_file).version}")
 
     return [
         kill_the_workers, restart, crash, stop_the_next_hop, stall_the_next_hop,

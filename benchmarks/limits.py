@@ -2,16 +2,18 @@
 
     python -m benchmarks.limits [--milter] [--messages 100000] [--model FILE]
 
-One worker serves, with the default limits. Needs prlimit, and for the proxy Postfix's smtp-sink.
+One worker serves, with the default limits. Needs prlimit.
 A delay is that of a whole session, from the connection to the reply to the message.
 """
 
+import asyncio
 import base64
+import multiprocessing
 import os
 import random
 import resource
+import socket
 import statistics
-import subprocess
 import tempfile
 import threading
 import time
@@ -21,8 +23,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import click
+import uvloop
 
 from spam_model.model_file import STARTER
 from tests.support import milter_client
@@ -39,6 +43,29 @@ MIXED = b'Subject: x\r\nContent-Type: multipart/mixed; boundary="b"\r\n\r\n'
 
 Send = Callable[[bytes], bool]
 """One message on a connection of its own. False if it was deferred."""
+
+
+class Drain(asyncio.Protocol):
+    """A next hop that drops all mail. Postfix's smtp-sink keeps others waiting while it reads."""
+
+    def connection_made(self, transport: Any) -> None:
+        self._write = transport.write
+        self._last_bytes: bytes | None = None
+        self._write(b"220 drain\r\n")
+
+    def data_received(self, data: bytes) -> None:
+        if self._last_bytes is not None:
+            self._last_bytes = (self._last_bytes + data[-5:])[-5:]
+            if self._last_bytes != b"\r\n.\r\n":
+                return
+        self._last_bytes = b"" if data == b"DATA\r\n" else None
+        self._write(b"250 Ok\r\n" if self._last_bytes is None else b"354 Go\r\n")
+
+
+def drain(listener: socket.socket) -> None:
+    loop = uvloop.new_event_loop()
+    loop.run_until_complete(loop.create_server(Drain, sock=listener))
+    loop.run_forever()
 
 
 def large() -> bytes:
@@ -138,7 +165,7 @@ def measure(daemon: Daemon, send: Send, hold: AbstractContextManager[None], mess
             assert all(threads.map(lambda n: send(ordinary(n)), range(start, start + step)))
             print(f"after {start + step:>7,} messages: {megabytes(worker.pid, 'VmRSS'):.1f} MB RSS")
     big = large()
-    loads = {
+    loads: dict[str, AbstractContextManager[None]] = {
         "nothing else": nullcontext(),
         f"{IDLE_CONNECTIONS:,} idle connections": hold,
         "25 MB messages": stream(send, big),
@@ -164,18 +191,17 @@ def measure(daemon: Daemon, send: Send, hold: AbstractContextManager[None], mess
 def main(messages: int, model: Path, milter: bool) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    port, sink_port = free_port(), free_port()
+    port = free_port()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if milter:
             flags = ["--milter", port]
             send = partial(_through_milter, port, _wire_form(milter_client.content))
         else:
-            flags = ["--listen", port, "--relay", sink_port]
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            multiprocessing.Process(target=drain, args=(listener,), daemon=True).start()
+            flags = ["--listen", port, "--relay", listener.getsockname()[1]]
             send = partial(_through_proxy, port, _wire_form(stuffed))
-            user = ["-u", "nobody"] if os.geteuid() == 0 else []
-            sink = ["smtp-sink", *user, "-h", "sink.test", f"127.0.0.1:{sink_port}", "1024"]
-            stack.callback(stack.enter_context(subprocess.Popen(sink)).terminate)
         capped = ["prlimit", f"--data={MEMORY_CAP_BYTES}", *POSTSIFT]
         daemon = stack.enter_context(Daemon(folder, *flags, "--model", model, command=capped))
         measure(daemon, send, idle(port, milter), messages)

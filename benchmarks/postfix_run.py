@@ -49,7 +49,7 @@ def send_all(
 
 
 def checked_scores(files: Sequence[Path], model: Path, state: Path) -> list[float]:
-    options = ["--json", "--model", model, "--state", state]
+    options = ["--json", "--model", str(model), "--state", str(state)]
     lines = subprocess.check_output([*POSTSIFT, "check", *options, *files]).splitlines()
     scores = {verdict["source"]: verdict["score"] for verdict in map(json.loads, lines)}
     return [scores[str(file)] for file in files]
