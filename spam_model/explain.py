@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spam_model.evidence import EVIDENCE
-from spam_model.features import EDGES, EVIDENCE_BUCKETS, MAX_WORDS, RANGES, buckets
+from spam_model.features import MAX_WORDS, RANGES, buckets
 from spam_model.reasons import Reason
 from spam_model.wide import Reading
 
@@ -20,19 +20,16 @@ _GROUPS = {
     "subject": ("SUBJECT", "the words of the subject"),
     "words": ("TEXT", "the words of the text"),
 }
-# The blocks after "words" (pairs and 4-grams) are text too.
-_GROUP_EDGES = np.append(EDGES[1 : len(_GROUPS) + 1], EDGES[-1])
 
 
 def in_outline(reading: Reading, points_per_logit: float, base_points: float) -> list[Reason]:
     """Each piece of evidence, and one reason for each group. Nothing quotes the message."""
-    evidence = sorted(reading.view.evidence, key=EVIDENCE_BUCKETS.__getitem__)
+    evidence = reading.view.evidence
     bias, *named = (reading.terms[: len(evidence) + 1] * points_per_logit).tolist()
     reasons = [Reason("BASE", base_points + bias, "where every message starts")]
     for name, points in zip(evidence, named, strict=True):
         reasons.append(Reason(name, points, EVIDENCE[name].meaning))
-    last_terms = reading.vector.indices.searchsorted(_GROUP_EDGES) - 1
-    totals = reading.terms.cumsum(dtype=np.float64).take(last_terms).tolist()
+    totals = [*reading.totals[: len(_GROUPS)], reading.logit]  # pairs and 4-grams are text too
     for (name, meaning), start, end in zip(_GROUPS.values(), totals, totals[1:], strict=False):
         if end != start:
             reasons.append(Reason(name, (end - start) * points_per_logit, meaning))

@@ -48,6 +48,7 @@ _GAINS = np.array([block.gain for block in BLOCKS], np.float32)
 _DAMPINGS = np.array([block.damping for block in BLOCKS], np.float32)
 BUCKETS = int(EDGES[-1])
 RANGES = {b.name: slice(int(EDGES[i]), int(EDGES[i + 1])) for i, b in enumerate(BLOCKS)}
+_PLACES = {block.name: (_SHIFTS[i], EDGES[i]) for i, block in enumerate(BLOCKS)}
 BIAS = 0
 """The bucket that every message has. Named evidence follows it."""
 EVIDENCE_BUCKETS = {name: bucket for bucket, name in enumerate(EVIDENCE, BIAS + 1)}
@@ -66,6 +67,7 @@ class Features:
     subject_words: int
     """How many of the words belong to the subject."""
     evidence: list[str]
+    """In the order of their buckets."""
     structure: str
     """This and the next two hold one label a line."""
     links: str
@@ -126,8 +128,8 @@ class Features:
 
 def buckets(block: str, hashes: Hashes) -> NDArray[np.uint32]:
     """Where these features of one block lie in the table of weights."""
-    span = RANGES[block]
-    return (hashes >> (33 - (span.stop - span.start).bit_length())) + span.start
+    shift, start = _PLACES[block]
+    return (hashes >> shift) + start
 
 
 def extract(mail: Mail, facts: Collection[str] = ()) -> Features:
@@ -140,7 +142,7 @@ def extract(mail: Mail, facts: Collection[str] = ()) -> Features:
     return Features(
         tokens,
         int(tokens.starts.searchsorted(len(subject))),
-        sorted(EVIDENCE.keys() & evidence),
+        sorted(EVIDENCE.keys() & evidence, key=EVIDENCE_BUCKETS.__getitem__),
         fields.structure_labels(mail),
         fields.link_labels(hosts),
         headers,

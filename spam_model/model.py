@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from spam_model import blend, wide
 from spam_model import explain as explaining
-from spam_model import wide
 from spam_model.deep import DeepPart
 from spam_model.features import Features, Vector
 from spam_model.reasons import GTUBE_POINTS, Reason, Score
@@ -14,8 +14,8 @@ from spam_model.scale import Scale
 class Judgement(NamedTuple):
     logit: float
     wide: wide.Reading
-    deep_logit: float
-    """The deep part's share of the logit."""
+    deep_correction: float | None
+    """What the deep part added to the logit; None if it was not asked."""
 
     @property
     def view(self) -> Features:
@@ -32,7 +32,7 @@ class Model:
     scale: Scale
     deep: DeepPart | None = None
     deep_share: float = 0.0
-    """How much of the logit the deep part decides; the wide part decides the rest."""
+    """How far a doubtful logit moves from the wide part's towards the deep part's."""
     info: dict[str, Any] = field(default_factory=dict)
     """What the model says of itself: its settings, training counts and validation figures."""
     version: str = ""
@@ -40,8 +40,10 @@ class Model:
 
     def judge(self, features: Features) -> Judgement:
         reading = wide.read(self.weights, features)
-        deep_logit = self.deep_share * self.deep.logit(reading.view) if self.deep else 0.0
-        return Judgement((1 - self.deep_share) * reading.logit + deep_logit, reading, deep_logit)
+        if not (self.deep and blend.in_doubt(reading.logit)):
+            return Judgement(reading.logit, reading, None)
+        change = blend.correction(reading.logit, self.deep.logit(reading.view), self.deep_share)
+        return Judgement(reading.logit + change, reading, change)
 
     def score(self, features: Features, explain: bool = False) -> Score:
         return self.present(self.judge(features), explain)
@@ -53,10 +55,10 @@ class Model:
             return Score(GTUBE_POINTS, 1.0, [reason])
         scale = self.scale
         list_reasons = explaining.in_detail if explain else explaining.in_outline
-        reasons = list_reasons(
-            judgement.wide, (1 - self.deep_share) * scale.points_per_logit, scale.points(0.0)
-        )
-        if self.deep:
-            points = judgement.deep_logit * scale.points_per_logit
-            reasons.append(Reason("DEEP", points, "the neural network's reading of the text"))
+        reasons = list_reasons(judgement.wide, scale.points_per_logit, scale.points(0.0))
+        if judgement.deep_correction is not None:
+            points = judgement.deep_correction * scale.points_per_logit
+            reasons.append(Reason("DEEP", points, "the neural network's second opinion"))
+        elif self.deep:
+            reasons.append(Reason("DEEP", 0.0, "the neural network was not needed"))
         return Score(scale.points(judgement.logit), scale.probability(judgement.logit), reasons)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features import Features, Vector, buckets
+from spam_model.features import EDGES, RANGES, Features, Vector, buckets
 
 Weights = NDArray[np.float32]
 
@@ -17,10 +17,11 @@ PASSAGE_WORDS = 30
 """The shortest passage. Shorter ones are too often a signature or a quoted line."""
 PASSAGE_LOGIT = 4.5
 """What a passage must reach to stand for the message."""
-WORD_COST = np.float32(0.05)
+WORD_COST = 0.05
 """Charged for each word of a passage, so that words that say nothing are left out of it too."""
-PROMISING = 1.0
-"""A passage whose words alone weigh less than this is not worth scoring in full."""
+PROMISE = 1.6
+"""A passage scored in full weighs at most about this much more than its words and pairs alone."""
+_FIRST_TEXT_BLOCK = list(RANGES).index("words")
 
 
 class Reading(NamedTuple):
@@ -30,26 +31,29 @@ class Reading(NamedTuple):
     vector: Vector
     terms: NDArray[np.float32]
     """What each entry of the vector adds to the logit."""
+    totals: list[float]
+    """The logit so far at the end of each block."""
 
 
 def read(weights: Weights, features: Features) -> Reading:
-    whole = weigh(weights, features)
-    passage = heaviest_passage(weights, features)
-    if passage is not None:
-        part = weigh(weights, passage)
-        if part.logit > max(whole.logit, PASSAGE_LOGIT):
-            return part
+    whole = _weigh(weights, features)
+    to_beat = max(whole.logit, PASSAGE_LOGIT)
+    passage = _heaviest_passage(weights, features, to_beat - whole.totals[_FIRST_TEXT_BLOCK - 1])
+    if passage is not None and (part := _weigh(weights, passage)).logit > to_beat:
+        return part
     return whole
 
 
-def weigh(weights: Weights, view: Features) -> Reading:
+def _weigh(weights: Weights, view: Features) -> Reading:
     vector = view.vector()
     terms = weights.take(vector.indices) * vector.values
-    return Reading(float(terms.sum()), view, vector, terms)
+    # No block ends before the first entry, since that is the bias.
+    totals = terms.cumsum().take(vector.indices.searchsorted(EDGES[1:]) - 1).tolist()
+    return Reading(totals[-1], view, vector, terms, totals)
 
 
-def heaviest_passage(weights: Weights, features: Features) -> Features | None:
-    """None where there is no such passage, or where it is nearly the whole text."""
+def _heaviest_passage(weights: Weights, features: Features, needed: float) -> Features | None:
+    """None where no passage could add the `needed` logit, or it is nearly the whole text."""
     skip, tokens = features.subject_words, features.tokens
     count = len(tokens.words) - skip - 1
     if count <= PASSAGE_WORDS:
@@ -63,6 +67,8 @@ def heaviest_passage(weights: Weights, features: Features) -> Features | None:
     best = totals[PASSAGE_WORDS:] - np.minimum.accumulate(totals[:-PASSAGE_WORDS])
     latest_start = int(best.argmax())
     first, end = int(totals[: latest_start + 1].argmin()), latest_start + PASSAGE_WORDS
-    if best[latest_start] < PROMISING * (end - first) ** 0.5 or end - first > 0.9 * count:
+    length = end - first
+    promise = PROMISE * (best.item(latest_start) + WORD_COST * length) / length**0.5
+    if promise < needed or length > 0.9 * count:
         return None
     return features.passage(skip + first, skip + end + 1)

@@ -10,6 +10,9 @@ from spam_model.scale import Scale
 
 FLAGGED_AT_SPAM = 0.004
 """The share of wanted mail meant to reach 5.0: under the promised 0.5%, as mail drifts."""
+SPARE_MISSED, SPARE_FLAGGED = 0.05, 0.0005
+"""Where 5.0 would miss less spam than the first share, it rises until it misses that much, or
+flags only the second share of wanted mail. New kinds of wanted mail need that room."""
 FLAGGED_AT_REJECT = 0.0001
 TAIL_SHARE = 0.01
 USUAL_TAIL_LOGITS = 1.5
@@ -24,12 +27,14 @@ def calibrate(
     spam: NDArray[np.bool_],
     weights: NDArray[np.float64],
     lowest_spam_logit: float = 0.0,
+    flagged: float = FLAGGED_AT_SPAM,
 ) -> Scale:
     curve = LogisticRegression().fit(logits[:, np.newaxis], spam, weights)
     steepness = max(MIN_STEEPNESS, curve.coef_.item())
-    # Mail that one user has flooded us with cannot push the thresholds up either.
+    # Mail that is trusted far less than the rest must not move the thresholds either.
     ham = logits[~spam & (weights >= np.median(weights[~spam]) / 2)]
-    spam_logit = max(lowest_spam_logit, rarely_reached(ham, FLAGGED_AT_SPAM))
+    spare = min(float(np.quantile(logits[spam], SPARE_MISSED)), rarely_reached(ham, SPARE_FLAGGED))
+    spam_logit = max(lowest_spam_logit, rarely_reached(ham, flagged), spare)
     reject_logit = max(spam_logit + MIN_LOGITS_TO_REJECT, rarely_reached(ham, FLAGGED_AT_REJECT))
     return Scale(spam_logit, reject_logit, -curve.intercept_.item() / steepness, steepness)
 

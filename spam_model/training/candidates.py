@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spam_model import blend
 from spam_model.deep import DeepPart
 from spam_model.metrics import auc_error
 from spam_model.training.examples import Example, classes_and_weights
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 Logits = NDArray[np.float64]
 
-DEEP_SHARES = (0.1, 0.2, 0.3)
+DEEP_SHARES = (0.1, 0.2, blend.MAX_SHARE)
 CLEAR_WIN_DEVIATIONS = 2.0
 
 
@@ -67,11 +68,9 @@ def choose_deep(
         network.train(newest)
         alone = network.logits([example.features for example in newest])
         gain, offset = align(alone, wide_logits)
-        blends = {s: (1 - s) * wide_logits + s * (gain * alone + offset) for s in DEEP_SHARES}
+        blends = {s: blended(wide_logits, gain * alone + offset, s) for s in DEEP_SHARES}
         error, share = min((auc_error(spam, logits), s) for s, logits in blends.items())
-        row = Candidate(
-            arch, error, auc_error(spam, alone), dict(network.history), network.layers()
-        )
+        row = Candidate(arch, error, auc_error(spam, alone), network.history, network.layers())
         trials.append(_Trial(network, gain, offset, share, blends[share], row))
 
     best = trials[0]
@@ -83,6 +82,11 @@ def choose_deep(
     best.network.catch_up([*older, *newest])
     choice = Choice(best.network.export(best.gain, best.offset), best.share, best.logits)
     return choice, [trial.candidate for trial in trials]
+
+
+def blended(wide: Logits, deep: Logits, share: float) -> Logits:
+    """The logits that a model would give."""
+    return wide + [blend.correction(*pair, share) for pair in zip(wide, deep, strict=True)]
 
 
 def align(deep: Logits, wide: Logits) -> tuple[float, float]:

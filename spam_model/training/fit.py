@@ -1,7 +1,7 @@
 """Trains a model: the wide part from the starter's weights, a deep part, and the scale.
 
-Each class is cut into spans of time. Every span is scored by a wide part that has not seen it,
-which places the thresholds. The newest span also stops and compares the deep parts.
+Every message is scored by a wide part that has not seen it, which places the thresholds. The
+newest fifth of each class also stops and compares the deep parts.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,11 +17,13 @@ from spam_model.model import Model
 from spam_model.model_file import as_stored
 from spam_model.reasons import SPAM_POINTS
 from spam_model.training.calibration import calibrate
-from spam_model.training.candidates import Candidate, choose_deep
+from spam_model.training.candidates import Candidate, blended, choose_deep
 from spam_model.training.examples import Example, classes_and_weights
 from spam_model.training.linear import Design, cross_validate, fit_wide
 
-SPANS = 5
+FOLDS = 5
+RUNS = 50
+"""Runs keep a thread or a campaign together. Longer ones would hide whole kinds of mail."""
 DEEP_ARCHS = ("dense", "lstm", "bilstm")
 MIN_DEEP_MESSAGES = 100
 """With fewer of a class, `auto` keeps the starter's deep part rather than train a poor one."""
@@ -49,7 +51,7 @@ def fit(
     seed: int = 0,
     progress: Callable[[str], None] = lambda step: None,
 ) -> Fit:
-    """`examples` are oldest first, with at least SPANS of each class."""
+    """`examples` are oldest first, with at least FOLDS of each class."""
     spam, weights = classes_and_weights(examples)
     smaller_class = int(min(spam.sum(), (~spam).sum()))
     doubt = FEW_MESSAGES / (FEW_MESSAGES + smaller_class)
@@ -57,22 +59,22 @@ def fit(
     prior[BIAS] = doubt * base.weights[BIAS] + (1 - doubt) * BIAS_LOGIT
 
     progress("Training the wide part")
-    messages, spans = [example.features for example in examples], _spans(spam)
+    messages, folds = [example.features for example in examples], _folds(spam)
     design = Design(messages)
     wide = fit_wide(design, spam, weights, prior)
     logits, views = cross_validate(
-        messages, spans, lambda unseen: fit_wide(design, spam, weights * ~unseen, prior)
+        messages, folds, lambda unseen: fit_wide(design, spam, weights * ~unseen, prior)
     )
     del design  # TensorFlow needs the memory
 
-    newest = spans == SPANS - 1
+    newest = folds == FOLDS - 1
     error = auc_error(spam[newest], logits[newest])
     candidates = [Candidate("linear", error, error, chosen=arch == "linear")]
     deep, share = None, 0.0
     if arch == "auto" and smaller_class < MIN_DEEP_MESSAGES and base.deep:
         deep, share = base.deep, INHERITED_DEEP_SHARE
         alone = np.array([deep.logit(view) for view in views])
-        logits = (1 - share) * logits + share * alone
+        logits = blended(logits, alone, share)
         errors = (auc_error(spam[newest], each[newest]) for each in (logits, alone))
         candidates.append(Candidate("starter", next(errors), next(errors), chosen=True))
     elif arch != "linear":
@@ -107,8 +109,12 @@ def describe(
     }
 
 
-def _spans(spam: NDArray[np.bool_]) -> NDArray[np.int64]:
-    spans = np.empty(len(spam), np.int64)
+def _folds(spam: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """The last fold is each class's newest mail. The others take turns at runs of the rest."""
+    folds = np.empty(len(spam), np.int64)
     for side in (spam, ~spam):
-        spans[side] = np.arange(side.sum()) * SPANS // side.sum()
-    return spans
+        age = np.arange(side.sum()) / side.sum()
+        folds[side] = np.where(
+            age < 1 - 1 / FOLDS, (age * RUNS).astype(int) % (FOLDS - 1), FOLDS - 1
+        )
+    return folds

@@ -1,7 +1,6 @@
 """Trains the deep part with Keras, and exports it as an ONNX graph."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,21 +21,19 @@ layers = keras.layers
 class Plan(NamedTuple):
     steps: int
     epochs: int
-    messages: int
-    """The most messages to train on, the newest. This bounds the time on a large store."""
 
 
 PLANS = {
-    "dense": Plan(steps=400, epochs=16, messages=30_000),
-    "lstm": Plan(steps=200, epochs=7, messages=8_000),
-    "bilstm": Plan(steps=200, epochs=7, messages=8_000),
+    "dense": Plan(steps=400, epochs=16),
+    "lstm": Plan(steps=200, epochs=7),
+    "bilstm": Plan(steps=200, epochs=7),
 }
 """Cheapest first."""
 EMBEDDING_WIDTH = 16
 UNITS = 32
 BATCH_MESSAGES = 32
-MIN_EPOCH_BATCHES = 60
-"""A small set is shown several times an epoch, so that each epoch learns something."""
+MIN_EPOCH_BATCHES, MAX_EPOCH_BATCHES = 60, 240
+"""An epoch shows a small set several times, and draws a sample from a large one."""
 PATIENCE_EPOCHS = 3
 WORD_DROPOUT = 0.5
 NAIVE_BAYES_GAIN = 0.5
@@ -69,10 +66,9 @@ class Network:
     """One network, from its first epoch to its export."""
 
     def __init__(self, arch: str, examples: Sequence[Example], seed: int, headers: bool) -> None:
-        """`examples` are oldest first."""
         keras.utils.set_random_seed(seed)
         self.arch = arch
-        self.history: dict[str, list[float]] = defaultdict(list)
+        self.history: dict[str, list[float]] = {}
         self._random = np.random.default_rng(seed)
         self._window = Window(PLANS[arch].steps, headers)
         longest = max(len(self._window.ids(example.features)) for example in examples)
@@ -98,7 +94,7 @@ class Network:
             loss = np.average(np.logaddexp(0, np.where(spam, -logits, logits)), weights=weights)
             figures |= {"val_loss": loss, "val_accuracy": np.mean((logits > 0) == spam)}
             for name, value in figures.items():
-                self.history[name].append(round(float(value), 5))
+                self.history.setdefault(name, []).append(round(float(value), 5))
             if (result := (auc_error(spam, logits), float(loss))) < best:
                 best, best_weights, best_epoch = result, self._net.get_weights(), epoch
             elif epoch - best_epoch >= PATIENCE_EPOCHS:
@@ -130,12 +126,10 @@ class Network:
             return DeepPart(to_onnx(served), self._window)
 
     def _table(self, examples: Sequence[Example]) -> tuple[Any, Any, Any]:
-        """Ids, classes and weights of the newest messages of each class."""
-        most = PLANS[self.arch].messages // 2
-        kept = [e for c in (False, True) for e in [e for e in examples if e.spam == c][-most:]]
-        spam, weights = classes_and_weights(kept)
+        """Ids, classes, and weights that average 1 and make the classes equal."""
+        spam, weights = classes_and_weights(examples)
         weights = balanced(spam, weights)
-        return self._pad([example.features for example in kept]), spam, weights / weights.mean()
+        return self._pad([each.features for each in examples]), spam, weights / weights.mean()
 
     def _pad(self, messages: Sequence[Features]) -> NDArray[np.int32]:
         table = np.zeros((len(messages), self._width), np.int32)
@@ -158,16 +152,14 @@ class Network:
 
     def _epoch(self, ids: Any, spam: Any, weights: Any) -> dict[str, float]:
         # Whole batches only, since XLA compiles anew for each shape.
-        batches = max(MIN_EPOCH_BATCHES, len(ids) // BATCH_MESSAGES)
-        rows = np.resize(self._random.permutation(len(ids)), batches * BATCH_MESSAGES)
+        batches = np.clip(len(ids) // BATCH_MESSAGES, MIN_EPOCH_BATCHES, MAX_EPOCH_BATCHES)
+        # Evenly spaced draws show each message about as often as its weight asks.
+        draws = np.arange(batches * BATCH_MESSAGES) + self._random.random()
+        rows = weights.cumsum()[:-1].searchsorted(draws * weights.sum() / len(draws))
+        self._random.shuffle(rows)
         with silence():
             run = self._net.fit(
-                ids[rows],
-                spam[rows].astype(np.float32),
-                sample_weight=weights[rows],
-                batch_size=BATCH_MESSAGES,
-                shuffle=False,
-                verbose=0,
+                ids[rows], spam[rows].astype(np.float32), BATCH_MESSAGES, shuffle=False, verbose=0
             )
         return {name: values[0] for name, values in run.history.items()}
 

@@ -1,0 +1,17 @@
+"""Starters that were built without one split, so that they can be measured on it."""
+
+from pathlib import Path
+
+from spam_model.model import Model
+from spam_model.model_file import load_model, save_model
+
+
+def starter_without(name: str, corpora: Path, starters: Path) -> Model:
+    """Build it unless the folder `starters` holds it already."""
+    path = starters / f"starter-without-{name}.model"
+    if not path.exists():
+        from spam_model.training.starter import build
+
+        starters.mkdir(parents=True, exist_ok=True)
+        save_model(build(corpora, without=name).model, path)
+    return load_model(path)

@@ -1,0 +1,156 @@
+"""Builds the starter model: `python -m spam_model.training.starter CORPORA`.
+
+The starter learns text alone. Most of its modern mail has made-up headers, so the evidence keeps
+its priors. Its thresholds come from sources that were left out whole, one at a time, since a
+random split would test each newsletter on its own twin.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+from spam_model.evidence import EVIDENCE
+from spam_model.features import BIAS, BUCKETS, EVIDENCE_BUCKETS, extract
+from spam_model.identity import message_key
+from spam_model.metrics import auc_error
+from spam_model.model import Model
+from spam_model.model_file import STARTER, as_stored, save_model
+from spam_model.reading import Mail, read_mail, read_text
+from spam_model.reasons import SPAM_POINTS
+from spam_model.training.calibration import calibrate
+from spam_model.training.candidates import Candidate, align, blended
+from spam_model.training.corpora import SPLITS, unpacked
+from spam_model.training.examples import Example, classes_and_weights
+from spam_model.training.fit import describe
+from spam_model.training.linear import Design, balanced, cross_validate, fit_wide
+from spam_model.training.networks import Network
+from spam_model.wide import Weights
+
+WRITTEN = Path(__file__).with_name("written")
+SPLIT_WEIGHT, MODERN_WEIGHT, WRITTEN_WEIGHT = 0.015, 0.25, 0.45
+"""Low weights keep the fit loose, and today's mail counts for more than that of 2002."""
+BIAS_LOGIT = -2.0
+DEEP_SHARE = 0.15
+FLAGGED_AT_SPAM = 0.007
+BLANKED_SOURCES = ("scams", "list-es", "maintenance")
+"""Their publishers blanked or mangled the addresses, which must not count as evidence."""
+BLANKED_EVIDENCE = ("FROM_NO_DOMAIN", "TO_NO_ADDRESS")
+FROZEN_BLOCKS = ("evidence", "links", "headers")
+
+
+class Starter(NamedTuple):
+    model: Model
+    sources: NDArray[np.str_]
+    spam: NDArray[np.bool_]
+    held_out: NDArray[np.float64]
+    """Each message's points from a model that never saw its source; NaN where there is none."""
+
+
+def build(corpora: Path, without: str | None = None) -> Starter:
+    """`without` leaves one split out, for measurements on that split."""
+    with unpacked(corpora) as folder:
+        sources, examples = _gather(folder, without)
+    spam, weights = classes_and_weights(examples)
+    # Today's mail with its own text. The rest is only ever trained on.
+    tested = sorted(set(sources.tolist()) - {"spamassassin", "enron", "written"})
+    folds = np.array([tested.index(source) if source in tested else -1 for source in sources])
+
+    messages = [example.features for example in examples]
+    design = Design([replace(features, structure="") for features in messages])
+    bias, priors = np.zeros((2, BUCKETS), np.float32)
+    bias[BIAS] = BIAS_LOGIT
+    priors[list(EVIDENCE_BUCKETS.values())] = [each.prior for each in EVIDENCE.values()]
+
+    def fit_without(unseen: NDArray[np.bool_]) -> Weights:
+        return priors + fit_wide(design, spam, weights * ~unseen, bias, FROZEN_BLOCKS)
+
+    wide, views = cross_validate(messages, folds, fit_without)
+    unseen = [
+        replace(example, features=view) for example, view in zip(examples, views, strict=True)
+    ]
+    # A network for each source would take too long, so the sources go in two halves.
+    alone = np.full(len(examples), np.nan)
+    for half in (0, 1):
+        left_out = (folds >= 0) & (np.array([_half(source, tested) for source in sources]) == half)
+        network = Network("dense", _some(examples, ~left_out), seed=0, headers=False)
+        network.train(_some(unseen, left_out))
+        alone[left_out] = network.logits([each.features for each in _some(unseen, left_out)])
+    network.catch_up(examples)
+
+    known = folds >= 0
+    modern = known & ((sources != "lists") | spam)  # patches are too easy to place a threshold by
+    gain, offset = align(alone[modern], wide[modern])
+    logits = blended(wide, gain * alone + offset, DEEP_SHARE)
+    even = balanced(spam[modern], np.ones(modern.sum()))
+    scale = calibrate(logits[modern], spam[modern], even, flagged=FLAGGED_AT_SPAM)
+    points = np.array([scale.points(logit) for logit in logits.tolist()])
+
+    errors = (auc_error(spam[modern], each[modern]) for each in (logits, alone))
+    row = Candidate("dense", next(errors), next(errors), network.history, network.layers(), True)
+    info = describe([row], spam, np.where(modern, points, np.nan), {"arch": "dense", "seed": 0})
+    deep = network.export(gain, offset)
+    model = Model(fit_without(np.zeros(len(spam), bool)), scale, deep, DEEP_SHARE, info)
+    return Starter(as_stored(model), sources, spam, points)
+
+
+def _half(source: str, tested: list[str]) -> int:
+    """The two sources of spam go in different halves."""
+    if source in ("lists", "scams"):
+        return int(source == "lists")
+    return tested.index(source) % 2 if source in tested else -1
+
+
+def _some(examples: list[Example], chosen: NDArray[np.bool_]) -> list[Example]:
+    return [examples[row] for row in np.flatnonzero(chosen)]
+
+
+def _gather(corpora: Path, without: str | None) -> tuple[NDArray[np.str_], list[Example]]:
+    found = {}
+    for source, mail, spam, weight in _read(corpora, without):
+        features = extract(mail)
+        if source in BLANKED_SOURCES:
+            features.evidence = [name for name in features.evidence if name not in BLANKED_EVIDENCE]
+        found[message_key(mail)] = source, Example(features, spam, weight)
+    sources, examples = zip(*found.values(), strict=True)
+    return np.array(sources), list(examples)
+
+
+def _read(corpora: Path, without: str | None) -> Iterator[tuple[str, Mail, bool, float]]:
+    for split in SPLITS:
+        for path in sorted(corpora.glob(f"{split}/train/*/*.eml")) if split != without else ():
+            yield split, read_mail(path.read_bytes()), path.parent.name == "spam", SPLIT_WEIGHT
+    for path in sorted(corpora.glob("modern/*/*/*.eml")):
+        mail = read_mail(path.read_bytes().replace(b"[removed]", b""))
+        yield path.parent.name, mail, path.parts[-3] == "spam", MODERN_WEIGHT
+    for path in sorted(WRITTEN.glob("*.txt")):
+        for message in path.read_text("utf-8").split("\n%%\n"):
+            subject, _, text = message.strip().partition("\n")
+            mail = replace(read_text(text), subject=subject)
+            yield "written", mail, path.name.startswith("spam"), WRITTEN_WEIGHT
+
+
+@click.command()
+@click.argument("corpora", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--without", type=click.Choice(SPLITS), help="Leave this split out.")
+@click.option("--out", type=click.Path(path_type=Path), default=STARTER)
+def main(corpora: Path, without: str | None, out: Path) -> None:
+    """Build the starter, and print what it flags of each source when that is left out."""
+    model, sources, spam, points = build(corpora, without)
+    save_model(model, out)
+    click.echo("| source | class | messages | scored 5.0 or more |\n|---|---|---|---|")
+    known = ~np.isnan(points)
+    for side, source in sorted({*zip(spam[known].tolist(), sources[known].tolist(), strict=True)}):
+        flagged = points[(sources == source) & (spam == side)] >= SPAM_POINTS
+        name = "spam" if side else "ham"
+        click.echo(
+            f"| {source} | {name} | {len(flagged)} | {flagged.sum()} ({flagged.mean():.1%}) |"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""The bundled model on model-written mail that it was not trained on."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spam_model import blend
+from spam_model.features import GTUBE, extract
+from spam_model.model import Model
+from spam_model.model_file import STARTER, load_model
+from spam_model.reading import read_mail, read_text
+
+PITCH = """Dear friend, I am the auditor of a bank where a late customer left nine million
+dollars with no next of kin. I seek your urgent assistance to transfer this fund to your account.
+You will receive forty percent, and the transaction is risk free. Kindly send your full name,
+address and bank details, and keep this proposal strictly confidential.
+"""
+MINUTES = """We went through the release plan on Monday. The parser patch still fails two of the
+tests, so it moves to the next version. I think the build machine needs a newer compiler, and I
+have asked about that on the list. Next week we will look at the documentation again.
+"""
+
+
+@pytest.fixture(scope="module")
+def starter():
+    return load_model(STARTER)
+
+
+def score(model, body, head="", explain=False):
+    raw = f"{head}From: desk@example.com\nTo: bob@example.org\nSubject: Hello\n\n{body}"
+    return model.score(extract(read_mail(raw.encode())), explain)
+
+
+def test_it_tells_a_scam_from_minutes(starter):
+    assert score(starter, MINUTES).points < 2
+    assert score(starter, PITCH).points > 7
+    assert score(starter, MINUTES).probability < 0.5 < score(starter, PITCH).probability
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "Habari za asubuhi, tutaonana kesho shuleni baada ya mkutano wa walimu.",
+        "გამარჯობა, ხვალ დილით სადგურთან შევხვდებით და ერთად წავალთ სოფელში.",
+        "你好，我们明天下午三点在图书馆门口见面，记得把上次借的书带来。",
+        "3f9a 77c1 e0d2 5b18 " * 40,
+    ],
+)
+def test_unfamiliar_mail_scores_low(starter, text):
+    assert score(starter, text).points < 4
+
+
+@pytest.mark.parametrize("copies", [1, 8, 4000])
+@pytest.mark.parametrize("form", ["{filler}{text}", "{text}{filler}"])
+def test_filler_does_not_bury_a_pitch(starter, form, copies):
+    buried = form.format(text=PITCH, filler=MINUTES * copies)
+    assert score(starter, buried).points >= score(starter, PITCH).points - 1
+
+
+def test_verdict_trace_and_status_headers_change_nothing(starter):
+    added = (
+        "Return-Path: <a@example.net>\nReceived: from a by b; Mon, 4 Jan 2027 10:00:00 +0000\n"
+        "X-Spam-Flag: YES\nX-Spam-Status: Yes, score=30\nX-Rspamd-Score: 20\nX-Bogosity: Spam\n"
+        "Status: RO\nX-Gmail-Labels: Spam\nAuthentication-Results: mx; dkim=pass\n"
+    )
+    assert score(starter, MINUTES, added) == score(starter, MINUTES)
+
+
+def test_gtube_scores_1000(starter):
+    assert score(starter, f"{MINUTES}\n{GTUBE}\n").points == 1000
+
+
+def test_the_deep_part_moves_the_score(starter):
+    assert starter.deep is not None
+    muted = Model(starter.weights, starter.scale)
+    lines = [*PITCH.splitlines(), *MINUTES.splitlines()]
+    moved = [score(starter, line).points - score(muted, line).points for line in lines]
+    assert max(map(abs, moved)) > 0.1
+    assert moved == pytest.approx([score(starter, line).reasons[-1].points for line in lines])
+
+
+@given(st.floats(-15, 15), st.floats(-30, 30), st.floats(0.01, 5))
+def test_the_blend_rises_with_either_part(wide, deep, step):
+    def logit(wide, deep):
+        return wide + blend.correction(wide, deep, blend.MAX_SHARE)
+
+    assert logit(wide + step, deep) > logit(wide, deep) <= logit(wide, deep + step)
+    assert blend.in_doubt(wide) or logit(wide, deep) == wide
+
+
+@given(st.text(max_size=200), st.booleans())
+def test_reasons_add_up_to_the_score(starter, text, explain):
+    for result in (
+        score(starter, text, "", explain),
+        starter.score(extract(read_text(text)), explain),
+    ):
+        assert sum(r.points for r in result.reasons) == pytest.approx(result.points, abs=1e-3)
+
+
+def test_only_an_explained_score_quotes_the_message(starter):
+    def quoted(explain):
+        return {r.detail for r in score(starter, PITCH, explain=explain).reasons if '"' in r.detail}
+
+    assert not quoted(False)
+    assert quoted(True) & {'"fund"', '"million"', '"transaction"', '"bank"', '"kindly"'}
+
+
+def test_the_starter_is_under_10_mb():
+    assert STARTER.stat().st_size < 10_000_000

@@ -1,0 +1,59 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from publicsuffixlist import PublicSuffixList
+
+from spam_model.domains import registered_domain, site, url_host
+from spam_model.tokens import MAX_CHARACTERS, fold_links, tokenize
+
+
+def words(text):
+    return tokenize(fold_links(text)).words.tolist()
+
+
+def test_words_signs_ideographs_and_emoji_are_tokens():
+    tokens = tokenize("Win $500, NOW! 免费 🎁 İyi_günler")
+    assert tokens.spell(20)[:8] == ["win", "$", "500", "now", "!", "免", "费", "🎁"]
+    assert tokens.numbers().nonzero()[0].tolist() == [2]
+    assert len(tokens.words) == 10
+
+
+def test_case_digits_links_and_spacing_do_not_change_the_words():
+    assert words("Call 12345,\n see https://a.example/x") == words("call  99999 SEE http://b.test")
+    assert words("call 12345") != words("call 1234")
+
+
+@given(st.text(max_size=40), st.text(max_size=40))
+def test_a_word_hashes_alike_wherever_it_stands(before, after):
+    assert words(f"{before} {after}") == words(before) + words(after)
+
+
+def test_a_text_past_the_limit_is_cut():
+    assert len(words("a " * MAX_CHARACTERS)) == MAX_CHARACTERS // 2
+
+
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [
+        ("https://Shop.Example.com:8443/a@b", "shop.example.com"),
+        ("http://bank.example@evil.example/", "evil.example"),
+        ("http://evil.example\\@bank.example/", "evil.example"),
+        ("http://[2001:db8::1]/x", "[2001:db8::1]"),
+        ("www.example.org./?q", "www.example.org"),
+    ],
+)
+def test_the_host_is_the_one_that_a_browser_would_visit(url, host):
+    assert url_host(url) == host
+
+
+def test_registered_domains_agree_with_the_library():
+    library = PublicSuffixList()
+    suffixes = ["com", "co.uk", "github.io", "ck", "www.ck", "kobe.jp", "city.kobe.jp", "test"]
+    for host in (f"{front}.{suffix}" for suffix in suffixes for front in ("b.c", "a.b.c")):
+        assert registered_domain(host) == library.privatesuffix(host), host
+
+
+def test_addresses_and_hosting_services_are_shared():
+    assert all(site(host).shared for host in ("192.0.2.1", "0xc0000201", "x.github.io"))
+    assert not site("www.example.com").shared
+    assert not any(site(host).real for host in ("", "localhost", "a.invalid", "co.uk"))

@@ -1,0 +1,77 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from spam_model.features import extract
+from spam_model.model_file import STARTER, load_model
+from spam_model.reading import read_mail
+from spam_model.reasons import SPAM_POINTS
+from spam_model.training.calibration import FLAGGED_AT_SPAM, rarely_reached
+from spam_model.training.examples import Example
+from spam_model.training.fit import DEEP_ARCHS, fit
+from spam_model.training.networks import Network
+from tests.support.sorted_mail import message, sorted_folders
+
+
+def examples(numbers, spam_every=1):
+    return [
+        Example(extract(read_mail(message(spam, number))), spam)
+        for number in numbers
+        for spam in (False, True)
+        if not spam or number % spam_every == 0
+    ]
+
+
+def flagged(model, unseen):
+    return [model.score(example.features).points >= SPAM_POINTS for example in unseen]
+
+
+def test_ten_messages_a_class_build_on_the_starter():
+    starter, unseen = load_model(STARTER), examples(range(500, 520))
+    model = fit(examples(range(10)), base=starter).model
+    assert model.deep.graph == starter.deep.graph
+    assert flagged(model, unseen) == [example.spam for example in unseen]
+
+
+def test_a_rare_class_is_still_caught():
+    model = fit(examples(range(400), spam_every=40), base=load_model(STARTER), arch="linear").model
+    unseen = examples(range(500, 520))
+    assert model.deep is None
+    assert flagged(model, unseen) == [example.spam for example in unseen]
+
+
+@pytest.mark.parametrize("arch", DEEP_ARCHS)
+def test_the_exported_network_gives_what_keras_gave(arch):
+    network = Network(arch, examples(range(12)), seed=0, headers=True)
+    network.catch_up(examples(range(12)))
+    unseen = [example.features for example in examples(range(500, 503))]
+    served = network.export(gain=2.0, offset=1.0)
+    logits = network.logits(unseen)
+    assert [served.logit(features) for features in unseen] == pytest.approx(
+        2 * logits + 1, abs=1e-3
+    )
+    assert logits[1::2].min() > logits[::2].max()
+
+
+def test_two_runs_write_the_same_file_and_no_noise(tmp_path):
+    command = [sys.executable, "-m", "milter.cli", "train", "--arch", "bilstm"]
+    command += sorted_folders(tmp_path, range(12))
+    runs = [
+        subprocess.Popen([*command, "--out", tmp_path / name], stderr=subprocess.PIPE, text=True)
+        for name in ("a", "b")
+    ]
+    for run in runs:
+        steps = run.communicate()[1].splitlines()
+        assert run.returncode == 0
+        assert all(step.startswith(("Training the", "Finishing the")) for step in steps), steps
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+@pytest.mark.parametrize("count", [10, 50, 500, 5000])
+def test_thresholds_keep_their_promise_on_average(count):
+    random = np.random.default_rng(count)
+    unseen = np.sort(random.logistic(-6, 1.2, 200_000))
+    thresholds = [rarely_reached(random.choice(unseen, count), FLAGGED_AT_SPAM) for _ in range(200)]
+    assert 0.0005 < 1 - unseen.searchsorted(thresholds).mean() / len(unseen) < 0.005
