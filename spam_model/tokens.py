@@ -70,10 +70,6 @@ class Tokens:
         overlapping = np.ndarray(count, "<u8", self.opening, strides=(2,))
         return (overlapping * _GRAM_MIX).view("<u4")[1::2]
 
-    def numbers(self) -> NDArray[np.bool_]:
-        """Which words begin with a digit."""
-        return _clean(self.text)[1:].take(self.starts) == ord("0")
-
     def spell(self, most: int) -> list[str]:
         """The first words as they are written, in lower case."""
         breaks = np.flatnonzero(_KIND.take(_clean(self.text)[1:]) != _LETTER)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features import BIAS
+from spam_model.features import BIAS, Features
 from spam_model.metrics import Confusion, auc_error
 from spam_model.model import Model
 from spam_model.model_file import as_stored
@@ -20,6 +20,7 @@ from spam_model.training.calibration import calibrate
 from spam_model.training.candidates import Candidate, blended, choose_deep
 from spam_model.training.examples import Example, classes_and_weights
 from spam_model.training.linear import Design, cross_validate, fit_wide
+from spam_model.wide import Weights
 
 FOLDS = 5
 RUNS = 50
@@ -59,13 +60,8 @@ def fit(
     prior[BIAS] = doubt * base.weights[BIAS] + (1 - doubt) * BIAS_LOGIT
 
     progress("Training the wide part")
-    messages, folds = [example.features for example in examples], _folds(spam)
-    design = Design(messages)
-    wide = fit_wide(design, spam, weights, prior)
-    logits, views = cross_validate(
-        messages, folds, lambda unseen: fit_wide(design, spam, weights * ~unseen, prior)
-    )
-    del design  # TensorFlow needs the memory
+    folds = _folds(spam)
+    wide, logits, views = _fit_and_validate(examples, prior, folds)
 
     newest = folds == FOLDS - 1
     error = auc_error(spam[newest], logits[newest])
@@ -107,6 +103,19 @@ def describe(
         "validation": {"auc_error": auc_error(spam[known], held_out[known]), **asdict(confusion)},
         "candidates": [asdict(candidate) for candidate in candidates],
     }
+
+
+def _fit_and_validate(
+    examples: Sequence[Example], prior: Weights, folds: NDArray[np.int64]
+) -> tuple[Weights, NDArray[np.float64], list[Features]]:
+    """The matrix lives only as long as this call, since TensorFlow needs the memory next."""
+    spam, weights = classes_and_weights(examples)
+    messages = [example.features for example in examples]
+    design = Design(messages)
+    logits, views = cross_validate(
+        messages, folds, lambda unseen: fit_wide(design, spam, weights * ~unseen, prior)
+    )
+    return fit_wide(design, spam, weights, prior), logits, views
 
 
 def _folds(spam: NDArray[np.bool_]) -> NDArray[np.int64]:

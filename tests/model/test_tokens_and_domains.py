@@ -14,7 +14,6 @@ def words(text):
 def test_words_signs_ideographs_and_emoji_are_tokens():
     tokens = tokenize("Win $500, NOW! 免费 🎁 İyi_günler")
     assert tokens.spell(20)[:8] == ["win", "$", "500", "now", "!", "免", "费", "🎁"]
-    assert tokens.numbers().nonzero()[0].tolist() == [2]
     assert len(tokens.words) == 10
 
 
