@@ -12,6 +12,7 @@ import multiprocessing
 import os
 import random
 import resource
+import shutil
 import socket
 import statistics
 import tempfile
@@ -179,7 +180,8 @@ def measure(daemon: Daemon, send: Send, hold: AbstractContextManager[None], mess
     with ThreadPoolExecutor(FLOOD_CONNECTIONS) as threads:
         passed = Counter(threads.map(send, [big] * FLOOD_CONNECTIONS))
     print(f"{FLOOD_CONNECTIONS} of 25 MB at once: {passed[True]} passed, {passed[False]} deferred")
-    print(f"peak: {megabytes(worker.pid, 'VmHWM'):.0f} MB RSS")
+    peaks = [f"{megabytes(process.pid, 'VmHWM'):.0f}" for process in (worker, *worker.children())]
+    print(f"peak of the worker and of its reading process: {' and '.join(peaks)} MB RSS")
     assert daemon.workers() == [worker], "the worker died"
     assert "score=none" not in daemon.log(), "a message went unscored"
 
@@ -202,6 +204,7 @@ def main(messages: int, model: Path, milter: bool) -> None:
             multiprocessing.Process(target=drain, args=(listener,), daemon=True).start()
             flags = ["--listen", port, "--relay", listener.getsockname()[1]]
             send = partial(_through_proxy, port, _wire_form(stuffed))
+        model = Path(shutil.copy(model, folder))  # a change to the file would replace the worker
         capped = ["prlimit", f"--data={MEMORY_CAP_BYTES}", *POSTSIFT]
         daemon = stack.enter_context(Daemon(folder, *flags, "--model", model, command=capped))
         measure(daemon, send, idle(port, milter), messages)
