@@ -18,7 +18,7 @@ FOLD_COLUMN = 76
 def field_pattern(*names: bytes) -> re.Pattern[bytes]:
     """Finds the name and the folded value of these headers, each with the line end before it."""
     # RFC 5322, 4.5 lets white space stand before the colon, and mail programs accept that.
-    return re.compile(rb"\n(%b)[ \t]*:(.*+(?:\n[ \t].*+)*+)" % b"|".join(names), re.IGNORECASE)
+    return re.compile(rb"\n((?i:%b))[ \t]*:(.*+(?:\n[ \t].*+)*+)" % b"|".join(names))
 
 
 _FORGED = field_pattern(*OUR_FIELDS)

@@ -5,6 +5,7 @@ ends it when its connections have closed by themselves.
 """
 
 import asyncio
+import gc
 import logging
 import math
 import signal
@@ -39,6 +40,8 @@ TICK_SECONDS = 0.25
 LAST_HISTORY_SECONDS = 5
 # How long a thread that learns or writes history keeps the interpreter while the loop waits for it.
 SWITCH_SECONDS = 0.001
+# Mail leaves next to no cycles behind, so frequent collections would only find live objects.
+COLLECT_EVERY_OBJECTS = 20_000
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +82,7 @@ class Worker:
 
     async def run(self) -> None:
         sys.setswitchinterval(SWITCH_SECONDS)
+        gc.set_threshold(COLLECT_EVERY_OBJECTS)
         services = self._services
         await self._reader.start()
         await self._listen()

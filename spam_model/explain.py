@@ -25,11 +25,11 @@ _GROUPS = {
 def in_outline(reading: Reading, points_per_logit: float, base_points: float) -> list[Reason]:
     """Each piece of evidence, and one reason for each group. Nothing quotes the message."""
     evidence = reading.view.evidence
-    bias, *named = (reading.terms[: len(evidence) + 1] * points_per_logit).tolist()
-    reasons = [Reason("BASE", base_points + bias, "where every message starts")]
-    for name, points in zip(evidence, named, strict=True):
-        reasons.append(Reason(name, points, EVIDENCE[name].meaning))
-    totals = [*reading.totals[: len(_GROUPS)], reading.logit]  # pairs and 4-grams are text too
+    bias, *named = reading.terms[: len(evidence) + 1].tolist()
+    reasons = [Reason("BASE", base_points + bias * points_per_logit, "where every message starts")]
+    for name, logit in zip(evidence, named, strict=True):
+        reasons.append(Reason(name, logit * points_per_logit, EVIDENCE[name].meaning))
+    totals = [*reading.totals, reading.logit]  # pairs and 4-grams are text too
     for (name, meaning), start, end in zip(_GROUPS.values(), totals, totals[1:], strict=False):
         if end != start:
             reasons.append(Reason(name, (end - start) * points_per_logit, meaning))

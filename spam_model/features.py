@@ -43,12 +43,13 @@ BLOCKS = (
     Block("grams", 18, 1.0, 40),
 )
 EDGES = np.array([0, *accumulate(1 << block.bits for block in BLOCKS)], np.uint32)
+_STARTS = EDGES[:-1]
 _SHIFTS = np.array([0] + [32 - block.bits for block in BLOCKS[1:]], np.uint32)
 _GAINS = np.array([block.gain for block in BLOCKS], np.float32)
 _DAMPINGS = np.array([block.damping for block in BLOCKS], np.float32)
 BUCKETS = int(EDGES[-1])
 RANGES = {b.name: slice(int(EDGES[i]), int(EDGES[i + 1])) for i, b in enumerate(BLOCKS)}
-_PLACES = {block.name: (_SHIFTS[i], EDGES[i]) for i, block in enumerate(BLOCKS)}
+_PLACES = {block.name: (_SHIFTS[i, ...], EDGES[i, ...]) for i, block in enumerate(BLOCKS)}
 BIAS = 0
 """The bucket that every message has. Named evidence follows it."""
 EVIDENCE_BUCKETS = {name: bucket for bucket, name in enumerate(EVIDENCE, BIAS + 1)}
@@ -83,29 +84,29 @@ class Features:
 
     def hashes(self) -> list[Hashes]:
         """The features of each block, in the order of BLOCKS."""
-        pairs = self.tokens.pairs()
+        words, pairs = self.tokens.words, self.tokens.pairs
         subject, labels = self.subject_words, self.labels()
         return [
             np.array([BIAS, *map(EVIDENCE_BUCKETS.__getitem__, self.evidence)], np.uint32),
             fields.hash_labels(labels["style"]),
             fields.hash_labels(labels["links"]),
             self.header_hashes,
-            np.concatenate((self.tokens.words[:subject], pairs[: max(0, subject - 1)])),
-            self.tokens.words[:MAX_WORDS],
+            np.concatenate((words[:subject], pairs[: max(0, subject - 1)])),
+            words[:MAX_WORDS],
             pairs[:MAX_WORDS],
             self.tokens.grams(),
         ]
 
     def vector(self) -> Vector:
         blocks = self.hashes()
-        sizes = np.array([len(block) for block in blocks])
+        sizes = np.array([*map(len, blocks)])
         found = np.concatenate(blocks)
         found >>= _SHIFTS.repeat(sizes)
-        found += EDGES[:-1].repeat(sizes)
+        found += _STARTS.repeat(sizes)
         found.sort()
         first = np.empty(len(found), bool)
         first[0] = True
-        np.not_equal(found[1:], found[:-1], out=first[1:])
+        np.not_equal(found[1:], found[:-1], first[1:])
         indices = found.compress(first)
         edges = indices.searchsorted(EDGES)
         counts = edges[1:] - edges[:-1]

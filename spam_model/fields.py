@@ -24,25 +24,26 @@ _SHAPE = bytes.maketrans(
     b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
     b"0" * 10 + b"a" * 26 + b"A" * 26,
 )
-_NOT_CAPITALS = bytes(set(range(256)) - set(range(ord("A"), ord("Z") + 1)))
+_UNCOUNTED = bytes(set(range(256)) - {*range(ord("A"), ord("Z") + 1), *b"!$"})
 _WORD = re.compile(r"[^\W\d_]+")
 STYLE_CHARACTERS = 2000
+_STYLE_LABELS = "length:%d\n" + "".join(
+    f"{part} share of {name}:%d\n" for part in ("text", "subject") for name in ("!", "$", "capitals")
+)
 
 
 def shares(text: str) -> tuple[float, float, float]:
     """The shares of `!`, `$` and capitals at the start of a text."""
     start = text[:STYLE_CHARACTERS].encode("ascii", "replace")
     size = len(start) or 1
-    capitals = len(start.translate(None, _NOT_CAPITALS))
-    return start.count(b"!") / size, start.count(b"$") / size, capitals / size
+    counted = start.translate(None, _UNCOUNTED)
+    marks, dollars = counted.count(b"!"), counted.count(b"$")
+    return marks / size, dollars / size, (len(counted) - marks - dollars) / size
 
 
 def style_labels(subject: str, text: str) -> str:
-    labels = [f"length:{len(text).bit_length()}"]
-    for part, content in (("text", text), ("subject", subject)):
-        for name, share in zip(("!", "$", "capitals"), shares(content), strict=True):
-            labels.append(f"{part} share of {name}:{int(share * 500).bit_length()}")
-    return _lines(labels)
+    steps = [int(share * 500).bit_length() for share in (*shares(text), *shares(subject))]
+    return _STYLE_LABELS % (len(text).bit_length(), *steps)
 
 
 def structure_labels(mail: Mail) -> str:

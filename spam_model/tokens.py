@@ -40,6 +40,7 @@ _KIND[[ord(sign) for sign in "!?$%@£¥"]] = _ALONE
 _FOLD = np.arange(1 << 16, dtype="<u2")
 _FOLD[ord("0") : ord("9") + 1] = ord("0")
 _FOLD[: ord(" ")] = ord(" ")
+_VALUE = np.where(_KIND == _GAP, 0, _FOLD).astype(np.uint32)
 
 # A word's hash is a polynomial in its letters. Sums of letter * BASE**position, divided by the
 # power at which each word starts, give the hashes of all words at once.
@@ -47,8 +48,9 @@ _BASE = 0x01000193
 _POWERS = np.full(MAX_CHARACTERS + 2, _BASE, np.uint32).cumprod(dtype=np.uint32)
 _INVERSES = np.full(len(_POWERS), pow(_BASE, -1, 1 << 32), np.uint32).cumprod(dtype=np.uint32)
 _INVERSES *= np.uint32(0x9E3779B1)  # spreads short words over the high bits, which pick a bucket
-_PAIR_MIX = np.uint32(0x85EBCA6B)
-_GRAM_MIX = np.uint64(0x9E3779B97F4A7C15)
+# NumPy takes longer to make an array of a scalar than to multiply a message's words by it.
+_PAIR_MIX = np.array(0x85EBCA6B, np.uint32)
+_GRAM_MIX = np.array(0x9E3779B97F4A7C15, np.uint64)
 
 
 @dataclass(slots=True)
@@ -57,22 +59,20 @@ class Tokens:
     starts: NDArray[np.int32]
     """Where each word begins in the text."""
     words: Hashes
+    pairs: Hashes
+    """Each word joined to the next."""
     opening: bytes
     """The start of the cleaned text, two bytes a character."""
-
-    def pairs(self) -> Hashes:
-        """The hash of each word joined to the next."""
-        return self.words[:-1] * _PAIR_MIX + self.words[1:]
 
     def grams(self) -> Hashes:
         """The hash of each run of four characters. Run n ends at character n + 2 of the text."""
         count = max(0, len(self.opening) // 2 - 3)
-        overlapping = np.ndarray(count, "<u8", self.opening, strides=(2,))
+        overlapping = np.ndarray(count, "<u8", self.opening, 0, 2)
         return (overlapping * _GRAM_MIX).view("<u4")[1::2]
 
     def spell(self, most: int) -> list[str]:
         """The first words as they are written, in lower case."""
-        breaks = np.flatnonzero(_KIND.take(_clean(self.text)[1:]) != _LETTER)
+        breaks = np.flatnonzero(_KIND.take(_codes(self.text)[1:]) != _LETTER)
         starts = self.starts[:most]
         ends = np.maximum(breaks[breaks.searchsorted(starts)], starts + 1)
         return [self.text[start:end].lower() for start, end in zip(starts, ends, strict=True)]
@@ -84,16 +84,20 @@ def fold_links(text: str) -> str:
 
 def tokenize(text: str) -> Tokens:
     text = text[:MAX_CHARACTERS]
-    units = _clean(text)
-    kinds = _KIND.take(units)
+    codes = _codes(text)
+    kinds = _KIND.take(codes)
     # A word begins at any letter or sign, unless it is a letter that follows a letter.
-    starts = (kinds[1:] > (kinds[1:] & kinds[:-1] & _LETTER)).nonzero()[0]
-    terms = _POWERS[: len(units) - 1] * (units[1:] * (kinds[1:] != _GAP))
-    words = np.add.reduceat(terms, starts, dtype=np.uint32) * _INVERSES.take(starts)
-    return Tokens(text, starts.astype(np.int32), words, units[: MAX_GRAMS + 3].tobytes())
+    starts = (kinds[1:] > (kinds[:-1] & _LETTER)).nonzero()[0]
+    terms = _VALUE.take(codes[1:])
+    terms *= _POWERS[: len(terms)]
+    words = np.add.reduceat(terms, starts, 0, np.uint32)
+    words *= _INVERSES.take(starts)
+    pairs = words[:-1] * _PAIR_MIX + words[1:]
+    opening = _FOLD.take(codes[: MAX_GRAMS + 3]).tobytes()
+    return Tokens(text, starts.astype(np.int32), words, pairs, opening)
 
 
-def _clean(text: str) -> NDArray[np.uint16]:
-    """One number for each character, with a space at each end."""
+def _codes(text: str) -> NDArray[np.intp]:
+    """One number for each character in lower case, with a space at each end."""
     lower = f" {text} ".replace("İ", "i").lower()  # the one letter that lower() would make two
-    return _FOLD.take(np.frombuffer(lower.encode("utf-32-le", "replace"), "<u2")[::2])
+    return np.ndarray(len(lower), "<u2", lower.encode("utf-32-le", "replace"), 0, 4).astype(np.intp)

@@ -21,7 +21,7 @@ WORD_COST = 0.05
 """Charged for each word of a passage, so that words that say nothing are left out of it too."""
 PROMISE = 1.6
 """A passage scored in full weighs at most about this much more than its words and pairs alone."""
-_FIRST_TEXT_BLOCK = list(RANGES).index("words")
+_ENDS_BEFORE_TEXT = EDGES[1 : list(RANGES).index("words") + 1]
 
 
 class Reading(NamedTuple):
@@ -32,13 +32,13 @@ class Reading(NamedTuple):
     terms: NDArray[np.float32]
     """What each entry of the vector adds to the logit."""
     totals: list[float]
-    """The logit so far at the end of each block."""
+    """The logit so far at the end of each block that comes before those of the text."""
 
 
 def read(weights: Weights, features: Features) -> Reading:
     whole = _weigh(weights, features)
     to_beat = max(whole.logit, PASSAGE_LOGIT)
-    passage = _heaviest_passage(weights, features, to_beat - whole.totals[_FIRST_TEXT_BLOCK - 1])
+    passage = _heaviest_passage(weights, features, to_beat - whole.totals[-1])
     if passage is not None and (part := _weigh(weights, passage)).logit > to_beat:
         return part
     return whole
@@ -46,10 +46,14 @@ def read(weights: Weights, features: Features) -> Reading:
 
 def _weigh(weights: Weights, view: Features) -> Reading:
     vector = view.vector()
-    terms = weights.take(vector.indices) * vector.values
+    terms = weights.take(vector.indices)
+    terms *= vector.values
     # No block ends before the first entry, since that is the bias.
-    totals = terms.cumsum().take(vector.indices.searchsorted(EDGES[1:]) - 1).tolist()
-    return Reading(totals[-1], view, vector, terms, totals)
+    ends = vector.indices.searchsorted(_ENDS_BEFORE_TEXT).tolist()
+    running = np.add.accumulate(terms[: ends[-1]]).item
+    totals = [running(end - 1) for end in ends]
+    text = float(np.add.reduce(terms[ends[-1] :]))
+    return Reading(totals[-1] + text, view, vector, terms, totals)
 
 
 def _heaviest_passage(weights: Weights, features: Features, needed: float) -> Features | None:
@@ -59,10 +63,10 @@ def _heaviest_passage(weights: Weights, features: Features, needed: float) -> Fe
     if count <= PASSAGE_WORDS:
         return None
     gains = weights.take(buckets("words", tokens.words[skip:-1]))
-    gains += weights.take(buckets("pairs", tokens.pairs()[skip:]))
+    gains += weights.take(buckets("pairs", tokens.pairs[skip:]))
     gains -= WORD_COST
     totals = np.zeros(count + 1, np.float32)
-    gains.cumsum(out=totals[1:])
+    np.add.accumulate(gains, out=totals[1:])
     # The best run that ends at a word begins where the running total was lowest (Kadane).
     best = totals[PASSAGE_WORDS:] - np.minimum.accumulate(totals[:-PASSAGE_WORDS])
     latest_start = int(best.argmax())

@@ -35,7 +35,7 @@ _KNOWN_FIELD = re.compile(
 _READABLE_NAMES = ("subject", "from", "to", "cc", "reply-to", "sender", "organization")
 _ESSENTIAL_NAMES = (b"from", b"to", b"subject", b"content-type", b"content-transfer-encoding")
 _ESSENTIAL_VALUE = re.compile(rb"[ \t]{0,99}:.*+(?:\n[ \t].*+){0,2000}+")
-_NAME_AND_VALUE = re.compile(r"\n(?:(?!--|https?:)([!-9;-~]++) *+:|)(.*+(?:\n .*+)*+)")
+_NAME_AND_VALUE = re.compile(r"\n(?:(?!--|https?:)([!-9;-~]++) *+: *+|)(.*+)")
 
 
 def read_headers(raw: bytes) -> Headers:
@@ -117,8 +117,8 @@ def _parse(block: bytes) -> tuple[Headers, bool]:
     text = block.decode("utf-8", "surrogateescape").replace("\t", " ")
     text = text.replace("\0", "").replace("\ufeff", "").removesuffix("\n")
     headers: Headers = {}
-    for name, value in _NAME_AND_VALUE.findall("\n" + text):
-        headers.setdefault(name.lower(), []).append(value.replace("\n", "").strip())
+    for name, value in _NAME_AND_VALUE.findall("\n" + text.replace("\n ", " ")):
+        headers.setdefault(name.lower(), []).append(value.strip())
     junk = headers.pop("", None)
     return headers, clean and not junk
 

@@ -35,9 +35,10 @@ _REPAIRED = (
 RENAMED = {f"{name}-": name for name in _REPAIRED}
 """Under these names, elements that the parser would reopen or merge simply nest."""
 
-_SMALL_CHARS = 10_000
-_SMALL_TAGS = 400
-"""A document below both can pass none of the limits by enough to matter."""
+_FEW_CHARS = 10_000
+"""A shorter document has no room for enough attributes to matter."""
+_FEW_TAGS = 400
+"""Fewer cannot be reopened often enough to matter, unless they are very long."""
 _MAX_ROOTS = 8
 _FEW_NAMES_CHARS = 100_000
 """A shorter one has no room for enough attribute names to matter."""
@@ -83,9 +84,8 @@ def bounded(html: str, share: int) -> str:
             html = _outer_parts(html, MAX_MARKUP_CHARS // share)
         html = _thin(_drop_unseen(html, _MAX_UNSEEN // share), limit, MAX_MIDDLE_CHARS // share)
         tags = limit
-    if len(html) * share <= _SMALL_CHARS and tags * share <= _SMALL_TAGS:
-        return html
-    html = _end_tags(html, _ENDLESS_TAG.finditer(html))
+    if len(html) * share > _FEW_CHARS:
+        html = _end_tags(html, _ENDLESS_TAG.finditer(html))
     if len(html) * share > _FEW_NAMES_CHARS:
         crowded = list(re.finditer(_CROWDED_TAG, html))
         if _has_many_names(crowded, max(MAX_ATTRIBUTES, MAX_RARE_NAMES // share)):
@@ -94,6 +94,8 @@ def bounded(html: str, share: int) -> str:
 
 
 def _is_costly_to_repair(html: str, tags: int) -> bool:
+    if tags <= _FEW_TAGS and tags * len(html) <= 2 * MAX_REOPENED_CHARS:
+        return False
     lengths: dict[str, list[int]] = {"a": [0], "body": [], "html": []}
     for name, attributes in _LEFT_OPEN.findall(html):
         lengths.setdefault(name.lower(), []).append(len(attributes))

@@ -56,14 +56,11 @@ def read_html(html: str, share: int = 1) -> Page:
     # Events only serve live forms, and make a long <select> take quadratic time.
     tree = LexborHTMLParser(bounded(html, share), options=LexborDocumentOptions.WO_EVENTS)
     page = Page()
-    sheets = []
-    base = None
-    for node in tree.css("style, base, script"):
-        page.tags.add(node.tag or "")
-        if node.tag == "style":
-            sheets.append(node.text().strip())
-        base = base or node.attributes.get("href")
-    shown, hidden = _walk(tree.body, Cascade("".join(sheets), share), base, page)
+    found = {tag: nodes for tag in ("style", "base", "script") if (nodes := tree.tags(tag))}
+    page.tags.update(found)
+    sheet = "".join([node.text().strip() for node in found.get("style", ())])
+    base = next(filter(None, (node.attributes.get("href") for node in found.get("base", ()))), None)
+    shown, hidden = _walk(tree.body, Cascade(sheet, share), base, page)
     page.tags.discard("body")
     text = "".join(shown)
     if len(_SPLIT_WORD.findall(text, 0, 5 * _SAMPLE_CHARS)) >= MIN_SPLIT_WORDS:
