@@ -95,7 +95,8 @@ class Network:
             figures |= {"val_loss": loss, "val_accuracy": np.mean((logits > 0) == spam)}
             for name, value in figures.items():
                 self.history.setdefault(name, []).append(round(float(value), 5))
-            if (result := (auc_error(spam, logits), float(loss))) < best:
+            # With one class there is no ranking, and the loss decides.
+            if (result := (float(np.nan_to_num(auc_error(spam, logits))), float(loss))) < best:
                 best, best_weights, best_epoch = result, self._net.get_weights(), epoch
             elif epoch - best_epoch >= PATIENCE_EPOCHS:
                 break
