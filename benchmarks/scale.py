@@ -1,159 +1,181 @@
-"""Time and memory of `check`, `evaluate` and `train`, as whole processes, as their input grows.
+"""Time and memory of each feature as its input grows, as a Markdown table.
 
-    python -m benchmarks.scale SPLIT [check] [growth] [train] [--messages 100000]
+    python -m benchmarks.scale SPLIT [commands] [imap] [front-ends] [reload] [mbox] [train]
 
-SPLIT holds train/{ham,spam}/*.eml. Larger sets repeat that mail with a line added to each copy,
-so they measure cost, not accuracy. `check` needs bogofilter.
+SPLIT holds train/{ham,spam}/*.eml. Larger sets repeat that mail, so they measure cost, not
+accuracy. Memory is the peak of the largest process. With no part named, all but `train` run.
+Needs root and the train extra, and Dovecot for `imap`.
 """
 
 import os
-import re
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from itertools import cycle, islice
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import repeat
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import click
 
-POSTSIFT = Path(sys.executable).with_name("postsift")
-START_UP_RUNS = 15
-MBOX_RUNS = 3
-MBOX_MESSAGES = 10_000
-USUAL_MESSAGES = 2000
+from benchmarks.load import play_at_rate
+from benchmarks.processes import POSTSIFT, Command, Cost, measure, workplace
+from benchmarks.sample_mail import plain_text, training, with_attachment, write_mbox
+from benchmarks.servers import FRONT_ENDS, postsift
+from tests.support.dovecot import MAIL_UID, PASSWORD, Dovecot
+
 MESSAGE_SIZES_BYTES = (1000, 100_000, 25_000_000)
-SIZED_CLASS_MESSAGES = 10
-SEPARATOR = b"From - Thu Jan  1 00:00:00 1970\n"
-
-Command = list[str | Path]
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-    """The peak resident memory of the largest process."""
-
-    def __str__(self) -> str:
-        return f"{self.seconds:8.3f} s {self.cpu_seconds:8.3f} s CPU {self.megabytes:6.0f} MB"
+SIZED_MESSAGES = 20  # the fewest that `train` takes
+MBOX_MESSAGE_BYTES = 100_000
+RELOADS = 5
+RELOAD_MESSAGES = 1000
+RELOAD_MESSAGES_A_SECOND = 200
 
 
-def measure(command: Command) -> Cost:
-    began = time.perf_counter()
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        # bogofilter's exit status is its verdict.
-        if process.returncode not in ((0, 1, 2) if command[0] == "bogofilter" else (0,)):
-            log.seek(0)
-            raise click.ClickException(f"{command} failed: {log.read().decode()}")
-    cpu_seconds = usage.ru_utime + usage.ru_stime
-    return Cost(time.perf_counter() - began, cpu_seconds, usage.ru_maxrss / 1024)
+class Job(NamedTuple):
+    split: Path
+    work: Path
+    usual_messages: int
+    training_messages: int
 
 
-def race(runs: int, commands: dict[str, Command]) -> None:
-    """Run two commands in turn, and compare the best run of each."""
-    rounds = [[measure(command) for command in commands.values()] for _ in range(runs)]
-    ours, theirs = best = [min(costs) for costs in zip(*rounds, strict=True)]
-    for name, cost in zip(commands, best, strict=True):
-        click.echo(f"{name:44}{cost}")
-    ratios = ours.seconds / theirs.seconds, ours.cpu_seconds / theirs.cpu_seconds
-    click.echo("{:44}{:8.2f} x {:8.2f} x".format("  ratio", *ratios))
+def row(what: str, mail: str, cost: Cost) -> None:
+    figures = f"{cost.seconds:.3f} | {cost.cpu_seconds:.3f} | {cost.megabytes:.0f}"
+    click.echo(f"| {what} | {mail} | {figures} |")
 
 
-def write_mbox(path: Path, messages: Iterator[bytes]) -> Path:
-    """Each message gets an id and a last line of its own, so that none is a duplicate."""
-    with path.open("wb") as mbox:
-        for number, raw in enumerate(messages):
-            quoted = re.sub(rb"(?m)^(>*From )", rb">\1", raw)
-            own = f"{path.stem}{number}".encode()
-            mbox.write(SEPARATOR + b"Message-ID: <%b@example.org>\n%b\n%b\n\n" % (own, quoted, own))
-    return path
+def mail_sets(job: Job) -> Iterator[tuple[str, Callable[[str], Iterator[bytes]]]]:
+    """Each set's name, and what gives its ham or its spam."""
+    for count in (job.usual_messages, 10 * job.usual_messages):
+        yield f"{count:,} messages", partial(training, job.split, count=count // 2)
+    for size in MESSAGE_SIZES_BYTES:
+        messages = partial(plain_text, job.split, count=SIZED_MESSAGES // 2, size=size)
+        yield f"{SIZED_MESSAGES} of {size // 1000:,} KB", messages
 
 
-def corpus(split: Path, name: str, count: int | None = None) -> Iterator[bytes]:
-    """The training mail of the classes that `name` matches: all once, or else `count` messages."""
-    paths = sorted(split.glob(f"train/{name}/*.eml"))
-    return (path.read_bytes() for path in islice(cycle(paths), count or len(paths)))
+def sorted_mail(work: Path, messages: Callable[[str], Iterator[bytes]]) -> Command:
+    ham, spam = (write_mbox(work / f"{label}.mbox", messages(label)) for label in ("ham", "spam"))
+    return ["--ham", ham, "--spam", spam]
 
 
-def sorted_mail(split: Path, work: Path, count: int) -> Command:
-    arguments: Command = []
-    for name in ("ham", "spam"):
-        messages = corpus(split, name, count // 2)
-        arguments += [f"--{name}", write_mbox(work / f"{name}.mbox", messages)]
-    return arguments
+def time_commands(job: Job) -> None:
+    for title, messages in mail_sets(job):
+        with TemporaryDirectory(dir=job.work) as folder:
+            work = Path(folder)
+            mail = sorted_mail(work, messages)
+            commands: dict[str, Command] = {
+                "`check`": ["check", *mail[1::2]],
+                "`check --explain`": ["check", "--explain", *mail[1::2]],
+                "`evaluate`": ["evaluate", *mail],
+                "`evaluate --report`": ["evaluate", *mail, "--report", work / "report.html"],
+                "`train --arch linear`": ["train", "--arch=linear", *mail, "--out", work / "model"],
+                # These come last, since they change the state.
+                "`learn --ham`, the first half": ["learn", *mail[:2]],
+                "`learn --spam`, the second half": ["learn", *mail[2:]],
+            }
+            for what, command in commands.items():
+                row(what, title, measure([POSTSIFT, *command, "--state", work / "state"]))
 
 
-def sized_mail(split: Path, work: Path, size: int) -> Command:
-    """Messages of plain text, all of one size."""
-    arguments: Command = []
-    for name in ("ham", "spam"):
-        texts = (raw.partition(b"\n\n")[2] + b"\n" for raw in corpus(split, name))
-        messages = (
-            b"Subject: text\n\n" + (text * (size // len(text) + 1))[:size] for text in texts
+def time_imap(job: Job) -> None:
+    """The CPU time and the memory are ours alone. The clock includes Dovecot's first indexing."""
+    for title, messages in mail_sets(job):
+        with Dovecot(tls=True) as dovecot:
+            with dovecot.login("bob") as client:
+                client.select_folder("INBOX")  # which makes the Maildir
+            for label in ("ham", "spam"):
+                for number, raw in enumerate(messages(label)):
+                    path = dovecot.maildir("bob") / "cur" / f"{number}.{label}:2,S"
+                    path.write_bytes(raw)
+                    os.chown(path, MAIL_UID, MAIL_UID)
+            url = f"imaps://bob@127.0.0.1:{dovecot.tls_port}/INBOX"
+            env = {"POSTSIFT_IMAP_PASSWORD": PASSWORD, "SSL_CERT_FILE": str(dovecot.certificate)}
+            cost = measure([POSTSIFT, "check", "--state", job.work / "state", url], env)
+            row("`check` over IMAP", title, cost)
+
+
+def time_front_ends(job: Job) -> None:
+    """One message after another, each on a connection of its own, to a new daemon for each row."""
+    for title, messages in mail_sets(job):
+        mail = [*messages("ham"), *messages("spam")]
+        for front_end in FRONT_ENDS:
+            with postsift(front_end) as (server, _):
+                spent = server.spend(server.prepare(mail))
+                row(front_end, title, Cost(*spent, server.tree.peak_megabytes()))
+
+
+def time_reload(job: Job) -> None:
+    with postsift("milter") as (server, daemon), ThreadPoolExecutor(1) as thread:
+        prepared = server.prepare(list(training(job.split, "*", RELOAD_MESSAGES)))
+        send = partial(play_at_rate, server.port, prepared, RELOAD_MESSAGES_A_SECOND)
+
+        def reload() -> tuple[float, float]:
+            """Seconds until the log says so, and CPU seconds until the next reload."""
+            began, before = time.perf_counter(), server.tree.cpu_seconds()
+            daemon.reload()
+            seconds = time.perf_counter() - began
+            time.sleep(RELOAD_MESSAGES / RELOAD_MESSAGES_A_SECOND / (RELOADS + 1))
+            return seconds, server.tree.cpu_seconds() - before
+
+        slowest = max(reload() for _ in range(RELOADS))
+        row(
+            f"reload, the slowest of {RELOADS}",
+            "none",
+            Cost(*slowest, server.tree.peak_megabytes()),
         )
-        path = write_mbox(work / f"{name}.mbox", islice(messages, SIZED_CLASS_MESSAGES))
-        arguments += [f"--{name}", path]
-    return arguments
+        calm, sending = send(), thread.submit(send)
+        for _ in range(RELOADS):
+            reload()
+        for what, played in (("no reload", calm), (f"{RELOADS} reloads", sending.result())):
+            load = f"{RELOAD_MESSAGES_A_SECOND} a second"
+            click.echo(
+                f"| milter's longest delay, {what} | {load} | {max(played.delays):.3f} | | |"
+            )
+        if "reload failed" in daemon.log():
+            raise click.ClickException("a reload failed")
 
 
-def time_check(split: Path, work: Path) -> None:
-    check: Command = [POSTSIFT, "check", "--state", work / "state"]
-    one = min((split / "train" / "spam").iterdir())
-    floor: Command = [sys.executable, "-c", "import numpy, onnxruntime"]
-    race(START_UP_RUNS, {"check, one file": [*check, one], "import numpy, onnxruntime": floor})
-
-    bogofilter: Command = ["bogofilter", "-C", "-d", work, "-M"]
-    for flag, name in (("-n", "ham"), ("-s", "spam")):
-        training = write_mbox(work / "training.mbox", corpus(split, name))
-        measure([*bogofilter, flag, "-I", training])
-    large = write_mbox(work / "large.mbox", corpus(split, "*", MBOX_MESSAGES))
-    racers = {
-        f"check, mbox of {MBOX_MESSAGES:,}": [*check, large],
-        "bogofilter -M": [*bogofilter, "-T", "-I", large],
-    }
-    race(MBOX_RUNS, racers)
+def time_mbox(job: Job) -> None:
+    """By default 200 MB and 2 GB. The memory should be the same for both."""
+    for count in (job.usual_messages, 10 * job.usual_messages):
+        path = write_mbox(
+            job.work / "large.mbox", repeat(with_attachment(MBOX_MESSAGE_BYTES), count)
+        )
+        cost = measure([POSTSIFT, "check", "--state", job.work / "state", path])
+        row("`check`", f"an mbox of {path.stat().st_size / 1e6:,.0f} MB", cost)
+        path.unlink()
 
 
-def time_commands(title: str, mail: Command, work: Path) -> None:
-    state: Command = ["--state", work / "state"]
-    commands: dict[str, Command] = {
-        "check": ["check", *state, *mail[1::2]],
-        "check --explain": ["check", "--explain", *state, *mail[1::2]],
-        "evaluate": ["evaluate", *state, *mail],
-        "evaluate --report": ["evaluate", *state, *mail, "--report", work / "report.html"],
-        "train --arch linear": ["train", "--arch", "linear", *mail, "--out", work / "new.model"],
-    }
-    for name, command in commands.items():
-        click.echo(f"{title:22}{name:22}{measure([POSTSIFT, *command])}")
+def time_training(job: Job) -> None:
+    mail = sorted_mail(job.work, partial(training, job.split, count=job.training_messages // 2))
+    cost = measure([POSTSIFT, "train", *mail, "--state", job.work / "trained"])
+    row("`train`", f"{job.training_messages:,} messages", cost)
+
+
+USUAL_PARTS = {
+    "commands": time_commands,
+    "imap": time_imap,
+    "mbox": time_mbox,
+    "reload": time_reload,
+    "front-ends": time_front_ends,
+}
+PARTS = {"train": time_training, **USUAL_PARTS}
 
 
 @click.command(help=__doc__)
 @click.argument("split", type=click.Path(exists=True, path_type=Path))
-@click.argument("parts", nargs=-1, type=click.Choice(["check", "growth", "train"]))
-@click.option("--messages", default=100_000, help="The size of the large training set.")
-def main(split: Path, parts: tuple[str, ...], messages: int) -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has compiled files
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        if "check" in parts or not parts:
-            time_check(split, work)
-        if "growth" in parts or not parts:
-            for count in (USUAL_MESSAGES, 10 * USUAL_MESSAGES):
-                time_commands(f"{count:,} messages", sorted_mail(split, work, count), work)
-            for size in MESSAGE_SIZES_BYTES:
-                title = f"{2 * SIZED_CLASS_MESSAGES} of {size // 1000:,} KB"
-                time_commands(title, sized_mail(split, work, size), work)
-        if "train" in parts or not parts:
-            mail = sorted_mail(split, work, messages)
-            cost = measure([POSTSIFT, "train", *mail, "--state", work / "trained"])
-            click.echo(f"{f'train, {messages:,} messages':44}{cost}")
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--messages", type=click.IntRange(20), default=2000, help="The usual number.")
+@click.option("--train-messages", type=click.IntRange(20), default=100_000, help="For `train`.")
+def main(split: Path, parts: tuple[str, ...], messages: int, train_messages: int) -> None:
+    if not any(split.glob("train/*/*.eml")):
+        raise click.UsageError(f"{split} has no .eml files in train/ham or train/spam")
+    with workplace() as work:
+        click.echo("| what | mail | seconds | CPU seconds | MB |\n|---|---|---|---|---|")
+        for name, part in PARTS.items():
+            if name in (parts or USUAL_PARTS):
+                part(Job(split, work, messages, train_messages))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,152 @@
+"""rspamd and SpamAssassin, trained and at their best, from the packages' own configuration.
+
+Start them only in `processes.workplace`: they take their usual ports, and would ask DNS.
+"""
+
+import json
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+
+import click
+
+from benchmarks import conversations
+from benchmarks.processes import Command, Tree, measure
+from benchmarks.sample_mail import training_paths
+from benchmarks.servers import Server
+from tests.support.daemon import wait_until
+from tests.support.milter_client import open_socket
+
+LABELS = ("ham", "spam")
+REDIS_PORT, MILTER_PORT, CONTROLLER_PORT, SPAMD_PORT = 6379, 11332, 11334, 783
+COMPILE_SECONDS = 600
+QUIET_SECONDS = 3
+QUIET_SHARE_OF_A_CORE = 0.03
+# With no network these could only wait and fail, which would count against rspamd.
+NETWORK_MODULES = (
+    "arc", "asn", "dkim", "dkim_signing", "dmarc", "fuzzy_check", "greylist", "hfilter",
+    "history_redis", "mx_check", "neural", "ratelimit", "rbl", "replies", "reputation",
+    "rspamd_update", "spf", "url_redirector", "whitelist",
+)  # fmt: skip
+RSPAMD_SETTINGS = {
+    **{f"{module}.conf": "enabled = false;" for module in NETWORK_MODULES},
+    "logging.inc": 'level = "error";',
+    "options.inc": 'dns { nameserver = ["127.0.0.1"]; timeout = 0.01s; retransmits = 1; }',
+    "redis.conf": f'servers = "127.0.0.1:{REDIS_PORT}";',
+    "worker-normal.inc": "count = 1;",
+    "worker-proxy.inc": 'count = 1; upstream "local" { self_scan = yes; }',
+}
+
+
+@contextmanager
+def _listening(command: Command, port: int) -> Iterator[int]:
+    """Yields the process id once the port is open."""
+    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as peer:
+
+        def is_open() -> bool:
+            if peer.poll() is not None:
+                log.seek(0)
+                raise click.ClickException(f"{command[0]} ended: {log.read().decode()}")
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        try:
+            wait_until(is_open, f"{command[0]} to listen")
+            yield peer.pid
+        finally:
+            peer.terminate()
+
+
+class Rspamd:
+    """One milter worker that scans by itself. Its tree includes Redis."""
+
+    def __init__(self, tree: Tree, folder: Path) -> None:
+        self._tree = tree
+        self._folder = folder
+        self._split: Path | None = None
+
+    def trained_on(self, split: Path) -> Server:
+        """It forgets any other split."""
+        if split != self._split:
+            measure(["redis-cli", "-p", str(REDIS_PORT), "flushall"])
+            paths = training_paths(split, "*")
+            for path in paths:
+                _ask_controller(f"/learn{path.parent.name}", path)
+            self._wait_for_hyperscan()
+            if not any("BAYES_" in _symbols(path) for path in paths):
+                raise click.ClickException(f"rspamd has learnt nothing from {split}")
+            self._split = split
+        return Server(MILTER_PORT, self._tree, conversations.Milter(MILTER_PORT))
+
+    def _wait_for_hyperscan(self) -> None:
+        """Until its rules are compiled and loaded, rspamd matches them one by one."""
+        for _ in range(COMPILE_SECONDS // QUIET_SECONDS):
+            before = self._tree.cpu_seconds()
+            time.sleep(QUIET_SECONDS)
+            share = (self._tree.cpu_seconds() - before) / QUIET_SECONDS
+            if share < QUIET_SHARE_OF_A_CORE and any(self._folder.glob("*.hs")):
+                return
+        raise click.ClickException("rspamd has not compiled its rules; has it Hyperscan?")
+
+
+def _ask_controller(action: str, message: Path) -> bytes:
+    with closing(HTTPConnection("127.0.0.1", CONTROLLER_PORT)) as controller:
+        controller.request("POST", action, message.read_bytes())
+        return controller.getresponse().read()
+
+
+def _symbols(message: Path) -> str:
+    return " ".join(json.loads(_ask_controller("/checkv2", message)).get("symbols", ()))
+
+
+@contextmanager
+def rspamd() -> Iterator[Rspamd]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "local.d").mkdir()
+        for file, text in RSPAMD_SETTINGS.items():
+            (folder / "local.d" / file).write_text(f"{text}\n")
+        redis: Command = ["redis-server", "--bind", "127.0.0.1", "--dir", folder, "--save", ""]
+        folders = [f"--var={kind}DIR={folder}" for kind in ("LOCAL_CONF", "DB", "RUN", "LOG")]
+        with (
+            _listening(redis, REDIS_PORT) as store,
+            _listening(["rspamd", "--no-fork", "--insecure", *folders], CONTROLLER_PORT) as scanner,
+        ):
+            yield Rspamd(Tree(store, scanner), folder)
+
+
+def _bayes_in(folder: Path) -> list[str]:
+    settings = f"path {folder}/bayes", "file_mode 0777", "auto_learn 0", "auto_expire 0"
+    return [f"--cf=bayes_{setting}" for setting in settings]
+
+
+def train_spamassassin(split: Path, bayes: Path) -> None:
+    """Make the folder `bayes`, whole or not at all."""
+    with tempfile.TemporaryDirectory(dir=bayes.parent) as name:
+        (new := Path(name) / "new").mkdir()
+        for label in LABELS:
+            options = ["--local", f"--prefspath={name}/prefs", *_bayes_in(new), f"--{label}"]
+            measure(["sa-learn", *options, split / "train" / label])
+        new.rename(bayes)
+
+
+@contextmanager
+def spamassassin(bayes: Path, learnt: bytes) -> Iterator[Server]:
+    """`learnt` is a message of its training, with which to see that the classifier is in use."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(shutil.copytree(bayes, name, dirs_exist_ok=True))
+        folder.chmod(0o777)  # it scans as nobody
+        options = ["--local", "--nouser-config", "--max-children=2", "--syslog=null"]
+        listen = f"--listen=127.0.0.1:{SPAMD_PORT}"
+        with _listening(["spamd", *options, listen, *_bayes_in(folder)], SPAMD_PORT) as pid:
+            with open_socket(SPAMD_PORT) as link, link.makefile("rb") as reply:
+                link.sendall(conversations.spamd(learnt, b"SYMBOLS")[0].data)
+                if b"BAYES_" not in reply.read():
+                    raise click.ClickException(f"SpamAssassin does not use {bayes}; delete it")
+            yield Server(SPAMD_PORT, Tree(pid), conversations.spamd)

@@ -1,0 +1,179 @@
+"""The speed benchmark's rows on the daemon: CPU a message, throughput, delay and memory."""
+
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import click
+
+from benchmarks import conversations
+from benchmarks.bench import MAIN_SPLIT, Bench, in_turns
+from benchmarks.conversations import Conversation, Milter
+from benchmarks.load import play, play_at_rate
+from benchmarks.servers import SETTLE_SECONDS, Server, postsift
+from benchmarks.table import MEGABYTES, SHARE, Row, Target, milliseconds
+from tests.support.daemon import free_port, wait_until
+from tests.support.postfix import Postfix
+
+WARM_UP_MESSAGES = 20
+SPAMASSASSIN_ONE_IN = 8  # it is too slow for the whole sample
+FULL_LOAD_CONNECTIONS = 8
+KEPT_OPEN_MESSAGES = 50
+KEPT_OPEN_PASSES = 5
+
+
+def _started(stack: ExitStack, front_end: str, model: Path | None, *flags: object) -> Server:
+    chosen = ("--model", model) if model else ()
+    return stack.enter_context(postsift(front_end, *chosen, *flags))[0]
+
+
+def _warmed(server: Server, mail: Sequence[bytes]) -> list[Conversation]:
+    prepared = server.prepare(mail)
+    server.spend(prepared[:WARM_UP_MESSAGES])
+    return prepared
+
+
+def _cpu_race(
+    mail: Sequence[bytes], name: str, peer: Server, ours: dict[str, tuple[Server, Target]]
+) -> Iterator[Row]:
+    def cpu_a_message(server: Server, prepared: list[Conversation]) -> float:
+        return server.spend(prepared)[1] / len(prepared)
+
+    racers = [peer, *(server for server, _ in ours.values())]
+    theirs, *costs = in_turns([partial(cpu_a_message, s, _warmed(s, mail)) for s in racers])
+    for (what, (_, target)), cost in zip(ours.items(), costs, strict=True):
+        against = f"{name} {milliseconds(theirs)}"
+        yield Row(what, f"{milliseconds(cost)} CPU", against, theirs / cost, target)
+
+
+def milter(corpus: str, bench: Bench) -> Iterator[Row]:
+    """`modern` has no training half, so the filters meet it as trained on the main split."""
+    split = MAIN_SPLIT if corpus == "modern" else corpus
+    target = Target(10, 15) if corpus == MAIN_SPLIT else Target(7, 12)
+    models = {
+        "trained": (bench.model(split), target),
+        "starter": (None, target),
+        "`--arch bilstm`": (bench.model(split, "bilstm"), Target(5, 10)),
+    }
+    with ExitStack() as stack:
+        ours = {
+            f"milter, `{corpus}`, {name}": (_started(stack, "milter", path), aim)
+            for name, (path, aim) in models.items()
+        }
+        yield from _cpu_race(bench.mail(corpus), "rspamd", bench.rspamd(split), ours)
+
+
+def proxy(bench: Bench) -> Iterator[Row]:
+    ways = {
+        "SMTP proxy, a new connection a message": (),
+        "SMTP proxy, a new one to the next hop too": ("--relay-identity", "proxy"),
+    }
+    with ExitStack() as stack:
+        ours = {
+            what: (_started(stack, "proxy", bench.model(), *flags), Target(5, 8))
+            for what, flags in ways.items()
+        }
+        yield from _cpu_race(bench.mail(), "rspamd", bench.rspamd(), ours)
+
+
+def spamd(bench: Bench) -> Iterator[Row]:
+    with ExitStack() as stack:
+        peer = stack.enter_context(bench.spamassassin())
+        ours = {"spamd protocol": (_started(stack, "spamd", bench.model()), Target(100, 200))}
+        yield from _cpu_race(bench.mail()[::SPAMASSASSIN_ONE_IN], "SpamAssassin", peer, ours)
+
+
+def postfix(bench: Bench) -> Iterator[Row]:
+    """From the first connection to the last delivery into a Maildir."""
+    prepared = [conversations.smtp(raw) for raw in bench.mail()]
+
+    def per_second(port: int) -> float:
+        began = time.perf_counter()
+        play(port, prepared, FULL_LOAD_CONNECTIONS)
+        new = mta.root / "mail" / "bob" / "new"
+        wait_until(lambda: new.exists() and len(list(new.iterdir())) >= len(prepared))
+        seconds = time.perf_counter() - began
+        delivered = mta.wait_for(len(prepared))
+        if port == filtered and not all(b"\nX-Spam-Score:" in raw for raw in delivered):
+            raise click.ClickException("Postfix delivered a message that the milter had not seen")
+        return len(prepared) / seconds
+
+    with ExitStack() as stack:
+        milters = f"smtpd_milters=inet:127.0.0.1:{_started(stack, 'milter', bench.model()).port}"
+        filtered = free_port()
+        master = f"127.0.0.1:{filtered} inet n - n - - smtpd -o {milters}"
+        mta = stack.enter_context(Postfix(master=master))
+        ours, bare = in_turns([partial(per_second, port) for port in (filtered, mta.port)])
+    figures = f"{ours:,.0f} a second", f"{bare:,.0f} with none", ours / bare
+    yield Row("Postfix with the milter", *figures, Target(0.7, 0.8, SHARE))
+
+
+def _kept_open(server: Server, mail: Sequence[bytes]) -> list[Conversation]:
+    assert isinstance(server.conversation, Milter)
+    starts = range(0, len(mail), KEPT_OPEN_MESSAGES)
+    batches = (mail[start : start + KEPT_OPEN_MESSAGES] for start in starts)
+    return [server.conversation.kept_open(batch) for batch in batches] * KEPT_OPEN_PASSES
+
+
+def workers(bench: Bench) -> Iterator[Row]:
+    mail = bench.mail()
+    sender_shares = []
+
+    def per_second(server: Server, prepared: list[Conversation]) -> float:
+        before = time.process_time()
+        seconds = play(server.port, prepared, FULL_LOAD_CONNECTIONS).seconds
+        sender_shares.append((time.process_time() - before) / seconds)
+        time.sleep(SETTLE_SECONDS)
+        return KEPT_OPEN_PASSES * len(mail) / seconds
+
+    with ExitStack() as stack:
+        racers = [_started(stack, "milter", bench.model(), "--workers", count) for count in (1, 2)]
+        one, two = in_turns([partial(per_second, s, _kept_open(s, mail)) for s in racers])
+    what = f"two workers (the sender takes {max(sender_shares):.0%} of a core)"
+    yield Row(what, f"{two:,.0f} a second", f"{one:,.0f} with one", two / one, Target(1.6, 1.9))
+
+
+def memory(bench: Bench) -> Iterator[Row]:
+    """Each daemon runs alone, since a second would take its share of the libraries' pages."""
+    mail = bench.mail()
+
+    def megabytes(count: int) -> float:
+        with ExitStack() as stack:
+            server = _started(stack, "milter", bench.model(), "--workers", count)
+            play(server.port, _kept_open(server, mail), FULL_LOAD_CONNECTIONS)
+            time.sleep(SETTLE_SECONDS)
+            return server.tree.pss_megabytes()
+
+    one, two = megabytes(1), megabytes(2)
+    peer = bench.rspamd()
+    play(peer.port, peer.prepare(mail))
+    theirs = f"rspamd and Redis {peer.tree.pss_megabytes():.0f} MB"
+    yield Row("memory (PSS), one worker", f"{one:.0f} MB", theirs, one, Target(120, 80, MEGABYTES))
+    further = Target(40, 25, MEGABYTES)
+    yield Row("memory (PSS), a further worker", f"{two:.0f} MB for two", "", two - one, further)
+
+
+def delay(bench: Bench) -> Iterator[Row]:
+    """Messages arrive at random, each on a connection of its own."""
+
+    def p99(server: Server, prepared: list[Conversation], rate: float) -> float:
+        return statistics.quantiles(play_at_rate(server.port, prepared, rate).delays, n=100)[98]
+
+    def half_load(server: Server) -> tuple[Server, list[Conversation], float]:
+        prepared = _warmed(server, bench.mail())
+        seconds = play(server.port, prepared, FULL_LOAD_CONNECTIONS).seconds
+        return server, prepared, len(prepared) / seconds / 2
+
+    with ExitStack() as stack:
+        *peer, peer_rate = half_load(bench.rspamd())
+        *ours, our_rate = half_load(_started(stack, "milter", bench.model()))
+        rates = {"each at half of its own full load": our_rate, "both at rspamd's": peer_rate}
+        turns = [partial(p99, *ours, rate) for rate in rates.values()]
+        theirs, *delays = in_turns([partial(p99, *peer, peer_rate), *turns])
+    against = f"rspamd {milliseconds(theirs)} at {peer_rate:,.0f}"
+    for (what, rate), seconds in zip(rates.items(), delays, strict=True):
+        figures = f"{milliseconds(seconds)} at {rate:,.0f} a second", against, seconds / theirs
+        yield Row(f"p99 delay, {what}", *figures, Target(0.25, 0.1))
