@@ -20,10 +20,10 @@ _IDENTITIES = {
     "spf": ("smtp.mailfrom",),
     "dmarc": ("header.from",),
 }
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_QUOTED = r'"(?:[^"\\]|\\.|(?!))*+"'
 _OUTSIDE_COMMENT = re.compile(rf"{_QUOTED}|\\.|.", re.DOTALL)
 _INSIDE_COMMENT = re.compile(r"\\.|.", re.DOTALL)
-_PAIR = re.compile(rf'([\w.-]+)(?:\s*/\s*\d+)?\s*=\s*((?:{_QUOTED}|[^\s"])*+)|{_QUOTED}|\S+')
+_PAIR = re.compile(rf'([\w.-]+)(?:\s*/\s*\d+)?\s*=\s*((?:{_QUOTED}|[^\s"]|(?!))*+)|{_QUOTED}|\S+')
 
 
 def trusted_facts(mail: Mail, verifiers: Collection[str]) -> set[str]:

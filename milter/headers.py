@@ -18,13 +18,13 @@ FOLD_COLUMN = 76
 def field_pattern(*names: bytes) -> re.Pattern[bytes]:
     """Finds the name and the folded value of these headers, each with the line end before it."""
     # RFC 5322, 4.5 lets white space stand before the colon, and mail programs accept that.
-    return re.compile(rb"\n((?i:%b))[ \t]*:(.*+(?:\n[ \t].*+)*+)" % b"|".join(names))
+    return re.compile(rb"\n((?i:%b))[ \t]*:(.*+(?:\n[ \t].*+|(?!))*+)" % b"|".join(names))
 
 
 _FORGED = field_pattern(*OUR_FIELDS)
 _SUBJECT = field_pattern(b"subject")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
-_MBOX_LINES = re.compile(rb"(?:>*From .*\n)*+")
+_MBOX_LINES = re.compile(rb"(?:>*From .*\n|(?!))*+")
 
 
 def top_reasons(verdict: Verdict) -> list[Reason]:

@@ -28,7 +28,9 @@ _UNCOUNTED = bytes(set(range(256)) - {*range(ord("A"), ord("Z") + 1), *b"!$"})
 _WORD = re.compile(r"[^\W\d_]+")
 STYLE_CHARACTERS = 2000
 _STYLE_LABELS = "length:%d\n" + "".join(
-    f"{part} share of {name}:%d\n" for part in ("text", "subject") for name in ("!", "$", "capitals")
+    f"{part} share of {name}:%d\n"
+    for part in ("text", "subject")
+    for name in ("!", "$", "capitals")
 )
 
 

@@ -34,7 +34,7 @@ _KNOWN_FIELD = re.compile(
 )
 _READABLE_NAMES = ("subject", "from", "to", "cc", "reply-to", "sender", "organization")
 _ESSENTIAL_NAMES = (b"from", b"to", b"subject", b"content-type", b"content-transfer-encoding")
-_ESSENTIAL_VALUE = re.compile(rb"[ \t]{0,99}:.*+(?:\n[ \t].*+){0,2000}+")
+_ESSENTIAL_VALUE = re.compile(rb"[ \t]{0,99}:.*+(?:\n[ \t].*+|(?!)){0,2000}+")
 _NAME_AND_VALUE = re.compile(r"\n(?:(?!--|https?:)([!-9;-~]++) *+: *+|)(.*+)")
 
 

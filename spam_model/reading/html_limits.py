@@ -42,11 +42,11 @@ _FEW_TAGS = 400
 _MAX_ROOTS = 8
 _FEW_NAMES_CHARS = 100_000
 """A shorter one has no room for enough attribute names to matter."""
-_ATTRIBUTE = r"""[\s/]*+([^\s/<>][^\s/<>=]*+)(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s<>]*+))?+"""
-_SKIPPED = f"(?:{_ATTRIBUTE.replace('(', '(?:', 1)})"
+_ATTRIBUTE = r"""[\s/]*+([^\s/<>][^\s/<>=]*+)(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s<>]*+)|(?!))?+"""
+_SKIPPED = f"(?:{_ATTRIBUTE.replace('(', '(?:', 1)}|(?!))"
 _ATTRIBUTES = f"{_SKIPPED}{{0,{MAX_ATTRIBUTES}}}+"
 _TAG_NAME = r"/?[a-zA-Z][^\s/<>]*+"
-_TIDY_TAG = r"""/?[a-z]++(?:\s++[a-z-]++="[^"]*+"){0,%d}+ ?/?>"""  # Most are, and it is quick.
+_TIDY_TAG = r"""/?[a-z]++(?:\s++[a-z-]++="[^"]*+"|(?!)){0,%d}+ ?/?>"""  # Most are, and it is quick.
 # These look ahead without consuming, since what seems a tag may be a comment that holds one.
 _ENDLESS_TAG = re.compile(
     rf"<(?!{_TIDY_TAG % MAX_ATTRIBUTES})(?=({_TAG_NAME}{_ATTRIBUTES})[\s/]*+[^>])", re.A
@@ -62,7 +62,7 @@ _LEFT_OPEN = re.compile(
 _REPAIRED_TAG = re.compile(rf"</?(?:{_NAMES})(?=[\s/>])", re.A | re.I)
 _UNSEEN_START = re.compile(r"<(?=[!sStT])(?:!--|(style|script|title)\b)", re.I)
 _UNSEEN_END = {
-    "": re.compile(r"--!?>(?:\s*+<!--[^>]*+(?<=--)>)*+"),
+    "": re.compile(r"--!?>(?:\s*+<!--[^>]*+(?<=--)>|(?!))*+"),
     **{name: re.compile(rf"</(?i:{name})>?") for name in ("style", "script", "title")},
 }
 _MAX_UNSEEN = 10_000
@@ -70,8 +70,8 @@ _HIDDEN_LEAF = re.compile(
     r"<\w[^<>]{0,200}?(?:display: ?none|font-size: ?0(?![.\d])|visibility: ?hidden)[^<>]*+>[^<]*+",
     re.I,
 )
-_BLOCK_TAGS = re.compile(r"</?(?:p|div|br|t[dhr]|li|h\d)\b[^<>]*+>(?:<[^<>]*+>)*+", re.I)
-_TAGS = re.compile(r"<[^<>]*+>(?:<[^<>]*+>)*+")
+_BLOCK_TAGS = re.compile(r"</?(?:p|div|br|t[dhr]|li|h\d)\b[^<>]*+>(?:<[^<>]*+>|(?!))*+", re.I)
+_TAGS = re.compile(r"<[^<>]*+>(?:<[^<>]*+>|(?!))*+")
 _CONTAINERS = ("table", "div", "span", "font")
 
 

@@ -26,7 +26,7 @@ _STRAY_SHAPERS = rf"[{_SHAPERS}](?<![{_SHAPED}{_SHAPERS}©®].)(?!\u20e3)[{_SHAP
 _IN_WORD = r"\0(?<=[A-Za-z]\0)\0*+[A-Za-z]"
 _OVERRIDDEN = "\u202e([^\u202c\u202e\n]*)"
 _MARKS = r"\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20e2\ufe20-\ufe2f"
-_MARKED_WORD = rf"(?<![^\W\d_])[^\W\d_]*+(?:[{_MARKS}]++[^\W\d_]*+)++"
+_MARKED_WORD = rf"(?<![^\W\d_])[^\W\d_]*+(?:[{_MARKS}]++[^\W\d_]*+|(?!))++"
 _ACCENTS = frozenset(
     map(chr, (*range(0x300, 0x305), *range(0x306, 0x30D), 0x31B, 0x323, 0x326, 0x327, 0x328))
 )

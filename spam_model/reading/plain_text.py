@@ -14,7 +14,7 @@ _HTML_START = re.compile(
     re.I | re.S,
 )
 _EVENT_TEXT = re.compile(
-    r'\n(?:SUMMARY|DESCRIPTION|LOCATION|COMMENT|URL)(?:;(?:"[^"\n]*+"|[^":\n])*+)?:(.*)', re.I
+    r'\n(?:SUMMARY|DESCRIPTION|LOCATION|COMMENT|URL)(?:;(?:"[^"\n]*+"|[^":\n]|(?!))*+)?:(.*)', re.I
 )
 _EVENT_ESCAPE = re.compile(r"\\([\\;,nN])")
 _ENRICHED_COMMAND = re.compile(r"<param>[^<]*+</param>|</?[a-z-]{1,60}>", re.I)

@@ -15,14 +15,14 @@ MAX_SELECTOR_CHARS = 200
 
 _MATTERS = re.compile(";(?:color|display|font|back|visib|opacity|overflow|posit|text|trans|clip)")
 _NAME = re.compile(r"[.#]?[\w-]+")
-_COMPOUND = r"(?=[\w*.#])(?:[\w-]++|\*)?+(?:[.#][\w-]++)*+"
-_UNDERSTOOD = re.compile(rf"{_COMPOUND}(?:\s*+>?\s*+{_COMPOUND})*+")
+_COMPOUND = r"(?=[\w*.#])(?:[\w-]++|\*|(?!))?+(?:[.#][\w-]++|(?!))*+"
+_UNDERSTOOD = re.compile(rf"{_COMPOUND}(?:\s*+>?\s*+{_COMPOUND}|(?!))*+")
 _SUBJECT = re.compile(
     rf"(?<![^\s>+~])({_COMPOUND})(?:(?:\[|:(?:not|nth|first-child|last-child))\S*+)?$"
 )
 _ON_ACTION = re.compile(":(?:hover|focus|active|checked|target)")
 _EVERY_SCREEN = re.compile(
-    r"@media(?:\s++(?:only|screen|all|and)\b|\s*+\(min-width:\s*+[12]?\d?\d(?:px)?\))++"
+    r"@media(?:\s++(?:only|screen|all|and)\b|\s*+\(min-width:\s*+[12]?\d?\d(?:px)?\)|(?!))++"
 )
 _DOUBTS = {
     ";color": ";color:unknown",

@@ -9,7 +9,7 @@ MAX_UUENCODED_LINES = 10_000
 
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 _NOT_BASE64 = bytes(set(range(256)) - set(_ALPHABET))
-_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n(?:=[ \t]*+\n)*+")
+_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n(?:=[ \t]*+\n|(?!))*+")
 _UU_BEGIN = re.compile(rb"begin [0-7]{3,4} .{0,255}\n")
 _FOOTER = re.compile(rb"\n(?:-- ?\n|[-_]{10,80}\n|\n[^\n ]{1,30} [^\n ]{1,30} \w)")
 

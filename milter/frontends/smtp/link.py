@@ -15,8 +15,8 @@ from milter.frontends.smtp.wire import CRLF, Message, Reply, encode_data, one_li
 
 MAX_REPLY_BYTES = 64 * 1024
 
-_REPLY = re.compile(rb"(?:\d\d\d-.*\n)*+[2-5]\d\d(?: .*|\r?)\n")
-_PART_OF_A_REPLY = re.compile(rb"(?:\d\d\d-.*\n)*+.*")
+_REPLY = re.compile(rb"(?:\d\d\d-.*\n|(?!))*+[2-5]\d\d(?: .*|\r?)\n")
+_PART_OF_A_REPLY = re.compile(rb"(?:\d\d\d-.*\n|(?!))*+.*")
 
 
 class Link(asyncio.Protocol):

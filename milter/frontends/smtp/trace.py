@@ -9,7 +9,7 @@ from milter.frontends.smtp.client import MAX_NAME_BYTES, Client
 from milter.headers import body_start
 
 _NOT_IN_A_NAME = re.compile(rb"[^\w.:\[\]-]")
-_RECEIVED = re.compile(rb"^Received:.*+(?:\n[ \t].*+)*+", re.MULTILINE)
+_RECEIVED = re.compile(rb"^Received:.*+(?:\n[ \t].*+|(?!))*+", re.MULTILINE)
 _LOGGED_IN = re.compile(rb"\n\tby \S+ \(.*\) with (?:E|UTF8)SMTPS?A\b(?: id (\w+))?")
 
 

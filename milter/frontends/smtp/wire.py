@@ -20,7 +20,7 @@ Message = tuple[bytes, memoryview]
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
 _PATH = re.compile(
     rb"""(FROM|TO):\ *
-    (?: < (?:@[^:>]*+:)? ((?:"(?:\\.|[^"\\])*+"|[^">])*+) >  # with any source route left out
+    (?: < (?:@[^:>]*+:)? ((?:"(?:\\.|[^"\\]|(?!))*+"|[^">]|(?!))*+) >  # with no source route
       | ([^ <]++) )                                          # Postfix lets the brackets go
     (.*)""",
     re.IGNORECASE | re.VERBOSE,
