@@ -3,6 +3,7 @@
 Failures that the user can mend end here as one line and a non-zero exit.
 """
 
+import gc
 import io
 import os
 import sys
@@ -62,4 +63,17 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # mail holds letters that a terminal may lack
+    if sys.argv[1:] and sys.argv[1] in COMMANDS:
+        _import_for_good(sys.argv[1])
     postsift(prog_name="postsift")
+
+
+def _import_for_good(command: str) -> None:
+    """Hide modules from the collector: its passes, now and at exit, cost a fifth of `check`."""
+    gc.disable()
+    try:
+        import_module(f"{__name__}.{command}")
+    except KeyboardInterrupt:
+        sys.exit(EXIT_INTERRUPTED)
+    gc.freeze()
+    gc.enable()
