@@ -20,7 +20,6 @@ from benchmarks import conversations
 from benchmarks.processes import Command, Tree, measure
 from benchmarks.sample_mail import training_paths
 from benchmarks.servers import Server
-from tests.support.daemon import wait_until
 from tests.support.milter_client import open_socket
 
 LABELS = ("ham", "spam")
@@ -44,20 +43,22 @@ RSPAMD_SETTINGS = {
 }
 
 
+def _is_open(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def _listening(command: Command, port: int) -> Iterator[int]:
     """Yields the process id once the port is open."""
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as peer:
-
-        def is_open() -> bool:
-            if peer.poll() is not None:
-                log.seek(0)
-                raise click.ClickException(f"{command[0]} ended: {log.read().decode()}")
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
-
         try:
-            wait_until(is_open, f"{command[0]} to listen")
+            deadline = time.monotonic() + COMPILE_SECONDS  # rspamd compiles before it listens, too
+            while not _is_open(port):
+                if peer.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    raise click.ClickException(f"{command[0]} did not start: {log.read().decode()}")
+                time.sleep(0.1)
             yield peer.pid
         finally:
             peer.terminate()
