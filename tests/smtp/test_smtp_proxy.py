@@ -5,6 +5,7 @@ import signal
 import socket
 import ssl
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -21,12 +22,10 @@ OTHER_CLIENT = "127.0.0.2"
 
 
 @contextmanager
-def proxy(folder, sink, *flags, config=""):
+def proxy(folder, sink, *flags, **options):
     port = free_port()
     next_hop = ["--relay", f"127.0.0.1:{sink.port}"] if sink else []
-    with Daemon(
-        folder, "--listen", f"127.0.0.1:{port}", *next_hop, *flags, config=config
-    ) as daemon:
+    with Daemon(folder, "--listen", f"127.0.0.1:{port}", *next_hop, *flags, **options) as daemon:
         daemon.port = port
         yield daemon
 
@@ -186,6 +185,27 @@ def test_half_a_message_is_never_passed_on(talk, sink):
     talk.close()
     wait_until(lambda: not sink.connections)
     assert b"DATA" not in sink.commands
+
+
+def test_a_link_serves_the_next_client_and_is_closed_when_none_comes(shared, sink):
+    wait_until(lambda: deliver(shared[0].port) and sink.messages[-1].commands[0][:4] == b"MAIL")
+    wait_until(lambda: not sink.connections)
+
+
+def test_a_client_that_reads_no_replies_is_not_read_from_either(talk):
+    talk.socket.settimeout(0.5)
+    with pytest.raises(TimeoutError):
+        for _ in range(1000):
+            talk.socket.sendall(b"EHLO a\r\n" * 10_000)
+
+
+def test_a_bug_of_ours_defers_the_message_and_is_logged_once(tmp_path, own_sink):
+    broken = "from milter import cli, headers; headers.rewrite = None; cli.postsift()"
+    with proxy(tmp_path, own_sink, command=[sys.executable, "-c", broken]) as daemon:
+        with Talk(daemon.port) as talk:
+            assert (talk.deliver()[:3], talk.read()) == (b"421", b"")
+        assert daemon.stop() == 0
+        assert daemon.log().count("Traceback") == 1
 
 
 def test_only_what_the_next_hop_can_do_is_offered(tmp_path):

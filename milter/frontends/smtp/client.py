@@ -5,6 +5,7 @@ Postfix's XCLIENT_README and XFORWARD_README define the last two.
 
 import re
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -78,7 +79,7 @@ def proxy_header(client: Client) -> bytes:
     return f"PROXY TCP{family} {ends}\r\n".encode()
 
 
-def xforward_command(client: Client, offered: list[bytes]) -> bytes:
+def xforward_command(client: Client, offered: Sequence[bytes]) -> bytes:
     attributes = client.forwarded or {
         **_socket_attributes(client),
         b"HELO": xtext(client.helo[:MAX_NAME_BYTES]),
@@ -88,7 +89,7 @@ def xforward_command(client: Client, offered: list[bytes]) -> bytes:
     return _command(b"XFORWARD", {k: v for k, v in attributes.items() if k in offered})
 
 
-def xclient_command(client: Client, offered: list[bytes]) -> bytes:
+def xclient_command(client: Client, offered: Sequence[bytes]) -> bytes:
     """This waits for DNS. Postfix looks up no names after XCLIENT, but its checks need them."""
     name, reverse_name = _host_names(client.address)
     attributes = {**_socket_attributes(client), b"NAME": name, b"REVERSE_NAME": reverse_name}

@@ -10,8 +10,10 @@ import logging
 import math
 import ssl
 import time
-from typing import Any, NoReturn, cast
+from collections.abc import Awaitable, Callable
+from typing import Any, cast
 
+import aiosmtpd.smtp
 from aiosmtpd.proxy_protocol import AF, V2_CMD, get_proxy
 from aiosmtpd.smtp import SMTP, TLSSetupException
 
@@ -20,21 +22,34 @@ from milter.frontends import Services
 from milter.frontends.smtp.client import Client, plain_address
 from milter.frontends.smtp.wire import BLOCK_BYTES, CRLF, Reply
 
-COMMANDS = "HELO EHLO STARTTLS XFORWARD MAIL RCPT DATA RSET VRFY NOOP QUIT"
 MAX_COMMAND_BYTES = 2048  # as in Postfix
 PROXY_HEADER_SECONDS = 10.0
 LAST_REPLY_SECONDS = 1.0
 REPLIES_IN_ONE_TURN = 64
 THIS_HOST = ("127.0.0.1", "::1")
 
+Commands = dict[str, Callable[[Any], Awaitable[None]]]
+"""For each verb, what takes the rest of the line, or None, and replies."""
+
 log = logging.getLogger(__name__)
-logging.getLogger("mail.log").disabled = True  # aiosmtpd's, with a line for every command
-_METHODS = [f"smtp_{command}" for command in COMMANDS.split()]
 
 
-class _NoTimer:
-    def cancel(self) -> None:
-        """aiosmtpd expects to cancel a timer of its own. The worker watches `deadline` instead."""
+class _Unused:
+    """Stands in for aiosmtpd's hooks, log and timer. The worker watches `deadline` instead."""
+
+    def __dir__(self) -> list[str]:
+        return []
+
+    def _ignore(self, *_: object) -> None:
+        pass
+
+    debug = info = warning = exception = cancel = _ignore
+
+
+_UNUSED: Any = _Unused()
+# aiosmtpd prepares two log lines for every command, even when its logger is turned off.
+aiosmtpd.smtp.log = _UNUSED
+aiosmtpd.smtp.sanitized_log = _UNUSED.debug
 
 
 class ClientConnection(SMTP):
@@ -43,9 +58,11 @@ class ClientConnection(SMTP):
     command_size_limit = MAX_COMMAND_BYTES
     line_length_limit = BLOCK_BYTES  # sizes the read buffer; lines of a message have no limit
 
-    def __init__(self, services: Services, hostname: str, tls: ssl.SSLContext | None) -> None:
+    def __init__(
+        self, services: Services, hostname: str, tls: ssl.SSLContext | None, commands: Commands
+    ) -> None:
         super().__init__(
-            self,
+            _UNUSED,
             hostname=hostname,
             ident="ESMTP postsift",
             tls_context=tls,
@@ -58,14 +75,15 @@ class ClientConnection(SMTP):
         self.deadline = math.inf
         self.from_postfix = False
         """The client is this host or a listed one, and so may speak for other clients."""
-        self._timeout_handle = cast(asyncio.TimerHandle, _NoTimer())
+        self.waiting_for_next_hop = False
+        self._smtp_methods = commands
+        self._timeout_handle = _UNUSED
         self._replies = 0
         self.restart_message_clock()
 
     def __dir__(self) -> list[str]:
-        # aiosmtpd inspects every attribute to find the commands, anew for each connection.
-        # Naming them takes AUTH away, and saves as much time as half of the scoring takes.
-        return _METHODS
+        """aiosmtpd would search all attributes for commands, anew for each connection."""
+        return []
 
     @property
     def encrypted(self) -> bool:
@@ -86,7 +104,7 @@ class ClientConnection(SMTP):
 
     async def _admit(self) -> None:
         if not self.services.connections.admit(self):
-            await self.leave(b"421 4.3.2 Too many connections, try again later\r\n")
+            await self.reply(b"421 4.3.2 Too many connections, try again later\r\n")
         ends = [self._writer.get_extra_info(name) for name in ("peername", "sockname")]
         if None in ends:
             raise ConnectionResetError
@@ -99,17 +117,16 @@ class ClientConnection(SMTP):
             return
         if hosts:
             log.warning("refused %s, which is not in postfix_hosts", address)
-            await self.leave(b"421 4.7.0 This port is not for you\r\n")
+            await self.reply(b"421 4.7.0 This port is not for you\r\n")
         if not self.services.connections.admit_client(self, address):
-            await self.leave(b"421 4.7.0 Too many connections from your address\r\n")
+            await self.reply(b"421 4.7.0 Too many connections from your address\r\n")
 
     async def _read_proxy_header(self) -> Client:
         self.allow(PROXY_HEADER_SECONDS)
         header = await get_proxy(cast(Any, self._reader))
         if not header.valid:
             log.warning("%s is in trusted_proxies but sent no PROXY header", self.client.address)
-            await self.leave(b"421 4.7.0 A PROXY header must come first\r\n")
-        self.wait_for_client()
+            await self.reply(b"421 4.7.0 A PROXY header must come first\r\n")
         if header.command == V2_CMD.LOCAL or header.family not in (AF.INET, AF.INET6):
             return Client()  # a health check, which may do anything but send mail
         return _client((header.src_addr, header.src_port), (header.dst_addr, header.dst_port))
@@ -122,12 +139,16 @@ class ClientConnection(SMTP):
     def wait_for_client(self) -> None:
         self.deadline = min(time.monotonic() + self.settings.idle_seconds, self._message_due)
 
+    def wait_for_next_hop(self) -> None:
+        """Until the next reply to the client."""
+        self.waiting_for_next_hop = True
+        self.allow(self.settings.relay_seconds)
+
     def restart_message_clock(self) -> None:
         """No trickle of bytes or of NOOPs keeps a connection open past this."""
         self._message_due = time.monotonic() + self.settings.message_seconds
 
-    def _reset_timeout(self, duration: float | None = None) -> None:
-        self.wait_for_client()
+    _reset_timeout = _UNUSED.cancel  # each reply sets the deadline
 
     def expire(self) -> None:
         self.hang_up(b"421 4.4.2 Timed out, try again later\r\n")
@@ -150,23 +171,29 @@ class ClientConnection(SMTP):
         self._reader._buffer[:0] = rest  # type: ignore[attr-defined]
 
     async def reply(self, reply: Reply) -> None:
+        """A 421 ends the session (RFC 5321, 3.8), so then this does not return."""
+        self.waiting_for_next_hop = False
+        self.wait_for_client()
+        transport = cast(asyncio.Transport, self.transport)
+        if transport.is_closing():
+            raise asyncio.CancelledError
+        transport.write(reply)
+        if reply.startswith(b"421"):
+            raise asyncio.CancelledError  # the one exception that ends aiosmtpd's loop quietly
         self._replies += 1
         if self._replies % REPLIES_IN_ONE_TURN == 0:
-            await asyncio.sleep(0)  # a flood of buffered commands must not hold up other clients
-        if self._writer.is_closing():
-            raise asyncio.CancelledError
-        self._writer.write(reply)
-        await self._writer.drain()
+            # A flood of commands must neither pile up replies nor hold up other clients.
+            await self._writer.drain()
+            await asyncio.sleep(0)
 
     async def push(self, status: Any) -> None:
         await self.reply(status.encode(errors="replace") + CRLF)
 
     # The end
 
-    async def leave(self, reply: Reply) -> NoReturn:
-        """End the connection from within a command."""
-        await self.reply(reply)
-        raise asyncio.CancelledError  # the one exception that ends aiosmtpd's loop quietly
+    async def smtp_QUIT(self, arg: str | None) -> None:
+        await self.reply(b"221 2.0.0 Bye\r\n")
+        self.transport = None  # which ends aiosmtpd's loop
 
     def hang_up(self, reply: Reply) -> None:
         """End the connection from outside, whatever it is waiting for."""
@@ -188,11 +215,10 @@ class ClientConnection(SMTP):
         super().eof_received()
         return False  # nothing more will be answered, so the socket need not stay half open
 
-    async def handle_exception(self, error: Exception) -> NoReturn:
+    async def handle_exception(self, error: Exception) -> str:
         if not isinstance(error, TLSSetupException | OSError):
             log.error("the SMTP session with %s failed", self.client.address, exc_info=error)
-            await self.leave(b"421 4.3.0 Internal error, try again later\r\n")
-        raise asyncio.CancelledError
+        return "421 4.3.0 Internal error, try again later"
 
     def start_afresh(self) -> None:
         """The subclass lets go of all that it holds."""

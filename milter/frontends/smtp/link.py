@@ -21,10 +21,10 @@ _PART_OF_A_REPLY = re.compile(rb"(?:\d\d\d-.*\n|(?!))*+.*")
 
 class Link(asyncio.Protocol):
     def __init__(self) -> None:
-        self.extensions: Extensions = {}
+        self.extensions = Extensions()
         self._loop = asyncio.get_running_loop()
         self._received = b""
-        self._reply: asyncio.Future[Reply | None] = self._loop.create_future()
+        self._reply: asyncio.Future[Reply] = self._loop.create_future()
         self._writable: asyncio.Future[None] | None = None
         self._between_commands = False
         self._trouble = "it closed the connection"
@@ -42,16 +42,15 @@ class Link(asyncio.Protocol):
     def is_open(self) -> bool:
         return not self._transport.is_closing()
 
-    async def greeting(self, proxy_header: bytes) -> Reply:
+    def greeting(self, proxy_header: bytes) -> asyncio.Future[Reply]:
         self._write(proxy_header)
-        return await self._next_reply()
+        return self._reply
 
-    async def command(self, line: bytes) -> Reply:
-        return await self._ask(line + CRLF)
+    def command(self, line: bytes) -> asyncio.Future[Reply]:
+        return self._ask(line + CRLF)
 
     async def send_message(self, message: Message) -> Reply:
         """Send what follows the 354, in blocks, so that other sessions run in between."""
-        self._between_commands = False
         blocks = encode_data(message)
         last = next(blocks)
         for block in blocks:
@@ -67,22 +66,16 @@ class Link(asyncio.Protocol):
         else:
             self._transport.abort()  # so that an abandoned message never gets its final dot
 
-    async def _ask(self, data: bytes) -> Reply:
+    def _ask(self, data: bytes) -> asyncio.Future[Reply]:
         self._between_commands = False
         self._write(data)
         self._reply = self._loop.create_future()
-        return await self._next_reply()
+        return self._reply
 
     def _write(self, data: bytes) -> None:
-        if not self.is_open:
+        if self._transport.is_closing():
             raise NextHopError(self._trouble)
         self._transport.write(data)
-
-    async def _next_reply(self) -> Reply:
-        if (reply := await self._reply) is None:
-            raise NextHopError(self._trouble)
-        self._between_commands = not reply.startswith(b"3")
-        return reply
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -90,7 +83,8 @@ class Link(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._received += data
         if not self._reply.done() and (match := _REPLY.match(self._received)):
-            self._reply.set_result(match[0])
+            self._reply.set_result(reply := match[0])
+            self._between_commands = not reply.startswith(b"3")
             self._received = self._received[match.end() :]
         if self._received and (
             self._reply.done()
@@ -102,7 +96,8 @@ class Link(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         if not self._reply.done():
-            self._reply.set_result(None)
+            self._reply.set_exception(NextHopError(self._trouble))
+            self._reply.exception()  # or asyncio would complain if the session has gone
         self.resume_writing()
 
     def pause_writing(self) -> None:

@@ -18,7 +18,7 @@ from milter.values import ascii_domain
 from spam_model.errors import PostsiftError
 
 WRITER_THREADS = 8
-EXTENSIONS: Extensions = {b"SIZE": [], b"8BITMIME": [], b"SMTPUTF8": [], b"ENHANCEDSTATUSCODES": []}
+EXTENSIONS = Extensions(frozenset([b"SIZE", b"8BITMIME", b"SMTPUTF8", b"ENHANCEDSTATUSCODES"]))
 
 
 class Maildir:

@@ -1,13 +1,21 @@
 """What a session asks of the place where its mail goes."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Awaitable
+from typing import NamedTuple, Protocol
 
 from milter.frontends.smtp.client import Client
 from milter.frontends.smtp.wire import MailPath, Message, Reply
 
-Extensions = Mapping[bytes, list[bytes]]
-"""EHLO keywords in upper case, each with its parameters."""
+
+class Extensions(NamedTuple):
+    """What the next hop offers in its reply to EHLO."""
+
+    keywords: frozenset[bytes] = frozenset()
+    size_limit: int = 0
+    """0 if it names none."""
+    xclient: tuple[bytes, ...] = ()
+    xforward: tuple[bytes, ...] = ()
+    """The names of the attributes that it takes."""
 
 
 class NextHopError(Exception):
@@ -24,7 +32,7 @@ class Delivery(Protocol):
 
     async def mail(self, client: Client, sender: MailPath) -> Reply: ...
 
-    async def rcpt(self, recipient: MailPath) -> Reply: ...
+    def rcpt(self, recipient: MailPath) -> Awaitable[Reply]: ...
 
     async def data(self, message: Message) -> Reply:
         """A positive reply means that the next hop has taken the message over for good."""

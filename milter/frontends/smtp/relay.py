@@ -6,8 +6,9 @@ A link is opened at MAIL, not before, so that idle clients tie up none of Postfi
 """
 
 import asyncio
-import contextlib
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 
 from milter.addresses import TcpAddress
 from milter.frontends.smtp.client import (
@@ -35,7 +36,10 @@ class Relay:
         """As of the newest link, since a client says EHLO before it has one of its own."""
         self._address = address
         self._hostname = hostname.encode()
-        self._spare: dict[Link, asyncio.TimerHandle] = {}
+        self._spare: list[Link] = []
+        self._unused_spares = 0
+        """How many, from the start of the list, no session has needed since the last sweep."""
+        self._sweeping = False
         self._dns = ThreadPoolExecutor(DNS_THREADS, "dns")
 
     def delivery(self) -> "RelayDelivery":
@@ -58,26 +62,30 @@ class Relay:
 
     async def _send_xclient(self, link: Link, client: Client) -> None:
         await _say_hello(link, self._hostname)
-        offered = link.extensions.get(b"XCLIENT", [])
+        offered = link.extensions.xclient
         loop = asyncio.get_running_loop()
         command = await loop.run_in_executor(self._dns, xclient_command, client, offered)
         # After a refusal the link would still work, with our own right to relay.
         _expect(b"220", await link.command(command), "XCLIENT (smtpd_authorized_xclient_hosts)")
 
     def keep_spare(self, link: Link) -> None:
-        loop = asyncio.get_running_loop()
-        self._spare[link] = loop.call_later(SPARE_LINK_SECONDS, self._drop_spare, link)
+        self._spare.append(link)
+        if not self._sweeping:
+            self._sweep()
 
     def take_spare(self) -> Link | None:
-        if not self._spare:
-            return None
-        link, timer = self._spare.popitem()
-        timer.cancel()
+        link = self._spare.pop() if self._spare else None
+        self._unused_spares = min(self._unused_spares, len(self._spare))
         return link
 
-    def _drop_spare(self, link: Link) -> None:
-        del self._spare[link]
-        link.close()
+    def _sweep(self) -> None:
+        for link in self._spare[: self._unused_spares]:
+            link.close()
+        del self._spare[: self._unused_spares]
+        self._unused_spares = len(self._spare)
+        self._sweeping = bool(self._spare)
+        if self._sweeping:
+            asyncio.get_running_loop().call_later(SPARE_LINK_SECONDS, self._sweep)
 
 
 class RelayDelivery:
@@ -94,7 +102,7 @@ class RelayDelivery:
     async def extensions(self, client: Client) -> Extensions:
         if self._relay.extensions is None:
             (await self._relay.open_link(client)).close()
-        return self._relay.extensions or {}
+        return self._relay.extensions or Extensions()
 
     async def mail(self, client: Client, sender: MailPath) -> Reply:
         self._client = client
@@ -102,15 +110,17 @@ class RelayDelivery:
         self._link = self._link or self._relay.take_spare()
         if self._link:
             # The next hop may have tired of a link that has been used before.
-            with contextlib.suppress(NextHopError):
+            try:
                 reply = await self._begin(self._link, command)
                 if not reply.startswith(b"421"):
                     return reply
+            except NextHopError:
+                pass
         return await self._begin(await self._new_link(), command)
 
-    async def rcpt(self, recipient: MailPath) -> Reply:
+    def rcpt(self, recipient: MailPath) -> Awaitable[Reply]:
         assert self._link
-        return await self._add(self._link, b"RCPT " + recipient.raw)
+        return self._add(self._link, b"RCPT " + recipient.raw)
 
     async def data(self, message: Message) -> Reply:
         link = self._link if self._link and self._link.is_open else await self._start_over()
@@ -142,7 +152,7 @@ class RelayDelivery:
 
     async def _begin(self, link: Link, mail_command: bytes) -> Reply:
         if self._relay.identity == "xforward":
-            command = xforward_command(self._client, link.extensions.get(b"XFORWARD", []))
+            command = xforward_command(self._client, link.extensions.xforward)
             setting = "smtpd_authorized_xforward_hosts"
             _expect(b"250", await link.command(command), f"XFORWARD ({setting})")
         return await self._add(link, mail_command)
@@ -170,8 +180,20 @@ class RelayDelivery:
 async def _say_hello(link: Link, name: bytes) -> None:
     reply = await link.command(b"EHLO " + name)
     _expect(b"250", reply, "EHLO")
+    link.extensions = _read_extensions(reply)
+
+
+@lru_cache(maxsize=4)
+def _read_extensions(reply: Reply) -> Extensions:
     lines = [line[4:].split() for line in reply.upper().splitlines()[1:]]
-    link.extensions = {words[0]: words[1:] for words in lines if words}
+    offered = {words[0]: tuple(words[1:]) for words in lines if words}
+    size = b"".join(offered.get(b"SIZE", ()))
+    return Extensions(
+        frozenset(offered),
+        int(size) if size.isdigit() else 0,
+        offered.get(b"XCLIENT", ()),
+        offered.get(b"XFORWARD", ()),
+    )
 
 
 def _expect(code: bytes, reply: Reply, what: str) -> None:

@@ -9,15 +9,14 @@ import logging
 import math
 import re
 import ssl
-from collections.abc import Awaitable
-from typing import TypeVar
+from functools import lru_cache
 
 from milter import headers
 from milter.frontends import Services
 from milter.frontends.smtp import trace
 from milter.frontends.smtp.client import DECIDING_IDENTITIES, XFORWARD_NAMES, parse_xforward
-from milter.frontends.smtp.connection import ClientConnection
-from milter.frontends.smtp.next_hop import Delivery, NextHopError
+from milter.frontends.smtp.connection import ClientConnection, Commands
+from milter.frontends.smtp.next_hop import Delivery, Extensions, NextHopError
 from milter.frontends.smtp.wire import (
     BLOCK_BYTES,
     DataDecoder,
@@ -36,7 +35,6 @@ OK = b"250 2.0.0 Ok\r\n"
 NO_ROOM = b"452 4.3.1 Too much mail at once, try again later\r\n"
 NEXT_HOP_FAILED = b"421 4.4.0 Cannot deliver just now, try again later\r\n"
 
-Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 _QUEUE_ID = re.compile(rb"queued as (\w+)")
 
@@ -45,51 +43,48 @@ class Session(ClientConnection):
     def __init__(
         self, services: Services, delivery: Delivery, hostname: str, tls: ssl.SSLContext | None
     ) -> None:
-        super().__init__(services, hostname, tls)
+        commands: Commands = {
+            "HELO": self.smtp_HELO, "EHLO": self.smtp_EHLO, "STARTTLS": self.smtp_STARTTLS,
+            "XFORWARD": self.smtp_XFORWARD, "MAIL": self.smtp_MAIL, "RCPT": self.smtp_RCPT,
+            "DATA": self.smtp_DATA, "RSET": self.smtp_RSET, "VRFY": self.smtp_VRFY,
+            "NOOP": self.smtp_NOOP, "QUIT": self.smtp_QUIT,
+        }  # fmt: skip
+        super().__init__(services, hostname, tls, commands)
         self._delivery = delivery
         self._sender: str | None = None
         self._recipients: list[str] = []
         self._held_bytes = 0
         self._size_limit = self.settings.max_message_bytes
-        self._waiting_for_next_hop = False
         self._finishing = False
 
     # Greetings
 
     async def smtp_HELO(self, hostname: str | None) -> None:
-        if await self._greet(hostname, extended=False):
-            await self.reply(b"250 %b\r\n" % self.hostname.encode())
+        refusal = self._greet(_raw(hostname), extended=False)
+        await self.reply(refusal or b"250 %b\r\n" % self.hostname.encode())
 
     async def smtp_EHLO(self, hostname: str | None) -> None:
-        if await self._greet(hostname, extended=True):
-            *lines, last = [self.hostname.encode(), *await self._extensions()]
-            await self.reply(b"250-%b\r\n250 %b\r\n" % (b"\r\n250-".join(lines), last))
+        await self.reply(self._greet(_raw(hostname), extended=True) or await self._offer())
 
-    async def _greet(self, hostname: str | None, extended: bool) -> bool:
-        name = _raw(hostname)
+    def _greet(self, name: bytes, extended: bool) -> Reply | None:
+        """Returns the refusal, if there is one."""
         if not name or has_controls(name):
-            await self.reply(b"501 5.5.4 Give your host name\r\n")
-            return False
+            return b"501 5.5.4 Give your host name\r\n"
         self.start_afresh()
         self.client.helo, self.client.extended = name, extended
-        return True
+        return None
 
-    async def _extensions(self) -> list[bytes]:
-        if not self.client.address:
-            return [b"PIPELINING"]
-        theirs = await self._ask(self._delivery.extensions(self.client))
-        their_size = b"".join(theirs.get(b"SIZE", []))
-        if their_size.isdigit() and int(their_size):
-            self._size_limit = min(self.settings.max_message_bytes, int(their_size))
-        offers = [b"PIPELINING", *[k for k in OFFERED_IF_THE_NEXT_HOP_DOES if k in theirs]]
+    async def _offer(self) -> Reply:
+        theirs = Extensions()
+        if self.client.address:
+            self.wait_for_next_hop()
+            theirs = await self._delivery.extensions(self.client)
+        if theirs.size_limit:
+            self._size_limit = min(self.settings.max_message_bytes, theirs.size_limit)
         # After the queue, Postfix would bounce a message that is larger than we offer.
-        if b"SIZE" in theirs and not self.settings.after_queue:
-            offers.append(b"SIZE %d" % self._size_limit)
-        if self.tls_context and not self.encrypted:
-            offers.append(b"STARTTLS")
-        if self._may_forward:
-            offers.append(b"XFORWARD " + XFORWARD_NAMES)
-        return offers
+        size = 0 if self.settings.after_queue else self._size_limit
+        starttls = bool(self.tls_context) and not self.encrypted
+        return _ehlo_reply(self.hostname, theirs.keywords, size, starttls, self._may_forward)
 
     async def smtp_STARTTLS(self, arg: str) -> None:
         if self.encrypted or self._sender is not None:
@@ -119,10 +114,10 @@ class Session(ClientConnection):
     # The transaction
 
     async def smtp_MAIL(self, arg: str | None) -> None:
-        await self._answer(await self._mail(_raw(arg)))
+        await self.reply(await self._mail(_raw(arg)))
 
     async def smtp_RCPT(self, arg: str | None) -> None:
-        await self._answer(await self._rcpt(_raw(arg)))
+        await self.reply(await self._rcpt(_raw(arg)))
 
     async def smtp_DATA(self, arg: str | None) -> None:
         if not self._recipients:
@@ -133,7 +128,7 @@ class Session(ClientConnection):
         reply = await self._receive(message) or await self._filter_and_deliver(message)
         self._let_go()
         self.restart_message_clock()
-        await self._answer(reply)
+        await self.reply(reply)
         return self._end_transaction()  # only now, or a shutdown could come before the reply
 
     async def smtp_RSET(self, arg: str | None) -> None:
@@ -142,9 +137,6 @@ class Session(ClientConnection):
 
     async def smtp_VRFY(self, arg: str | None) -> None:
         await self.reply(b"252 2.0.0 Send some mail and see\r\n")
-
-    async def smtp_QUIT(self, arg: str | None) -> None:
-        await self.leave(b"221 2.0.0 Bye\r\n")
 
     async def _mail(self, argument: bytes) -> Reply:
         if self._finishing or not self.client.address:
@@ -157,7 +149,8 @@ class Session(ClientConnection):
             return b"501 5.5.4 Syntax: MAIL FROM:<address>\r\n"
         if sender.size > self._size_limit:
             return self._too_large()
-        reply = await self._ask(self._delivery.mail(self.client, sender))
+        self.wait_for_next_hop()
+        reply = await self._delivery.mail(self.client, sender)
         if is_positive(reply):
             self._sender = sender.address
         return reply
@@ -172,7 +165,8 @@ class Session(ClientConnection):
             return b"452 4.5.3 Too many recipients\r\n"
         if not self._hold(len(argument)):
             return NO_ROOM
-        reply = await self._ask(self._delivery.rcpt(recipient))
+        self.wait_for_next_hop()
+        reply = await self._delivery.rcpt(recipient)
         if is_positive(reply):
             self._recipients.append(recipient.address)
         return reply
@@ -210,7 +204,8 @@ class Session(ClientConnection):
                 received = trace.received(self.client, self.hostname, self.encrypted, envelope.id)
                 cut = headers.body_start(raw) + BLOCK_BYTES
                 edited = headers.rewrite(raw[:cut], verdict, received), memoryview(raw)[cut:]
-                reply = await self._ask(self._delivery.data(edited))
+                self.wait_for_next_hop()
+                reply = await self._delivery.data(edited)
                 if queued := _QUEUE_ID.search(reply):
                     envelope.queue_id = queued[1].decode()
         finally:
@@ -250,22 +245,11 @@ class Session(ClientConnection):
 
     # The next hop
 
-    async def _ask(self, step: Awaitable[Result]) -> Result:
-        self.allow(self.settings.relay_seconds)
-        self._waiting_for_next_hop = True
-        try:
-            return await step
-        except NextHopError as error:
+    async def handle_exception(self, error: Exception) -> str:
+        if isinstance(error, NextHopError):
             self._log_next_hop(str(error))
-            await self.leave(NEXT_HOP_FAILED)
-        finally:
-            self._waiting_for_next_hop = False
-            self.wait_for_client()
-
-    async def _answer(self, reply: Reply) -> None:
-        self.wait_for_client()
-        # RFC 5321, 3.8: a 421 closes the connection.
-        await (self.leave if reply.startswith(b"421") else self.reply)(reply)
+            return one_line(NEXT_HOP_FAILED)
+        return await super().handle_exception(error)
 
     def _log_next_hop(self, trouble: str) -> None:
         log.warning("next hop %s: %s", self.settings.relay or self.settings.deliver_to, trouble)
@@ -282,18 +266,33 @@ class Session(ClientConnection):
         self._held_bytes = 0
 
     def expire(self) -> None:
-        if self._waiting_for_next_hop:
+        if self.waiting_for_next_hop:
             self._log_next_hop(f"no reply in {self.settings.relay_seconds:g} seconds")
         super().expire()
 
     def finish(self) -> None:
         self._finishing = True
-        if self._sender is None and not self._waiting_for_next_hop:
+        if self._sender is None and not self.waiting_for_next_hop:
             super().finish()
 
     def start_afresh(self) -> None:
         self._delivery.close()
         self._end_transaction()
+
+
+@lru_cache(maxsize=16)
+def _ehlo_reply(
+    hostname: str, theirs: frozenset[bytes], size: int, starttls: bool, xforward: bool
+) -> Reply:
+    lines = [hostname.encode(), b"PIPELINING"]
+    lines += [keyword for keyword in OFFERED_IF_THE_NEXT_HOP_DOES if keyword in theirs]
+    if size and b"SIZE" in theirs:
+        lines.append(b"SIZE %d" % size)
+    if starttls:
+        lines.append(b"STARTTLS")
+    if xforward:
+        lines.append(b"XFORWARD " + XFORWARD_NAMES)
+    return b"250-%b\r\n250 %b\r\n" % (b"\r\n250-".join(lines[:-1]), lines[-1])
 
 
 def _raw(argument: str | None) -> bytes:
