@@ -226,6 +226,23 @@ def test_a_filter_set_for_all_mail_still_leaves_local_mail_alone(require, tmp_pa
         assert "Set after_queue = true" in site.doctor().stdout
 
 
+@pytest.mark.parametrize("setup", ["before-queue", "after-queue"])
+def test_postscreen_stays_and_the_sites_checks_run_only_once(require, tmp_path, setup):
+    require("postfix", "ip", root=True)
+    files = printed_files(setup)
+    postscreen = "smtp inet n - n - 1 postscreen\nsmtpd pass - - n - - smtpd\n"
+    files["master.cf"] = files["master.cf"].replace(PORT_25, postscreen)
+    # This would refuse the message on its way back in.
+    refusal = "check_client_access inline:{127.0.0.1=REJECT}"
+    stages = ("client", "helo", "sender", "recipient", "data", "end_of_data")
+    files["main.cf"] = "".join(f"smtpd_{stage}_restrictions = {refusal}\n" for stage in stages)
+    files["main.cf"] += "postscreen_cache_map =\npostscreen_access_list = static:permit\n"
+    with running(setup, files, tmp_path) as site, site.talk() as talk:
+        assert talk.deliver().startswith(b"250")
+        assert b"X-Spam-Score" in site.postfix.wait_for(1)[0]
+        assert "postscreen" in site.postfix.log()
+
+
 def test_a_chrooted_smtpd_reaches_a_milter_socket_in_its_queue_folder(require, tmp_path):
     require("postfix", root=True)
     port = free_port()
