@@ -27,7 +27,7 @@ from tests.support.dovecot import MAIL_UID, PASSWORD, Dovecot
 
 MESSAGE_SIZES_BYTES = (1000, 100_000, 25_000_000)
 SIZED_MESSAGES = 20  # the fewest that `train` takes
-MBOX_MESSAGE_BYTES = 100_000
+MBOX_MESSAGE_BYTES = 200_000
 RELOADS = 5
 RELOAD_MESSAGES = 1000
 RELOAD_MESSAGES_A_SECOND = 200
@@ -166,7 +166,7 @@ PARTS = {"train": time_training, **USUAL_PARTS}
 @click.command(help=__doc__)
 @click.argument("split", type=click.Path(exists=True, path_type=Path))
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--messages", type=click.IntRange(20), default=2000, help="The usual number.")
+@click.option("--messages", type=click.IntRange(20), default=1000, help="The usual number.")
 @click.option("--train-messages", type=click.IntRange(20), default=100_000, help="For `train`.")
 def main(split: Path, parts: tuple[str, ...], messages: int, train_messages: int) -> None:
     if not any(split.glob("train/*/*.eml")):
