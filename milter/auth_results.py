@@ -1,6 +1,8 @@
 """What a trusted verifier says about a message, from Authentication-Results (RFC 8601).
 
-A header that names another verifier, or that cannot be parsed, says nothing.
+A header that names another verifier, or that cannot be parsed, says nothing. A verifier must
+remove forged copies of its header, but OpenDKIM leaves those that it cannot parse. It writes its
+own above them, so a pass below a verifier's report on DKIM does not count.
 """
 
 import re
@@ -32,14 +34,19 @@ def trusted_facts(mail: Mail, verifiers: Collection[str]) -> set[str]:
         return set()
     author = _author_domain(mail)
     facts = set()
+    reported: set[str] = set()
     for value in mail.headers.get("authentication-results", [])[:MAX_FIELDS]:
         if len(value) > MAX_FIELD_CHARS:
-            continue
+            break  # it may be the verifier's own, and those below it forged
         heading, *clauses = _clauses(value.lower())
-        if "".join(heading.split()[:1]).strip('"') not in verifiers:
+        name = "".join(heading.split()[:1]).strip('"')
+        if name not in verifiers:
             continue
+        may_vouch = author and name not in reported
         for method, result, checked in _results(clauses):
-            if result == "pass" and author and registered_domain(checked) == author:
+            if method == "dkim":
+                reported.add(name)
+            if result == "pass" and may_vouch and registered_domain(checked) == author:
                 facts.add(f"{method}_pass")
             elif result == "fail" and method != "dkim":  # mailing lists break signatures
                 facts.add(f"{method}_fail")

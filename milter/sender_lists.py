@@ -1,6 +1,6 @@
-"""The allow and block lists. Where both match, the more exact entry decides."""
+"""The allow and block lists. Where both match, the more exact entry decides, and allow a tie."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from milter.addresses import Network, parse_ip
 from milter.values import ascii_domain
@@ -19,9 +19,9 @@ def domain_and_parents(address: str) -> Iterator[str]:
 
 
 class SenderLists:
-    def __init__(self, allow: Iterable[str | Network], block: Iterable[str | Network]) -> None:
+    def __init__(self, allow: Collection[str | Network], block: Collection[str | Network]) -> None:
+        self._allowed, self._blocked = set(allow), set(block)
         entries = dict.fromkeys(block, Cause.BLOCK_LIST) | dict.fromkeys(allow, Cause.ALLOW_LIST)
-        self._names = {k: cause for k, cause in entries.items() if isinstance(k, str)}
         self._networks = [(k, cause) for k, cause in entries.items() if not isinstance(k, str)]
         self._networks.sort(key=lambda entry: -entry[0].prefixlen)
 
@@ -32,15 +32,20 @@ class SenderLists:
 
         Anyone can write any address, so only a `verified` author is looked up in the allow list.
         """
-        if self._names:
-            for address, may_allow in ((author, verified), (sender, False)):
-                for name in _names_of(address):
-                    cause = self._names.get(name)
-                    if cause is Cause.BLOCK_LIST or (cause and may_allow):
-                        return cause, name
+        if not self._allowed and not self._blocked:
+            return None
+        names = _names_of(author)
+        found = [(Cause.ALLOW_LIST, n) for n in names if verified and n in self._allowed]
+        found += [(Cause.BLOCK_LIST, n) for n in names + _names_of(sender) if n in self._blocked]
+        if found:
+            return max(found, key=lambda entry: _exactness(entry[1]))
         if self._networks and (ip := parse_ip(client)):
             return next(((cause, str(n)) for n, cause in self._networks if ip in n), None)
         return None
+
+
+def _exactness(name: str) -> int:
+    return MAX_DOMAIN_CHARS if "@" in name else name.count(".")
 
 
 def _names_of(address: str) -> list[str]:

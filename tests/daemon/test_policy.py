@@ -111,6 +111,9 @@ def test_an_aligned_pass_opens_the_allow_list(results):
         mail(f"{VERIFIER}; spf=none (a (b); dkim=pass header.d=example.net )"),
         mail(f'{VERIFIER}; spf=none smtp.mailfrom="; dkim=pass header.d=example.net "@example.com'),
         mail(f'{VERIFIER}; spf=pass smtp.mailfrom="a@example.net"@example.com'),
+        mail(f"{VERIFIER}; dkim=none", SIGNED),
+        mail(f"{VERIFIER}; dkim=none", f"{VERIFIER}; spf=pass smtp.mailfrom=example.net"),
+        mail(VERIFIER + "; dkim=fail" * 1000, SIGNED),
         mail(SIGNED, author="ann@example.net, boss@example.com"),
         mail(SIGNED, author="ann@example.net\nFrom: boss@example.com"),
         mail(SIGNED.replace(".net", ".com"), author='"ann@example.net" <eve@example.com>'),
@@ -120,6 +123,10 @@ def test_a_forged_author_does_not_pass_the_allow_list(message):
     allowing = policy(allow=["example.net"], trusted_verifiers=[VERIFIER])
     verdict = decide(allowing, FixedScorer(30), message=message, sender="ann@example.net")
     assert verdict.action == "tag"
+
+
+def test_a_later_verifier_of_the_same_name_hides_no_pass():
+    assert trusted_facts(mail(f"{VERIFIER}; dmarc=none", SIGNED), {VERIFIER}) == {"dkim_pass"}
 
 
 def test_results_reach_the_score_only_from_a_trusted_verifier():
@@ -139,12 +146,16 @@ def test_blocked_mail_is_tagged_and_only_rejected_if_any_mail_is(entry):
 
 
 def test_the_more_exact_entry_decides():
-    def cause(allow, block):
+    def cause(allow, block, results=SIGNED):
         lists = policy(allow=[allow], block=[block], trusted_verifiers=[VERIFIER])
-        return decide(lists, FixedScorer(0), message=mail(SIGNED), client="192.0.2.1").cause
+        envelope = {"sender": "bulk@example.net", "client": "192.0.2.1"}
+        return decide(lists, FixedScorer(0), message=mail(results), **envelope).cause
 
     assert cause("example.net", "ann@example.net") == "block-list"
     assert cause("ann@example.net", "example.net") == "allow-list"
+    assert cause("example.net", "bulk@example.net") == "block-list"
+    assert cause("example.net", "example.net") == "allow-list"
+    assert cause("example.net", "example.net", f"{VERIFIER}; dkim=none") == "block-list"
     assert cause("192.0.2.0/24", "192.0.2.1") == "block-list"
     assert cause("192.0.2.1", "ample.net") == "allow-list"
 
