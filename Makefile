@@ -22,8 +22,8 @@ starter: $(VENV)/full
 $(VENV)/base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --editable .
-	touch $@
+	@touch $@
 
 $(VENV)/full: $(VENV)/base
 	$(VENV)/bin/pip install --quiet --editable '.[train,dev]'
-	touch $@
+	@touch $@

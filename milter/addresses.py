@@ -1,5 +1,6 @@
 """Socket addresses and networks, as administrators write them. Bad text raises ValueError."""
 
+import re
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 Network = IPv4Network | IPv6Network
 LOOPBACK_HOST = "127.0.0.1"
 MAX_PORT = 65535
+_HOST = re.compile(r"\[?(?:[\w-]{1,63}(?:\.|(?![\w-])))*\]?|\[[\w:.%-]+\]", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,16 +32,16 @@ Address = TcpAddress | Path
 def parse_tcp_address(text: str) -> TcpAddress:
     """Read HOST:PORT or [IPV6]:PORT. A bare port is on loopback."""
     host, _, port = text.removeprefix("inet:").rpartition(":")
-    unbracketed_ipv6 = ":" in host and not host.startswith("[")
-    if not port.isdecimal() or not 0 < int(port) <= MAX_PORT or unbracketed_ipv6:
+    if not port.isdecimal() or not 0 < int(port) <= MAX_PORT or not _HOST.fullmatch(host):
         raise ValueError(f"expected HOST:PORT, such as 127.0.0.1:10025 or [::1]:25, not {text!r}")
     return TcpAddress(host.strip("[]").lower() or LOOPBACK_HOST, int(port))
 
 
 def parse_address(text: str) -> Address:
     """Read a TCP address or a socket's path, with or without Postfix's `inet:` or `unix:`."""
-    if text.startswith("unix:") or "/" in text or text.endswith((".sock", ".socket")):
-        return Path(text.removeprefix("unix:"))
+    path = re.sub(r"^(?:unix|local):", "", text)
+    if path and "://" not in text and (path != text or re.search(r"/|\.sock(?:et)?$", text)):
+        return Path(path)
     return parse_tcp_address(text)
 
 

@@ -52,8 +52,7 @@ class _ConfigFile:
             raise PostsiftError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
         except tomllib.TOMLDecodeError as error:
             raise PostsiftError(
-                f"{path}: not valid TOML: {error}. Save it as UTF-8, with text in straight "
-                "quotes and # before each comment."
+                f"{path}: not valid TOML: {error}. {_syntax_fix(str(error), self._text)}"
             ) from error
 
     def settings(self, flags: Mapping[str, Any]) -> Settings:
@@ -105,6 +104,16 @@ class _ConfigFile:
         line_start = self._text.rfind("\n", 0, start) + 1
         match = re.compile(pattern, re.MULTILINE).search(self._text, line_start)
         return match.start(1) if match else start
+
+
+def _syntax_fix(problem: str, text: str) -> str:
+    if re.match("Cannot (overwrite|declare)", problem):
+        return "That is set twice: keep one."
+    place = re.search(r"line (\d+), column (\d+)", problem)
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    if not found.isascii() or found == "\0":
+        return f"Retype the character U+{ord(found):04X} there, and save the file as UTF-8."
+    return 'Write name = value, with text in "quotes" and # before each comment.'
 
 
 def _why_unknown(key: str, known: Collection[str]) -> str:

@@ -3,6 +3,7 @@
 Settings that do not fit together raise PostsiftError.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,9 +13,8 @@ from milter.frontends import FrontEnd
 from milter.frontends.milter_connection import MilterConnection
 from milter.frontends.spamd_connection import SpamdConnection
 from milter.policy import Policy
-from milter.settings import Settings
+from milter.settings import Settings, Thresholds
 from spam_model.errors import PostsiftError
-from spam_model.state import default_state_path
 
 MAX_WORKERS = 128
 
@@ -45,11 +45,19 @@ def make_plan(settings: Settings) -> Plan:
             "max_held_bytes is below max_message_bytes, so a large message could never pass. "
             "Raise the first, or lower the second."
         )
-    return Plan(settings, state_folder(settings), Policy(settings), _doors(settings))
+    return Plan(settings, settings.state_folder, Policy(settings), _doors(settings))
 
 
-def state_folder(settings: Settings) -> Path:
-    return settings.state or default_state_path()
+def doubts(settings: Settings) -> Iterator[str]:
+    """Settings that can be served, but are likely mistakes."""
+    general = {"": Thresholds(settings.tag_at, settings.reject_at)}
+    for domain, own in (general | dict(settings.domains)).items():
+        if own.reject_at is not None and own.reject_at < own.tag_at:
+            yield (
+                f"reject_at ({own.reject_at:g}) is below tag_at ({own.tag_at:g})"
+                f"{domain and ' for '}{domain}, so mail that is not spam is refused. "
+                'Raise reject_at, or set it to "off".'
+            )
 
 
 def _doors(settings: Settings) -> list[Door]:

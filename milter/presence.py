@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from spam_model.errors import PostsiftError
+from spam_model.model import Model
 from spam_model.state.database import create_folder
 from spam_model.state.ownership import as_owner
 
@@ -23,6 +25,15 @@ class Note:
         self._file: IO[str] | None = None
 
     def write(self, facts: dict[str, Any]) -> None:
+        try:
+            self._replace(facts)
+        except OSError as error:
+            raise PostsiftError(
+                f"cannot write to the state folder {self._state}: {error.strerror}. "
+                "Create it for the daemon's user, and check the free space."
+            ) from error
+
+    def _replace(self, facts: dict[str, Any]) -> None:
         create_folder(self._state)
         with as_owner(self._state):
             for path in self._state.glob(_PATTERN):
@@ -44,9 +55,16 @@ class Note:
             self._path.unlink()
 
 
+def model_facts(model: Model) -> dict[str, str]:
+    return {"version": model.version, "created": model.info["created"]}
+
+
 def running_daemons(state: Path) -> list[dict[str, Any]]:
-    with as_owner(state):
-        return [facts for path in state.glob(_PATTERN) if (facts := _read_if_locked(path))]
+    try:
+        with as_owner(state):
+            return [facts for path in state.glob(_PATTERN) if (facts := _read_if_locked(path))]
+    except PermissionError as error:
+        raise PostsiftError(f"cannot read {state}. Run as root or as the daemon's user.") from error
 
 
 def _read_if_locked(path: Path) -> dict[str, Any] | None:

@@ -64,12 +64,12 @@ class Settings:
     exempt_networks: Annotated[tuple[Network, ...], list_of(values.network)] = ()
     allow: Annotated[tuple[str | Network, ...], list_of(values.sender)] = ()
     block: Annotated[tuple[str | Network, ...], list_of(values.sender)] = ()
-    trusted_verifiers: Annotated[tuple[str, ...], list_of(values.text)] = ()
+    trusted_verifiers: Annotated[tuple[str, ...], list_of(values.word)] = ()
     domains: Mapping[str, Thresholds] = field(default_factory=dict)
 
     # Learning
     learn_socket: Annotated[Path | None, values.path] = None
-    trusted_users: Annotated[tuple[str, ...], list_of(values.text)] = ()
+    trusted_users: Annotated[tuple[str, ...], list_of(values.word)] = ()
 
     # Limits. Those on connections and on bytes held count in each worker.
     max_message_bytes: Annotated[int, values.count] = 50 * MEBIBYTE
@@ -88,3 +88,9 @@ class Settings:
     log_format: Annotated[str, one_of(*LOG_FORMATS)] = "text"
     history_days: Annotated[int | None, or_off(values.count)] = 14
     metrics: Annotated[TcpAddress | None, or_off(values.tcp_address)] = DEFAULT_METRICS
+
+    @property
+    def state_folder(self) -> Path:
+        from spam_model.state import default_state_path  # slow, and `text` has no use for it
+
+        return self.state or default_state_path()

@@ -20,8 +20,8 @@ from milter import listeners, privileges, signals
 from milter.addresses import Address
 from milter.logs import Chore, LogLines
 from milter.metrics import Metrics
-from milter.plan import Plan, make_plan, state_folder
-from milter.presence import Note, notify_systemd
+from milter.plan import Plan, doubts, make_plan
+from milter.presence import Note, model_facts, notify_systemd
 from milter.settings import DEFAULT_METRICS, Settings
 from milter.worker import Inheritance
 from milter.worker_pool import SUPERVISOR_ROW, WorkerPool
@@ -41,7 +41,8 @@ class Supervisor:
 
     def __init__(self, read_settings: Callable[[], Settings]) -> None:
         self._read_settings = read_settings
-        self._started = time.time()
+        self._started = self._settings_read = time.time()
+        self._reload_error: str | None = None
         self._sockets: dict[Address, socket.socket] = {}
         self._metrics = Metrics()
         self._pool = WorkerPool(self._metrics)
@@ -72,7 +73,7 @@ class Supervisor:
         settings = self._read_settings()
         self._user = settings.user
         self._lines = LogLines(settings.log_format).install()
-        account = privileges.serving_account(settings.user, state_folder(settings))
+        account = privileges.serving_account(settings.user, settings.state_folder)
         plan = make_plan(replace(settings, user=account.name if account else None))
         scorer = Scorer.open(plan.settings.model, plan.state)
         self._bind(plan, account.gid if account else os.getegid())
@@ -88,13 +89,15 @@ class Supervisor:
             log.warning("serving as root. Set `user`, or give the state folder to another user.")
         self._note = Note(plan.state)
         self._adopt(plan, scorer)
+        _log_doubts(settings)
         notify_systemd("READY=1")
         log.info("postsift is ready: %s", self._summary())
 
     def _reload(self) -> None:
+        began = time.time()
         try:
             settings = self._read_settings()
-            if (state_folder(settings), settings.user) != (self._plan.state, self._user):
+            if (settings.state_folder, settings.user) != (self._plan.state, self._user):
                 raise PostsiftError("a change of `state` or `user` needs a restart")
             plan = make_plan(settings)
             scorer = Scorer.open(plan.settings.model, plan.state)
@@ -102,10 +105,14 @@ class Supervisor:
         except Exception as error:
             self._metrics.row(SUPERVISOR_ROW).count_event("reload_failures")
             expected = isinstance(error, PostsiftError | OSError)
+            self._reload_error = str(error)
+            self._write_note()  # `systemctl reload` only sends the signal, and so reports success
             log.error("reload failed, so nothing has changed: %s", error, exc_info=not expected)
             return
         self._lines = LogLines(plan.settings.log_format).install()
+        self._settings_read, self._reload_error = began, None
         self._adopt(plan, scorer)
+        _log_doubts(settings)
         log.info("reload done: %s", self._summary())
 
     def _follow_model(self) -> None:
@@ -125,17 +132,19 @@ class Supervisor:
         gc.freeze()
         self._pool.retire()
         self._fill_pool()
+        self._write_note()
+
+    def _write_note(self) -> None:
         with self._noting:
             self._note.write(
                 {
                     "pid": os.getpid(),
                     "started": self._started,
-                    "workers": plan.settings.workers,
+                    "settings_read": self._settings_read,
+                    "reload_error": self._reload_error,
+                    "workers": self._plan.settings.workers,
                     "listeners": self._listeners(),
-                    "model": {
-                        "version": scorer.model.version,
-                        "created": scorer.model.info["created"],
-                    },
+                    "model": model_facts(self._scorer.model),
                 }
             )
 
@@ -185,6 +194,11 @@ class Supervisor:
     def _summary(self) -> str:
         doors = " ".join(f"{name}={address}" for name, address in self._listeners().items())
         return f"{doors} model={self._scorer.model.version} workers={self._plan.settings.workers}"
+
+
+def _log_doubts(settings: Settings) -> None:
+    for doubt in doubts(settings):
+        log.warning("%s", doubt)
 
 
 def _allow_many_files() -> None:

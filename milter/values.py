@@ -4,10 +4,10 @@ Each reader takes a value from the config file or a flag. It returns the value i
 or raises ValueError with words that say what was expected.
 """
 
-import math
 import re
 from collections.abc import Callable
-from ipaddress import ip_network
+from contextlib import suppress
+from ipaddress import ip_interface
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from milter.addresses import Address, Network, TcpAddress, parse_address, parse_
 
 Reader = Callable[[Any], Any]
 OFF = "off"
+MAX_NUMBER = 2**63
 MAX_SECONDS = 86400
 _DOMAIN = re.compile(r"(?:[a-z0-9_-]+\.)*[a-z0-9-]*[a-z][a-z0-9-]*")
 
@@ -23,6 +24,12 @@ def text(value: Any) -> str:
     if not isinstance(value, str) or not value.strip() or not value.isprintable():
         raise ValueError(f"expected one line of text in quotes, not {value!r}")
     return value.strip()
+
+
+def word(value: Any) -> str:
+    if re.search(r"[\s,;]", text(value)):
+        raise ValueError(f'expected each name in its own quotes, as in ["a", "b"], not {value!r}')
+    return text(value)
 
 
 def ascii_text(value: Any) -> str:
@@ -38,8 +45,9 @@ def switch(value: Any) -> bool:
 
 
 def number(value: Any) -> float:
-    if type(value) not in (int, float) or not math.isfinite(value):
-        raise ValueError(f"expected a number, with no quotes, not {value!r}")
+    if type(value) not in (int, float) or not abs(value) <= MAX_NUMBER:
+        quotes = ", with no quotes" if isinstance(value, str) else ""
+        raise ValueError(f"expected a number{quotes}, not {value!r}")
     return float(value)
 
 
@@ -62,23 +70,37 @@ def count(value: Any) -> int:
 
 
 def path(value: Any) -> Path:
-    return value if isinstance(value, Path) else Path(text(value)).expanduser()
+    try:
+        return value if isinstance(value, Path) else Path(text(value)).expanduser()
+    except RuntimeError:
+        raise ValueError(f"expected a path, but {value!r} names no user's home folder") from None
 
 
 def tcp_address(value: Any) -> TcpAddress:
-    return parse_tcp_address(str(value).strip())
+    return parse_tcp_address(_text_or_port(value))
 
 
 def address(value: Any) -> Address:
-    return parse_address(str(value).strip())
+    found = parse_address(_text_or_port(value))
+    return path(str(found)) if isinstance(found, Path) else found
+
+
+def _text_or_port(value: Any) -> str:
+    return str(value) if isinstance(value, int) else text(value)
 
 
 def network(value: Any) -> Network:
     try:
         # Postfix writes IPv6 networks as [2001:db8::]/32.
-        return ip_network(text(value).replace("[", "").replace("]", ""), strict=False)
+        found = ip_interface(text(value).replace("[", "").replace("]", ""))
     except ValueError:
         raise ValueError(f"expected a network such as 192.0.2.0/24, not {value!r}") from None
+    # Postfix refuses these too: with one digit lost, 192.0.2.0/2 is a quarter of the internet.
+    if int(found.ip) != int(found.network.network_address):
+        raise ValueError(
+            f"expected the host {found.ip} or the network {found.network}, not {value!r}"
+        )
+    return found.network
 
 
 def domain(value: Any) -> str:
@@ -103,13 +125,13 @@ def ascii_domain(name: str) -> str:
 def sender(value: Any) -> str | Network:
     """An entry of an allow or block list: an address, a domain or a network."""
     local, _, host = text(value).lower().rpartition("@")
-    try:
-        if local not in ("", "*") and not re.search(r"[\s<*,]", local):
-            return f"{local}@{domain(host)}"
+    if not local and re.fullmatch(r"[\d./]+|.*:.*", host):
+        return network(host)
+    with suppress(ValueError):
         if local in ("", "*"):
-            return network(host) if re.fullmatch(r"[\d./]+|.*:.*", host) else domain(host)
-    except ValueError:
-        pass
+            return domain(host)
+        if not re.search(r"[\s<*,]", local):
+            return f"{local}@{domain(host)}"
     raise ValueError(f"expected ann@example.org, example.org or 192.0.2.0/24, not {value!r}")
 
 
@@ -128,4 +150,11 @@ def list_of(read: Reader) -> Reader:
 
 def or_off(read: Reader) -> Reader:
     """TOML has no null, so "off" or false stands for None."""
-    return lambda value: None if value is False or str(value).lower() == OFF else read(value)
+
+    def read_or_off(value: Any) -> Any:
+        try:
+            return None if value is False or str(value).lower() == OFF else read(value)
+        except ValueError as error:
+            raise ValueError(f'{error}. To turn it off, write "{OFF}".') from None
+
+    return read_or_off

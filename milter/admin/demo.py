@@ -48,7 +48,8 @@ def _proxy(maildir: Path, model: Path | None) -> Iterator[int]:
         f'listen = "{LOOPBACK_HOST}:{port}"\ndeliver_to = "{maildir.name}"\n'
         f'reject_at = {REJECT_AT}\nstate = "state"\nmetrics = "off"\n'
     )
-    command = [sys.executable, "-m", "milter.cli", "serve", "--config", str(config)]
+    # -P keeps a milter.py in the current folder from being run in our place.
+    command = [sys.executable, "-P", "-m", "milter.cli", "serve", "--config", str(config)]
     command += ["--model", str(model)] if model else []
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -59,7 +60,8 @@ def _proxy(maildir: Path, model: Path | None) -> Iterator[int]:
                 if "postsift is ready" in line:
                     break
             else:
-                raise PostsiftError(f"the proxy did not start. {line.strip()}")
+                cause = line.strip().removeprefix("Error: ")
+                raise PostsiftError(f"the proxy did not start: {cause}")
             yield port
         finally:
             daemon.terminate()

@@ -8,18 +8,19 @@ import stat
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from milter.addresses import parse_address
 from milter.admin import postfix_settings, probes
-from milter.admin.findings import Finding, Level
+from milter.admin.findings import RUN_AS_ROOT, Finding, Level
 from milter.config import DEFAULT_CONFIG, load_settings
-from milter.plan import make_plan
+from milter.plan import doubts, make_plan
 from milter.presence import running_daemons
 from milter.privileges import serving_account
 from milter.settings import Settings
 from spam_model.errors import PostsiftError
 from spam_model.scorer import Scorer
-from spam_model.state import default_state_path
+from spam_model.state.ownership import ROOT
 
 LISTENERS = ("listen", "milter", "spamd")
 
@@ -29,51 +30,89 @@ def examine(
 ) -> Iterator[Finding]:
     try:
         settings = load_settings(config, state=state)
-        state = settings.state or default_state_path()
-        settings, source = _as_served(settings, state, config)
+        daemons = _visible_daemons(settings.state_folder)
+        settings, source = _as_served(settings, daemons, config)
     except (PostsiftError, OSError) as error:
         yield Finding(Level.FAILED, "config", _explained(error))
         return
     yield Finding(Level.OK, "config", source)
+    for doubt in doubts(settings):
+        yield Finding(Level.WARNING, "config", doubt)
+    yield from _check_reload(daemons, config or DEFAULT_CONFIG)
+    state = settings.state_folder
     try:
-        yield _check_state(state, settings.user)
+        folder = _check_state(state, settings.user)
     except (PostsiftError, OSError) as error:
-        yield Finding(Level.FAILED, "state", _explained(error))
+        folder = Finding(Level.FAILED, "state", _explained(error))
+    yield folder
     try:
         yield Finding(Level.OK, "model", Scorer.open(settings.model, state).model.version)
     except (PostsiftError, OSError) as error:
         yield Finding(Level.FAILED, "model", _explained(error))
-    yield from probes.probe_all(settings, state, recipient)
+    answered = False
+    for finding in probes.probe_all(settings, state, recipient):
+        answered |= finding.level is Level.OK and finding.subject != probes.NEXT_HOP
+        yield finding
+    if answered and not daemons and folder.level is not Level.FAILED:
+        fix = (
+            "Create that folder for the daemon's user and restart it, or name its own with --state."
+        )
+        yield Finding(Level.WARNING, "daemon", f"it answers, but keeps nothing in {state}. {fix}")
     yield from postfix_settings.examine(settings, postfix_config)
 
 
-def _as_served(settings: Settings, state: Path, config: Path | None) -> tuple[Settings, str]:
+def _visible_daemons(state: Path) -> list[dict[str, Any]]:
+    try:
+        return running_daemons(state)
+    except PostsiftError:
+        return []  # the check of the state folder says why
+
+
+def _as_served(
+    settings: Settings, daemons: list[dict[str, Any]], config: Path | None
+) -> tuple[Settings, str]:
     """A daemon that was started with flags alone has only its listeners to be checked by."""
-    daemons = running_daemons(state)
-    if daemons and not any(getattr(settings, name) for name in LISTENERS):
-        found = daemons[0]["listeners"]
-        listeners = {name: parse_address(found[name]) for name in LISTENERS if name in found}
-        return replace(settings, **listeners), "it names no listener: using the running daemon's"  # type: ignore[arg-type]
-    make_plan(settings)
-    return settings, str(config or DEFAULT_CONFIG)
+    if any(getattr(settings, name) for name in LISTENERS):
+        make_plan(settings)
+        return settings, str(config or DEFAULT_CONFIG)
+    if not daemons:
+        raise PostsiftError(
+            f"no listener is set in {config or DEFAULT_CONFIG}, and no daemon runs on "
+            f"{settings.state_folder}. Add the lines that `postsift setup postfix` prints, "
+            "or name your own file with --config."
+        )
+    found = daemons[0]["listeners"]
+    listeners: dict[str, Any] = {k: parse_address(found[k]) for k in LISTENERS if k in found}
+    return replace(settings, **listeners), "it names no listener: using the running daemon's"
+
+
+def _check_reload(daemons: list[dict[str, Any]], config: Path) -> Iterator[Finding]:
+    fix = "Run: systemctl reload postsift"
+    changed = config.stat().st_mtime if config.exists() else 0
+    for daemon in daemons:
+        if error := daemon.get("reload_error"):
+            yield Finding(Level.FAILED, "daemon", f"its last reload failed ({error}). {fix}")
+        elif changed > daemon.get("settings_read", changed):
+            yield Finding(Level.WARNING, "daemon", f"it has not read the changed config. {fix}")
 
 
 def _explained(error: PostsiftError | OSError) -> str:
     if isinstance(error, PostsiftError):
         return str(error)
-    denied = isinstance(error, PermissionError)
-    fix = "Run doctor as root or as the daemon's user." if denied else "Correct the path."
+    fix = RUN_AS_ROOT if isinstance(error, PermissionError) else "Correct the path."
     return f"{error.filename}: {error.strerror}. {fix}"
 
 
 def _check_state(state: Path, user: str | None) -> Finding:
     if not state.exists():
-        return Finding(Level.OK, "state", f"{state} does not exist yet. The daemon will make it.")
+        return Finding(Level.OK, "state", f"{state} does not exist yet")
     account, folder = serving_account(user, state), state.stat()
-    uid, name = (account.uid, account.name) if account else (os.geteuid(), str(os.geteuid()))
+    uid, name = (account.uid, account.name) if account else (os.geteuid(), None)
+    if os.geteuid() not in (ROOT, folder.st_uid):
+        return Finding(Level.FAILED, "state", f"{state} is another user's. {RUN_AS_ROOT}")
     strays = [path for path in (state.resolve(), *state.iterdir()) if path.lstat().st_uid != uid]
     if strays := [path for path in strays if path.name != "lost+found"]:
-        fix = f"Run: chown -R {name} {state}"
+        fix = f"Run: chown -R {name or uid} {state}"
         return Finding(Level.FAILED, "state", f"{strays[0]} is not the daemon's. {fix}")
     if stat.S_IMODE(folder.st_mode) & stat.S_IRWXU != stat.S_IRWXU:
         return Finding(Level.FAILED, "state", f"{state} is not writable. Run: chmod 700 {state}")

@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+RUN_AS_ROOT = "Run doctor as root or as the daemon's user."
+
 
 class Level(StrEnum):
     OK = "ok"

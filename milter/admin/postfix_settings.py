@@ -15,6 +15,10 @@ from milter.frontends.smtp.client import DECIDING_IDENTITIES
 from milter.settings import Settings
 
 RELAY_GUARDS = ("reject_unauth_destination", "defer_unauth_destination", "reject", "defer")
+NO_VERIFIER = (
+    "no milter runs before postsift, so a sender could forge a trusted verifier's header. "
+    "Put the verifier first in smtpd_milters, unless all mail has passed one on another machine."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +33,13 @@ class Smtpd:
     def words(self, parameter: str) -> list[str]:
         return re.findall(r"[^\s,{}]+", self.parameters.get(parameter, ""))
 
-    def uses(self, parameter: str, address: Address | None) -> bool:
+    def uses(self, parameter: str, address: Address | None, first: bool = False) -> bool:
         """Whether the parameter names this address of ours. A host may go by many names."""
+        words = self.words(parameter)[: 1 if first else None]
         if isinstance(address, TcpAddress):
-            return any(word.endswith(f":{address.port}") for word in self.words(parameter))
+            return any(word.endswith(f":{address.port}") for word in words)
         queue = Path(self.parameters["queue_directory"])
-        named = [w.partition(":")[2] for w in self.words(parameter) if w.startswith("unix:")]
+        named = [w.partition(":")[2] for w in words if w.startswith("unix:")]
         paths = [queue / (path.lstrip("/") if self.chrooted else path) for path in named]
         return address is not None and address.resolve() in [path.resolve() for path in paths]
 
@@ -90,6 +95,10 @@ def _faults(settings: Settings, services: list[Smtpd]) -> Iterator[tuple[Level, 
         if smtpd.uses("smtpd_milters", settings.milter):
             used = True
             yield from _milter_faults(smtpd)
+            if settings.trusted_verifiers and smtpd.uses(
+                "smtpd_milters", settings.milter, first=True
+            ):
+                yield Level.WARNING, NO_VERIFIER
         for parameter in ("smtpd_proxy_filter", "content_filter"):
             if smtpd.uses(parameter, settings.listen):
                 used = True

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from milter import history
 from milter.addresses import LOOPBACK_HOST, Address, TcpAddress, in_networks
-from milter.admin.findings import Finding, Level
+from milter.admin.findings import RUN_AS_ROOT, Finding, Level
 from milter.frontends import milter_session
 from milter.frontends.smtp.client import DECIDING_IDENTITIES, Client
 from milter.frontends.smtp.next_hop import NextHopError
@@ -30,13 +30,16 @@ from spam_model.features import GTUBE
 
 WAIT_SECONDS = 20
 HISTORY_WAIT_SECONDS = 5
+NEXT_HOP = "next hop"
 NAME = "doctor.postsift.invalid"
 # Reserved for documentation (RFC 5737, RFC 2606), so that nobody's own networks include them.
 STRANGER = "203.0.113.9"
 FOREIGN_RECIPIENT = "relay-test@example.net"
 SUBJECT = b"Test from postsift doctor"
 BODY = GTUBE.encode() + b"\r\n"
-NOT_FLAGGED = "GTUBE was not flagged. The daemon's log gives the cause."
+FLAGGED = (Level.OK, "GTUBE was flagged")
+NOT_FLAGGED = (Level.FAILED, "GTUBE was not flagged. The daemon's log gives the cause.")
+START = "Run: systemctl restart postsift. If it does not stay up: journalctl -u postsift"
 
 Outcome = tuple[Level, str]
 
@@ -44,7 +47,7 @@ Outcome = tuple[Level, str]
 def probe_all(settings: Settings, state: Path, recipient: str) -> Iterator[Finding]:
     if settings.relay:
         level, text = asyncio.run(_probe_next_hop(settings.relay, settings.relay_identity))
-        yield Finding(level, "next hop", f"{settings.relay}: {text}")
+        yield Finding(level, NEXT_HOP, f"{settings.relay}: {text}")
     probes: list[tuple[str, Address | None, Callable[[socket.socket], Outcome]]] = [
         ("milter", settings.milter, _probe_milter),
         ("spamd", settings.spamd, _probe_spamd),
@@ -60,7 +63,8 @@ def _run(address: Address, probe: Callable[[socket.socket], Outcome]) -> Outcome
     try:
         connection = _connect(address)
     except OSError as error:
-        return Level.FAILED, f"{error.strerror or error}. Run: systemctl restart postsift"
+        fix = RUN_AS_ROOT if isinstance(error, PermissionError) else START
+        return Level.FAILED, f"{error.strerror or error}. {fix}"
     with connection:
         try:
             return probe(connection)
@@ -93,8 +97,7 @@ def _probe_spamd(connection: socket.socket) -> Outcome:
     message = _message()
     connection.sendall(b"CHECK SPAMC/1.5\r\nContent-length: %d\r\n\r\n%b" % (len(message), message))
     with connection.makefile("rb") as replies:
-        flagged = b"Spam: True" in replies.read(4096)
-    return (Level.OK, "GTUBE was flagged") if flagged else (Level.FAILED, NOT_FLAGGED)
+        return FLAGGED if b"Spam: True" in replies.read(4096) else NOT_FLAGGED
 
 
 def _probe_milter(connection: socket.socket) -> Outcome:
@@ -119,8 +122,7 @@ def _probe_milter(connection: socket.socket) -> Outcome:
                 if not reply.startswith((b"i", b"m")):
                     break
                 edits += reply
-    flagged = b"X-Spam-Flag" in edits
-    return (Level.OK, "GTUBE was flagged") if flagged else (Level.FAILED, NOT_FLAGGED)
+    return FLAGGED if b"X-Spam-Flag" in edits else NOT_FLAGGED
 
 
 def _probe_proxy(
@@ -152,7 +154,7 @@ def _probe_proxy(
         return Level.WARNING, f"with no history, look for X-Spam-Flag in the mail of {recipient}."
     if _flagged_since(began, state, recipient):
         return Level.OK, f"GTUBE was flagged, and delivered to {recipient}"
-    return Level.FAILED, NOT_FLAGGED
+    return NOT_FLAGGED
 
 
 def _expect_success(reply: tuple[int, bytes]) -> None:

@@ -1,5 +1,8 @@
 """`postsift demo`: see the filter at work, with no root, Postfix or TensorFlow."""
 
+import shlex
+import shutil
+import sysconfig
 from pathlib import Path
 
 import click
@@ -12,7 +15,7 @@ from milter.admin.demo import SAMPLES, Result, run_samples
     "--model", type=click.Path(path_type=Path), metavar="FILE", help="Default: the starter."
 )
 def demo(model: Path | None) -> None:
-    """Send sample messages through the real SMTP proxy, and show each verdict.
+    """Send sample mail through the proxy, and show each verdict.
 
     The proxy runs on a free loopback port and delivers to a temporary Maildir.
 
@@ -25,11 +28,15 @@ def demo(model: Path | None) -> None:
         verdict, colour, evidence = _describe(result)
         click.echo(f"{click.style(f'{verdict:<9}', colour)} {result.sample.name}: {result.subject}")
         click.echo(f"{'':<9} {evidence}")
-    click.echo(
-        "\nThe proxy has stopped. Next:\n"
-        f"  postsift check --explain {SAMPLES}\n"
-        "  postsift setup postfix"
-    )
+    click.echo("\nThe proxy has stopped. Next:")
+    for arguments in (["check", "--explain", str(SAMPLES)], ["setup", "postfix"]):
+        click.echo(f"  {shlex.join([_own_command(), *arguments])}")
+
+
+def _own_command() -> str:
+    """After `make demo`, it lies in an environment that is not on the PATH."""
+    found, ours = shutil.which("postsift"), Path(sysconfig.get_path("scripts"), "postsift")
+    return "postsift" if not ours.exists() or (found and ours.samefile(found)) else str(ours)
 
 
 def _describe(result: Result) -> tuple[str, str, str]:

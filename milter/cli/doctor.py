@@ -29,9 +29,10 @@ _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.FAILED: "red"}
 def doctor(
     recipient: str, postfix_config: Path | None, state: Path | None, config: Path | None
 ) -> None:
-    """Check the config, state, model, listeners, next hop and Postfix's settings.
+    """Check the installation, and name the fix for each fault.
 
-    It sends GTUBE, the standard test spam, through each listener. Exits with 1 if a check fails.
+    It checks the config, the state folder, the model, the next hop and Postfix's settings, and
+    sends GTUBE, the standard test spam, through each listener. Exits with 1 if a check fails.
 
     \b
     Examples:

@@ -53,9 +53,9 @@ def history(
     rows = find(
         folder,
         limit,
-        term=printable(id_ or term),
-        sender=printable(sender),
-        recipient=printable(recipient),
+        term=_bare(id_ or term),
+        sender=_bare(sender),
+        recipient=_bare(recipient),
         action=action or "",
         cause=cause,
     )
@@ -64,7 +64,14 @@ def history(
     if not rows:
         days = load_settings(config).history_days
         kept = f"They are kept for {days} days." if days else "history_days is off."
+        if "@" in term + sender:
+            kept += " They hold the envelope sender, which may differ from From."
         click.echo(f"No verdicts found in {printable(str(folder))}. {kept}", err=True)
+
+
+def _bare(text: str) -> str:
+    """Without the brackets that a log or a bounce puts around an address."""
+    return printable(text).strip(" <>")
 
 
 def _describe(row: dict[str, Any]) -> str:

@@ -10,8 +10,14 @@ from milter import signals
 from milter.cli.options import config_option, model_option, state_option
 from milter.config import load_settings
 from milter.settings import DEFAULT_METRICS, LOG_FORMATS, RELAY_IDENTITIES
+from milter.values import OFF
 
 _switch = partial(click.option, is_flag=True, default=None)
+_path = partial(click.option, type=click.Path(path_type=Path, readable=False))
+
+
+def _score_or_off(text: str) -> float | str:
+    return text if text.lower() == OFF else click.FLOAT(text)
 
 
 @click.command()
@@ -24,7 +30,7 @@ _switch = partial(click.option, is_flag=True, default=None)
     type=click.Choice(RELAY_IDENTITIES),
     help="How the next hop learns the client's address. Default: it does not.",
 )
-@click.option("--deliver-to", metavar="MAILDIR", help="Deliver here instead of relaying.")
+@_path("--deliver-to", metavar="MAILDIR", help="Deliver here instead of relaying.")
 @click.option(
     "--deliver-domains", metavar="DOMAIN", multiple=True, help="Deliver only for these. Repeats."
 )
@@ -36,13 +42,15 @@ _switch = partial(click.option, is_flag=True, default=None)
 )
 @_switch("--after-queue", help="The proxy is a content_filter, so it only tags.")
 @click.option("--hostname", metavar="NAME", help="The proxy's name. Default: the machine's.")
-@click.option("--tls-cert", metavar="FILE", help="Offer STARTTLS with this certificate chain.")
-@click.option("--tls-key", metavar="FILE", help="The certificate's private key.")
+@_path("--tls-cert", metavar="FILE", help="Offer STARTTLS with this certificate chain.")
+@_path("--tls-key", metavar="FILE", help="The certificate's private key.")
 @click.option("--tag-at", type=float, metavar="SCORE", help="Tag from this score. Default: 5.")
-@click.option("--reject-at", type=float, metavar="SCORE", help="Reject from this score.")
-@_switch("--trial", help="Reject nothing, and log what would have been rejected.")
+@click.option(
+    "--reject-at", type=_score_or_off, metavar="SCORE|off", help="Reject from this score."
+)
+@_switch("--trial/--no-trial", help="Reject nothing, and log what would have been rejected.")
 @_switch("--allow-tell", help="Let spamd's clients teach the filter.")
-@click.option("--learn-socket", metavar="PATH", help="Take corrections from our group here.")
+@_path("--learn-socket", metavar="PATH", help="Take corrections from our group here.")
 @click.option("--workers", type=int, metavar="N", help="Processes that filter. Default: 1.")
 @click.option("--user", metavar="NAME", help="Whom root becomes. Default: the state's owner.")
 @click.option(
@@ -55,7 +63,7 @@ _switch = partial(click.option, is_flag=True, default=None)
 @state_option
 @config_option
 def serve(config: Path | None, **flags: Any) -> None:
-    """Filter mail, as a milter, an SMTP proxy, a spamd, or all at once.
+    """Filter mail as a milter, an SMTP proxy, a spamd, or all three.
 
     SIGHUP reloads the config, the certificate and the model. SIGTERM and Ctrl-C stop after the
     messages under way. The config file has more settings than there are flags.

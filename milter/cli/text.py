@@ -9,9 +9,10 @@ from spam_model.reading import read_mail
 @click.command()
 @options.paths_argument
 def text(paths: tuple[str, ...]) -> None:
-    """Print the subject and text that the filter reads, with disguises undone.
+    """Print the subject and text that the filter reads.
 
-    PATH is a message, an mbox, a Maildir, a folder of these, or - for standard input.
+    Disguises are undone. PATH is a message, an mbox, a Maildir, a folder of these, or - for
+    standard input.
 
     \b
     Example:

@@ -1,3 +1,5 @@
+import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -25,21 +27,58 @@ def doctor(folder, *options):
     return result.exit_code, result.output
 
 
-def test_the_demo_shows_all_three_verdicts():
+def test_the_demo_shows_all_three_verdicts_and_commands_that_run(monkeypatch, tmp_path):
+    (tmp_path / "milter.py").write_text("raise SystemExit('not ours')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path))
     output = CliRunner().invoke(postsift, ["demo"], catch_exceptions=False).output
     verdicts = [line.split()[0] for line in output.splitlines() if ".eml: " in line]
     assert verdicts == ["accepted", "accepted", "tagged", "tagged", "rejected"], output
+    assert shutil.which(shlex.split(output.splitlines()[-1])[0])
 
 
 def test_the_demo_says_why_its_proxy_did_not_start(tmp_path):
     result = CliRunner().invoke(postsift, ["demo", "--model", str(tmp_path / "gone.model")])
     assert result.exit_code == 1 and "gone.model" in result.output
+    assert result.output.count("Error") == 1
 
 
 def test_doctor_names_the_line_of_a_mistyped_setting(tmp_path):
     (tmp_path / "postsift.toml").write_text('\nmiltre = "8891"')
     code, report = doctor(tmp_path)
     assert code == 1 and "line 2" in report
+
+
+def test_doctor_sends_one_who_has_no_listener_to_setup(tmp_path):
+    (tmp_path / "postsift.toml").touch()
+    code, report = doctor(tmp_path)
+    assert code == 1 and "postsift setup postfix" in report
+
+
+def test_doctor_sees_a_daemon_that_does_not_follow_the_config(tmp_path):
+    config = f"spamd = {free_port()}\n"
+    with Daemon(tmp_path, config=config) as daemon:
+        assert "warning" not in doctor(tmp_path)[1]
+        assert "keeps nothing in" in doctor(tmp_path, "--state", tmp_path / "other")[1]
+        daemon.config.write_text(config + "reject_at = 1")
+        report = doctor(tmp_path)[1]
+        assert "has not read the changed config" in report and "below tag_at" in report
+        daemon.config.write_text(config + 'user = "someone"')
+        daemon.reload()
+        assert "last reload failed" in doctor(tmp_path)[1]
+        daemon.config.write_text(config)
+        daemon.reload()
+        assert " daemon " not in doctor(tmp_path)[1]
+
+
+@pytest.mark.parametrize(("before", "warned"), [("", True), ("inet:127.0.0.1:8892,", False)])
+def test_doctor_wants_a_trusted_verifier_to_run_first(require, tmp_path, before, warned):
+    require("postconf")
+    (tmp_path / "main.cf").write_text(f"smtpd_milters = {before} inet:127.0.0.1:8891\n")
+    (tmp_path / "master.cf").write_text(SMTPD)
+    settings = load_settings(Path(os.devnull), milter=8891, trusted_verifiers=["mx.example.org"])
+    texts = [finding.text for finding in postfix_settings.examine(settings, tmp_path)]
+    assert (postfix_settings.NO_VERIFIER in texts) == warned
 
 
 def test_doctor_reports_every_fault_in_one_run(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from milter.addresses import TcpAddress
 from milter.cli.serve import serve
 from milter.config import load_settings
-from milter.plan import make_plan
+from milter.plan import doubts, make_plan
 from milter.settings import Settings, Thresholds
 from spam_model.errors import PostsiftError
 
@@ -45,14 +45,6 @@ def test_the_defaults_that_the_shipped_config_shows_are_the_real_ones(load):
     assert replace(load(uncommented("\n".join(blocks))), state=None, milter=None) == Settings()
 
 
-def test_the_examples_in_the_manual_load(load):
-    page = (ROOT / "docs/configuration.md").read_text()
-    examples = re.findall(r"```toml\n(.*?)```", page, re.S)
-    assert examples
-    for example in examples:
-        make_plan(load(example, milter="8891"))
-
-
 def test_every_flag_of_serve_is_a_setting():
     assert {parameter.name for parameter in serve.params} - NAMES == {"config"}
 
@@ -60,6 +52,21 @@ def test_every_flag_of_serve_is_a_setting():
 def test_flags_win_and_domains_inherit_from_them(load):
     settings = load('reject_at = 20\n[domains."Example.ORG"]\ntag_at = 3', reject_at=8.0)
     assert settings.domains == {"example.org": Thresholds(3.0, 8.0)}
+
+
+def test_flags_can_turn_off_what_the_file_turns_on(load):
+    flags = serve.make_context("serve", ["--reject-at", "off", "--no-trial"]).params
+    settings = load(
+        "reject_at = 10\ntrial = true", reject_at=flags["reject_at"], trial=flags["trial"]
+    )
+    assert settings == Settings()
+    assert serve.make_context("serve", []).params["trial"] is None
+
+
+def test_rejecting_what_is_not_even_tagged_is_doubted(load):
+    assert not list(doubts(load("reject_at = 5")))
+    (doubt,) = doubts(load('reject_at = 10\n[domains."example.org"]\ntag_at = 20'))
+    assert "reject_at (10) is below tag_at (20) for example.org" in doubt
 
 
 def test_a_flag_for_a_next_hop_replaces_the_files(load):
@@ -71,6 +78,7 @@ def test_a_bare_port_is_on_loopback_and_a_path_starts_at_the_file(load, tmp_path
     assert settings.milter == TcpAddress("127.0.0.1", 8891)
     assert settings.spamd == tmp_path / "run/s"
     assert str(settings.listen) == "[::1]:25"
+    assert load('milter = "local:~/m"').milter == Path.home() / "m"
 
 
 def test_a_file_saved_on_windows_reads_the_same(load):
@@ -94,7 +102,18 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ("tag_at = 4.95", "at most one decimal"),
         ('trial = "yes"', "true or false"),
         ('milter = "localhost"', "expected HOST:PORT"),
-        ('block = ["300.1.1.1"]', "expected ann@example.org"),
+        ('block = ["300.1.1.1"]', "expected a network"),
+        ('allow = ["192.0.2.0/2"]', "the host 192.0.2.0 or the network 192.0.0.0/2"),
+        ('milter = ["/run/m.sock"]', "one line of text"),
+        ('milter = "tcp://127.0.0.1:8891"', "expected HOST:PORT"),
+        ('relay = "mx..example.org:25"', "expected HOST:PORT"),
+        ('relay = "::1:25"', "expected HOST:PORT"),
+        ('state = "~no-such-user/state"', "no user's home folder"),
+        ('trusted_verifiers = "a.org, b.org"', "each name in its own quotes"),
+        ('reject_at = "never"', 'To turn it off, write "off"'),
+        ("workers = 1" + "0" * 400, "expected a number"),
+        ("workers = 1\nworkers = 2\n", "set twice"),
+        ("workers =\xa02", "U+00A0"),
         ('block = ["Ann <ann@example.org>"]', "expected ann@example.org"),
         ('subject_tag = "a\\r\\nBcc: x"', "one line"),
         ("workers = ", "not valid TOML"),

@@ -141,6 +141,11 @@ def test_a_damaged_model_file_leaves_the_old_model_in_use(tmp_path, port):
         assert daemon.log().count("the old model stays in use") == 1
 
 
+def test_a_likely_mistake_in_the_settings_is_logged(tmp_path, port):
+    with Daemon(tmp_path, "--milter", port, "--reject-at", 0) as daemon:
+        assert "warning: reject_at (0) is below tag_at (5)" in daemon.log()
+
+
 def test_readiness_is_told_to_systemd(tmp_path, port):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(tmp_path / "notify"))
@@ -182,6 +187,7 @@ def test_mail_flows_with_an_unwritable_state_folder(open_folder, port):
             daemon.wait_for_log("the history is not being kept")
         assert daemon.stop() == 0
     assert daemon.log().count("the history is not being kept") == 1
+    assert "Create it for the daemon's user" in daemon.log()
 
 
 def test_past_the_limits_mail_is_deferred_or_scored_by_its_start(tmp_path, port):
