@@ -1,0 +1,144 @@
+"""The manual against the product: its commands, configs, code, links and stated limits."""
+
+import re
+import shlex
+import shutil
+from itertools import takewhile
+from pathlib import Path
+from urllib.parse import unquote
+
+import click
+import pytest
+
+from milter.admin.demo import SAMPLES
+from milter.cli import COMMANDS, postsift
+from milter.config import load_settings
+from milter.policy import Policy
+from milter.settings import Settings
+from spam_model.reading import cleaning, headers, html_limits, message, mime
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
+CALL = re.compile(r"(?:^|[|;&] *)(?:sudo )?(?:[\w./]*/)?postsift +([^\n]*)", re.M)
+PLACEHOLDERS = {"COMMAND": "check", "NAME": "milter", "N": "2", "SCORE": "10"}
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return [text for kind, text in FENCE.findall(read(page)) if kind == language]
+
+
+def prose(page):
+    return FENCE.sub("", read(page))
+
+
+def command_lines(page):
+    """From shell blocks, from after a prompt, and from code spans."""
+    scripts = [text.replace("\\\n", " ") for text in blocks(page, "sh")]
+    prompted = re.findall(r"^\$ (.*)", read(page), re.M)
+    spans = [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", prose(page))]
+    return CALL.findall("\n".join(scripts + prompted + spans))
+
+
+def links(page):
+    text = re.sub(r"`[^`]+`", "", prose(page))
+    return [link for link in re.findall(r"\]\(([^)\s]+)\)", text) if not re.match(r"\w+:", link)]
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def each(find):
+    found = [(page, item) for page in PAGES for item in dict.fromkeys(find(page))]
+    assert found
+    return [pytest.param(page, item, id=f"{page.name}: {item[:60]}") for page, item in found]
+
+
+def parse(line):
+    """Take a command line as far as click does before it runs anything."""
+    words = takewhile(lambda word: word[0] not in "|<>;&", shlex.split(line, comments=True))
+    arguments = [PLACEHOLDERS.get(word, word) for word in words]
+    command = postsift
+    while isinstance(command, click.Group) and arguments and not arguments[0].startswith("-"):
+        _, command, arguments = command.resolve_command(click.Context(command), arguments)
+    try:
+        command.make_context("postsift", arguments)
+    except click.exceptions.Exit as ended:  # --help or --version
+        assert ended.exit_code == 0
+    except click.exceptions.NoArgsIsHelpError:
+        pass  # a group, named in passing
+
+
+@pytest.mark.parametrize(("page", "line"), each(command_lines))
+def test_a_command_line_parses(page, line):
+    parse(line)
+
+
+@pytest.mark.parametrize("line", ["chek a.eml", "check --explian", "setup postfix back"])
+def test_a_wrong_command_line_would_be_noticed(line):
+    with pytest.raises(click.UsageError):
+        parse(line)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_is_listed_and_has_examples_that_parse(name):
+    assert re.search(rf"^\| `{name}\b", read(ROOT / "docs/commands.md"), re.M)
+    text = postsift.get_command(None, name).help
+    examples = CALL.findall(re.sub(r"^ +", "", text.partition("Example")[2], flags=re.M))
+    assert examples
+    for line in examples:
+        parse(line)
+
+
+@pytest.mark.parametrize(("page", "text"), each(lambda page: blocks(page, "toml")))
+def test_a_config_loads(tmp_path, page, text):
+    (tmp_path / "postsift.toml").write_text(text, encoding="utf-8")
+    Policy(load_settings(tmp_path / "postsift.toml"))
+
+
+@pytest.mark.parametrize(("page", "code"), each(lambda page: blocks(page, "python")))
+def test_an_example_in_python_runs(tmp_path, monkeypatch, page, code):
+    shutil.copy(min(SAMPLES.glob("*.eml")), tmp_path / "message.eml")
+    monkeypatch.chdir(tmp_path)
+    exec(code, {})
+
+
+@pytest.mark.parametrize(("page", "link"), each(links))
+def test_a_link_resolves(page, link):
+    path, _, anchor = unquote(link).partition("#")
+    target = page.parent / path if path else page
+    assert target.exists()
+    assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_links_to_every_page():
+    assert {ROOT / link.partition("#")[0] for link in links(PAGES[0])} >= set(PAGES[1:])
+
+
+def stated_limits():
+    """The figure in each row of the operations page's tables, by the row's first cell."""
+    units = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20}
+    row = r"^\| `?([^|`]+)`? \| ([\d,]+) ?(\w*) \|"
+    rows = re.findall(row, read(ROOT / "docs/operations.md"), re.M)
+    return {name: int(figure.replace(",", "")) * units[unit] for name, figure, unit in rows}
+
+
+def test_the_stated_limits_are_the_real_ones():
+    reading = {
+        "bytes of a message": mime.READ_BYTES,
+        "bytes of text parts": message.MAX_DECODED_BYTES,
+        "bytes of headers": headers.PARSED_HEADER_BYTES,
+        "MIME depth": mime.MAX_DEPTH,
+        "MIME parts": mime.MAX_PARTS,
+        "HTML tags": html_limits.MAX_TAGS,
+        "characters of text": cleaning.MAX_TEXT_CHARS,
+    }
+    stated = stated_limits()
+    assert stated == reading | {name: getattr(Settings(), name) for name in stated.keys() - reading}
