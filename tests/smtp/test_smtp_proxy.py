@@ -277,6 +277,17 @@ def test_limits_defer_mail_and_let_go_again(tmp_path, own_sink):
         wait_until(lambda: second.deliver(large).startswith(b"250"))
 
 
+def test_large_messages_leave_no_memory_behind(tmp_path, own_sink):
+    with proxy(tmp_path, own_sink) as daemon:
+        deliver(daemon.port, HAM * 1000)
+        [worker] = daemon.workers()
+        before = worker.memory_info().rss
+        for megabytes in (28, 20, 20):
+            line = b"x" * 1_000_000 + b"\r\n"
+            assert deliver(daemon.port, HAM + line * megabytes).startswith(b"250")
+        wait_until(lambda: worker.memory_info().rss < before + 12_000_000)
+
+
 def test_idle_and_dripping_clients_are_cut_off(tmp_path, own_sink):
     with proxy(tmp_path, own_sink, config="idle_seconds = 1\nmessage_seconds = 2") as daemon:
         with Talk(daemon.port) as idle, Talk(daemon.port) as dripping:
