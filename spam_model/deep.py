@@ -1,9 +1,11 @@
 """The deep part: a network over the sequence of words, served by ONNX Runtime."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from spam_model.features import Features
@@ -28,19 +30,23 @@ class Window(NamedTuple):
         return ((hashes[: self.steps] >> (32 - WORD_BITS)) + 1).view(np.int32)
 
 
+@dataclass(eq=False)
 class DeepPart:
-    def __init__(self, graph: bytes, window: Window) -> None:
-        self.graph = graph
-        self.window = window
+    graph: bytes
+    window: Window
+
+    def logit(self, features: Features) -> float:
+        return self._run(self.window.ids(features)[np.newaxis])
+
+    @cached_property
+    def _run(self) -> Callable[[NDArray[np.int32]], float]:
+        import onnxruntime  # a fifth of the time of `check`, and most mail never needs it
+
         options = onnxruntime.SessionOptions()
         # With no pool of threads a session survives fork, and wastes no CPU spinning.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_mem_pattern = False  # it would keep a plan for every length of input
         options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        self._input = self._session.get_inputs()[0].name
-        self._outputs = [self._session.get_outputs()[0].name]
-
-    def logit(self, features: Features) -> float:
-        ids = self.window.ids(features)[np.newaxis]
-        return float(self._session.run(self._outputs, {self._input: ids})[0].item())
+        session = onnxruntime.InferenceSession(self.graph, options, ["CPUExecutionProvider"])
+        name, outputs = session.get_inputs()[0].name, [session.get_outputs()[0].name]
+        return lambda ids: session.run(outputs, {name: ids})[0].item()

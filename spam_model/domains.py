@@ -30,7 +30,8 @@ def _rules() -> list[frozenset[str]]:
     assert package is not None and package.origin is not None
     text = Path(package.origin).with_name("public_suffix_list.dat").read_text("utf-8")
     sections = text.split("===BEGIN PRIVATE DOMAINS===")
-    return [frozenset(re.findall(r"\n([^/\s]\S*)", section)) for section in sections]
+    # Comments stay in, since they equal no host's name and take longer to filter than to keep.
+    return [frozenset(section.splitlines()) for section in sections]
 
 
 _ICANN, _PRIVATE = _rules()

@@ -110,7 +110,7 @@ class Features:
         indices = found.compress(first)
         edges = indices.searchsorted(EDGES)
         counts = edges[1:] - edges[:-1]
-        scales = _GAINS / np.sqrt(counts + _DAMPINGS, dtype=np.float32)
+        scales = np.divide(_GAINS, np.sqrt(counts + _DAMPINGS), dtype=np.float32)
         scales[0] = 1  # each piece of evidence counts in full
         return Vector(indices, scales.repeat(counts))
 

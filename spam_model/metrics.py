@@ -37,7 +37,7 @@ def missed_at(spam: ArrayLike, scores: ArrayLike, false_positive_rate: float) ->
     if not ham_scores.size:
         return math.nan
     highest_passed = ham_scores[-1 - int(false_positive_rate * ham_scores.size)]
-    return 100 * _share(np.count_nonzero(spam_scores <= highest_passed), spam_scores.size)
+    return 100 * _share(np.sum(spam_scores <= highest_passed), spam_scores.size)
 
 
 def roc_curve(

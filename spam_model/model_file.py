@@ -53,7 +53,7 @@ def load_model(path: Path) -> Model:
             model = _assemble(meta, {name: file.get_tensor(name) for name in ("wide", "deep")})
     except PostsiftError:
         raise
-    except Exception as error:  # safetensors and ONNX Runtime each raise types of their own
+    except Exception as error:  # a damaged file can raise any type, in safetensors or here
         raise PostsiftError(
             f"{path}: not a postsift model, or a damaged one. Restore the file, or train again."
         ) from error

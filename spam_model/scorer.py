@@ -9,6 +9,7 @@ Scoring is safe in threads and after a fork. It writes nothing.
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from spam_model.features import extract
 from spam_model.judging import judge_mail
 from spam_model.learning.memory import Memory
 from spam_model.model import Model
@@ -35,6 +36,12 @@ class Scorer:
         scorer = cls(load_model(loaded[0]), store)
         scorer._named_file, scorer._loaded = model, loaded
         return scorer
+
+    def warm_up(self) -> None:
+        """Load now what only some mail needs, so that no message waits and forks share it."""
+        features = extract(read_mail(b"Content-Type: text/html\n\n<p>Hello"))
+        if self.model.deep:
+            self.model.deep.logit(features)
 
     def refresh(self) -> None:
         """Pick up new corrections. If that fails, the ones in use stay."""

@@ -1,13 +1,13 @@
 """What an HTML part shows: its text, links and images. Text that no reader sees is left out."""
 
 import re
-from dataclasses import dataclass, field
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 from spam_model.reading.cascade import STYLING, Attributes, Cascade, Scope
 from spam_model.reading.html_limits import RENAMED, bounded
 from spam_model.reading.links import named_host, web_target
+from spam_model.reading.mail import Page
 from spam_model.reading.styles import BREAK, PLAIN, Look, restyle
 
 MAX_ELEMENTS = 8000
@@ -37,18 +37,6 @@ _SAMPLE_CHARS = 20_000
 _DOT = ("0", "1", "0px", "1px")
 _SPLIT_WORD = re.compile(r"\0(?<=[^\W\d]\0)\0*+[^\W\d]")
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
-
-
-@dataclass(slots=True)
-class Page:
-    """What one part shows."""
-
-    text: str = ""
-    links: list[str] = field(default_factory=list)
-    named_links: list[tuple[str, str]] = field(default_factory=list)
-    images: list[str] = field(default_factory=list)
-    tags: set[str] = field(default_factory=set)
-    tricks: set[str] = field(default_factory=set)
 
 
 def read_html(html: str, share: int = 1) -> Page:

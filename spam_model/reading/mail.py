@@ -29,3 +29,15 @@ class Mail:
     """The disguises that were undone, such as "hidden_text" or "lookalike_letters"."""
     other_form: "Mail | None" = None
     """The message as a plain-text client shows it, if that says something else than the HTML."""
+
+
+@dataclass(slots=True)
+class Page:
+    """What one part shows."""
+
+    text: str = ""
+    links: list[str] = field(default_factory=list)
+    named_links: list[tuple[str, str]] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)
+    tags: set[str] = field(default_factory=set)
+    tricks: set[str] = field(default_factory=set)

@@ -6,9 +6,8 @@ from spam_model.reading.charsets import decode_text
 from spam_model.reading.cleaning import MAX_TEXT_CHARS, clean_line, clean_text, strip_filter_tags
 from spam_model.reading.fields import decode_header, first_address
 from spam_model.reading.headers import Headers, decode_raw, decode_raw_values, first
-from spam_model.reading.html_text import Page, read_html
 from spam_model.reading.links import MAX_LINKS, named_host, written_links
-from spam_model.reading.mail import Mail
+from spam_model.reading.mail import Mail, Page
 from spam_model.reading.mime import Part, Splitter
 from spam_model.reading.plain_text import is_html, read_plain
 from spam_model.reading.spans import both_ends, shorten_evenly
@@ -128,11 +127,15 @@ class _Reader:
         content = part.content(self._bytes)
         self._bytes = max(MIN_DECODED_BYTES, self._bytes - len(content))
         text = decode_text(content, charset)
-        page = read_html(text, self._share) if content_type == "text/html" else None
-        if "content-type" not in part.headers and is_html(text):
-            # Clients differ here, so markup that would show nothing is read as it stands.
-            guessed = read_html(text, self._share)
-            page = guessed if guessed.text or guessed.images else None
+        page = None
+        labelled = content_type == "text/html"
+        if labelled or ("content-type" not in part.headers and is_html(text)):
+            from spam_model.reading.html_text import read_html  # slow to import, for plain mail
+
+            page = read_html(text, self._share)
+            # Clients differ on unlabelled markup, so if it shows nothing it is read as it stands.
+            if not (labelled or page.text or page.images):
+                page = None
         page = page or Page(read_plain(text, content_type, part.parameters))
         page.text = clean_text(page.text, page.tricks, self._text_chars)
         self._text_chars = max(MIN_PART_CHARS, self._text_chars - len(page.text) * 3 // 4)

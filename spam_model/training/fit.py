@@ -74,8 +74,10 @@ def fit(
         errors = (auc_error(spam[newest], each[newest]) for each in (logits, alone))
         candidates.append(Candidate("starter", next(errors), next(errors), chosen=True))
     elif arch != "linear":
-        older = [examples[row] for row in np.flatnonzero(~newest)]
-        unseen = [replace(examples[row], features=views[row]) for row in np.flatnonzero(newest)]
+        older = [examples[row] for row in np.flatnonzero(~newest).tolist()]
+        unseen = [
+            replace(examples[row], features=views[row]) for row in np.flatnonzero(newest).tolist()
+        ]
         archs = DEEP_ARCHS if arch == "auto" else (arch,)
         choice, tried = choose_deep(archs, older, unseen, logits[newest], seed, progress)
         deep, share, logits[newest] = choice

@@ -131,6 +131,6 @@ def cross_validate(
     logits, views = np.full(len(messages), np.nan), list(messages)
     for fold in np.unique(folds[folds >= 0]):
         weights = fit_without(folds == fold)
-        for row in np.flatnonzero(folds == fold):
+        for row in np.flatnonzero(folds == fold).tolist():
             logits[row], views[row], *_ = wide.read(weights, messages[row])
     return logits, views

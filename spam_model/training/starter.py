@@ -106,7 +106,7 @@ def _half(source: str, tested: list[str]) -> int:
 
 
 def _some(examples: list[Example], chosen: NDArray[np.bool_]) -> list[Example]:
-    return [examples[row] for row in np.flatnonzero(chosen)]
+    return [examples[row] for row in np.flatnonzero(chosen).tolist()]
 
 
 def _gather(corpora: Path, without: str | None) -> tuple[NDArray[np.str_], list[Example]]:
