@@ -12,6 +12,8 @@ from spam_model.mailboxes.roles import gmail_role
 LOOKAHEAD_BYTES = 8 << 10
 # How far into a header the fields that mail programs keep are looked for.
 MAX_HEADER_BYTES = 128 << 10
+# How far past a separator its message is searched for more of its own MIME parts.
+MAX_ENCLOSED_BYTES = 1 << 20
 # Each costs memory while it is unquoted. Any more in one message keep their ">".
 MAX_QUOTED_LINES = 100_000
 # Thunderbird leaves moved and deleted mail in place, with one of these bits set.
@@ -34,10 +36,14 @@ _DATED = re.compile(
     rb"|\d{4}-\d\d-\d\d[ T]"
     rb")\d\d?:\d\d"
 )
+_CTIME = re.compile(rb"From .* \w{3} +\w{3} +\d\d? +\d\d?:\d\d:\d\d (?:\S+ )?\d{4}")
 _BARE = re.compile(rb"From +(?:-|MAILER-DAEMON|\S+@\S+)?(?: +\d+)? *\r?\n")
 _MACHINE = (b"From - ", b"From MAILER-DAEMON ")
 # The fixed date by which git marks a patch. Such a line is often pasted into a body.
 _PATCH_DATE = b" Mon Sep 17 00:00:00 2001"
+# "From Berlin 2024-03-05 10:00" may well go on with "To:" and "Date:", but not with one of these.
+_ORIGIN = re.compile(rb"(?:[^\r\n]+\r?\n){0,50}?(?i:from|received|return-path|message-id)[ \t]*:")
+_BOUNDARY = re.compile(rb'(?i:boundary) *= *(?:"([^"\r\n]{1,200})"|([^\s;"]{1,200}))')
 _RECORD = re.compile(
     rb"\n(?=[\r\nCcSsXx])(?:\r?\n|((?i:content-length|status"
     rb"|x-(?:status|imap|mozilla-status2?|gmail-labels))):(.*(?:\n[ \t].*)*))"
@@ -111,9 +117,9 @@ class _Splitter:
         self._rest = rest
         self._damage: UnreadableError | None = None
         self._fill(LOOKAHEAD_BYTES)
-        first_line = self._window[:LOOKAHEAD_BYTES].partition(b"\n")[0]
-        self._dated = bool(_DATED.match(first_line))
-        self._patches = _PATCH_DATE in first_line
+        self._first_line = self._window[:LOOKAHEAD_BYTES].partition(b"\n")[0]
+        self._dated = bool(_DATED.match(self._first_line))
+        self._ctime = bool(_CTIME.match(self._first_line))
 
     def __iter__(self) -> Iterator[tuple[bytes, dict[bytes, bytes], bytes]]:
         """(separator line, the fields that mail programs keep, message) for each entry."""
@@ -131,6 +137,8 @@ class _Splitter:
                 end, following = span
             else:
                 following = self._next_separator(start - 1)
+                while resumed := self._next_part(start, body, following):
+                    following = self._next_separator(resumed)
                 end = self._without_blank_line(following)
             raw = bytes(window[start : min(end, start + MAX_MESSAGE_BYTES)])
             del window[:following]
@@ -196,6 +204,22 @@ class _Splitter:
             if found < 0 and not more and window.find(b"\nFrom ", position) < 0:
                 return len(window)
 
+    def _next_part(self, start: int, body: int, separator: int) -> int | None:
+        """Where a multipart message goes on, if `separator` lies in one of its attachments."""
+        window = self._window
+        declared = _BOUNDARY.search(window, start, body)
+        if not declared or separator > MAX_MESSAGE_BYTES:
+            return None
+        boundary = declared[1] or declared[2]
+        last = window.rfind(b"\n--" + boundary, start, separator)
+        if last < 0 or window.startswith(b"--", last + 3 + len(boundary)):
+            return None
+        # Mail is often cut short, and programs reuse boundaries. But a later message would name
+        # this one in its header before it used it.
+        self._fill(separator + MAX_ENCLOSED_BYTES)
+        found = window.find(boundary, separator, separator + MAX_ENCLOSED_BYTES)
+        return found if found >= 0 and window.endswith(b"\n--", 0, found) else None
+
     def _is_separator(self, at: int) -> bool:
         """Many writers leave a body's "From " unquoted, so the line alone proves nothing."""
         window, limit = self._window, at + LOOKAHEAD_BYTES
@@ -204,11 +228,17 @@ class _Splitter:
         if not dated and not (after_blank and (not self._dated or _BARE.match(window, at, limit))):
             return False
         envelope = _ENVELOPE.match(window, at, limit)
-        if not envelope or (_PATCH_DATE in envelope[1] and not self._patches):
+        if not envelope or (_PATCH_DATE in envelope[1] and _PATCH_DATE not in self._first_line):
             return False
-        if HEADER.match(window, envelope.end(), limit):
+        line = envelope[1]
+        usual = (
+            _CTIME.match(line)
+            or line == self._first_line
+            or (not self._ctime and (dated or _BARE.match(window, at, limit)))
+        )
+        if (HEADER if usual else _ORIGIN).match(window, envelope.end(), limit):
             return True
-        return bool(dated) and after_blank and envelope[1].startswith(_MACHINE)
+        return bool(dated) and after_blank and line.startswith(_MACHINE)
 
     def _without_blank_line(self, end: int) -> int:
         """`end` moved back over the blank line that closes a message, if there is one."""

@@ -77,6 +77,9 @@ def test_untidy_files_give_the_same_messages(split, damage):
     [
         "From all of us, good luck.\n",
         "From Bob\nTo: Alice\n",
+        "From Berlin 2024-03-05 10:00\nTo: Paris\n",
+        "From Monday March 4 10:30 we are closed.\nSubject: the move\n",
+        "From bob@example.com\nTo: Alice\nSubject: forwarded\n",
         "From 10:30 on 5 March 2024 we meet\nSubject: budget\n",
         "From ann@example.com Tue Mar  5 09:30:00 2024\nis how each entry starts.\n",
         "From 0a1b2c Mon Sep 17 00:00:00 2001\nFrom: dev@example.com\nSubject: [PATCH]\n",
@@ -84,6 +87,28 @@ def test_untidy_files_give_the_same_messages(split, damage):
 )
 def test_an_unquoted_from_line_in_a_body_does_not_split(split, text):
     messages = [mail("a", f"Hi.\n\n{text}"), mail("b")]
+    assert raws(split(mbox(*messages))) == messages
+
+
+def test_a_sentence_does_not_split_an_mbox_whose_separators_have_no_date(split):
+    messages = [mail("a", "Hi.\n\nFrom Bob\nTo: Alice\n"), mail("b")]
+    assert raws(split(mbox(*messages, separator=b"From nobody\n"))) == messages
+
+
+def multipart(subject, *parts, end="--cut--\n"):
+    body = "".join(f"--cut\n\n{part}" for part in parts) + end
+    return mail(subject, body, 'Content-Type: multipart/mixed;\n boundary="cut"\n')
+
+
+def test_an_unquoted_mbox_in_an_attachment_does_not_split(split):
+    enclosed = mbox(mail("inner"), mail("next")).decode()
+    messages = [multipart("a", "See these.\n", enclosed, enclosed), mail("b"), multipart("c", "")]
+    assert raws(split(mbox(*messages))) == messages
+
+
+def test_a_multipart_that_was_cut_short_swallows_nothing(split):
+    cut = multipart("a", "Half of a\n", end="")
+    messages = [cut, mail("b"), multipart("c", "Whole.\n"), mail("d", "--cut\n"), cut]
     assert raws(split(mbox(*messages))) == messages
 
 
