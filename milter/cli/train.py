@@ -109,7 +109,7 @@ def train(
     _show_result(dataset, result, evaluation)
     if store:
         promoted, why = retraining.keep_version(store, dataset, result, force)
-        click.echo(f"{'Promoted' if promoted else 'Not promoted'}: {why}")
+        click.echo(options.printable(f"{'Promoted' if promoted else 'Not promoted'}: {why}"))
     elif out:
         save_model(result.model, out)
         click.echo(options.printable(f"Wrote {out}"))

@@ -6,11 +6,13 @@ asks whether the new model is clearly worse.
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from spam_model.mailboxes.classes import class_name
 from spam_model.metrics import Confusion, auc_error
 from spam_model.model import Model
 from spam_model.reasons import SPAM_POINTS
@@ -28,6 +30,8 @@ MIN_SHARE = 0.5  # of the current model's training mail
 MAX_SHARE_OF_SPAM_LOST = 0.2
 MAX_AUC_ERROR_RISE_PERCENT = 1
 MIXED_UP_AUC_ERROR_PERCENT = 20
+# Fewer messages that look misfiled are no pattern, even if they are all that is new.
+MIN_MISFILED_MESSAGES = 20
 # A model that is this close to chance (50) has no opinion on which way round labels are.
 NO_OPINION_PERCENT = 10
 
@@ -53,6 +57,35 @@ def looks_swapped(samples: Sequence[Sample], judges: Iterable[Model]) -> bool:
     return False
 
 
+def misfiled(
+    samples: Sequence[Sample], seen: Collection[bytes], judges: Sequence[Model]
+) -> str | None:
+    """Says so if all the judges take most of a class's new mail for the other class.
+
+    No comparison of models shows this: the new one learns the wrong label, and so wins.
+    """
+
+    def contradicts(judge: Model, sample: Sample) -> bool:
+        score = judge.score(sample.features)
+        # Missed spam mostly lies between the two bounds, and so does wanted advertising.
+        return score.probability < 0.5 if sample.label.spam else score.points >= SPAM_POINTS
+
+    for spam in (True, False):
+        new = [samples[place] for place in _newest_unseen(samples, seen, spam)]
+        doubted = [
+            sample.label
+            for sample in new
+            if _is_plain(sample) and all(contradicts(judge, sample) for judge in judges)
+        ]
+        if len(doubted) >= MIN_MISFILED_MESSAGES and len(doubted) > len(new) / 2:
+            return (
+                f"{len(doubted):,} of the {len(new):,} newest {class_name(spam)} messages look "
+                f"like {class_name(not spam)}, such as {doubted[-1].source}. "
+                "Move them, or insist with --force."
+            )
+    return None
+
+
 def decide(
     samples: Sequence[Sample],
     held_out: Points,
@@ -73,8 +106,7 @@ def decide(
 
     if fault := _fault_on_new_mail(spam, weights, new, old):
         return Decision(False, f"{fault}. {figures}")
-    # Corrections are hard by choice, and a capped user's mail must not hold up everyone's.
-    plain = [label.weight == 1 and not label.corrected for label, _ in compared]
+    plain = list(map(_is_plain, compared))
     error = auc_error(spam[plain], new[plain])
     if error - _noise(error, spam[plain]) > MIXED_UP_AUC_ERROR_PERCENT:
         return Decision(False, f"the recent ham and spam look mixed up; check them. {figures}")
@@ -97,9 +129,7 @@ def newest_half(samples: Sequence[Sample], seen: Collection[bytes]) -> list[int]
     """The places of the newer half of each class's mail that is not in `seen`."""
     halves = []
     for spam in (False, True):
-        places = _newest(
-            samples, [s.label.spam == spam and s.label.key not in seen for s in samples]
-        )
+        places = _newest_unseen(samples, seen, spam)
         halves += places[len(places) // 2 :]
     return halves
 
@@ -157,11 +187,10 @@ def _figures(spam: NDArray[np.bool_], new: Points, old: Points) -> str:
     if not spam.size:
         return "No mail is new to both, so their validation figures were compared."
     ours, theirs = (Confusion.count(spam, points >= SPAM_POINTS) for points in (new, old))
-    text = (
-        f"On recent mail that neither trained on, it flags {ours.false_positives} of {ours.ham} "
-        f"ham (before: {theirs.false_positives}) and misses {ours.false_negatives} of {ours.spam} "
-        f"spam (before: {theirs.false_negatives})"
-    )
+    flags = f"flags {ours.false_positives} of {ours.ham} ham (before: {theirs.false_positives})"
+    misses = f"misses {ours.false_negatives} of {ours.spam} spam (before: {theirs.false_negatives})"
+    known = compress((flags, misses), (ours.ham, ours.spam))
+    text = f"On recent mail that neither trained on, it {' and '.join(known)}"
     if _smaller_class(spam):
         text += f"; 1−AUC is {auc_error(spam, new):.2f}% (before: {auc_error(spam, old):.2f}%)"
     return f"{text}."
@@ -174,6 +203,15 @@ def _newest(samples: Sequence[Sample], eligible: Sequence[bool]) -> list[int]:
         if eligible[place]:
             places[sample.label.spam].append(place)
     return [place for found in places.values() for place in found[-COMPARED_CLASS_MESSAGES:]]
+
+
+def _newest_unseen(samples: Sequence[Sample], seen: Collection[bytes], spam: bool) -> list[int]:
+    return _newest(samples, [label.spam == spam and label.key not in seen for label, _ in samples])
+
+
+def _is_plain(sample: Sample) -> bool:
+    """Corrections are hard by choice, and a capped user's mail must not hold up everyone's."""
+    return sample.label.weight == 1 and not sample.label.corrected
 
 
 def _classes(samples: Sequence[Sample]) -> NDArray[np.bool_]:

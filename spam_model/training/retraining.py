@@ -10,7 +10,7 @@ from spam_model.model_file import STARTER, load_model
 from spam_model.state import State
 from spam_model.training.dataset import Dataset
 from spam_model.training.evaluation import Outcome
-from spam_model.training.promotion import Decision, decide, newest_half
+from spam_model.training.promotion import Decision, decide, misfiled, newest_half
 
 if TYPE_CHECKING:
     from spam_model.training.fit import Fit
@@ -43,12 +43,15 @@ def judge(dataset: Dataset, result: "Fit", current: Model, seen: set[bytes] | No
     samples = dataset.samples
     if seen is None or not (compared := newest_half(samples, seen)):
         return decide(samples, result.held_out, current, seen)
+    starter = load_model(STARTER)
+    if doubt := misfiled(samples, seen, (current, starter)):
+        return Decision(False, doubt)
     # A held-out score comes from a fit that lacks a whole span of mail, perhaps months of it. It
     # would lose to a model that saw yesterday's, and would hide what the new mail has taught,
     # right or wrong. So a stand-in is fitted with only the compared mail left out.
     left_out = set(compared)
     rest = [example for place, example in enumerate(dataset.examples()) if place not in left_out]
-    stand_in = fit(rest, base=load_model(STARTER), arch="linear").model
+    stand_in = fit(rest, base=starter, arch="linear").model
     points = result.held_out.copy()
     for place in compared:
         points[place] = result.model.scale.points(stand_in.judge(samples[place].features).logit)

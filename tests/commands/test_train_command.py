@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from spam_model.state import State
+from tests.learning.letters import chatter
 from tests.support.sorted_mail import folder, message, messages, refusal, run, sorted_folders
 from tests.support.stored_mail import mbox, write
 
@@ -72,6 +73,16 @@ def test_new_mail_in_the_wrong_folders_is_not_promoted(mail, state, tmp_path):
     result = train(*mail, "--ham", spam, "--spam", ham, "--state", state.path)
     assert "Not promoted" in result.stdout
     assert state.current() == first
+
+
+def test_wanted_mail_filed_as_spam_is_not_promoted_though_no_new_ham_shows_it(
+    mail, state, tmp_path
+):
+    train(*mail, "--state", state.path)
+    rotas = folder(tmp_path / "rotas", [chatter(seed) for seed in range(40)])
+    result = train(*mail, "--spam", rotas, "--state", state.path)
+    assert "Not promoted" in result.stdout
+    assert f"look like ham, such as {rotas}" in result.stdout
 
 
 def test_corrections_are_trained_on_and_survive(mail, state):

@@ -7,14 +7,16 @@ import pytest
 
 from spam_model.training.dataset import Sample
 from spam_model.training.labelled import Label
-from spam_model.training.promotion import decide, looks_swapped
+from spam_model.training.promotion import decide, looks_swapped, misfiled
 
 HAM, FLAGGED_HAM, MISSED_SPAM, SPAM = 0, 6, 4, 10
 
 
 def judge(points=float):
     return SimpleNamespace(
-        score=lambda features: SimpleNamespace(points=points(features)),
+        score=lambda features: SimpleNamespace(
+            points=points(features), probability=points(features) / 6
+        ),
         info={"validation": {"auc_error": 0.2, "false_negatives": 2, "true_positives": 98}},
     )
 
@@ -91,6 +93,26 @@ def test_wrong_new_labels_cannot_buy_a_tie_with_old_mail():
     result = decision(old / 10, old, seen=keys(300))
     assert not result.promote
     assert "missed spam rose from 2.00% to 100.00%" in result.why
+
+
+@pytest.mark.parametrize(
+    ("spam", "new", "fields", "refused"),
+    [
+        (True, [HAM] * 30 + [SPAM] * 20, {}, True),
+        (False, [SPAM] * 30, {}, True),
+        (True, [MISSED_SPAM] * 30, {}, False),
+        (True, [HAM] * 30 + [SPAM] * 40, {}, False),
+        (True, [HAM] * 5, {}, False),
+        (True, [HAM] * 30, {"corrected": True}, False),
+        (True, [HAM] * 30, {"weight": 0.5}, False),
+    ],
+)
+def test_new_mail_that_mostly_looks_like_the_other_class_is_misfiled(spam, new, fields, refused):
+    samples = samples_of(
+        [False] * 200 + [True] * 200 + [spam] * len(new), [*scores(), *new], **fields
+    )
+    assert bool(misfiled(samples, keys(400), [judge()])) is refused
+    assert not misfiled(samples, keys(400), [judge(), judge(lambda _: MISSED_SPAM)])
 
 
 def test_the_first_judge_with_an_opinion_finds_swapped_labels():
