@@ -1,4 +1,4 @@
-"""Measure learning: a replay against bogofilter, drift from one-sided corrections, and speed.
+"""Measure learning: a replay against bogofilter, drift from one-sided corrections, and costs.
 
     python -m benchmarks.learning CORPORA --starters DIR
 
@@ -15,22 +15,26 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks.starters import starter_without
 from spam_model.learning.learner import Label, Learner
 from spam_model.model import Model
+from spam_model.reading import Mail, read_mail
 from spam_model.reasons import SPAM_POINTS
 from spam_model.scorer import Scorer
 from spam_model.state import State
 from spam_model.training.corpora import SPLITS, unpacked
 
-HEAD_START_MESSAGES = 25
+PARTS = ("bogofilter", "replay", "drift", "cost", "speed")
 LOOK_AHEAD_MESSAGES = 40
-DRIFT_CORRECTIONS = ((0, 0), (0, 200), (200, 0), (5, 200), (25, 25), (200, 200))  # ham, spam
-DRIFT_SAMPLE_MESSAGES = 3000
+DRIFT_CORRECTIONS = ((0, 0), (0, 200), (200, 0), (25, 200), (200, 200))  # ham, spam
+COST_CORRECTIONS = 300
+COST_MESSAGES = 2000
 # As shipped, bogofilter calls spam from 0.99, and its manual says to teach it when it is unsure.
 BOGOFILTER_CUTOFFS = {"bogofilter as shipped": "0.99,0.45", "bogofilter cut at 0.5": "0.5,0"}
 
@@ -39,25 +43,32 @@ class Message(NamedTuple):
     path: Path
     spam: bool
 
+    def read(self) -> Mail:
+        return read_mail(self.path.read_bytes())
+
 
 def in_time_order(split: Path, halves: str) -> list[Message]:
     paths = sorted(split.glob(f"{halves}/*/*.eml"), key=lambda path: (path.name, path))
     return [Message(path, path.parent.name == "spam") for path in paths]
 
 
+def shuffled(messages: list[Message]) -> list[Message]:
+    return random.Random(0).sample(messages, len(messages))
+
+
 class Postsift:
     def __init__(self, model: Model, folder: Path) -> None:
         self._learner = Learner(State(folder), model)
-        self._scorer = Scorer(model, State(folder))
+        self.scorer = Scorer(model, State(folder))
 
-    def flags(self, message: Message) -> bool:
-        return self._scorer.score(message.path.read_bytes()).points >= SPAM_POINTS
+    def flags(self, mail: Mail) -> bool:
+        return self.scorer.score_mail(mail)[0].points >= SPAM_POINTS
 
     def teach(self, messages: Sequence[Message]) -> None:
         for label, spam in ((Label.HAM, False), (Label.SPAM, True)):
             if raws := [m.path.read_bytes() for m in messages if m.spam == spam]:
                 self._learner.learn(raws, label)
-        self._scorer.refresh()
+        self.scorer.refresh()
 
 
 @contextmanager
@@ -66,71 +77,95 @@ def fresh_postsift(model: Model) -> Iterator[Postsift]:
         yield Postsift(model, Path(folder))
 
 
-def replay_postsift(model: Model, known: list[Message], stream: list[Message]) -> Counter[bool]:
+def replay_postsift(model: Model, messages: list[Message]) -> Counter[bool]:
     """Mistakes by the class of the message."""
     mistakes: Counter[bool] = Counter()
     with fresh_postsift(model) as postsift:
-        postsift.teach(known)
-        for message in stream:
-            if postsift.flags(message) != message.spam:
+        for message in messages:
+            if postsift.flags(message.read()) != message.spam:
                 mistakes[message.spam] += 1
                 postsift.teach([message])
     return mistakes
 
 
-def replay_bogofilter(cutoffs: str, known: list[Message], stream: list[Message]) -> Counter[bool]:
+def replay_bogofilter(cutoffs: str, messages: list[Message]) -> Counter[bool]:
     mistakes: Counter[bool] = Counter()
     with TemporaryDirectory() as folder:
 
-        def run(flag: str, messages: list[Message]) -> list[str]:
+        def run(flag: str, batch: list[Message]) -> list[str]:
             command = ["bogofilter", "-C", "-d", folder, "-o", cutoffs, flag, "-b"]
-            names = "".join(f"{message.path}\n" for message in messages)
+            names = "".join(f"{message.path}\n" for message in batch)
             done = subprocess.run(command, input=names, text=True, capture_output=True)
             return [line.split()[-2] for line in done.stdout.splitlines()]
 
-        run("-n", known)  # with none, this still creates the word list
+        run("-n", [])  # creates the word list
+        # Until it has seen both classes it gives all mail 0.52, so it could never miss a spam.
+        taught: set[bool] = set()
         position = 0
-        while ahead := stream[position : position + LOOK_AHEAD_MESSAGES]:
+        while ahead := messages[position : position + LOOK_AHEAD_MESSAGES]:
             # Verdicts hold until it is taught, so one process can judge several messages.
             for message, verdict in zip(ahead, run("-T", ahead), strict=True):
                 position += 1
                 mistakes[message.spam] += (verdict == "S") != message.spam
-                if verdict != ("S" if message.spam else "H"):
+                if verdict != ("S" if message.spam else "H") or message.spam not in taught:
+                    taught.add(message.spam)
                     run("-s" if message.spam else "-n", [message])
                     break
     return mistakes
 
 
+def show_mistakes(name: str, mistakes: Counter[bool]) -> None:
+    print(
+        f"  replay, {name:22} {mistakes.total():5} mistakes"
+        f" ({mistakes[False]} ham flagged, {mistakes[True]} spam missed)"
+    )
+
+
 def replay(model: Model, messages: list[Message]) -> None:
-    for count in (0, HEAD_START_MESSAGES):
-        known = [message for message in messages if not message.spam][:count]
-        stream = [message for message in messages if message not in known]
-        results = {"postsift": replay_postsift(model, known, stream)}
-        for name, cutoffs in BOGOFILTER_CUTOFFS.items():
-            results[name] = replay_bogofilter(cutoffs, known, stream)
-        for name, mistakes in results.items():
-            print(
-                f"  replay after {count:2} ham, {name:22} {mistakes.total():5} mistakes"
-                f" ({mistakes[False]} ham flagged, {mistakes[True]} spam missed)"
-            )
+    show_mistakes("postsift", replay_postsift(model, messages))
+
+
+def bogofilter(messages: list[Message]) -> None:
+    for name, cutoffs in BOGOFILTER_CUTOFFS.items():
+        show_mistakes(name, replay_bogofilter(cutoffs, messages))
 
 
 def drift(model: Model, messages: list[Message]) -> None:
-    """Teach spam that the starter misses and any ham, and judge other mail."""
-    shuffled = random.Random(0).sample(messages, len(messages))
-    judged, pool = shuffled[:DRIFT_SAMPLE_MESSAGES], shuffled[DRIFT_SAMPLE_MESSAGES:]
-    totals = Counter(message.spam for message in judged)
+    """Teach spam that the starter misses and any ham, and judge all the other mail."""
+    mails = {message: message.read() for message in shuffled(messages)}
+    most = max(map(max, DRIFT_CORRECTIONS))
     with fresh_postsift(model) as postsift:
-        spam = sorted((m for m in pool if m.spam), key=postsift.flags)
-    ham = [message for message in pool if not message.spam]
+        spam = [*islice((m for m in mails if m.spam and not postsift.flags(mails[m])), most)]
+    ham = [message for message in mails if not message.spam][:most]
+    judged = mails.keys() - {*ham, *spam}
+    totals = Counter(message.spam for message in judged)
     for hams, spams in DRIFT_CORRECTIONS:
         with fresh_postsift(model) as postsift:
             postsift.teach(ham[:hams] + spam[:spams])
-            flagged = Counter(message.spam for message in judged if postsift.flags(message))
+            flagged = Counter(m.spam for m in judged if postsift.flags(mails[m]))
         print(
             f"  after {hams:3} ham and {spams:3} spam: {flagged[False] / totals[False]:6.2%} of ham"
             f" flagged, {flagged[True] / totals[True]:4.0%} of spam"
         )
+
+
+def cost(model: Model, messages: list[Message]) -> None:
+    """What stored corrections add to reading and scoring a message."""
+    messages = shuffled(messages)
+    seconds: list[list[float]] = [[], []]
+    with fresh_postsift(model) as postsift:
+        postsift.teach(messages[:COST_CORRECTIONS])
+        scorers = [*zip((Scorer(model), postsift.scorer), seconds, strict=True)]
+        for message in messages[-COST_MESSAGES:]:
+            raw = message.path.read_bytes()
+            scorers.reverse()  # the second to see a message finds it in the cache
+            for scorer, taken in scorers:
+                start = time.perf_counter()
+                scorer.score(raw, user="bob@example.org")
+                taken.append(time.perf_counter() - start)
+    extra = [corrected - plain for plain, corrected in zip(*seconds, strict=True)]
+    added = (median(extra[::2]) + median(extra[1::2])) / 2
+    print(f"  corrections add {added * 1e6:.0f} µs to a median {median(seconds[0]) * 1e6:.0f} µs")
 
 
 def speed(split: Path, halves: str) -> None:
@@ -152,16 +187,19 @@ def main() -> None:
     parser.add_argument("corpora", type=Path)
     parser.add_argument("--starters", type=Path, required=True)
     parser.add_argument("--halves", default="*", help="'train' while choosing settings")
-    parser.add_argument("--only", choices=("replay", "drift", "speed"))
+    parser.add_argument("--only", choices=PARTS, action="append")
     arguments = parser.parse_args()
+    parts = arguments.only or PARTS
     with unpacked(arguments.corpora) as corpora:
         for name in SPLITS:
             messages = in_time_order(corpora / name, arguments.halves)
             print(f"{name}: {len(messages)} messages", flush=True)
-            for measure in (replay, drift):
-                if arguments.only in (None, measure.__name__):
+            if "bogofilter" in parts:
+                bogofilter(messages)
+            for measure in (replay, drift, cost):
+                if measure.__name__ in parts:
                     measure(starter_without(name, corpora, arguments.starters), messages)
-            if arguments.only in (None, "speed"):
+            if "speed" in parts:
                 speed(corpora / name, arguments.halves)
 
 

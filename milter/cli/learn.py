@@ -18,11 +18,6 @@ from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.model_file import load_model
 from spam_model.state import State
 
-ONE_SIDED_HINT = (
-    "Near copies are now tagged. To catch other spam of this kind, "
-    "also teach some wanted mail with --ham."
-)
-
 
 @click.command()
 @click.option("--spam", is_flag=True, help="The messages are spam.")
@@ -95,8 +90,6 @@ def learn(
         raise PostsiftError("no messages found; give an .eml file, an mbox or a Maildir")
     if counts.total() > 1 and not as_json:
         click.echo(", ".join(f"{n} {what}" for what, n in counts.items()))
-    if spam and not as_json and not store.count_corrections()[0]:
-        click.echo(ONE_SIDED_HINT, err=True)
     skipped.fail_if_any()
 
 

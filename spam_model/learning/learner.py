@@ -9,16 +9,22 @@ from contextlib import contextmanager
 from enum import Enum
 from typing import NamedTuple
 
-import numpy as np
-
 from spam_model.errors import PostsiftError
 from spam_model.identity import message_key
 from spam_model.judging import judge_mail
+from spam_model.learning import weights
 from spam_model.learning.near_copies import NearCopies, sketch
-from spam_model.learning.tables import KEPT_MODELS, fit_missing, reading_of
+from spam_model.learning.tables import (
+    KEPT_MODELS,
+    SHARED_LAYERS,
+    fit_missing,
+    reading_of,
+    stored_tables,
+)
 from spam_model.learning.voices import EVERYONE, seconder, user_name
 from spam_model.model import Model
 from spam_model.reading import read_mail
+from spam_model.reasons import SPAM_POINTS
 from spam_model.state import State
 from spam_model.state.ledger import ADMINISTRATOR, Entry, Ledger, Reading, pack_message
 
@@ -78,6 +84,7 @@ class Learner:
             trusted=name in self._trusted,
             audience=EVERYONE if name in self._trusted else name,
             spam=spam,
+            mistake=False,  # `record` finds out
             time=time.time(),
             sender=mail.sender,
             sketch=sketch(mail, features).tobytes(),
@@ -88,8 +95,13 @@ class Learner:
         """The other half. Without `fit`, the weights are left to a later `catch_up`."""
         with self._changing(fit=fit) as ledger:
             ledger.use_model(self._model.version, time.time(), KEPT_MODELS)
-            outcomes = [self._enter(ledger, *studied) for studied in batch]
-            for user in {studied.entry.user for studied in batch} - {ADMINISTRATOR}:
+            # Read first, since each entry drops the tables that it changes.
+            tables = {
+                user: stored_tables(ledger, self._model, {*SHARED_LAYERS, user})
+                for user in {studied.entry.user for studied in batch}
+            }
+            outcomes = [self._enter(ledger, each, tables[each.entry.user]) for each in batch]
+            for user in tables.keys() - {ADMINISTRATOR}:
                 ledger.remove(ledger.entries_of(user, skip=MAX_USER_CORRECTIONS))
                 _find_seconders(ledger, ledger.entries_of(user, limit=len(batch)))
         return outcomes
@@ -128,11 +140,15 @@ class Learner:
             if fit:
                 fit_missing(ledger, self._model, ledger.changed.union(audiences))
 
-    def _enter(self, ledger: Ledger, entry: Entry, packed: bytes, reading: Reading) -> Outcome:
+    def _enter(self, ledger: Ledger, studied: Studied, tables: list[weights.Table]) -> Outcome:
+        entry, packed, reading = studied
         earlier = [other for other in ledger.entries_on(entry.key) if other.user == entry.user]
         if earlier and (earlier[0].spam, earlier[0].trusted) == (entry.spam, entry.trusted):
             return Outcome.KNOWN
         ledger.remove(earlier)
+        # Taking back a slip shows no mistake of the filter's, though the slip has moved the score.
+        moved = 0 if earlier else weights.shift(tables, weights.unpack_features(reading.vector))
+        entry = entry._replace(mistake=(reading.points + moved >= SPAM_POINTS) != entry.spam)
         ledger.add_reading(ledger.add(entry, packed), self._model.version, reading)
         return Outcome.REVERSED if earlier else Outcome.LEARNED
 
@@ -143,8 +159,7 @@ def _find_seconders(ledger: Ledger, entries: Sequence[Entry]) -> None:
     if entries:
         index = NearCopies(ledger.entries())
         for entry in entries:
-            copies = index.find(np.frombuffer(entry.sketch, "<u4"))
-            second = seconder(entry, [copy for copy in copies if copy.id < entry.id])
+            second = seconder(entry, [copy for copy in index.of_entry(entry) if copy.id < entry.id])
             ledger.set_audience(entry, EVERYONE if second else entry.user, second)
 
 

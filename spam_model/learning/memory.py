@@ -1,13 +1,12 @@
 """The corrections as scoring sees them: a snapshot of the store, applied to a model's score."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 from spam_model.features import Features, Vector
 from spam_model.identity import message_key
 from spam_model.learning import weights
-from spam_model.learning.near_copies import NearCopies, sketch
+from spam_model.learning.near_copies import NearCopies
 from spam_model.learning.voices import EVERYONE, last_word, names_of
 from spam_model.model import Model
 from spam_model.reading.mail import Mail
@@ -21,7 +20,7 @@ LEARNED_HAM_POINTS = SPAM_POINTS - 1
 # a copy of a wanted message with another link in it is how phishing is made.
 HIGHEST_POINTS = REJECT_POINTS - 1
 LOWEST_POINTS = 1.0
-LOADED_TABLES = 16  # of 1 MB each
+LOADED_TABLES = 16  # of 2 MB each
 
 
 class Memory:
@@ -32,7 +31,11 @@ class Memory:
             self.revision = ledger.revision()
             entries = ledger.entries()
             self._audiences = ledger.fitted(model.version)
-        self._copies = NearCopies(entries) if entries else None
+        self._empty = not entries
+        self._copies = {
+            spam: NearCopies([entry for entry in entries if entry.spam == spam])
+            for spam in (False, True)
+        }
         self._table = lru_cache(LOADED_TABLES)(self._load_table)
 
     def correct(
@@ -44,54 +47,67 @@ class Memory:
         users: Sequence[str | None],
     ) -> list[Score]:
         """The model's score as each user sees it."""
-        if self._copies is None or score.points >= GTUBE_POINTS:
+        if self._empty or score.points >= GTUBE_POINTS:
             return [score] * len(users)
-        copies = self._copies.find(sketch(mail, features))
+        folded = weights.fold(vector)
+        floor = min(score.points, LOWEST_POINTS)
+        highest = max(score.points, HIGHEST_POINTS)
+        without_users = min(score.points + self._shift(folded, {ADMINISTRATOR}), highest)
+        # Users can have a message tagged, but cannot raise one that is tagged already.
+        ceiling = LEARNED_SPAM_POINTS if without_users < SPAM_POINTS else without_users
+        shared = without_users + self._shift(folded, {EVERYONE})
+        found: dict[bool, list[Entry]] = {}
+        scores = []
+        for names in map(names_of, users):
+            weighed = max(floor, min(shared + self._shift(folded, names), ceiling))
+            copies = self._find_copies(mail, features, weighed, found)
+            word = last_word(copies, names) if copies else None
+            scores.append(self._apply(score, weighed, max(floor, without_users), ceiling, word))
+        return scores
+
+    def _find_copies(
+        self, mail: Mail, features: Features, points: float, found: dict[bool, list[Entry]]
+    ) -> list[Entry]:
+        """Best first, or none if none could change the score. `found` keeps each class's search."""
+
+        def search(spam: bool) -> list[Entry]:
+            if spam not in found:
+                found[spam] = self._copies[spam].of_mail(mail, features)
+            return found[spam]
+
+        # Mail seldom looks like that of the other class, so these searches end early.
+        may_rise = points <= LEARNED_SPAM_POINTS and search(True)
+        if not (may_rise or (points > LEARNED_HAM_POINTS and search(False))):
+            return []
+        copies = search(True) + search(False)
         if len(copies) > 1:
             key = message_key(mail)
             copies.sort(key=lambda c: (c.key == key, c.sender == mail.sender, c.time), reverse=True)
-        vector = weights.reduced(vector)
-        by_administrator = self._shift(vector, {ADMINISTRATOR})
-        by_everyone = self._shift(vector, {EVERYONE})
-        return [
-            self._apply(
-                score,
-                by_administrator,
-                by_everyone + self._shift(vector, names),
-                last_word(copies, names),
-            )
-            for names in map(names_of, users)
-        ]
+        return copies
 
     def _apply(
-        self, score: Score, by_administrator: float, by_users: float, word: Entry | None
+        self, score: Score, weighed: float, without_users: float, ceiling: float, word: Entry | None
     ) -> Score:
-        floor = min(score.points, LOWEST_POINTS)
-        without_users = min(score.points + by_administrator, max(score.points, HIGHEST_POINTS))
-        # Users can have a message tagged, but cannot raise one that is tagged already.
-        ceiling = LEARNED_SPAM_POINTS if without_users < SPAM_POINTS else without_users
-        points = weighed = max(floor, min(without_users + by_users, ceiling))
-        reasons = [Reason("LEARNED", weighed - score.points, "resembles corrected mail")]
-        if word and word.spam:
-            points = max(weighed, min(LEARNED_SPAM_POINTS, ceiling))
+        points = weighed
+        reasons = score.reasons.copy()
+        if weighed != score.points:
+            reasons.append(Reason("LEARNED", weighed - score.points, "resembles corrected mail"))
+        if word and word.spam and weighed < (least := min(LEARNED_SPAM_POINTS, ceiling)):
+            points = least
             reasons.append(Reason("LEARNED_SPAM", points - weighed, "a copy was learned as spam"))
-        elif word:
-            points = min(weighed, LEARNED_HAM_POINTS)
+        elif word and not word.spam and weighed > LEARNED_HAM_POINTS:
+            points = LEARNED_HAM_POINTS
             reasons.append(Reason("LEARNED_HAM", points - weighed, "a copy was learned as wanted"))
         if points == score.points:
             return score
         decreed = word is not None and word.user == ADMINISTRATOR
-        return replace(
-            score,
-            points=points,
-            probability=self._model.scale.probability(self._model.scale.logit(points)),
-            reasons=[*score.reasons, *(reason for reason in reasons if reason.points)],
-            may_reject=score.may_reject and (decreed or points <= max(floor, without_users)),
-        )
+        may_reject = score.may_reject and (decreed or points <= without_users)
+        scale = self._model.scale
+        return Score(points, scale.probability(scale.logit(points)), reasons, may_reject)
 
-    def _shift(self, vector: Vector, audiences: set[str]) -> float:
-        tables = map(self._table, audiences & self._audiences)
-        return sum(weights.shift(table, vector) for table in tables)
+    def _shift(self, features: weights.Folded, audiences: set[str]) -> float:
+        fitted = audiences & self._audiences
+        return weights.shift(map(self._table, fitted), features) if fitted else 0.0
 
     def _load_table(self, audience: str) -> weights.Table:
         with self._state.ledger() as ledger:

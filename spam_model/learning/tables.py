@@ -6,7 +6,7 @@ the stored messages.
 """
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from spam_model.judging import judge_mail
 from spam_model.learning import weights
@@ -22,8 +22,13 @@ SHARED_LAYERS = (ADMINISTRATOR, EVERYONE)
 
 
 def reading_of(model: Model, judgement: Judgement) -> Reading:
-    packed = weights.pack_vector(weights.reduced(judgement.vector))
-    return Reading(model.scale.points(judgement.logit), packed)
+    return Reading(model.scale.points(judgement.logit), weights.pack_features(judgement.wide))
+
+
+def stored_tables(ledger: Ledger, model: Model, audiences: Iterable[str]) -> list[weights.Table]:
+    """Of those audiences that have one."""
+    packed = (ledger.table(model.version, audience) for audience in audiences)
+    return [weights.unpack_table(table) for table in packed if table]
 
 
 def fit_missing(ledger: Ledger, model: Model, audiences: Collection[str]) -> None:
@@ -38,16 +43,17 @@ def fit_missing(ledger: Ledger, model: Model, audiences: Collection[str]) -> Non
 
 def _lessons(ledger: Ledger, model: Model, audience: str) -> list[weights.Lesson]:
     beneath = SHARED_LAYERS[: (*SHARED_LAYERS, audience).index(audience)]
-    tables = [weights.unpack_table(ledger.table(model.version, layer)) for layer in beneath]
+    tables = stored_tables(ledger, model, beneath)
     groups = [(audience, spam, FITTED_CORRECTIONS) for spam in (False, True)]
     groups += [(layer, False, ANCHOR_CORRECTIONS) for layer in beneath]
     lessons = []
     for layer, spam, count in groups:
-        for correction, stored in ledger.readings(model.version, layer, spam, count):
+        for correction, mistake, stored in ledger.readings(model.version, layer, spam, count):
             points, packed = stored or _read_again(ledger, model, correction)
-            vector = weights.unpack_vector(packed)
-            moved = sum(weights.shift(table, vector) for table in tables)
-            lessons.append(weights.Lesson(vector, spam, points, moved, anchor=layer != audience))
+            features = weights.unpack_features(packed)
+            moved = weights.shift(tables, features)
+            anchor = layer != audience
+            lessons.append(weights.Lesson(features, spam, mistake, points, moved, anchor))
     return lessons
 
 

@@ -38,6 +38,7 @@ CREATE TABLE corrections (
     audience TEXT NOT NULL,
     seconder INTEGER,           -- the other user's correction that makes this one everyone's
     spam INTEGER NOT NULL,
+    mistake INTEGER NOT NULL,   -- the filter had it wrong
     time REAL NOT NULL,
     sender TEXT NOT NULL,
     sketch BLOB NOT NULL,

@@ -24,6 +24,8 @@ class Entry(NamedTuple):
     audience: str
     """Whose table of weights it goes into."""
     spam: bool
+    mistake: bool
+    """Whether the filter had it wrong when this was said."""
     time: float
     sender: str
     sketch: bytes
@@ -77,7 +79,7 @@ class Ledger:
 
     def add(self, entry: Entry, packed: bytes) -> int:
         """Store the entry under a new id, higher than any before it, and return that."""
-        query = f"INSERT INTO corrections ({_COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
+        query = f"INSERT INTO corrections ({_COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         correction = self._run(query, entry[1:]).lastrowid or 0
         self._run("INSERT INTO messages VALUES (?, ?)", (correction, packed))
         self.drop_tables(entry.audience)
@@ -112,14 +114,15 @@ class Ledger:
 
     def readings(
         self, model: str, audience: str, spam: bool, newest: int
-    ) -> list[tuple[int, Reading | None]]:
+    ) -> list[tuple[int, bool, Reading | None]]:
+        """(correction, whether it was a mistake, its reading if this model has one)"""
         rows = self._run(
-            "SELECT id, points, vector FROM corrections"
+            "SELECT id, mistake, points, vector FROM corrections"
             " LEFT JOIN readings ON correction = id AND model = ?"
             " WHERE audience = ? AND spam = ? ORDER BY id DESC LIMIT ?",
             (model, audience, spam, newest),
         )
-        return [(row[0], Reading(*row[1:]) if row[2] else None) for row in rows]
+        return [(row[0], bool(row[1]), Reading(*row[2:]) if row[3] else None) for row in rows]
 
     def add_reading(self, correction: int, model: str, reading: Reading) -> None:
         self._run("INSERT INTO readings VALUES (?, ?, ?, ?)", (correction, model, *reading))

@@ -169,12 +169,38 @@ def test_200_corrections_of_one_class_hardly_move_other_mail(learner, score, lab
     assert (score(flagged()).points, score(missed()).points) == pytest.approx(before, abs=1)
 
 
-def test_with_both_classes_taught_mail_that_is_no_copy_follows(learner, score):
+def test_with_mistakes_of_both_classes_taught_mail_that_is_no_copy_follows(learner, score):
     assert not tagged(score(chatter(99)))
     learner.learn([chatter(seed) for seed in range(10)], Label.SPAM)
-    learner.learn([chatter(seed, NOTICE) for seed in range(10)], Label.HAM)
+    learner.learn([flagged(variant) for variant in range(5)], Label.HAM)
     assert SPAM_POINTS <= score(chatter(99)).points < REJECT_POINTS
-    assert not tagged(score(chatter(99, NOTICE)))
+
+
+def test_wanted_mail_that_was_never_tagged_does_not_let_spam_move_other_mail(learner, score):
+    learner.learn([chatter(seed, NOTICE) for seed in range(25)], Label.HAM)
+    learner.learn([chatter(seed) for seed in range(50)], Label.SPAM)
+    assert not tagged(score(letter("Are you free for lunch on Friday? I will book a table.")))
+
+
+def test_a_slip_that_is_taken_back_is_no_mistake_of_the_filters(learner, state):
+    learner.learn([flagged(variant) for variant in range(5)], Label.HAM)
+    learner.learn([missed()], Label.SPAM)
+    learner.learn([missed()], Label.HAM)
+    with state.ledger() as ledger:
+        assert [entry.mistake for entry in ledger.entries()] == [True] * 5 + [False]
+
+
+def test_spam_alone_catches_mail_that_is_made_of_its_phrases(learner, score):
+    def shuffled(seed):
+        phrases = [f"zor{one} qui{one} vex{one}" for one in "abcdefghijklmnopqrstuvwxyz"]
+        return letter(" ".join(random.Random(seed).sample(phrases, 20)), message_id=seed)
+
+    assert not tagged(score(shuffled(99)))
+    learner.learn([shuffled(seed) for seed in range(30)], Label.SPAM)
+    result = score(shuffled(99))
+    assert tagged(result)
+    assert "LEARNED_SPAM" not in [reason.name for reason in result.reasons]
+    assert not tagged(score(missed()))
 
 
 def test_forgetting_by_user_and_by_time(learner, state):

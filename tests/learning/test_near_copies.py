@@ -9,9 +9,9 @@ from tests.learning.letters import NOTICE, PITCH, PRIZE, chatter, copy_of, lette
 
 
 def alike(learned, arriving):
-    one, other = (sketch(mail, extract(mail)) for mail in map(read_mail, (learned, arriving)))
-    index = NearCopies([Entry(1, b"", "", False, "", True, 0, "", one.tobytes())])
-    return bool(index.find(other))
+    one, other = read_mail(learned), read_mail(arriving)
+    entry = Entry(1, b"", "", False, "", True, True, 0, "", sketch(one, extract(one)).tobytes())
+    return bool(NearCopies([entry]).of_mail(other, extract(other)))
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,10 @@ def alike(learned, arriving):
 @pytest.mark.parametrize("variant", [1, 2, 3])
 def test_other_names_links_and_numbers_make_a_near_copy(template, variant):
     assert alike(copy_of(template, 0), copy_of(template, variant))
+
+
+def test_a_long_subject_hides_no_near_copy():
+    assert alike(missed(), copy_of(PITCH, 1, subject="Seedling rota" + "!" * 150))
 
 
 def test_another_subject_makes_a_near_copy():
