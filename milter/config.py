@@ -26,11 +26,6 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     return _ConfigFile(config or DEFAULT_CONFIG).settings(given)
 
 
-def configured_state(config: Path | None = None) -> Path | None:
-    """The state folder that the config names, if it names one."""
-    return load_settings(config).state
-
-
 def _read_flag(key: str, value: Any) -> Any:
     try:
         return _READERS[key](value)

@@ -29,6 +29,8 @@ class Row(NamedTuple):
     via: str
     client: str
     sender: str
+    author: str
+    """The address in From, if the message was scored."""
     recipients: str
     """One a line."""
     score: float | None
@@ -112,8 +114,9 @@ def find(
         state,
         """SELECT * FROM verdicts
         WHERE (id = upper(:term) OR upper(queue_id) = upper(:term) OR client = :term
-               OR instr(lower(sender || char(10) || recipients), lower(:term)))
-          AND instr(lower(sender), lower(:sender)) AND instr(lower(recipients), lower(:recipient))
+               OR instr(lower(printf('%s\n%s\n%s', sender, author, recipients)), lower(:term)))
+          AND instr(lower(printf('%s\n%s', sender, author)), lower(:sender))
+          AND instr(lower(recipients), lower(:recipient))
           AND :action IN ('', action) AND :cause IN ('', cause)
         ORDER BY time DESC LIMIT :limit""",
         {
@@ -159,6 +162,10 @@ def _guarded(path: Path) -> Iterator[None]:
     try:
         with as_owner(path.parent):
             yield
+    except PermissionError as error:
+        raise PostsiftError(
+            f"cannot use {path}: {error.strerror}. Run this as root, or as the folder's owner."
+        ) from error
     except (OSError, sqlite3.Error) as error:
         raise PostsiftError(
             f"cannot use {path}: {getattr(error, 'strerror', error)}. Check the folder's owner "

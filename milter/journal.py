@@ -82,6 +82,7 @@ class Journal:
             envelope.front_end,
             _storable(envelope.client),
             _storable(envelope.sender),
+            _storable(verdict.author),
             "\n".join(map(_storable, envelope.recipients)),
             verdict.score,
             str(verdict.action),

@@ -66,6 +66,7 @@ class Policy:
             assert verdict.score is not None
             verdict.action = Action.TAG if verdict.score >= verdict.tag_at else Action.ACCEPT
             verdict.cause = Cause.WOULD_REJECT
+        verdict.author = mail.sender
         if verdict.is_spam:
             verdict.subject_tag = self._settings.subject_tag
         return verdict

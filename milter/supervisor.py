@@ -31,7 +31,6 @@ from spam_model.state.ownership import ROOT
 
 POLL_SECONDS = 0.5
 # Whatever scoring loads on first use is loaded by this message, once, and then shared.
-_WARM_UP = b'From: a@example.org\nContent-Type: text/html\n\n<a href="http://example.org">Hi</a>\n'
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +124,7 @@ class Supervisor:
         """Move to new workers. Connections that come meanwhile wait in the sockets' queues."""
         self._plan, self._scorer = plan, scorer
         self._metrics.model_version = scorer.model.version
-        scorer.score(_WARM_UP)
+        scorer.warm_up()
         # The collector writes to each object that it visits, which would unshare its page.
         gc.unfreeze()
         gc.collect()

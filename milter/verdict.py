@@ -68,6 +68,8 @@ class Verdict:
     reasons: Sequence[Reason] = ()
     subject_tag: str | None = None
     """The text to put before the subject, if any."""
+    author: str = ""
+    """The address in From."""
     seconds: float = 0.0
     """The time that reading and scoring took."""
 

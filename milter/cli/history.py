@@ -17,7 +17,7 @@ from milter.verdict import Action, Cause, shown_score
 @click.command()
 @click.argument("term", default="", metavar="[ID | QUEUE_ID | ADDRESS]")
 @click.option("--id", "id_", metavar="ID", help="Our id, or Postfix's queue id.")
-@click.option("--sender", default="", metavar="TEXT", help="Part of the envelope sender.")
+@click.option("--sender", default="", metavar="TEXT", help="Part of the sender, or of From.")
 @click.option("--recipient", default="", metavar="TEXT", help="Part of a recipient.")
 @click.option("--action", type=click.Choice([action.value for action in Action]))
 @click.option("--would-reject", is_flag=True, help="What trial mode let through.")
@@ -64,8 +64,6 @@ def history(
     if not rows:
         days = load_settings(config).history_days
         kept = f"They are kept for {days} days." if days else "history_days is off."
-        if "@" in term + sender:
-            kept += " They hold the envelope sender, which may differ from From."
         click.echo(f"No verdicts found in {printable(str(folder))}. {kept}", err=True)
 
 
@@ -79,9 +77,10 @@ def _describe(row: dict[str, Any]) -> str:
     score = "not scored" if row["score"] is None else f"score {shown_score(row['score'])}"
     cause = "" if row["cause"] == Cause.SCORE else f" ({row['cause']})"
     route = {"via": row["via"], "client": row["client"], "queue id": row["queue_id"]}
+    author = "" if row["author"] in ("", row["sender"].lower()) else f" (From: {row['author']})"
     lines = [
         f"{when}  {row['id']}  {row['action']}{cause}, {score}",
-        f"  from <{row['sender']}> to {', '.join(row['recipients']) or 'no one named'}",
+        f"  from <{row['sender']}>{author} to {', '.join(row['recipients']) or 'no one named'}",
         "  " + ", ".join(f"{k} {v}" for k, v in (route | {"model": row["model"]}).items() if v),
         *([f"  reply: {row['outcome']}"] if row["outcome"] else []),
         *(

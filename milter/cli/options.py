@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from milter.config import configured_state
+from milter.config import load_settings
 from spam_model.errors import PostsiftError
 from spam_model.mailboxes import StoredMessage, read_paths
 
@@ -17,6 +17,7 @@ PROGRESS_STEP_ITEMS = 50
 Item = TypeVar("Item")
 Command = TypeVar("Command", bound=Callable[..., None])
 
+_MAIL = click.Path(readable=False)  # for the shell's completion; the readers check the path
 model_option = click.option(
     "--model",
     type=click.Path(path_type=Path),
@@ -42,7 +43,7 @@ report_option = click.option(
     metavar="FILE.html",
     help="Also write a page of charts and worst mistakes, which only you can read.",
 )
-paths_argument = click.argument("paths", nargs=-1, metavar="PATH...")
+paths_argument = click.argument("paths", nargs=-1, type=_MAIL, metavar="PATH...")
 
 
 def labelled_mail_options(command: Command) -> Command:
@@ -50,9 +51,13 @@ def labelled_mail_options(command: Command) -> Command:
     kinds = "a message, mbox, Maildir, folder of these, imaps:// URL, or -. May be repeated."
     for option in (
         click.option("--encoding", metavar="NAME", help="Of the CSV files. Default: UTF-8."),
-        click.option("--csv", multiple=True, metavar="FILE", help="Rows of a label and a text."),
-        click.option("--spam", multiple=True, metavar="PATH", help=f"Spam: {kinds}"),
-        click.option("--ham", multiple=True, metavar="PATH", help=f"Wanted mail: {kinds}"),
+        click.option(
+            "--csv", type=_MAIL, multiple=True, metavar="FILE", help="Rows of a label and a text."
+        ),
+        click.option("--spam", type=_MAIL, multiple=True, metavar="PATH", help=f"Spam: {kinds}"),
+        click.option(
+            "--ham", type=_MAIL, multiple=True, metavar="PATH", help=f"Wanted mail: {kinds}"
+        ),
     ):
         command = option(command)
     return command
@@ -60,9 +65,7 @@ def labelled_mail_options(command: Command) -> Command:
 
 def resolve_state(state: Path | None, config: Path | None) -> Path:
     """The state folder: the flag's, else the config's, else the user's own data folder."""
-    from spam_model.state import default_state_path  # slow, and `text` has no use for it
-
-    return state or configured_state(config) or default_state_path()
+    return state or load_settings(config).state_folder
 
 
 def progress(items: Iterable[Item], label: str) -> Iterator[Item]:

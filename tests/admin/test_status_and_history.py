@@ -44,4 +44,4 @@ def test_history_takes_an_address_as_it_prints_it_and_explains_a_miss(tmp_path):
         scan(port, HAM)
         (row,) = wait_until(lambda: history.find(daemon.state, 1))
     assert row.id in run("history", daemon.state, f"<{row.sender}>")
-    assert "envelope sender" in run("history", daemon.state, "nobody@example.com")
+    assert "No verdicts found" in run("history", daemon.state, "nobody@example.com")

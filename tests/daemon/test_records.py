@@ -79,6 +79,16 @@ def test_the_history_is_searched(daemon, arguments, count):
     assert len(run("history", daemon.state, "--json", *arguments).splitlines()) == count
 
 
+def test_the_history_finds_mail_by_its_from_header(tmp_path):
+    port = free_port()
+    with Daemon(tmp_path, "--milter", port) as daemon:
+        scan(port, b"From: Shop <news@shop.example>\r\n\r\nHello")
+        daemon.stop()
+    for arguments in (["news@shop.example"], ["--sender", "shop.example"]):
+        shown = run("history", daemon.state, *arguments)
+        assert "from <ann@example.net> (From: news@shop.example)" in shown
+
+
 def test_the_history_is_private_and_safe_for_a_terminal(daemon):
     shown = run("history", daemon.state, "eve")
     assert "tag (would-reject)" in shown and "\x1b" not in shown
@@ -87,7 +97,7 @@ def test_the_history_is_private_and_safe_for_a_terminal(daemon):
 
 def test_old_and_surplus_rows_are_dropped_and_the_file_may_be_deleted(tmp_path, monkeypatch):
     def row(days_ago):
-        return history.Row(time.time() - days_ago * 86400, str(days_ago), *[""] * 11)
+        return history.Row(time.time() - days_ago * 86400, str(days_ago), *[""] * 12)
 
     with closing(history.HistoryWriter(tmp_path, days=14)) as writer:
         writer.write([row(15), row(13), row(1)])
