@@ -111,16 +111,19 @@ def _block_end(raw: bytes, start: int, end: int) -> int:
 def _parse(block: bytes) -> tuple[Headers, bool]:
     """Return the fields, and whether every line was part of one."""
     block = unix_lines(block)
-    clean = len(block) <= PARSED_HEADER_BYTES
-    if not clean:
+    whole = len(block) <= PARSED_HEADER_BYTES
+    if not whole:
         block = _shorten(block)
     text = block.decode("utf-8", "surrogateescape").replace("\t", " ")
     text = text.replace("\0", "").replace("\ufeff", "").removesuffix("\n")
     headers: Headers = {}
     for name, value in _NAME_AND_VALUE.findall("\n" + text.replace("\n ", " ")):
         headers.setdefault(name.lower(), []).append(value.strip())
+    if not whole:
+        # The verifier's own field is at the top and is cut off; a forged one may be left.
+        headers.pop("authentication-results", None)
     junk = headers.pop("", None)
-    return headers, clean and not junk
+    return headers, whole and not junk
 
 
 def _shorten(block: bytes) -> bytes:

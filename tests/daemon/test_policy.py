@@ -114,6 +114,7 @@ def test_an_aligned_pass_opens_the_allow_list(results):
         mail(f"{VERIFIER}; dkim=none", SIGNED),
         mail(f"{VERIFIER}; dkim=none", f"{VERIFIER}; spf=pass smtp.mailfrom=example.net"),
         mail(VERIFIER + "; dkim=fail" * 1000, SIGNED),
+        mail(f"{VERIFIER}; dkim=none" + "\nX-Pad: aaaaaaaa" * 5000, SIGNED),
         mail(SIGNED, author="ann@example.net, boss@example.com"),
         mail(SIGNED, author="ann@example.net\nFrom: boss@example.com"),
         mail(SIGNED.replace(".net", ".com"), author='"ann@example.net" <eve@example.com>'),
