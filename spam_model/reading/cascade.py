@@ -5,9 +5,10 @@ Once the limits are spent, everything counts as visible.
 
 from operator import attrgetter
 
-from spam_model.reading.sheets import Step, read_sheet
+from spam_model.reading.sheets import Step, read_sheet, root_declarations
 from spam_model.reading.spans import both_ends
 from spam_model.reading.styles import MAX_STYLE_CHARS, essentials
+from spam_model.reading.variables import constants, substitute
 
 MAX_SHEET_CHARS = 100_000
 """Characters read of a document's style sheets, half from each end."""
@@ -22,8 +23,11 @@ MAX_CLASSES = 12
 Attributes = dict[str, str | None]
 Scope = frozenset[Step]
 """The selectors that an element's ancestors have matched in part."""
+_Element = tuple[Scope, str, str | None, str | None, tuple[str, ...]]
 
-STYLING = frozenset(("style", "hidden", "color", "size", "href", "bgcolor", "background", "text"))
+STYLING = frozenset(
+    ("style", "hidden", "color", "size", "href", "bgcolor", "background", "text", "dir")
+)
 """The attributes that may change an element's look."""
 
 _VISIBLE = ";visibility:visible;font-size:medium;color:unknown"
@@ -33,22 +37,38 @@ _PAINTED = frozenset(("body", "table", "tbody", "thead", "tfoot", "tr", "td", "t
 class Cascade:
     """The styles of one document, which is one of `share` that divide the limits."""
 
-    def __init__(self, sheet: str, share: int) -> None:
+    def __init__(self, sheet: str, html: str, share: int) -> None:
         sheet = both_ends(sheet, MAX_SHEET_CHARS // share, "}")
-        self.rules = read_sheet(sheet, MAX_RULES // share)
-        self._matches: dict[tuple[Scope, str, str | None, str | None], tuple[str, Scope]] = {}
+        self._variables: dict[str, str] = {}
+        if "--" in sheet and ("var(" in sheet or "var(" in html):
+            self._variables = constants(root_declarations(sheet), html)
+            sheet = both_ends(substitute(sheet, self._variables), MAX_SHEET_CHARS // share, "}")
+        self.rules, self._tested = read_sheet(sheet, MAX_RULES // share)
+        self._matches: dict[_Element, tuple[str, Scope]] = {}
         self._steps = MAX_STEPS // share
         self._css_chars = MAX_CSS_CHARS // share
 
     def match(self, tag: str, attributes: Attributes, scope: Scope) -> tuple[str, Scope]:
         """Return what the style sheets declare for an element, and the scope of its children."""
-        key = scope, tag, attributes.get("class"), attributes.get("id")
+        tested: tuple[str, ...] = ()
+        if self._tested and not self._tested.isdisjoint(attributes):
+            tested = tuple(
+                f"[{name}={value}]".lower()
+                for name in self._tested.intersection(attributes)
+                for value in ("", attributes[name] or "")
+            )
+        key = scope, tag, attributes.get("class"), attributes.get("id"), tested
         return self._matches.get(key) or self._matches.setdefault(key, self._match(*key))
 
     def _match(
-        self, scope: Scope, tag: str, classes: str | None, identifier: str | None
+        self,
+        scope: Scope,
+        tag: str,
+        classes: str | None,
+        identifier: str | None,
+        tested: tuple[str, ...],
     ) -> tuple[str, Scope]:
-        names = {"*", tag}
+        names = {"*", tag, *tested}
         if classes:
             names.update(["." + name for name in classes.lower().split(None, MAX_CLASSES)])
         if identifier:
@@ -85,10 +105,12 @@ class Cascade:
             "bgcolor" in attributes or "background" in attributes or tag == "body"
         ):
             css = _painted(attributes) + css
+        elif tag == "bdo":
+            css = essentials(f"unicode-bidi:bidi-override;direction:{attributes.get('dir')}") + css
         if "hidden" in attributes:
             css = ";display:none" + css
         if style := attributes.get("style"):
-            css += essentials(style)
+            css += essentials(substitute(style, self._variables) if self._variables else style)
         self._css_chars -= len(css)
         return css
 

@@ -1,42 +1,23 @@
 """Decoded text to the text that is scored: bounded, evenly spaced, its disguises undone."""
 
 import re
-from string import ascii_letters
 
 from spam_model.reading.letters import restore_letters
+from spam_model.reading.outline import outline
 from spam_model.reading.repeats import drop_repeats
+from spam_model.reading.spacing import join_spaced
 from spam_model.reading.spans import both_ends
+from spam_model.reading.spelling import restore_stand_ins
 
 MAX_TEXT_CHARS = 64_000
 """The text that is kept, half from its start and half from its end."""
 MAX_LINE_CHARS = 1000
 """The same for a subject or a name."""
-MIN_SPACED_LETTERS = 4
-MIN_SPACED_TRICK_LETTERS = 6
-"""Shorter runs of spaced letters are closed up, but may be an honest list or abbreviation."""
 
 _SPACES = re.compile("   *")  # A longer literal start is found faster than "  +".
 _BLANK_LINES = re.compile("\n\n\n+")
 _CONTROLS = bytes((*range(9), *range(14, 32), 127))
 _WHITE_SPACE = bytes.maketrans(b"\t\v\f\r", b"  \n\n")
-_GAPS = " \n.-_*|~+"
-_WIDE_GAPS = "·•‐‑–—"
-# Any character beyond ASCII has become "?" by the time that this table is used.
-_SHAPES = bytes(
-    ord("a" if char in ascii_letters + "?" else " " if char in _GAPS else "0")
-    for char in map(chr, range(256))
-)
-_SPACED_SHAPE = re.compile(b" a " + b" {0,2}+a " * (MIN_SPACED_LETTERS - 1))
-_LETTER = "[A-Za-zÀ-ÖØ-öø-ɏА-я]"
-_MARK = f"[._*|~+{_WIDE_GAPS}-]"
-_LONE_LETTER = rf"{_LETTER}(?![^\W_]|['’])"
-# A word keeps to one gap, since another parts it from the next; or it has marks and no spaces.
-_SPACED = (
-    rf"(?<![\w'’/=%])(?!a [A-Z] [A-Z]){_LETTER}(?:"
-    rf"(?!(.).\1.\1)(?:{_MARK}{_LONE_LETTER}){{4,}}"
-    rf"|( |{_MARK}){_LETTER}(?:\2{_LONE_LETTER})*"
-    rf"|(  | ?{_MARK}{{1,2}} |{_MARK}{{2,3}}){_LETTER}(?:\3{_LONE_LETTER})+)(?![^\W_])"
-)
 _BLANK = r"[\0- \x7f-\xa0\xad\u034f\u2000-\u200f\u2028-\u202f\u205f-\u206f\u2800\u3000\u3164\ufeff]"
 _PADDING = rf"{_BLANK}{_BLANK}{{15,}}+"
 _SPAM_WORD = r"(?:(?:possible|probable|probably|suspected|likely|potential)[ -])?(?:spam|junk)"
@@ -70,12 +51,8 @@ def _undisguise(text: str, tricks: set[str], limit: int) -> str:
     text = data.decode()
     if not text.isascii():
         text = restore_letters(text, tricks)
-        outline = text
-        for gap in _WIDE_GAPS:
-            outline = outline.replace(gap, "-")
-        data = outline.encode("ascii", "replace")
-    # One byte for each character, so that a simple search finds the few lines worth a closer look.
-    return _join_spaced(text, b" %b " % data.translate(_SHAPES), tricks)
+    shape = outline(text)
+    return join_spaced(restore_stand_ins(text, shape, tricks), shape, tricks)
 
 
 def _squeeze(text: str, limit: int) -> str:
@@ -100,31 +77,3 @@ def strip_filter_tags(subject: str) -> str:
     """Remove "[SPAM]" and the like: another filter's verdict must not become ours."""
     lower = subject.lower()
     return _FILTER_TAG.sub("", subject).strip() if "spam" in lower or "junk" in lower else subject
-
-
-def _join_spaced(text: str, shape: bytes, tricks: set[str]) -> str:
-    """Close up "s p a c e d" and "d.o.t.t.e.d" words, on the lines that have a long one."""
-    pieces: list[str] = []
-    done = 0
-    while found := _SPACED_SHAPE.search(shape, done):
-        start = max(done, text.rfind("\n", done, found.start()) + 1)
-        end = text.find("\n", found.end() - 2)
-        end = len(text) if end < 0 else end
-        pieces += text[done:start], _join_line(text[start:end], tricks)
-        done = end
-    return "".join((*pieces, text[done:]))
-
-
-def _join_line(line: str, tricks: set[str]) -> str:
-    longest = 0
-
-    def close_up(run: re.Match[str]) -> str:
-        nonlocal longest
-        word = "".join(filter(str.isalpha, run[0]))
-        longest = max(longest, len(word))
-        return word
-
-    joined = re.sub(_SPACED, close_up, line)
-    if longest >= MIN_SPACED_TRICK_LETTERS:
-        tricks.add("spaced_letters")
-    return joined if longest >= MIN_SPACED_LETTERS else line

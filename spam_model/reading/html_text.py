@@ -8,7 +8,8 @@ from spam_model.reading.cascade import STYLING, Attributes, Cascade, Scope
 from spam_model.reading.html_limits import RENAMED, bounded
 from spam_model.reading.links import named_host, web_target
 from spam_model.reading.mail import Page
-from spam_model.reading.styles import BREAK, PLAIN, Look, restyle
+from spam_model.reading.sheets import for_media
+from spam_model.reading.styles import BREAK, FOLDED, MIN_FONT_PIXELS, PLAIN, Look, restyle
 
 MAX_ELEMENTS = 8000
 """Elements visited in a document. Only a parser's repairs make more than it has tags."""
@@ -33,6 +34,7 @@ _BLOCKS = (
     "summary", "table", "textarea", "tr", "ul", "xmp",
 )  # fmt: skip
 _GAPS = dict.fromkeys(_BLOCKS, BREAK) | {"td": _CELL, "th": _CELL}
+_INLINE = frozenset(("span", "a", "b", "i", "u", "em", "strong", "font", "small"))
 _SAMPLE_CHARS = 20_000
 _DOT = ("0", "1", "0px", "1px")
 _SPLIT_WORD = re.compile(r"\0(?<=[^\W\d]\0)\0*+[^\W\d]")
@@ -41,14 +43,20 @@ _LETTERS = re.compile(r"[^\W\d_]{2,}")
 
 def read_html(html: str, share: int = 1) -> Page:
     """Read a document that is one of `share` parts among which the limits are divided."""
+    html = bounded(html, share)
     # Events only serve live forms, and make a long <select> take quadratic time.
-    tree = LexborHTMLParser(bounded(html, share), options=LexborDocumentOptions.WO_EVENTS)
+    tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
     page = Page()
     found = {tag: nodes for tag in ("style", "base", "script") if (nodes := tree.tags(tag))}
     page.tags.update(found)
-    sheet = "".join([node.text().strip() for node in found.get("style", ())])
+    sheet = "".join(
+        [
+            for_media(node.text().strip(), node.attributes.get("media"))
+            for node in found.get("style", ())
+        ]
+    )
     base = next(filter(None, (node.attributes.get("href") for node in found.get("base", ()))), None)
-    shown, hidden = _walk(tree.body, Cascade(sheet, share), base, page)
+    shown, hidden = _walk(tree.body, Cascade(sheet, html, share), base, page)
     page.tags.discard("body")
     text = "".join(shown)
     if len(_SPLIT_WORD.findall(text, 0, 5 * _SAMPLE_CHARS)) >= MIN_SPLIT_WORDS:
@@ -79,9 +87,12 @@ def _walk(
         while node is not None:
             if (text := node.text_content) is not None:
                 if text.isspace():
-                    shown.append(text[:2])  # Two spaces part the words of spaced-out letters.
+                    # Two spaces part the words of spaced-out letters.
+                    shown.append(text[:2] if look.shows or _takes_room(node, look) else _SEAM)
                 elif look.shows:
                     shown.append(text)
+                elif look.turned:
+                    shown.append(f"\u202e{text}\u202c")
                 else:
                     hidden.append(text)
                     shown.append(_SEAM)
@@ -102,8 +113,11 @@ def _walk(
                     css = cascade.declared(tag, attributes, css)
                 if css:
                     inner = restyle(look, css)
+                    if inner.gone and tag in _INLINE:
+                        inner = restyle(look, ";display:inline" + css)
                     if inner.gone:
-                        hidden.append(node.text())
+                        if inner is not FOLDED:
+                            hidden.append(node.text())
                         shown.append(_SEAM)
                         node = node.next
                         continue
@@ -130,6 +144,11 @@ def _walk(
             _add_link(link[0], shown[link[1] : link[1] + 200], len(images) > link[2], page)
         shown.append(gap)
         node = node.next if stack else None
+
+
+def _takes_room(space: LexborNode, look: Look) -> bool:
+    """Whether white space parts words. Between elements it does: they may be columns."""
+    return look.font_pixels >= MIN_FONT_PIXELS or space.next is not None or space.prev is not None
 
 
 def _image_source(attributes: Attributes) -> str:

@@ -10,6 +10,7 @@ from collections import Counter
 from functools import lru_cache
 
 from spam_model.reading.charsets import ASCII_BYTES
+from spam_model.reading.spelling import ACCENTED, restore_accented
 
 MIN_DISGUISED = 3
 """Fewer disguised places than this are undone, but not reported as a trick."""
@@ -18,7 +19,7 @@ MAX_DISTINCT_CHARS = 6000
 
 # Patterns are left as strings: most processes never need them, and they are slow to compile.
 _BLANKS = "\u2800\u3164\uffa0"
-_FILLERS = "\u034f\u115f\u1160\u17b4\u17b5\u180b\u180c\u180d"
+_FILLERS = "\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b\u180c\u180d"
 # Joiners and selectors shape Arabic and Indic words and emoji, so they stay after those.
 _SHAPERS = r"\u200c\u200d\ufe0e\ufe0f\U000e0020-\U000e007f"
 _SHAPED = r"\u0600-\u0dff\u1000-\u109f\u1780-\u18af\u203c\u2049\u2122-\u2bff\U0001f000-\U0001faff"
@@ -37,17 +38,25 @@ _STYLED_NAME = (
 _ALSO_EMOJI = frozenset("ℹⓂ🅰🅱🅾🅿")
 _LOOKALIKES = dict(
     zip(
-        "аеорсухіјѕԁһԛԝӏкмтпгьАВЕКМНОРСТУХІЈЅԚԜӀαεικνορτυχγηωϲϳΑΒΕΖΗΙΚΜΝΟΡΤΥΧϹօսոհɑɡ",
-        "aeopcyxijsdhqwlkmtnrbABEKMHOPCTYXIJSQWIaeikvoptuxynwcjABEZHIKMNOPTYXCounhag",
+        "аеорсухіјѕԁһԛԝӏкмтпгьАВЕКМНОРСТУХІЈЅԚԜӀαεικνορτυχγηωϲϳΑΒΕΖΗΙΚΜΝΟΡΤΥΧϹօսոհɑɡ"
+        "ɩɭүҮԌցզᎪᏴᏟᎠᎬᏀᎻᎫᏦᏞᎷᏢᏒᏚᎢᏙᎳᏃꓮꓐꓚꓓꓰꓝꓖꓧꓲꓙꓗꓡꓟꓠꓳꓑꓣꓢꓔꓴꓦꓪꓫꓬꓜⲟⲣⲥⲁ",
+        "aeopcyxijsdhqwlkmtnrbABEKMHOPCTYXIJSQWIaeikvoptuxynwcjABEZHIKMNOPTYXCounhag"
+        "ilyYGgqABCDEGHJKLMPRSTVWZABCDEFGHIJKLMNOPRSTUVWXYZopca",
         strict=True,
     )
 )
 _TO_LATIN = str.maketrans(_LOOKALIKES)
-_LETTER = r"[A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u02af\u0386-\u0586]"
-_LOOKALIKE_WORD = rf"(?<!{_LETTER})[A-Za-z\xc0-\u024f]*+[\u0251-\u0586]{_LETTER}*+"
+_RARE_SCRIPTS = r"\u13a0-\u13f5\u2c80-\u2cb1\ua4d0-\ua4f7"  # Cherokee, Coptic and Lisu
+_LETTER = rf"[A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u02af\u0386-\u0586{_RARE_SCRIPTS}]"
+_LOOKALIKE_WORD = rf"(?<!{_LETTER})[A-Za-z\xc0-\u024f]*+[\u0251-\u0586{_RARE_SCRIPTS}]{_LETTER}*+"
 _LATIN_TWINS = frozenset("aeopcyxikABEKMHOPCTXIonv")
+_TO_CYRILLIC = str.maketrans("aeopcyxkABEKMHOPCTX", "аеорсухкАВЕКМНОРСТХ")
+_TWINS_ALONE = r"\b[aeopcyxABEKMHOPCTX][aeopcyx]*\b"
+_FLAG_LETTERS = {0x1F1E6 + number: chr(ord("a") + number) for number in range(26)}
+_THINLY_SPACED = r"%s(?:[^\W\d]%s){3}"
 
 _PLAIN, _SPACE, _INVISIBLE, _SHAPER, _MARK, _STYLED, _WIDE, _LOOKALIKE, _NATIVE, _CJK = range(10)
+_ACCENTED, _FLAG = 10, 11
 
 
 def restore_letters(text: str, tricks: set[str]) -> str:
@@ -59,18 +68,26 @@ def restore_letters(text: str, tricks: set[str]) -> str:
         chars = {char for char, _ in Counter(foreign).most_common(MAX_DISTINCT_CHARS)}
     for char in chars:
         kinds.setdefault(_kind(char), []).append(char)
-    for char in kinds.get(_SPACE, ()):
+    spaces = kinds.get(_SPACE, ())
+    if any(re.search(_THINLY_SPACED % (char, char), text) for char in spaces):
+        # Where such spaces part the letters, plain ones part the words.
+        text = re.sub(" +", "  ", text)
+    for char in spaces:
         text = text.replace(char, "\n" if char in "\u2028\u2029" else " ")
     if "\u202e" in text:
         text = _unreverse(text, tricks)
     if _STYLED in kinds or _WIDE in kinds:
         text = _unstyle(text, kinds, tricks)
+    if _FLAG in kinds:
+        text = _unflag(text, tricks)
     if _INVISIBLE in kinds or _SHAPER in kinds:
         text = _drop_invisible(text, kinds, tricks)
     if _MARK in kinds:
         text = _drop_noise(text, tricks)
     if _LOOKALIKE in kinds:
         text = _to_latin(text, _NATIVE in kinds, tricks)
+    if _ACCENTED in kinds:
+        text = restore_accented(text, kinds[_ACCENTED], tricks)
     return text
 
 
@@ -96,7 +113,11 @@ def _kind(char: str) -> int:
         return _LOOKALIKE
     if "\u0370" <= char <= "\u058f":
         return _NATIVE
-    if "\u3040" <= char <= "\ud7af":
+    if char in ACCENTED:
+        return _ACCENTED
+    if ord(char) in _FLAG_LETTERS:
+        return _FLAG
+    if "\u3040" <= char <= "\u9fff" or "\uac00" <= char <= "\ud7af":
         return _CJK
     return _STYLED if _plain_form(char) else _PLAIN
 
@@ -123,6 +144,14 @@ def _unstyle(text: str, kinds: dict[int, list[str]], tricks: set[str]) -> str:
         tricks.add("styled_letters")
     folded = suspect + [char for char in wide if char.isalnum()]
     return text.translate({ord(char): _plain_form(char) for char in folded}) if folded else text
+
+
+def _unflag(text: str, tricks: set[str]) -> str:
+    """Read the letters that flags are made of as letters, if they do not come in pairs."""
+    if sum(len(run) % 2 for run in re.findall("[🇦-🇿]+", text)) < MIN_DISGUISED:
+        return text
+    tricks.add("styled_letters")
+    return text.translate(_FLAG_LETTERS)
 
 
 def _drop_invisible(text: str, kinds: dict[int, list[str]], tricks: set[str]) -> str:
@@ -165,7 +194,7 @@ def _drop_noise(text: str, tricks: set[str]) -> str:
         nonlocal noisy
         letters = "".join(filter(str.isalpha, word[0]))
         marks = len(word[0]) - len(letters)
-        crowded = marks >= max(4, len(letters))
+        crowded = marks >= max(4, len(letters) - 1)
         if crowded or (letters.isascii() and not _ACCENTS.issuperset(set(word[0]) - set(letters))):
             noisy += marks
             return letters
@@ -198,8 +227,28 @@ def _to_latin(text: str, has_native: bool, tricks: set[str]) -> str:
         return restored
 
     mostly_native = has_native and len(text.encode()) > 1.3 * len(text)
+    if has_native:
+        text = _to_cyrillic(text, tricks)
     text = re.sub(_LOOKALIKE_WORD, restore, text)
     if mixed >= (MIN_DISGUISED if len(text) > 200 else 1):
         tricks.add("lookalike_letters")
     # With no real word of that script about, words of look-alikes alone are Latin too.
     return text.translate(_TO_LATIN) if mixed and not has_native else text
+
+
+def _to_cyrillic(text: str, tricks: set[str]) -> str:
+    """Replace Latin twins in Russian words, if there are more than slips of the keyboard."""
+    if len(re.findall("[aeopcyx](?<=[А-я].)", text)) < MIN_DISGUISED:
+        return text
+    mixed = {
+        word[0] for word in re.finditer(_LOOKALIKE_WORD, text) if _as_cyrillic(word) != word[0]
+    }
+    if sum(not word.translate(_TO_LATIN).isascii() for word in mixed) < MIN_DISGUISED:
+        return text
+    tricks.add("lookalike_letters")
+    return re.sub(f"{_LOOKALIKE_WORD}|{_TWINS_ALONE}", _as_cyrillic, text)
+
+
+def _as_cyrillic(word: re.Match[str]) -> str:
+    native = word[0].translate(_TO_CYRILLIC)
+    return native if min(native) >= "Ѐ" else word[0]

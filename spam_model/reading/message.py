@@ -136,7 +136,7 @@ class _Reader:
             # Clients differ on unlabelled markup, so if it shows nothing it is read as it stands.
             if not (labelled or page.text or page.images):
                 page = None
-        page = page or Page(read_plain(text, content_type, part.parameters))
+        page = page or Page(read_plain(text, content_type, part.parameters, self._share))
         page.text = clean_text(page.text, page.tricks, self._text_chars)
         self._text_chars = max(MIN_PART_CHARS, self._text_chars - len(page.text) * 3 // 4)
         return [page]
@@ -160,7 +160,8 @@ def _says_otherwise(form: Part, shown: list[Page]) -> bool:
 
 
 def _subject(headers: Headers, charset: str, tricks: set[str]) -> str:
-    subject = decode_header(decode_raw(first(headers, "subject"), charset))
+    written = first(headers, "subject") or "".join(headers.get("subject", ())[-1:])
+    subject = decode_header(decode_raw(written, charset))
     return strip_filter_tags(clean_line(subject, tricks))
 
 

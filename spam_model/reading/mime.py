@@ -35,6 +35,18 @@ _DELIMITER_END = re.compile(rb"(--)?[ \t]{0,999}(?:\r\n?|\n|\Z)|(--)[^\w-]")
 _LIKELY_DELIMITER = re.compile(rb"(?:\A|\n)--(\S[^\n]{0,200}?)[ \t]{0,99}\ncontent-[\w-]+ ?:", re.I)
 _GUESS_BYTES = 8192
 _MESSAGE_TYPES = ("message/rfc822", "message/global", "message/news")
+_MEDIA_TYPES = (
+    "text/",
+    "multipart/",
+    "application/",
+    "image/",
+    "message/",
+    "audio/",
+    "video/",
+    "font/",
+    "model/",
+)
+_DOUBLED_CR = re.compile(rb"[^\r\n]{1,999}+\r\r\n[\w \t]")
 _Span = tuple[int, int]
 
 
@@ -82,6 +94,9 @@ class Splitter:
         self._encoded_bytes = MAX_ENCODED_MESSAGE_BYTES
 
     def split(self, raw: bytes) -> Part:
+        if _DOUBLED_CR.match(raw):
+            # Line ends that were converted twice. Postfix takes each for one.
+            raw = raw[:READ_BYTES].replace(b"\r\r\n", b"\n")
         end = min(len(raw), READ_BYTES)
         # Mailboxes and relays add and drop blank lines at the end.
         last = raw[max(0, end - 256) : end]
@@ -100,6 +115,11 @@ class Splitter:
         if "/" not in content_type:
             content_type = default_type
         part = Part(headers, content_type, parameters, raw, start, end)
+        if content_type == "application/octet-stream":
+            if part.disposition()[1].lower().endswith(".eml"):
+                part.content_type = content_type = "message/rfc822"
+        elif not (depth or content_type.startswith(_MEDIA_TYPES) or part.disposition()[1]):
+            part.content_type = "text/html" if "html" in content_type else "text/plain"
         if content_type.startswith("multipart/") or content_type in _MESSAGE_TYPES:
             if depth < MAX_DEPTH:
                 split = self._enclosed if content_type in _MESSAGE_TYPES else self._children

@@ -13,9 +13,9 @@ _HTML_START = re.compile(
     r"<(?:!doctype html|html|head|body|meta|table|center|div|font|p|a href)[\s>=]",
     re.I | re.S,
 )
-_EVENT_TEXT = re.compile(
-    r'\n(?:SUMMARY|DESCRIPTION|LOCATION|COMMENT|URL)(?:;(?:"[^"\n]*+"|[^":\n]|(?!))*+)?:(.*)', re.I
-)
+_EVENT_VALUE = r'(?:;(?:"[^"\n]*+"|[^":\n]|(?!))*+)?:(.*)'
+_EVENT_TEXT = re.compile(rf"\n(?:SUMMARY|DESCRIPTION|LOCATION|COMMENT|URL){_EVENT_VALUE}", re.I)
+_EVENT_HTML = rf"(?i)\nX-ALT-DESC{_EVENT_VALUE}"
 _EVENT_ESCAPE = re.compile(r"\\([\\;,nN])")
 _ENRICHED_COMMAND = re.compile(r"<param>[^<]*+</param>|</?[a-z-]{1,60}>", re.I)
 
@@ -25,10 +25,10 @@ def is_html(text: str) -> bool:
     return _HTML_START.match(text) is not None
 
 
-def read_plain(text: str, content_type: str, parameters: Mapping[str, str]) -> str:
-    """Return what a client shows of a text part."""
+def read_plain(text: str, content_type: str, parameters: Mapping[str, str], share: int) -> str:
+    """Return what a client shows of a text part, one of `share` that divide the limits."""
     if content_type in ("text/calendar", "application/ics"):
-        return _invitation(both_ends(text, MAX_MARKED_UP_CHARS, "\n"))
+        return _invitation(both_ends(text, MAX_MARKED_UP_CHARS, "\n"), share)
     if content_type in ("text/enriched", "text/richtext"):
         return _ENRICHED_COMMAND.sub("", both_ends(text, MAX_MARKED_UP_CHARS, "\n"))
     if "delsp" in parameters and parameters["delsp"].lower() == "yes":
@@ -37,8 +37,20 @@ def read_plain(text: str, content_type: str, parameters: Mapping[str, str]) -> s
     return text
 
 
-def _invitation(text: str) -> str:
+def _invitation(text: str, share: int) -> str:
     """Return the fields of an event that people read (RFC 5545, 3.1 and 3.3.11)."""
     unfolded = text.replace("\r\n", "\n").replace("\n ", "").replace("\n\t", "")
-    shown = "\n".join(_EVENT_TEXT.findall(unfolded))
-    return _EVENT_ESCAPE.sub(lambda pair: "\n" if pair[1] in "nN" else pair[1], shown) or text
+    shown = _unescape("\n".join(_EVENT_TEXT.findall(unfolded)))
+    if html := re.search(_EVENT_HTML, unfolded):
+        from spam_model.reading.html_text import read_html  # slow to import, for plain mail
+
+        # Outlook shows this in place of the description, which mostly says the same.
+        rich = read_html(_unescape(html[1]), share).text
+        words = set(rich.split())
+        if 2 * len(words.intersection(shown.split())) < len(words):
+            shown += "\n" + rich
+    return shown or text
+
+
+def _unescape(value: str) -> str:
+    return _EVENT_ESCAPE.sub(lambda pair: "\n" if pair[1] in "nN" else pair[1], value)

@@ -9,12 +9,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
-from spam_model.reading.styles import COMMENT, essentials
+from spam_model.reading.styles import COMMENT, PLAIN, essentials, restyle
 
 MAX_SELECTOR_CHARS = 200
 
-_MATTERS = re.compile(";(?:color|display|font|back|visib|opacity|overflow|posit|text|trans|clip)")
-_NAME = re.compile(r"[.#]?[\w-]+")
+_MATTERS = re.compile(
+    ";(?:color|display|font|back|visib|opacity|overflow|posit|text|trans|clip|margin(?!-top)"
+    "|filter|scale|zoom|content|unicode|anim|-webkit)"
+)
+_NAME = re.compile(r"\[[^\]]*+\]|[.#]?[\w-]+")
+_ATTRIBUTE = re.compile(r"""\[([\w-]++)(?:=(["']?)([\w-]++)\2)?\]""")
+_ROOTS = (":root", "html", "body", "*")
 _COMPOUND = r"(?=[\w*.#])(?:[\w-]++|\*|(?!))?+(?:[.#][\w-]++|(?!))*+"
 _UNDERSTOOD = re.compile(rf"{_COMPOUND}(?:\s*+>?\s*+{_COMPOUND}|(?!))*+")
 _SUBJECT = re.compile(
@@ -37,7 +42,7 @@ class Step:
     """What is left to match of a rule's selector, outermost element first."""
 
     names: list[str]
-    """What an element must have, like ["p", ".a", "#b"]."""
+    """What an element must have, like ["p", ".a", "#b", "[c=d]"]. "[c=]" takes any value."""
     child_only: bool
     following: "Step | None"
     weight: tuple[int, int, int, int]
@@ -46,17 +51,48 @@ class Step:
 
 
 @lru_cache(maxsize=32)
-def read_sheet(sheet: str, limit: int) -> Mapping[str, list[Step]]:
-    """Return up to `limit` rules that bear on what shows, each under a name that it starts with."""
+def read_sheet(sheet: str, limit: int) -> tuple[Mapping[str, list[Step]], frozenset[str]]:
+    """Return up to `limit` rules that bear on what shows, and the attributes that they test.
+
+    Each rule is under a name that it starts with.
+    """
+    tested: set[str] = set()
     rules: dict[str, list[Step]] = {}
     for order, (selector, css, always) in enumerate(islice(_rules(sheet), limit)):
         if step := _first_step(selector.strip(), css, always, order):
             rules.setdefault(step.names[-1], []).append(step)
-    return rules
+            while step and "[" in selector:
+                tested.update(name[1:].partition("=")[0] for name in step.names if name[0] == "[")
+                step = step.following
+    return rules, frozenset(tested)
+
+
+@lru_cache(maxsize=8)
+def root_declarations(sheet: str) -> list[str]:
+    """Return the declarations that hold for the whole document, on every screen."""
+    return [css for selectors, css, always in _blocks(sheet) if always and selectors in _ROOTS]
+
+
+def for_media(sheet: str, media: str | None) -> str:
+    """Return a sheet under the condition that its <style> element sets."""
+    if not media or any(
+        _EVERY_SCREEN.fullmatch(f"@media {each.strip()}") for each in media.lower().split(",")
+    ):
+        return sheet
+    return f"@media some{{{sheet}}}"
 
 
 def _rules(sheet: str) -> Iterator[tuple[str, str, bool]]:
     """Yield each selector, its declarations, and whether they hold on every screen."""
+    for selectors, declarations, always in _blocks(sheet):
+        # Other rules hold only on some screens, where a background may reveal text.
+        css = essentials(declarations) if always or "background" in declarations else ""
+        if _MATTERS.search(css):
+            for selector in selectors.split(","):
+                yield selector, css, always
+
+
+def _blocks(sheet: str) -> Iterator[tuple[str, str, bool]]:
     conditions: list[bool] = []
     for rule in COMMENT.sub("", sheet).replace("<!--", "").lower().split("}"):
         *openers, declarations = rule.split("{")
@@ -67,24 +103,27 @@ def _rules(sheet: str) -> Iterator[tuple[str, str, bool]]:
         for opener in openers:
             holds = _EVERY_SCREEN.fullmatch(opener.rpartition(";")[2].strip()) is not None
             conditions.append(holds and conditions[-1:] != [False])
-        always = not conditions or conditions[-1]
-        # Other rules hold only on some screens, where a background may reveal text.
-        css = essentials(declarations) if always or "background" in declarations else ""
-        if _MATTERS.search(css):
-            for selector in selectors.rpartition(";")[2].split(","):
-                yield selector, css, always
+        yield selectors.rpartition(";")[2].strip(), declarations, not conditions or conditions[-1]
 
 
 def _first_step(selector: str, css: str, always: bool, order: int) -> Step | None:
     if len(selector) > MAX_SELECTOR_CHARS:
         return None
-    ids, classes = selector.count("#"), selector.count(".")
-    weight = ids, classes, len(_NAME.findall(selector)) - ids - classes, order
-    if not (always and _UNDERSTOOD.fullmatch(selector)):
+    plain = selector
+    # Attributes take time to match, so they are only matched where that may hide text.
+    if "[" in selector and not restyle(PLAIN, css).shows:
+        plain = _ATTRIBUTE.sub(".a", selector)
+        selector = _ATTRIBUTE.sub(r"[\1=\3]", selector)
+    ids, classes = plain.count("#"), plain.count(".")
+    weight = ids, classes, len(_NAME.findall(plain)) - ids - classes, order
+    if not (always and _UNDERSTOOD.fullmatch(plain)):
         # It may or may not match, so it can only cast doubt on what would hide text.
-        subject = None if _ON_ACTION.search(selector) else _SUBJECT.search(selector)
-        doubts = [doubt for name, doubt in _DOUBTS.items() if name in css]
-        css = "".join(doubts + (_REVEALING.findall(css) if always else []))
+        subject = _SUBJECT.search(selector)
+        revealing = _REVEALING.findall(css) if always else []
+        if _ON_ACTION.search(selector):
+            css = ";unfolds:1" if revealing else ""
+        else:
+            css = "".join([doubt for name, doubt in _DOUBTS.items() if name in css] + revealing)
         if not (subject and css):
             return None
         selector, weight = subject[1], (MAX_SELECTOR_CHARS, 0, 0, order)

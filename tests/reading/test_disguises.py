@@ -23,6 +23,10 @@ from spam_model.reading import read_mail, read_text
         ("F.r.e.e m-o-n-e-y t_o_d_a_y", None),
         ("F - r - e - e m. o. n. e. y t..o..d..a..y", None),
         ("F·r·e·e m–o–n–e–y t • o • d • a • y", None),
+        ("F\u061cree mo\u061cney to\u061cday", "invisible_letters"),
+        ("F🇷ee m🇴ne🇾 today", "styled_letters"),
+        ("ꓝree mⲟney tⲟday", "lookalike_letters"),
+        ("F\xa0r\xa0e\xa0e m\u2009o\u2009n\u2009e\u2009y t\xa0o\xa0d\xa0a\xa0y", None),
         ("F  r  e  e m.o-n_e*y today", None),
     ],
 )
@@ -37,6 +41,34 @@ def test_disguises_are_undone_in_text_subject_and_name(disguised, trick):
 def test_a_long_spaced_word_is_a_trick():
     mail = read_text("Get a M O R T G A G E now")
     assert (mail.text, mail.tricks) == ("Get a MORTGAGE now", {"spaced_letters"})
+
+
+@pytest.mark.parametrize("gap", ["/", ",", ":", "\\", "=", "\n"])
+def test_the_gaps_of_a_list_are_closed_in_words(gap):
+    mail = read_text(f"Get a {gap.join('mortgage')} for {gap.join('free')} now")
+    assert (mail.text, mail.tricks) == ("Get a mortgage for free now", {"spaced_letters"})
+
+
+@pytest.mark.parametrize(
+    ("disguised", "read", "trick"),
+    [
+        ("ꜱᴀꜰᴇ ᴏꜰꜰᴇʀꜱ", "safe offers", "styled_letters"),
+        (
+            "Ch3ap p1lls, fr33 b0nus and c@sh!",
+            "Cheap pills, free bonus and cash!",
+            "lookalike_letters",
+        ),
+        ("Yøür åccøüñt wås løckéd, påý nøw", "Your account was locked, pay now", "marked_letters"),
+        (
+            "Пoлyчитe cвoй пpиз y нac ceгoдня",
+            "Получите свой приз у нас сегодня",
+            "lookalike_letters",
+        ),
+    ],
+)
+def test_whole_sentences_are_restored(disguised, read, trick):
+    mail = read_text(disguised)
+    assert (mail.text, mail.tricks) == (read, {trick})
 
 
 def test_a_word_of_lookalikes_alone_is_restored_among_mixed_ones():
@@ -60,6 +92,14 @@ def test_a_word_of_lookalikes_alone_is_restored_among_mixed_ones():
         "👨\u200d👩\u200d👧 ❤\ufe0f 1\ufe0f\u20e3 ℹ\ufe0f 🇫🇷 🏳\ufe0f\u200d🌈",
         "Plan a or b, e.g. in the U.S.A. at 1 2 3 4 5",
         "Run diff -b -w -u -d on a, b, c, d in a/b/c/d",
+        "Pick a,b,c,d,e,f,g or x/y/z, on M/T/W/T/F/S/S",
+        "Index\nA\nB\nC\nD\nE\nF\nG",
+        "The i18n of log4j, b2b and w3c at a@b.example, c@d.example and e@f.example",
+        "Commits a1b3c4d, e0f1a3b and c0ffee4d; keys x7k1m9p, q3w5e0r, z4t8u1v",
+        "Příliš žluťoučký kůň úpěl ďábelské ódy, řekl Müller",
+        "Thanks to Dvořák, Sørensen, Muñoz, Bäckström and François",
+        "Ми купили квiти i свiжий хлiб на вечiр",
+        "🇫🇷🇩🇪🇪🇸 🇮🇹 🇵🇱",
     ],
 )
 def test_honest_writing_is_left_alone(text):
@@ -72,6 +112,8 @@ def test_honest_writing_is_left_alone(text):
     [
         ("Donau\xaddampf\xadschiff\xadfahrt", "Donaudampfschifffahrt"),
         ("Vie\u0323\u0302t cafe\u0301", "Việt café"),
+        ("代 开 发 票 (价*格*优*惠)", "代开发票 (价格优惠)"),
+        ("A U T U M N  sale", "AUTUMN sale"),
         ("本日はＡＢＣです", "本日はABCです"),
         (" a \t b\xa0c \r\n\n\n\n d\ud800", "a b c\n\nd?"),
     ],

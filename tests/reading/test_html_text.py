@@ -33,6 +33,18 @@ def read(html):
         "color:rgba(0,0,0,0)",
         "color:rgb(0, 0, 128);background:navy",
         "background-color:#000",
+        "display:none;display:nonsense",
+        "--a:none;display:var(--a)",
+        "margin:0 auto 0 -9999px",
+        "position:fixed;left:9999px",
+        "transform:rotate(1deg) translateX(-9999px)",
+        "clip-path:circle(0)",
+        "filter:opacity(0)",
+        "scale:0",
+        "zoom:1%",
+        "content-visibility:hidden",
+        "-webkit-text-fill-color:transparent",
+        "font-size:calc(1e-3px)",
     ],
 )
 def test_text_hidden_by_a_style_is_left_out(style):
@@ -48,6 +60,7 @@ def test_text_hidden_by_a_style_is_left_out(style):
         "<b></b>",
         "<script>x</script><style>x{}</style><title>x</title><template>x</template>",
         "<font color=white>x</font>",
+        "<span style='font-size:0'> </span>",
         "<img src=a.gif width=1>",
         "<style>/* c */ p, .Q { margin: 0 } .Q { display: none }</style><i class='r Q'>x</i>",
         "<style>@media print { b { color: red } } i#q { font-size: 0 }</style><i id=q>x</i>",
@@ -81,6 +94,17 @@ def test_backgrounds_are_inherited():
         '<style>.a { display: none }</style><p class=a style="display:block">seen',
         '<p style="height:0;line-height:0;border-color:#fff">seen',
         '<p style="display:none">x<p>seen',
+        '<span style="height:0;overflow:hidden">seen</span>',
+        '<p style="color:transparent;text-shadow:0 0 0 red">seen',
+        '<p style="opacity:0;animation:appear 1s forwards">seen',
+        '<p style="margin:0 -999px 0 0;zoom:0;scale:0.5;transform:translateX(-50%)">seen',
+        "<p style=\"font-family:'a;display:none;'\">seen",
+        "<style media=print>p { display: none }</style><p>seen",
+        "<style>:root { --a: none } p { display: var(--a) }</style><p style='--a:block'>seen",
+        "<style>.q { --a: none } p { display: var(--a) }</style><p>seen",
+        "<bdo dir=rtl>nees</bdo>",
+        '<p style="direction:rtl;unicode-bidi:bidi-override">nees',
+        '<p dir=rtl style="direction:rtl">seen',
     ],
 )
 def test_text_that_a_reader_sees_stays(html):
@@ -102,6 +126,13 @@ def test_text_that_a_reader_sees_stays(html):
         ("p { display: none } @media (min-width: 1px) { p { display: block } }", "<p>seen"),
         ("p { display: none } p[title] { display: block }", "<p title=t>seen"),
         ("i { display: none } p:hover i { display: block }", "<p>seen<i>x"),
+        ("[data-q] { display: none }", "<i data-q>x</i><i>seen"),
+        ("p[lang='a'] i { font-size: 0 }", "<p lang=a><i>x</i><p lang=b><i>seen"),
+        ("i[lang^=a] { display: none }", "<i lang=b>seen"),
+        (
+            ":root { --a: none } i { display: var(--a) }",
+            "<i>x</i><b style='display:var(--a)'>x</b>seen",
+        ),
     ],
 )
 def test_selectors_apply_as_in_a_browser(sheet, html):
@@ -110,6 +141,12 @@ def test_selectors_apply_as_in_a_browser(sheet, html):
 
 def test_a_preview_line_and_its_padding_are_no_trick():
     mail = read(f"<div hidden>Your order has shipped{'&zwnj;&nbsp;' * 200}</div>Hello")
+    assert (mail.text, mail.tricks) == ("Hello", set())
+
+
+def test_a_tooltip_is_left_out_and_is_no_trick():
+    sheet = ".tip { display: none } p:hover .tip { display: block }"
+    mail = read(f"<style>{sheet}</style><p>Hello<span class=tip>{FILLER}</span>")
     assert (mail.text, mail.tricks) == ("Hello", set())
 
 

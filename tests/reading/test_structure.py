@@ -305,3 +305,28 @@ def test_any_bytes_give_text_that_can_be_stored_whatever_their_line_ends(raw):
     "".join([mail.subject, mail.text, mail.sender, mail.sender_name, *values, *names]).encode()
     crlf = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
     assert read_mail(crlf) == mail
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"Subject: Offer\r\r\nTo: a@example.org\r\r\n\r\r\nBuy now\r\r\n",
+        b"Subject:\nSubject: Offer\n\nBuy now",
+        b"Subject: Offer\nContent-Type: plain/text\n\nBuy now",
+        b"Subject: Offer\nContent-Type: html/text\n\n<p>Buy now",
+    ],
+)
+def test_careless_headers_lose_neither_subject_nor_text(raw):
+    mail = read_mail(raw)
+    assert (mail.subject, mail.text) == ("Offer", "Buy now")
+
+
+def test_a_message_attached_as_a_file_is_read():
+    raw = b"Content-Type: application/octet-stream; name=a.EML\n\nSubject: Offer\n\nBuy now"
+    assert read_mail(raw).text == "Offer\n\nBuy now"
+
+
+@pytest.mark.parametrize(("plain", "read"), [("Lunch", "Lunch\nBuy now"), ("Buy now", "Buy now")])
+def test_an_invitations_html_is_read_if_it_says_something_else(plain, read):
+    event = f"BEGIN:VEVENT\nDESCRIPTION:{plain}\nX-ALT-DESC;FMTTYPE=text/html:<p>Buy n\n ow</p>"
+    assert read_mail(f"Content-Type: text/calendar\n\n{event}".encode()).text == read
