@@ -3,12 +3,13 @@
 Once the limits are spent, everything counts as visible.
 """
 
+import re
 from operator import attrgetter
 
-from spam_model.reading.sheets import Step, read_sheet, root_declarations
+from spam_model.reading.sheets import Step, read_sheet, root_variables
 from spam_model.reading.spans import both_ends
 from spam_model.reading.styles import MAX_STYLE_CHARS, essentials
-from spam_model.reading.variables import constants, substitute
+from spam_model.reading.variables import set_once, substitute
 
 MAX_SHEET_CHARS = 100_000
 """Characters read of a document's style sheets, half from each end."""
@@ -40,8 +41,8 @@ class Cascade:
     def __init__(self, sheet: str, html: str, share: int) -> None:
         sheet = both_ends(sheet, MAX_SHEET_CHARS // share, "}")
         self._variables: dict[str, str] = {}
-        if "--" in sheet and ("var(" in sheet or "var(" in html):
-            self._variables = constants(root_declarations(sheet), html)
+        if "--" in sheet and re.search(r"--\w[\w-]{0,80}+\s*+:", sheet):
+            self._variables = set_once(root_variables(sheet), html)
             sheet = both_ends(substitute(sheet, self._variables), MAX_SHEET_CHARS // share, "}")
         self.rules, self._tested = read_sheet(sheet, MAX_RULES // share)
         self._matches: dict[_Element, tuple[str, Scope]] = {}

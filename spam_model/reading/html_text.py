@@ -9,7 +9,7 @@ from spam_model.reading.html_limits import RENAMED, bounded
 from spam_model.reading.links import named_host, web_target
 from spam_model.reading.mail import Page
 from spam_model.reading.sheets import for_media
-from spam_model.reading.styles import BREAK, FOLDED, MIN_FONT_PIXELS, PLAIN, Look, restyle
+from spam_model.reading.styles import BREAK, FOLDED, GONE, MIN_FONT_PIXELS, PLAIN, Look, restyle
 
 MAX_ELEMENTS = 8000
 """Elements visited in a document. Only a parser's repairs make more than it has tags."""
@@ -87,8 +87,7 @@ def _walk(
         while node is not None:
             if (text := node.text_content) is not None:
                 if text.isspace():
-                    # Two spaces part the words of spaced-out letters.
-                    shown.append(text[:2] if look.shows or _takes_room(node, look) else _SEAM)
+                    shown.append(text[:2])  # Two spaces part the words of spaced-out letters.
                 elif look.shows:
                     shown.append(text)
                 elif look.turned:
@@ -113,8 +112,11 @@ def _walk(
                     css = cascade.declared(tag, attributes, css)
                 if css:
                     inner = restyle(look, css)
-                    if inner.gone and tag in _INLINE:
-                        inner = restyle(look, ";display:inline" + css)
+                    if not inner.shows and tag in _INLINE:
+                        if inner.gone:
+                            inner = restyle(look, ";display:inline" + css)
+                        elif inner.font_pixels < MIN_FONT_PIXELS and _is_blank(node):
+                            inner = GONE
                     if inner.gone:
                         if inner is not FOLDED:
                             hidden.append(node.text())
@@ -146,9 +148,10 @@ def _walk(
         node = node.next if stack else None
 
 
-def _takes_room(space: LexborNode, look: Look) -> bool:
-    """Whether white space parts words. Between elements it does: they may be columns."""
-    return look.font_pixels >= MIN_FONT_PIXELS or space.next is not None or space.prev is not None
+def _is_blank(element: LexborNode) -> bool:
+    """Whether it holds white space alone. Between elements that still parts words: columns."""
+    child = element.first_child
+    return child is not None and child.next is None and (child.text_content or "").isspace()
 
 
 def _image_source(attributes: Attributes) -> str:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import islice
 
 from spam_model.reading.styles import COMMENT, PLAIN, essentials, restyle
+from spam_model.reading.variables import concealing, set_once
 
 MAX_SELECTOR_CHARS = 200
 
@@ -68,9 +69,10 @@ def read_sheet(sheet: str, limit: int) -> tuple[Mapping[str, list[Step]], frozen
 
 
 @lru_cache(maxsize=8)
-def root_declarations(sheet: str) -> list[str]:
-    """Return the declarations that hold for the whole document, on every screen."""
-    return [css for selectors, css, always in _blocks(sheet) if always and selectors in _ROOTS]
+def root_variables(sheet: str) -> dict[str, str]:
+    """Return the variables that could hide text, and hold everywhere and on every screen."""
+    roots = [css for selectors, css, always in _blocks(sheet) if always and selectors in _ROOTS]
+    return set_once(concealing(";".join(roots)), sheet)
 
 
 def for_media(sheet: str, media: str | None) -> str:

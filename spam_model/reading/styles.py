@@ -93,7 +93,7 @@ class Look:
 # Equal looks are mostly one object, which makes a look a cheap key for the cache of `restyle`.
 _look = lru_cache(maxsize=1024)(Look)
 PLAIN = Look()
-_GONE = Look(shows=False, gone=True)
+GONE = Look(shows=False, gone=True)
 FOLDED = Look(shows=False, gone=True)
 """Gone until the reader points or clicks, as a tooltip or a menu is."""
 
@@ -141,7 +141,7 @@ def restyle(outer: Look, css: str) -> Look:
     display = values.get("display")
     may_hide = "margin" in values or not _HIDING.isdisjoint(values)
     if display == "none" or (may_hide and _has_no_room(values)):
-        return FOLDED if "unfolds" in values else _GONE
+        return FOLDED if "unfolds" in values else GONE
     visibility = values.get("visibility", "inherit")
     visible = outer.visible if visibility == "inherit" else visibility not in ("hidden", "collapse")
     font = _font_pixels(values, outer.font_pixels)

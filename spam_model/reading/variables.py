@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 MAX_VALUE_CHARS = 40
 
@@ -17,13 +17,17 @@ def defined(declarations: str) -> dict[str, str]:
     return {name: value.strip() for name, value in found if len(value) <= MAX_VALUE_CHARS}
 
 
-def constants(root_declarations: Iterable[str], html: str) -> dict[str, str]:
-    """Return those that could hide text, are set for the whole document, and nowhere set again."""
-    values = defined(";".join(root_declarations))
-    values = {name: value for name, value in values.items() if re.fullmatch(_CONCEALING, value)}
+def concealing(declarations: str) -> dict[str, str]:
+    """Return those of them whose value could hide text."""
+    values = defined(declarations)
+    return {name: value for name, value in values.items() if re.fullmatch(_CONCEALING, value)}
+
+
+def set_once(values: dict[str, str], source: str) -> dict[str, str]:
+    """Keep the variables that a style sheet or a document does not set again."""
     if not values:
         return values
-    counts = Counter(map(str.lower, re.findall(r"--(?<![\w-]--)([\w-]++)\s*+:", html)))
+    counts = Counter(map(str.lower, re.findall(r"--(?<![\w-]--)([\w-]++)\s*+:", source)))
     return {name: value for name, value in values.items() if counts[name[2:]] == 1}
 
 
