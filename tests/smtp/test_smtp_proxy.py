@@ -267,6 +267,7 @@ def test_limits_defer_mail_and_let_go_again(tmp_path, own_sink):
         first, second, third = [connect(OTHER_CLIENT) for _ in range(3)]
         assert (third.greeting[:3], third.read()) == (b"421", b"")
         assert [connect("127.0.0.1").greeting[:3] for _ in range(3)] == [b"220", b"220", b"421"]
+        assert "max_connections" in daemon.log() and "max_client_connections" in daemon.log()
         own_sink.replies[b"."] = None
         first.begin()
         first.socket.sendall(stuffed(large))

@@ -104,6 +104,7 @@ class ClientConnection(SMTP):
 
     async def _admit(self) -> None:
         if not self.services.connections.admit(self):
+            log.warning("refused a connection: max_connections is reached")
             await self.reply(b"421 4.3.2 Too many connections, try again later\r\n")
         ends = [self._writer.get_extra_info(name) for name in ("peername", "sockname")]
         if None in ends:
@@ -119,6 +120,7 @@ class ClientConnection(SMTP):
             log.warning("refused %s, which is not in postfix_hosts", address)
             await self.reply(b"421 4.7.0 This port is not for you\r\n")
         if not self.services.connections.admit_client(self, address):
+            log.warning("refused %s, which has reached max_client_connections", address)
             await self.reply(b"421 4.7.0 Too many connections from your address\r\n")
 
     async def _read_proxy_header(self) -> Client:
