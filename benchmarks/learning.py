@@ -15,7 +15,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -131,11 +130,11 @@ def bogofilter(messages: list[Message]) -> None:
 
 
 def drift(model: Model, messages: list[Message]) -> None:
-    """Teach spam that the starter misses and any ham, and judge all the other mail."""
+    """Teach any ham, and first the spam that the starter misses, and judge all the other mail."""
     mails = {message: message.read() for message in shuffled(messages)}
     most = max(map(max, DRIFT_CORRECTIONS))
     with fresh_postsift(model) as postsift:
-        spam = [*islice((m for m in mails if m.spam and not postsift.flags(mails[m])), most)]
+        spam = sorted((m for m in mails if m.spam), key=lambda m: postsift.flags(mails[m]))[:most]
     ham = [message for message in mails if not message.spam][:most]
     judged = mails.keys() - {*ham, *spam}
     totals = Counter(message.spam for message in judged)

@@ -28,8 +28,8 @@ EVIDENCE_GAIN = 0.45
 # How far past the threshold a correction aims. Far, since unseen mail gets only a part of it.
 SPAM_MARGIN_POINTS = 14.0
 HAM_MARGIN_POINTS = 16.0
-UNOPPOSED_POINTS = {True: 0.6, False: 0.8}
-"""The most that spam and ham aim to move while there is none of the other class."""
+UNOPPOSED_HAM_POINTS = 0.8
+"""The most that ham aims to move while there is no spam. Spam alone would tag wanted mail."""
 OPPOSITION_RATIO = 0.04
 """With one mistake of the other class for every 25, a class aims half of the way."""
 CONFIRMATION_WEIGHT = 0.02
@@ -39,8 +39,8 @@ SHIFT_SHARE = 0.1
 
 # Likeness is fitted to be 1 for corrected spam, and 0 for wanted mail.
 LIKENESS_RIDGE = 2.0
-COMMON_LIKENESS = 0.44
-POINTS_PER_LIKENESS = 15.0
+COMMON_LIKENESS = 0.56
+POINTS_PER_LIKENESS = 30.0
 
 _EVIDENCE_SLOTS = RANGES["evidence"].stop
 _PAIRS = np.array([RANGES["pairs"].start, RANGES["pairs"].stop], np.uint32)
@@ -143,7 +143,7 @@ def _aims(lessons: Sequence[Lesson]) -> np.ndarray:
     trust = np.where(mistake, by_class.take(spam), by_class.min())
     margin = np.where(spam, SPAM_MARGIN_POINTS, HAM_MARGIN_POINTS)
     shortfall = margin - sign * (np.array(points) - SPAM_POINTS)
-    unopposed = np.minimum(shortfall, [UNOPPOSED_POINTS[each] for each in spam])
+    unopposed = np.minimum(shortfall, np.where(spam, 0, UNOPPOSED_HAM_POINTS))
     distance = trust * shortfall + (1 - trust) * unopposed
     return np.where(anchor, 0, sign * np.maximum(0, distance - sign * np.array(moved)))
 

@@ -169,6 +169,12 @@ def test_200_corrections_of_one_class_hardly_move_other_mail(learner, score, lab
     assert (score(flagged()).points, score(missed()).points) == pytest.approx(before, abs=1)
 
 
+def test_spam_alone_leaves_unrelated_mail_exactly_where_it_was(learner, score):
+    before = score(letter(NOTICE))
+    learner.learn([chatter(seed) for seed in range(50)], Label.SPAM)
+    assert score(letter(NOTICE)) == before
+
+
 def test_with_mistakes_of_both_classes_taught_mail_that_is_no_copy_follows(learner, score):
     assert not tagged(score(chatter(99)))
     learner.learn([chatter(seed) for seed in range(10)], Label.SPAM)
