@@ -14,7 +14,8 @@ SPARE_MISSED, SPARE_FLAGGED = 0.05, 0.0001
 """Where 5.0 would miss less spam than the first share, it rises until it misses that much, or
 flags only the second share of wanted mail. New kinds of wanted mail need that room."""
 FLAGGED_AT_REJECT = 0.0001
-TAIL_SHARE = 0.01
+TAIL_SHARE, TAIL_DEVIATIONS = 0.01, 2.33
+FEW_IN_TAIL = 3
 USUAL_TAIL_LOGITS = 1.5
 USUAL_TAIL_MESSAGES = 10
 """The tail's length is pulled towards the usual one, as if this many more messages had it."""
@@ -42,12 +43,15 @@ def calibrate(
 def rarely_reached(ham: NDArray[np.float64], share: float) -> float:
     """The logit that this share of wanted mail would reach.
 
-    There is seldom mail enough to count that far out, so the highest logits are taken to fall
-    off exponentially. With few of them, the estimate is one standard error too long.
+    There is seldom mail enough to count that far out, so the highest 1% are taken to fall off
+    exponentially, with a length that errs one standard error on the long side. Where too few
+    messages lie in that tail to show where it starts, a normal curve through all of them does.
     """
     highest = np.sort(ham)[::-1]
-    count = max(round(TAIL_SHARE * len(ham)), min(10, math.ceil(len(ham) / 5)))
-    start = highest[min(count, len(ham) - 1)]
+    count = round(TAIL_SHARE * len(ham))
+    seen = highest[count]
+    expected = ham.mean() + (TAIL_DEVIATIONS + len(ham) ** -0.5) * ham.std(ddof=len(ham) > 1)
+    start = seen + max(0, expected - seen) * FEW_IN_TAIL / (FEW_IN_TAIL + count)
     evidence = count + USUAL_TAIL_MESSAGES
-    length = ((highest[:count] - start).sum() + USUAL_TAIL_MESSAGES * USUAL_TAIL_LOGITS) / evidence
-    return float(start + length * (1 + evidence**-0.5) * math.log(count / len(ham) / share))
+    length = ((highest[:count] - seen).sum() + USUAL_TAIL_MESSAGES * USUAL_TAIL_LOGITS) / evidence
+    return float(start + length * (1 + evidence**-0.5) * math.log(TAIL_SHARE / share))

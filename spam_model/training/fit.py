@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features import BIAS, Features
+from spam_model.features import BIAS, RANGES, Features
 from spam_model.metrics import Confusion, auc_error
 from spam_model.model import Model
 from spam_model.model_file import as_stored
@@ -30,10 +30,12 @@ MIN_DEEP_MESSAGES = 100
 """With fewer of a class, `auto` keeps the starter's deep part rather than train a poor one."""
 INHERITED_DEEP_SHARE = 0.1
 FEW_MESSAGES = 50
-"""With this many of the smaller class, the starter's say has fallen half of the way."""
-LASTING_TRUST = 0.5
-"""How much of the starter's weights is kept, however much mail there is."""
-BIAS_LOGIT = -2.0
+"""With this many of the smaller class, settings are half way from FEW_ to MANY_."""
+STARTER_SHARE = 0.4
+"""How much is kept of the starter's weights for text. More would drown a few messages."""
+FEW_EVIDENCE_SHARE, MANY_EVIDENCE_SHARE = 1.0, 0.5
+FEW_BAYES_GAIN, MANY_BAYES_GAIN = 0.15, 0.08
+MANY_BIAS_LOGIT = -2.0
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,18 @@ def fit(
     spam, weights = classes_and_weights(examples)
     smaller_class = int(min(spam.sum(), (~spam).sum()))
     doubt = FEW_MESSAGES / (FEW_MESSAGES + smaller_class)
-    prior = base.weights * np.float32(LASTING_TRUST + (1 - LASTING_TRUST) * doubt)
-    prior[BIAS] = doubt * base.weights[BIAS] + (1 - doubt) * BIAS_LOGIT
+
+    def between(few: float, many: float) -> float:
+        return doubt * few + (1 - doubt) * many
+
+    prior, evidence = base.weights * np.float32(STARTER_SHARE), RANGES["evidence"]
+    prior[evidence] = base.weights[evidence] * between(FEW_EVIDENCE_SHARE, MANY_EVIDENCE_SHARE)
+    prior[BIAS] = between(base.weights[BIAS], MANY_BIAS_LOGIT)
 
     progress("Training the wide part")
     folds = _folds(spam)
-    wide, logits, views = _fit_and_validate(examples, prior, folds)
+    bayes = between(FEW_BAYES_GAIN, MANY_BAYES_GAIN)
+    wide, logits, views = _fit_and_validate(examples, prior, bayes, folds)
 
     newest = folds == FOLDS - 1
     error = auc_error(spam[newest], logits[newest])
@@ -108,16 +116,18 @@ def describe(
 
 
 def _fit_and_validate(
-    examples: Sequence[Example], prior: Weights, folds: NDArray[np.int64]
+    examples: Sequence[Example], prior: Weights, bayes: float, folds: NDArray[np.int64]
 ) -> tuple[Weights, NDArray[np.float64], list[Features]]:
     """The matrix lives only as long as this call, since TensorFlow needs the memory next."""
     spam, weights = classes_and_weights(examples)
     messages = [example.features for example in examples]
     design = Design(messages)
-    logits, views = cross_validate(
-        messages, folds, lambda unseen: fit_wide(design, spam, weights * ~unseen, prior)
-    )
-    return fit_wide(design, spam, weights, prior), logits, views
+
+    def fit_without(unseen: NDArray[np.bool_]) -> Weights:
+        return fit_wide(design, spam, weights * ~unseen, prior, bayes=bayes)
+
+    logits, views = cross_validate(messages, folds, fit_without)
+    return fit_without(np.zeros(len(spam), bool)), logits, views
 
 
 def _folds(spam: NDArray[np.bool_]) -> NDArray[np.int64]:

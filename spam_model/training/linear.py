@@ -73,10 +73,17 @@ def fit_wide(
     weights: NDArray[np.float64],
     prior: Weights,
     frozen: Sequence[str] = (),
+    bayes: float = 0.0,
 ) -> Weights:
-    """Move the prior as little as will separate the classes. A weight of 0 leaves a row out."""
+    """Move the prior as little as will separate the classes. A weight of 0 leaves a row out.
+
+    `bayes` first adds so much of each feature's naive Bayes ratio. That learns from every
+    message, where the machine learns only from those that the prior misjudges.
+    """
     signs = np.where(spam, 1.0, -1.0)
-    freedom = _freedom(design, spam, weights)
+    ratios, freedom = _ratios_and_freedom(design, spam, weights)
+    ratios[RANGES["evidence"]] = 0
+    prior = prior + np.float32(bayes) * ratios
     for block in frozen:
         freedom[RANGES[block]] = 0
     rows = weights.nonzero()[0]
@@ -105,8 +112,10 @@ def fit_wide(
     return prior + change(solution.x)
 
 
-def _freedom(design: Design, spam: NDArray[np.bool_], weights: NDArray[np.float64]) -> Weights:
-    """How far each weight may move: most for features that are rare and favour one class."""
+def _ratios_and_freedom(
+    design: Design, spam: NDArray[np.bool_], weights: NDArray[np.float64]
+) -> tuple[Weights, Weights]:
+    """A weight may move furthest for a feature that is rare and favours one class."""
     in_ham, in_spam = (design.total(weights * side, presence=True) for side in (~spam, spam))
     ratios = log_ratios(in_ham, in_spam, weights[~spam].sum(), weights[spam].sum())
     rarity = np.log1p(weights.sum() / (in_ham + in_spam + 1))
@@ -116,7 +125,7 @@ def _freedom(design: Design, spam: NDArray[np.bool_], weights: NDArray[np.float6
     freedom[RANGES["evidence"]] = EVIDENCE_FREEDOM
     # The bias stays on the side of ham, so that mail unlike any training mail scores low.
     freedom[BIAS] = 0
-    return freedom
+    return ratios.astype(np.float32), freedom
 
 
 def cross_validate(
