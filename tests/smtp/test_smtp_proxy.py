@@ -30,6 +30,12 @@ def proxy(folder, sink, *flags, **options):
         yield daemon
 
 
+def patched(module, assignment):
+    """The command line of a postsift in which one name has been changed."""
+    code = f"import milter.cli, milter.{module}; milter.{module}.{assignment}"
+    return [sys.executable, "-c", f"{code}; milter.cli.postsift()"]
+
+
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     with Sink() as sink, proxy(tmp_path_factory.mktemp("p"), sink, "--reject-at", 100) as daemon:
@@ -200,8 +206,7 @@ def test_a_client_that_reads_no_replies_is_not_read_from_either(talk):
 
 
 def test_a_bug_of_ours_defers_the_message_and_is_logged_once(tmp_path, own_sink):
-    broken = "from milter import cli, headers; headers.rewrite = None; cli.postsift()"
-    with proxy(tmp_path, own_sink, command=[sys.executable, "-c", broken]) as daemon:
+    with proxy(tmp_path, own_sink, command=patched("headers", "rewrite = None")) as daemon:
         with Talk(daemon.port) as talk:
             assert (talk.deliver()[:3], talk.read()) == (b"421", b"")
         assert daemon.stop() == 0
@@ -217,6 +222,14 @@ def test_only_what_the_next_hop_can_do_is_offered(tmp_path):
             assert talk.deliver(HAM + b"x" * 2000 + b"\r\n").startswith(b"552")
             assert talk.deliver().startswith(b"250")
         assert len(sink.messages) == 1
+
+
+def test_a_new_size_limit_at_the_next_hop_is_noticed_with_no_mail(tmp_path, own_sink):
+    command = patched("frontends.smtp.relay", "EXTENSIONS_SECONDS = 0")
+    with proxy(tmp_path, own_sink, command=command) as daemon, Talk(daemon.port) as talk:
+        for offer in ("SIZE 2000", "SIZE 9000"):
+            own_sink.extensions = (offer,)
+            assert offer.encode() in talk.say(EHLO)
 
 
 def test_a_next_hop_that_is_down_or_silent_defers_mail_until_it_is_back(tmp_path, own_sink):

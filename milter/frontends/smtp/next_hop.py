@@ -25,10 +25,10 @@ class NextHopError(Exception):
 class Delivery(Protocol):
     """One session's dealings with the next hop. A Reply goes to the client as it is.
 
-    Each coroutine may raise NextHopError. None has a time limit: the session cancels it.
+    Each step may raise NextHopError. None has a time limit: the session cancels it.
     """
 
-    async def extensions(self, client: Client) -> Extensions: ...
+    def extensions(self, client: Client) -> Awaitable[Extensions]: ...
 
     async def mail(self, client: Client, sender: MailPath) -> Reply: ...
 

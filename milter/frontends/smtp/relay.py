@@ -6,6 +6,7 @@ A link is opened at MAIL, not before, so that idle clients tie up none of Postfi
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -23,6 +24,7 @@ from milter.frontends.smtp.next_hop import Extensions, NextHopError
 from milter.frontends.smtp.wire import MailPath, Message, Reply, is_positive, one_line
 
 SPARE_LINK_SECONDS = 1.0
+EXTENSIONS_SECONDS = 60.0
 DNS_THREADS = 32
 
 
@@ -32,8 +34,8 @@ class Relay:
     def __init__(self, address: TcpAddress, identity: str | None, hostname: str) -> None:
         self.identity = identity
         self.shares_links = identity not in DECIDING_IDENTITIES
-        self.extensions: Extensions | None = None
-        """As of the newest link, since a client says EHLO before it has one of its own."""
+        self._extensions = Extensions()
+        self._extensions_expire = 0.0
         self._address = address
         self._hostname = hostname.encode()
         self._spare: list[Link] = []
@@ -44,6 +46,12 @@ class Relay:
 
     def delivery(self) -> "RelayDelivery":
         return RelayDelivery(self)
+
+    async def extensions(self, client: Client) -> Extensions:
+        """As of the newest link, since a client says EHLO before it has one of its own."""
+        if time.monotonic() >= self._extensions_expire:  # the size limit may have been raised
+            (await self.open_link(client)).close()
+        return self._extensions
 
     async def open_link(self, client: Client) -> Link:
         """A link that is ready for MAIL, on which Postfix knows who the client is."""
@@ -57,7 +65,8 @@ class Relay:
         except BaseException:
             link.close()
             raise
-        self.extensions = link.extensions
+        self._extensions = link.extensions
+        self._extensions_expire = time.monotonic() + EXTENSIONS_SECONDS
         return link
 
     async def _send_xclient(self, link: Link, client: Client) -> None:
@@ -99,10 +108,8 @@ class RelayDelivery:
         self._accepted: list[bytes] = []
         """The MAIL and RCPT commands of the message under way."""
 
-    async def extensions(self, client: Client) -> Extensions:
-        if self._relay.extensions is None:
-            (await self._relay.open_link(client)).close()
-        return self._relay.extensions or Extensions()
+    def extensions(self, client: Client) -> Awaitable[Extensions]:
+        return self._relay.extensions(client)
 
     async def mail(self, client: Client, sender: MailPath) -> Reply:
         self._client = client
