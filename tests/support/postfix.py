@@ -12,7 +12,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +19,7 @@ from tests.support.daemon import free_port, wait_until
 
 DOMAIN = "example.test"
 OUTSIDE = "127.0.0.2"  # a loopback address that is not in mynetworks
+USERS = ("alice", "bob", "postmaster")
 NOBODY = 65534
 
 MAIN = """\
@@ -79,13 +79,7 @@ class Postfix:
     A plain smtpd listens on `port`. `root` is a folder that every user may enter.
     """
 
-    def __init__(
-        self,
-        main: str = "",
-        master: str = "",
-        users: Iterable[str] = ("alice", "bob", "postmaster"),
-        port: int | None = None,
-    ) -> None:
+    def __init__(self, main: str = "", master: str = "", port: int | None = None) -> None:
         self.port = port or free_port()
         # Not pytest's tmp_path: Postfix's own user must be able to enter every folder above.
         self.root = Path(tempfile.mkdtemp(prefix="postfix-"))
@@ -94,7 +88,7 @@ class Postfix:
         for name in ("etc", "queue", "mail"):
             (self.root / name).mkdir()
         shutil.chown(self.root / "mail", NOBODY)
-        (self.config / "mailboxes").write_text("".join(f"{u}@{DOMAIN} {u}/\n" for u in users))
+        (self.config / "mailboxes").write_text("".join(f"{u}@{DOMAIN} {u}/\n" for u in USERS))
         ours = MAIN.format(root=self.root, domain=DOMAIN, nobody=NOBODY)
         (self.config / "main.cf").write_text(_overlay(ours, main, key=r"\w+"))
         ours = MASTER.format(port=self.port)
@@ -125,20 +119,20 @@ class Postfix:
         command = [program, "-c", str(self.config), *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
-    def submit(self, message: bytes, to: str = f"bob@{DOMAIN}") -> None:
-        """Hand a message in as a local program would."""
-        command = ["sendmail", "-C", str(self.config), "-i", "-f", f"alice@{DOMAIN}", to]
-        subprocess.run(command, input=message, check=True)
+    def submit(self, message: bytes) -> None:
+        """Hand in a message for bob, as a local program would."""
+        command = ["sendmail", "-C", str(self.config), "-i", "-f", f"alice@{DOMAIN}"]
+        subprocess.run([*command, f"bob@{DOMAIN}"], input=message, check=True)
 
     def log(self) -> str:
         path = self.root / "log"
         return path.read_text(errors="replace") if path.exists() else ""
 
-    def wait_for(self, count: int, user: str = "bob") -> list[bytes]:
-        """Wait until `user` has at least `count` new messages, and take all that are there."""
-        folder = self.root / "mail" / user / "new"
+    def wait_for(self, count: int) -> list[bytes]:
+        """Wait until bob has at least `count` new messages, and take all that are there."""
+        folder = self.root / "mail/bob/new"
         try:
-            wait_until(lambda: len(list(folder.glob("*"))) >= count, f"{count} for {user}")
+            wait_until(lambda: len(list(folder.glob("*"))) >= count, f"{count} for bob")
         except AssertionError as error:
             error.add_note(self.log()[-4000:])
             raise
