@@ -50,7 +50,8 @@ def rarely_reached(ham: NDArray[np.float64], share: float) -> float:
     highest = np.sort(ham)[::-1]
     count = round(TAIL_SHARE * len(ham))
     seen = highest[count]
-    expected = ham.mean() + (TAIL_DEVIATIONS + len(ham) ** -0.5) * ham.std(ddof=len(ham) > 1)
+    deviations = TAIL_DEVIATIONS + math.sqrt(2 / len(ham))  # more, as the curve is less sure
+    expected = ham.mean() + deviations * ham.std(ddof=len(ham) > 1)
     start = seen + max(0, expected - seen) * FEW_IN_TAIL / (FEW_IN_TAIL + count)
     evidence = count + USUAL_TAIL_MESSAGES
     length = ((highest[:count] - seen).sum() + USUAL_TAIL_MESSAGES * USUAL_TAIL_LOGITS) / evidence
