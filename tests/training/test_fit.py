@@ -73,5 +73,6 @@ def test_two_runs_write_the_same_file_and_no_noise(tmp_path):
 def test_thresholds_keep_their_promise_on_average(count):
     random = np.random.default_rng(count)
     unseen = np.sort(random.logistic(-6, 1.2, 200_000))
-    thresholds = [rarely_reached(random.choice(unseen, count), FLAGGED_AT_SPAM) for _ in range(200)]
+    samples = (random.choice(unseen, count) for _ in range(2000))
+    thresholds = [rarely_reached(sample, FLAGGED_AT_SPAM) for sample in samples]
     assert 0.0005 < 1 - unseen.searchsorted(thresholds).mean() / len(unseen) < 0.005
