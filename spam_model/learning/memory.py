@@ -1,7 +1,7 @@
 """The corrections as scoring sees them: a snapshot of the store, applied to a model's score."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from spam_model.features import Features, Vector
 from spam_model.identity import message_key
@@ -25,7 +25,6 @@ LOADED_TABLES = 16  # of 2 MB each
 
 class Memory:
     def __init__(self, state: State, model: Model) -> None:
-        self._state = state
         self._model = model
         with state.ledger() as ledger:
             self.revision = ledger.revision()
@@ -36,7 +35,8 @@ class Memory:
             spam: NearCopies([entry for entry in entries if entry.spam == spam])
             for spam in (False, True)
         }
-        self._table = lru_cache(LOADED_TABLES)(self._load_table)
+        # A method here would make a cycle, and keep each outdated snapshot until a collection.
+        self._table = lru_cache(LOADED_TABLES)(partial(_load_table, state, model))
 
     def correct(
         self,
@@ -109,6 +109,7 @@ class Memory:
         fitted = audiences & self._audiences
         return weights.shift(map(self._table, fitted), features) if fitted else 0.0
 
-    def _load_table(self, audience: str) -> weights.Table:
-        with self._state.ledger() as ledger:
-            return weights.unpack_table(ledger.table(self._model.version, audience))
+
+def _load_table(state: State, model: Model, audience: str) -> weights.Table:
+    with state.ledger() as ledger:
+        return weights.unpack_table(ledger.table(model.version, audience))

@@ -109,10 +109,9 @@ class NearCopies:
             start = bisect_left(self._probes, pair)
             for row in self._rows[start : bisect_right(self._probes, pair, start)]:
                 hits[row] = hits.get(row, 0) + 1
-        return [row for row, count in hits.items() if count >= self._needed[row]]
+        return sorted(row for row, count in hits.items() if count >= self._needed[row])
 
     def _alike(self, hashes: Hashes, rows: list[int]) -> list[Entry]:
-        rows.sort()
         others = self._sketches.take(rows, axis=0)
         alike = _overlap(hashes[_OPENING], others[:, _OPENING], sampled=False) >= MIN_SHARED_OPENING
         if alike.any():

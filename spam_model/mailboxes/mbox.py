@@ -223,18 +223,16 @@ class _Splitter:
     def _is_separator(self, at: int) -> bool:
         """Many writers leave a body's "From " unquoted, so the line alone proves nothing."""
         window, limit = self._window, at + LOOKAHEAD_BYTES
-        dated = _DATED.match(window, at, limit)
+        dated, bare = _DATED.match(window, at, limit), _BARE.match(window, at, limit)
         after_blank = self._without_blank_line(at) < at
-        if not dated and not (after_blank and (not self._dated or _BARE.match(window, at, limit))):
+        if not dated and not (after_blank and (bare or not self._dated)):
             return False
         envelope = _ENVELOPE.match(window, at, limit)
         if not envelope or (_PATCH_DATE in envelope[1] and _PATCH_DATE not in self._first_line):
             return False
         line = envelope[1]
         usual = (
-            _CTIME.match(line)
-            or line == self._first_line
-            or (not self._ctime and (dated or _BARE.match(window, at, limit)))
+            _CTIME.match(line) or line == self._first_line or (not self._ctime and (dated or bare))
         )
         if (HEADER if usual else _ORIGIN).match(window, envelope.end(), limit):
             return True

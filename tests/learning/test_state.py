@@ -3,6 +3,7 @@ import shutil
 import sqlite3
 import stat
 import tempfile
+import weakref
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Label, Learner
+from spam_model.learning.memory import Memory
 from spam_model.model_file import STARTER, load_model
 from spam_model.reasons import SPAM_POINTS
 from spam_model.scorer import Scorer
@@ -71,6 +73,11 @@ def test_a_damaged_store_is_an_error_and_a_running_scorer_keeps_what_it_had(stat
     with pytest.raises(PostsiftError):
         scorer.refresh()
     assert scorer.score(missed()) == before
+
+
+def test_an_outdated_snapshot_is_freed_at_once(state, starter_model):
+    snapshot = weakref.ref(Memory(state, starter_model))
+    assert snapshot() is None
 
 
 def test_a_file_in_place_of_the_folder_is_an_error(state):
