@@ -147,7 +147,7 @@ class Learner:
             return Outcome.KNOWN
         ledger.remove(earlier)
         # Taking back a slip shows no mistake of the filter's, though the slip has moved the score.
-        moved = 0 if earlier else weights.shift(tables, weights.unpack_features(reading.vector))
+        moved = 0 if earlier else weights.shift(tables, weights.unpack_vector(reading.vector))
         entry = entry._replace(mistake=(reading.points + moved >= SPAM_POINTS) != entry.spam)
         ledger.add_reading(ledger.add(entry, packed), self._model.version, reading)
         return Outcome.REVERSED if earlier else Outcome.LEARNED

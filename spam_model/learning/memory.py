@@ -20,7 +20,7 @@ LEARNED_HAM_POINTS = SPAM_POINTS - 1
 # a copy of a wanted message with another link in it is how phishing is made.
 HIGHEST_POINTS = REJECT_POINTS - 1
 LOWEST_POINTS = 1.0
-LOADED_TABLES = 16  # of 2 MB each
+LOADED_TABLES = 16  # of 1 MB each
 
 
 class Memory:
@@ -49,17 +49,17 @@ class Memory:
         """The model's score as each user sees it."""
         if self._empty or score.points >= GTUBE_POINTS:
             return [score] * len(users)
-        folded = weights.fold(vector)
+        vector = weights.reduced(vector)
         floor = min(score.points, LOWEST_POINTS)
         highest = max(score.points, HIGHEST_POINTS)
-        without_users = min(score.points + self._shift(folded, {ADMINISTRATOR}), highest)
+        without_users = min(score.points + self._shift(vector, {ADMINISTRATOR}), highest)
         # Users can have a message tagged, but cannot raise one that is tagged already.
         ceiling = LEARNED_SPAM_POINTS if without_users < SPAM_POINTS else without_users
-        shared = without_users + self._shift(folded, {EVERYONE})
+        shared = without_users + self._shift(vector, {EVERYONE})
         found: dict[bool, list[Entry]] = {}
         scores = []
         for names in map(names_of, users):
-            weighed = max(floor, min(shared + self._shift(folded, names), ceiling))
+            weighed = max(floor, min(shared + self._shift(vector, names), ceiling))
             copies = self._find_copies(mail, features, weighed, found)
             word = last_word(copies, names) if copies else None
             scores.append(self._apply(score, weighed, max(floor, without_users), ceiling, word))
@@ -105,9 +105,9 @@ class Memory:
         scale = self._model.scale
         return Score(points, scale.probability(scale.logit(points)), reasons, may_reject)
 
-    def _shift(self, features: weights.Folded, audiences: set[str]) -> float:
+    def _shift(self, vector: Vector, audiences: set[str]) -> float:
         fitted = audiences & self._audiences
-        return weights.shift(map(self._table, fitted), features) if fitted else 0.0
+        return weights.shift(map(self._table, fitted), vector) if fitted else 0.0
 
 
 def _load_table(state: State, model: Model, audience: str) -> weights.Table:

@@ -22,7 +22,8 @@ SHARED_LAYERS = (ADMINISTRATOR, EVERYONE)
 
 
 def reading_of(model: Model, judgement: Judgement) -> Reading:
-    return Reading(model.scale.points(judgement.logit), weights.pack_features(judgement.wide))
+    packed = weights.pack_vector(weights.reduced(judgement.vector))
+    return Reading(model.scale.points(judgement.logit), packed)
 
 
 def stored_tables(ledger: Ledger, model: Model, audiences: Iterable[str]) -> list[weights.Table]:
@@ -50,10 +51,10 @@ def _lessons(ledger: Ledger, model: Model, audience: str) -> list[weights.Lesson
     for layer, spam, count in groups:
         for correction, mistake, stored in ledger.readings(model.version, layer, spam, count):
             points, packed = stored or _read_again(ledger, model, correction)
-            features = weights.unpack_features(packed)
-            moved = weights.shift(tables, features)
+            vector = weights.unpack_vector(packed)
+            moved = weights.shift(tables, vector)
             anchor = layer != audience
-            lessons.append(weights.Lesson(features, spam, mistake, points, moved, anchor))
+            lessons.append(weights.Lesson(vector, spam, mistake, points, moved, anchor))
     return lessons
 
 

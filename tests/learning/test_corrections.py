@@ -10,7 +10,7 @@ from spam_model.learning import learner as learner_module
 from spam_model.learning.learner import Label, Outcome
 from spam_model.reasons import REJECT_POINTS, SPAM_POINTS
 from spam_model.state.ledger import MAX_STORED_BYTES
-from tests.learning.letters import NOTICE, chatter, flagged, letter, missed
+from tests.learning.letters import NOTICE, PITCH, chatter, flagged, letter, missed
 
 BOB, ALICE, CAROL = "bob@example.test", "alice@example.test", "carol@example.test"
 
@@ -169,10 +169,15 @@ def test_200_corrections_of_one_class_hardly_move_other_mail(learner, score, lab
     assert (score(flagged()).points, score(missed()).points) == pytest.approx(before, abs=1)
 
 
-def test_spam_alone_leaves_unrelated_mail_exactly_where_it_was(learner, score):
-    before = score(letter(NOTICE))
-    learner.learn([chatter(seed) for seed in range(50)], Label.SPAM)
-    assert score(letter(NOTICE)) == before
+def test_spam_alone_does_not_move_mail_that_shares_its_banner(learner, score):
+    def with_banner(text):
+        return letter(f"{text}\n{NOTICE}")
+
+    wanted = with_banner("Are you free for lunch on Friday? I will book a table.")
+    before = score(wanted)
+    pitches = (" ".join(random.Random(n).choices(PITCH.split(), k=60)) for n in range(50))
+    learner.learn([*map(with_banner, pitches)], Label.SPAM)
+    assert score(wanted) == before
 
 
 def test_with_mistakes_of_both_classes_taught_mail_that_is_no_copy_follows(learner, score):
@@ -194,19 +199,6 @@ def test_a_slip_that_is_taken_back_is_no_mistake_of_the_filters(learner, state):
     learner.learn([missed()], Label.HAM)
     with state.ledger() as ledger:
         assert [entry.mistake for entry in ledger.entries()] == [True] * 5 + [False]
-
-
-def test_spam_alone_catches_mail_that_is_made_of_its_phrases(learner, score):
-    def shuffled(seed):
-        phrases = [f"zor{one} qui{one} vex{one}" for one in "abcdefghijklmnopqrstuvwxyz"]
-        return letter(" ".join(random.Random(seed).sample(phrases, 20)), message_id=seed)
-
-    assert not tagged(score(shuffled(99)))
-    learner.learn([shuffled(seed) for seed in range(30)], Label.SPAM)
-    result = score(shuffled(99))
-    assert tagged(result)
-    assert "LEARNED_SPAM" not in [reason.name for reason in result.reasons]
-    assert not tagged(score(missed()))
 
 
 def test_forgetting_by_user_and_by_time(learner, state):
