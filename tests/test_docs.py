@@ -15,6 +15,7 @@ from milter.cli import COMMANDS, postsift
 from milter.config import load_settings
 from milter.policy import Policy
 from milter.settings import Settings
+from spam_model.evidence import EVIDENCE
 from spam_model.reading import cleaning, headers, html_limits, message, mime
 
 ROOT = Path(__file__).parents[1]
@@ -142,3 +143,8 @@ def test_the_stated_limits_are_the_real_ones():
     }
     stated = stated_limits()
     assert stated == reading | {name: getattr(Settings(), name) for name in stated.keys() - reading}
+
+
+def test_the_stated_evidence_is_the_real_one():
+    rows = re.findall(r"^\| `([A-Z_]+)` \| (\S+) \| (.*) \|$", read(ROOT / "docs/starter.md"), re.M)
+    assert {name: (float(weight), meaning) for name, weight, meaning in rows} == EVIDENCE

@@ -40,7 +40,8 @@ def test_saving_a_loaded_model_gives_the_same_bytes(tmp_path):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_cut_or_altered_file_is_refused(tmp_path, seed):
     content = bytearray(STARTER.read_bytes())
-    place = random.Random(seed).randrange(200 if seed < 4 else len(content))
+    # Not among the numbers of the JSON, where another last digit may mean the same float.
+    place = random.Random(seed).randrange(content.index(b"scale") if seed < 4 else len(content))
     if seed % 2:
         del content[place:]
     else:
