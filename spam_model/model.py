@@ -29,6 +29,7 @@ class Judgement(NamedTuple):
 @dataclass(eq=False)
 class Model:
     weights: wide.Weights
+    passages: wide.PassageRule
     scale: Scale
     deep: DeepPart | None = None
     deep_share: float = 0.0
@@ -39,7 +40,7 @@ class Model:
     """The checksum of the model's file."""
 
     def judge(self, features: Features) -> Judgement:
-        reading = wide.read(self.weights, features)
+        reading = wide.read(self.weights, self.passages, features)
         if not (self.deep and blend.in_doubt(reading.logit)):
             return Judgement(reading.logit, reading, None)
         change = blend.correction(reading.logit, self.deep.logit(reading.view), self.deep_share)

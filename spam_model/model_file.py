@@ -22,6 +22,7 @@ from spam_model.errors import PostsiftError
 from spam_model.features import BUCKETS
 from spam_model.model import Model
 from spam_model.scale import Scale
+from spam_model.wide import PassageRule
 
 FORMAT = 1
 """Raise this with any change to the file, or to how a message becomes features."""
@@ -71,6 +72,7 @@ def _disassemble(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     meta = {
         "format": FORMAT,
         "scale": asdict(model.scale),
+        "passages": model.passages,
         "deep_window": model.deep.window if model.deep else None,
         "deep_share": model.deep_share,
         "info": {key: value for key, value in model.info.items() if key not in _OF_THE_FILE},
@@ -85,6 +87,7 @@ def _assemble(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     graph = arrays["deep"].tobytes()
     return Model(
         arrays["wide"].astype(np.float32),
+        PassageRule(*meta["passages"]),
         Scale(**meta["scale"]),
         DeepPart(graph, Window(*meta["deep_window"])) if graph else None,
         meta["deep_share"],

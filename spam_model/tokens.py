@@ -15,8 +15,11 @@ Hashes = NDArray[np.uint32]
 MAX_CHARACTERS = 66_000
 """The most of one text that is cut into words: more than the reader ever gives."""
 MAX_GRAMS = 2000
+MAX_FOOTER_CHARACTERS = 600
 
 _LINK = re.compile(r"https?://\S+")
+# Rules of dashes are left alone: forms put their content below one.
+_FOOTER = re.compile(r"\n(?:--|_{10,})[ \r]*$", re.MULTILINE)
 # Tables cover the low 16 bits of a character, where emoji land in the private use area.
 _GAP, _LETTER, _ALONE = 0, 1, 2
 _RANGES = (
@@ -69,6 +72,11 @@ class Tokens:
         count = max(0, len(self.opening) // 2 - 3)
         overlapping = np.ndarray(count, "<u8", self.opening, 0, 2)
         return (overlapping * _GRAM_MIX).view("<u4")[1::2]
+
+    def footer(self) -> int:
+        """Where a signature or a list's footer begins in the text, or else the text's length."""
+        rule = _FOOTER.search(self.text, len(self.text) - MAX_FOOTER_CHARACTERS)
+        return rule.end() if rule else len(self.text)
 
     def spell(self, most: int) -> list[str]:
         """The first words as they are written, in lower case."""

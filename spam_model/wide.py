@@ -15,13 +15,29 @@ Weights = NDArray[np.float32]
 
 PASSAGE_WORDS = 30
 """The shortest passage. Shorter ones are too often a signature or a quoted line."""
-PASSAGE_LOGIT = 4.5
-"""What a passage must reach to stand for the message."""
+BLATANT_LOGIT = 8.0
+"""A passage that reaches this stands for the message, wherever it is and whatever the rest says."""
 WORD_COST = 0.05
 """Charged for each word of a passage, so that words that say nothing are left out of it too."""
 PROMISE = 1.6
 """A passage scored in full weighs at most about this much more than its words and pairs alone."""
 _ENDS_BEFORE_TEXT = EDGES[1 : list(RANGES).index("words") + 1]
+
+
+class PassageRule(NamedTuple):
+    """When a passage that is not blatant stands for the message."""
+
+    least_logit: float
+    """What the passage must reach."""
+    buried_logit: float
+    """What the whole must stay under. Wanted advertising has such passages too, but unburied."""
+
+
+class _Passage(NamedTuple):
+    first: int
+    end: int
+    promise: float
+    """About the most that its words could add to the logit."""
 
 
 class Reading(NamedTuple):
@@ -35,13 +51,20 @@ class Reading(NamedTuple):
     """The logit so far at the end of each block that comes before those of the text."""
 
 
-def read(weights: Weights, features: Features) -> Reading:
+def read(weights: Weights, rule: PassageRule, features: Features) -> Reading:
     whole = _weigh(weights, features)
-    to_beat = max(whole.logit, PASSAGE_LOGIT)
-    passage = _heaviest_passage(weights, features, to_beat - whole.totals[-1])
-    if passage is not None and (part := _weigh(weights, passage)).logit > to_beat:
-        return part
-    return whole
+    passage = _heaviest_passage(weights, features)
+    if passage is None:
+        return whole
+    buried = whole.logit < rule.buried_logit
+    to_beat = max(whole.logit, rule.least_logit if buried else BLATANT_LOGIT)
+    if whole.totals[-1] + passage.promise < to_beat:
+        return whole
+    # A list's footer stands under its spam too, and in short spam it takes much of the blame.
+    if features.tokens.starts[(passage.first + passage.end) // 2] >= features.tokens.footer():
+        to_beat = max(to_beat, BLATANT_LOGIT)
+    part = _weigh(weights, features.passage(passage.first, passage.end))
+    return part if part.logit > to_beat else whole
 
 
 def _weigh(weights: Weights, view: Features) -> Reading:
@@ -56,8 +79,8 @@ def _weigh(weights: Weights, view: Features) -> Reading:
     return Reading(totals[-1] + text, view, vector, terms, totals)
 
 
-def _heaviest_passage(weights: Weights, features: Features, needed: float) -> Features | None:
-    """None where no passage could add the `needed` logit, or it is nearly the whole text."""
+def _heaviest_passage(weights: Weights, features: Features) -> _Passage | None:
+    """None where it would be nearly the whole text."""
     skip, tokens = features.subject_words, features.tokens
     count = len(tokens.words) - skip - 1
     if count <= PASSAGE_WORDS:
@@ -73,6 +96,4 @@ def _heaviest_passage(weights: Weights, features: Features, needed: float) -> Fe
     first, end = int(totals[: latest_start + 1].argmin()), latest_start + PASSAGE_WORDS
     length = end - first
     promise = PROMISE * (best.item(latest_start) + WORD_COST * length) / length**0.5
-    if promise < needed or length > 0.9 * count:
-        return None
-    return features.passage(skip + first, skip + end + 1)
+    return _Passage(skip + first, skip + end + 1, promise) if length <= 0.9 * count else None

@@ -146,5 +146,6 @@ def test_the_stated_limits_are_the_real_ones():
 
 
 def test_the_stated_evidence_is_the_real_one():
-    rows = re.findall(r"^\| `([A-Z_]+)` \| (\S+) \| (.*) \|$", read(ROOT / "docs/starter.md"), re.M)
+    row = r"^\| `([A-Z_]+)` \| ([+-]\S+) \| (.*) \|$"
+    rows = re.findall(row, read(ROOT / "docs/starter.md"), re.M)
     assert {name: (float(weight), meaning) for name, weight, meaning in rows} == EVIDENCE

@@ -5,7 +5,6 @@ opening words. The first test tells apart messages that begin with one template,
 those that end in one disclaimer. A message of a few words matches only itself.
 """
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import compress
@@ -26,7 +25,6 @@ OPENING_TEXT_WORDS = 16
 MIN_WORDS = 4
 MIN_SHARED_PAIRS = 0.5
 MIN_SHARED_OPENING = 0.58
-MAX_FOOTER_CHARACTERS = 600
 # Probes are a few pairs as scoring has hashed them already. Only a message that holds some of one
 # sketch's probes is sketched itself, which spares most mail the cost.
 PROBE_PAIRS = 16
@@ -42,17 +40,13 @@ _NO_PAIRS = np.zeros(1, np.uint32)
 _UNUSED = np.uint32(0xFFFFFFFF)
 _MIX = np.uint32(0x9E3779B1)
 _NUMBER = np.uint32(0x51ED270B)
-# A signature or a list's footer. Rules of dashes are left alone: forms put their content below one.
-_FOOTER = re.compile(r"^(?:--|_{10,})[ \r]*$", re.MULTILINE)
 
 
 def sketch(mail: Mail, features: Features) -> Hashes:
     tokens = features.tokens
     # Only the start is compared, so that the cost does not grow with the message.
     characters = np.frombuffer(tokens.opening, "<u2")[1:]
-    end = len(characters)
-    if footer := _FOOTER.search(tokens.text, len(tokens.text) - MAX_FOOTER_CHARACTERS, end):
-        end = footer.end()
+    end = min(len(characters), tokens.footer())
     starts = tokens.starts[: tokens.starts.searchsorted(np.int32(end))]
     # A number keeps its length as a token, which a near copy need not keep.
     numbers = characters.take(starts) == ord("0")

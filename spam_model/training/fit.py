@@ -20,7 +20,7 @@ from spam_model.training.calibration import calibrate
 from spam_model.training.candidates import Candidate, blended, choose_deep
 from spam_model.training.examples import Example, classes_and_weights
 from spam_model.training.linear import Design, cross_validate, fit_wide
-from spam_model.wide import Weights
+from spam_model.wide import PassageRule, Weights
 
 FOLDS = 5
 RUNS = 50
@@ -36,6 +36,7 @@ STARTER_SHARE = 0.4
 FEW_EVIDENCE_SHARE, MANY_EVIDENCE_SHARE = 1.0, 0.5
 FEW_BAYES_GAIN, MANY_BAYES_GAIN = 0.15, 0.08
 MANY_BIAS_LOGIT = -2.0
+PASSAGES = PassageRule(least_logit=3.5, buried_logit=0.0)
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def fit(
     scale = calibrate(logits, spam, weights, lowest_spam_logit=doubt * base.scale.spam_logit)
     points = np.array([scale.points(logit) for logit in logits.tolist()])
     info = describe(candidates, spam, points, {"arch": arch, "seed": seed, "base": base.version})
-    return Fit(as_stored(Model(wide, scale, deep, share, info)), candidates, points)
+    return Fit(as_stored(Model(wide, PASSAGES, scale, deep, share, info)), candidates, points)
 
 
 def describe(
@@ -126,7 +127,7 @@ def _fit_and_validate(
     def fit_without(unseen: NDArray[np.bool_]) -> Weights:
         return fit_wide(design, spam, weights * ~unseen, prior, bayes=bayes)
 
-    logits, views = cross_validate(messages, folds, fit_without)
+    logits, views = cross_validate(messages, folds, fit_without, PASSAGES)
     return fit_without(np.zeros(len(spam), bool)), logits, views
 
 

@@ -18,7 +18,7 @@ MARGIN = 6.0
 """The logit that training asks of each spam, and less than its negative of each ham."""
 FREEDOM = 2.0
 """The machine's C: how closely it fits the training mail."""
-BLOCK_FREEDOM = {"style": 3.0, "headers": 2.0, "pairs": 0.5}
+BLOCK_FREEDOM = {"style": 3.0, "headers": 2.0, "words": 2.0, "pairs": 0.5}
 EVIDENCE_FREEDOM = 0.02
 ITERATIONS = 40
 TYPICAL_CURVATURE = 10
@@ -132,6 +132,7 @@ def cross_validate(
     messages: Sequence[Features],
     folds: NDArray[np.integer],
     fit_without: Callable[[NDArray[np.bool_]], Weights],
+    passages: wide.PassageRule,
 ) -> tuple[NDArray[np.float64], list[Features]]:
     """Each message's logit under weights fitted without its fold, and the view that was judged.
 
@@ -141,5 +142,5 @@ def cross_validate(
     for fold in np.unique(folds[folds >= 0]):
         weights = fit_without(folds == fold)
         for row in np.flatnonzero(folds == fold).tolist():
-            logits[row], views[row], *_ = wide.read(weights, messages[row])
+            logits[row], views[row], *_ = wide.read(weights, passages, messages[row])
     return logits, views

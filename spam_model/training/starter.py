@@ -29,12 +29,14 @@ from spam_model.training.examples import Example, classes_and_weights
 from spam_model.training.fit import describe
 from spam_model.training.linear import Design, balanced, cross_validate, fit_wide
 from spam_model.training.networks import Network
-from spam_model.wide import Weights
+from spam_model.wide import BLATANT_LOGIT, PassageRule, Weights
 
 WRITTEN = Path(__file__).with_name("written")
 SPLIT_WEIGHT, MODERN_WEIGHT, WRITTEN_WEIGHT = 0.015, 0.25, 0.45
 """Low weights keep the fit loose, and today's mail counts for more than that of 2002."""
 BIAS_LOGIT = -2.0
+PASSAGES = PassageRule(least_logit=4.5, buried_logit=BLATANT_LOGIT)
+"""The starter knows little of any site's wanted mail, so filler thins spam without burying it."""
 DEEP_SHARE = 0.15
 FLAGGED_AT_SPAM = 0.007
 BLANKED_SOURCES = ("scams", "list-es", "maintenance")
@@ -69,7 +71,7 @@ def build(corpora: Path, without: str | None = None) -> Starter:
     def fit_without(unseen: NDArray[np.bool_]) -> Weights:
         return priors + fit_wide(design, spam, weights * ~unseen, bias, FROZEN_BLOCKS)
 
-    wide, views = cross_validate(messages, folds, fit_without)
+    wide, views = cross_validate(messages, folds, fit_without, PASSAGES)
     unseen = [
         replace(example, features=view) for example, view in zip(examples, views, strict=True)
     ]
@@ -94,7 +96,7 @@ def build(corpora: Path, without: str | None = None) -> Starter:
     row = Candidate("dense", next(errors), next(errors), network.history, network.layers(), True)
     info = describe([row], spam, np.where(modern, points, np.nan), {"arch": "dense", "seed": 0})
     deep = network.export(gain, offset)
-    model = Model(fit_without(np.zeros(len(spam), bool)), scale, deep, DEEP_SHARE, info)
+    model = Model(fit_without(np.zeros(len(spam), bool)), PASSAGES, scale, deep, DEEP_SHARE, info)
     return Starter(as_stored(model), sources, spam, points)
 
 

@@ -1,14 +1,16 @@
 """The bundled model on model-written mail that it was not trained on."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spam_model import blend
 from spam_model.features import GTUBE, extract
-from spam_model.model import Model
 from spam_model.model_file import STARTER, load_model
 from spam_model.reading import read_mail, read_text
+from spam_model.wide import PassageRule
 
 PITCH = """Dear friend, I am the auditor of a bank where a late customer left nine million
 dollars with no next of kin. I seek your urgent assistance to transfer this fund to your account.
@@ -58,6 +60,25 @@ def test_filler_does_not_bury_a_pitch(starter, form, copies):
     assert score(starter, buried).points >= score(starter, PITCH).points - 1
 
 
+def test_a_middling_passage_counts_only_where_the_whole_is_under_the_rule(starter):
+    mild = replace(starter, weights=starter.weights / 2, deep=None)
+    features = extract(read_text(f"{MINUTES * 3}{PITCH}"))
+
+    def judged(buried_logit):
+        return replace(mild, passages=PassageRule(1.0, buried_logit)).judge(features)
+
+    whole, passage = judged(-20.0), judged(20.0)
+    assert whole.view is features
+    assert passage.logit > whole.logit and "parser" not in passage.view.tokens.text
+
+
+def test_a_middling_passage_does_not_count_in_a_footer(starter):
+    mild = replace(starter, weights=starter.weights / 3, passages=PassageRule(0.0, 20.0))
+    for rule, counts in (("", True), ("--", False), ("_" * 40, False)):
+        features = extract(read_text(f"{MINUTES * 3}{rule}\n{PITCH}"))
+        assert (mild.judge(features).view is not features) == counts
+
+
 def test_verdict_trace_and_status_headers_change_nothing(starter):
     added = (
         "Return-Path: <a@example.net>\nReceived: from a by b; Mon, 4 Jan 2027 10:00:00 +0000\n"
@@ -73,7 +94,7 @@ def test_gtube_scores_1000(starter):
 
 def test_the_deep_part_moves_the_score(starter):
     assert starter.deep is not None
-    muted = Model(starter.weights, starter.scale)
+    muted = replace(starter, deep=None)
     lines = [*PITCH.splitlines(), *MINUTES.splitlines()]
     moved = [score(starter, line).points - score(muted, line).points for line in lines]
     assert max(map(abs, moved)) > 0.1
