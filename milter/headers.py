@@ -13,6 +13,8 @@ MAX_STARS = 50
 MAX_TESTS = 6
 MIN_TEST_POINTS = 0.05
 FOLD_COLUMN = 76
+WINDOW_BYTES = 64 << 10
+"""The most that one search covers, since other threads wait while it runs."""
 
 
 def field_pattern(*names: bytes) -> re.Pattern[bytes]:
@@ -66,8 +68,15 @@ def body_start(raw: bytes) -> int:
     """The offset of the empty line that ends the header block, or the length if there is none."""
     if raw.startswith((b"\n", b"\r\n")):
         return 0
-    match = _EMPTY_LINE.search(raw)
-    return match.start() + 1 if match else len(raw)
+    for start in range(0, len(raw), WINDOW_BYTES):
+        if match := _EMPTY_LINE.search(raw, start, start + WINDOW_BYTES + 2):
+            return match.start() + 1
+    return len(raw)
+
+
+def is_slow_to_rewrite(raw: bytes) -> bool:
+    """Whether the header block is so long that `rewrite` belongs in a thread."""
+    return len(raw) > WINDOW_BYTES and not _EMPTY_LINE.search(raw, 0, WINDOW_BYTES)
 
 
 def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
@@ -81,7 +90,7 @@ def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
     # An mbox "From " line must stay first: below a header, it would end the header block.
     mbox_lines = _MBOX_LINES.match(raw, 0, end)
     start = mbox_lines.end() if mbox_lines else 0
-    head = _FORGED.sub(b"", b"\n" + raw[start:end])
+    head = _without_forged(b"\n" + raw[start:end])
     fields = spam_fields(verdict)
     if verdict.subject_tag:
         if subject := _SUBJECT.search(head):
@@ -94,3 +103,17 @@ def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
         # This line would continue our last header. Postfix, too, makes it the start of the body.
         ours += newline
     return b"".join((raw[:start], ours, head[1:], memoryview(raw)[end:]))
+
+
+def _without_forged(head: bytes) -> bytes:
+    if len(head) <= WINDOW_BYTES:
+        return _FORGED.sub(b"", head)
+    kept, reopened, start = [], b"", 0
+    while start < len(head):
+        end = head.find(b"\n", start + WINDOW_BYTES)
+        end = len(head) if end < 0 else end
+        between = _FORGED.split(reopened + head[start:end])[:: 1 + _FORGED.groups]
+        kept.append(b"".join(between))
+        # A forged field that ends one window may be folded into the next.
+        reopened, start = b"" if between[-1] else b"\n%b:" % OUR_FIELDS[0], end
+    return b"".join(kept)

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 
+from milter import headers
 from milter.frontends import Services
 from milter.frontends import spamd_session as spamd
 from milter.frontends.connection import SessionConnection
@@ -21,7 +22,8 @@ log = logging.getLogger(__name__)
 
 class SpamdConnection(SessionConnection):
     _request: Request
-    _telling: asyncio.Task[None]
+    _replying: asyncio.Task[None]
+    """Held here, since the loop keeps only a weak reference."""
     _begun = False
     _reading = True
 
@@ -56,7 +58,16 @@ class SpamdConnection(SessionConnection):
         return self.deadline == math.inf  # stay open while the reply is being worked out
 
     def answer(self, verdict: Verdict) -> None:
-        self._reply(spamd.verdict_reply(self._request, verdict))
+        if headers.is_slow_to_rewrite(self._request.message):
+            self.deadline = math.inf
+            self._replying = asyncio.create_task(self._answer_from_thread(verdict))
+        else:
+            self._reply(spamd.verdict_reply(self._request, verdict))
+
+    async def _answer_from_thread(self, verdict: Verdict) -> None:
+        reply = await asyncio.to_thread(spamd.verdict_reply, self._request, verdict)
+        if not self.transport.is_closing():
+            self._reply(reply)
 
     def finish(self) -> None:
         if not self._begun and time.monotonic() - self._opened_at > STOP_GRACE_SECONDS:
@@ -86,7 +97,7 @@ class SpamdConnection(SessionConnection):
             raise SpamdError(spamd.EX_PROTOCOL, "TELL needs a User header")
         elif label := spamd.correction_asked(request):
             self.deadline = math.inf
-            self._telling = asyncio.create_task(self._tell(start, label, user))
+            self._replying = asyncio.create_task(self._tell(start, label, user))
         else:
             self._reply(spamd.tell_reply(None, changed=False))
 

@@ -1,12 +1,13 @@
 import math
 import re
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milter.headers import body_start, rewrite
+from milter.headers import body_start, is_slow_to_rewrite, rewrite
 from milter.verdict import shown_score
 from spam_model.reasons import Reason
 from tests.daemon.samples import FORGED, HAM, UNSCORED, verdict
@@ -78,3 +79,16 @@ def test_any_message_ends_up_with_our_headers_alone_and_its_own_body(lines, newl
     head = result[: body_start(result)]
     assert re.findall(rb"(?im)^x-spam-(?:flag|score)\s*: (\S+)", head) == [b"YES", b"7.0"]
     assert result.endswith(raw[body_start(raw) :])
+
+
+@given(st.lists(st.sampled_from(LINES)), st.sampled_from([b"\n", b"\r\n"]), st.integers(1, 40))
+def test_nothing_depends_on_where_a_window_ends(lines, newline, window):
+    raw = newline.join(lines)
+    whole = body_start(raw), rewrite(raw, verdict(7))
+    with patch("milter.headers.WINDOW_BYTES", window):
+        assert (body_start(raw), rewrite(raw, verdict(7))) == whole
+
+
+def test_only_long_headers_are_slow_to_rewrite():
+    assert is_slow_to_rewrite(FORGED * 5000 + HAM)
+    assert not is_slow_to_rewrite(HAM + FORGED * 5000)

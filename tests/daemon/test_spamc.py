@@ -40,6 +40,12 @@ def test_check_sets_the_exit_status(daemon):
     assert spamc("-c", message=HAM).returncode == 0
 
 
+def test_a_flood_of_forged_verdicts_is_removed(daemon):
+    result = spamc(message=FORGED * 2000 + SPAM).stdout
+    assert result.endswith(SPAM)
+    assert result.lower().count(b"x-spam-") == 4
+
+
 def test_symbols_and_reports_name_the_reasons(daemon):
     assert b"GTUBE" in spamc("-y", message=SPAM).stdout.split(b",")
     assert b" GTUBE\n" in spamc("-r", message=SPAM).stdout

@@ -82,6 +82,12 @@ def test_a_message_arrives_byte_for_byte_with_one_score(talk, sink, message):
     assert without_our_headers(arrived.data) == message
 
 
+def test_a_flood_of_forged_verdicts_is_removed(talk, sink):
+    talk.deliver(b"X-Spam-Flag: NO\r\n" * 20_000 + HAM)
+    assert without_our_headers(sink.messages[0].data) == HAM
+    assert b"X-Spam-Flag: NO" not in sink.messages[0].data
+
+
 def test_forged_verdicts_are_removed_even_behind_a_bare_line_end(talk, sink):
     talk.deliver(b"X-Spam-Score: -99\r\nA: b\rX-Spam-Flag: NO\nX-Spam-Status: No\r\n" + HAM)
     assert without_our_headers(sink.messages[0].data) == b"A: b\r\n" + HAM

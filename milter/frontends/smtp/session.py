@@ -4,6 +4,7 @@ Each of MAIL, RCPT and DATA is answered with the next hop's own reply. The only 
 a well-formed message are for spam and for size, and neither is given after Postfix's queue.
 """
 
+import asyncio
 import io
 import logging
 import math
@@ -20,13 +21,14 @@ from milter.frontends.smtp.next_hop import Delivery, Extensions, NextHopError
 from milter.frontends.smtp.wire import (
     BLOCK_BYTES,
     DataDecoder,
+    Message,
     Reply,
     has_controls,
     is_positive,
     one_line,
     parse_path,
 )
-from milter.verdict import Action, Envelope
+from milter.verdict import Action, Envelope, Verdict
 
 MAX_RECIPIENTS = 5000
 OFFERED_IF_THE_NEXT_HOP_DOES = (b"8BITMIME", b"SMTPUTF8", b"DSN", b"ENHANCEDSTATUSCODES")
@@ -202,8 +204,10 @@ class Session(ClientConnection):
                 reply = f"{envelope.rejection}\r\n".encode()
             else:
                 received = trace.received(self.client, self.hostname, self.encrypted, envelope.id)
-                cut = headers.body_start(raw) + BLOCK_BYTES
-                edited = headers.rewrite(raw[:cut], verdict, received), memoryview(raw)[cut:]
+                if headers.is_slow_to_rewrite(raw):
+                    edited = await asyncio.to_thread(_edit, raw, verdict, received)
+                else:
+                    edited = _edit(raw, verdict, received)
                 self.wait_for_next_hop()
                 reply = await self._delivery.data(edited)
                 if queued := _QUEUE_ID.search(reply):
@@ -278,6 +282,11 @@ class Session(ClientConnection):
     def start_afresh(self) -> None:
         self._delivery.close()
         self._end_transaction()
+
+
+def _edit(raw: bytes, verdict: Verdict, received: bytes) -> Message:
+    cut = headers.body_start(raw) + BLOCK_BYTES
+    return headers.rewrite(raw[:cut], verdict, received), memoryview(raw)[cut:]
 
 
 @lru_cache(maxsize=16)

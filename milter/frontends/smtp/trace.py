@@ -6,7 +6,7 @@ from email.utils import formatdate
 from functools import lru_cache
 
 from milter.frontends.smtp.client import MAX_NAME_BYTES, Client
-from milter.headers import body_start
+from milter.headers import WINDOW_BYTES, body_start
 
 _NOT_IN_A_NAME = re.compile(rb"[^\w.:\[\]-]")
 _RECEIVED = re.compile(rb"^Received:.*+(?:\n[ \t].*+|(?!))*+", re.MULTILINE)
@@ -37,6 +37,6 @@ def sender_logged_in(raw: bytes, queue_id: str) -> bool:
     cannot write the topmost one. After the queue, header_checks may have removed it, so there it
     must also name the queue id, which no sender knows in advance.
     """
-    topmost = _RECEIVED.search(raw, 0, body_start(raw))
+    topmost = _RECEIVED.search(raw, 0, body_start(raw[:WINDOW_BYTES]))
     login = _LOGGED_IN.search(topmost[0]) if topmost else None
     return login is not None and (not queue_id or login[1] == queue_id.encode())
