@@ -18,6 +18,7 @@ from pathlib import Path
 
 from milter import listeners, privileges, signals
 from milter.addresses import Address
+from milter.allocator import map_large_blocks
 from milter.logs import Chore, LogLines
 from milter.metrics import Metrics
 from milter.plan import Plan, doubts, make_plan
@@ -77,6 +78,7 @@ class Supervisor:
         scorer = Scorer.open(plan.settings.model, plan.state)
         self._bind(plan, account.gid if account else os.getegid())
         _allow_many_files()
+        map_large_blocks()
         if account:
             privileges.create_for(account, plan.state)
             for address in self._sockets:

@@ -3,6 +3,7 @@
 Input that breaks the protocol raises MilterError, after which the session is of no more use.
 """
 
+import io
 import struct
 from functools import lru_cache
 
@@ -67,7 +68,8 @@ class _Message:
     def __init__(self) -> None:
         self.envelope = Envelope("milter")
         self.recipients: list[str] = []
-        self.content = bytearray()
+        self.content = io.BytesIO()
+        """Unlike a bytearray, it gives its bytes up without a copy."""
         self.in_body = False
         self.dropped = False
         self.forged: dict[bytes, int] = {}
@@ -99,7 +101,7 @@ class MilterSession:
 
     @property
     def held_bytes(self) -> int:
-        content = len(self._message.content) if self._message else 0
+        content = self._message.content.tell() if self._message else 0
         return min(content + len(self._input), self._max_message_bytes)
 
     def receive(self, data: bytes) -> None:
@@ -118,7 +120,7 @@ class MilterSession:
     def drop_message(self) -> None:
         """Free the message under way, and defer it at its end."""
         if self._message:
-            self._message.content = bytearray()
+            self._message.content = io.BytesIO()
             self._message.dropped = True
 
     def next_message(self) -> tuple[bytes, Envelope] | None:
@@ -246,7 +248,7 @@ class MilterSession:
 
     def _keep(self, message: _Message, data: bytes) -> None:
         if not message.dropped:
-            message.content += data[: max(0, self._max_message_bytes - len(message.content))]
+            message.content.write(data[: self._max_message_bytes - message.content.tell()])
 
     def _end(self, last_chunk: bytes) -> tuple[bytes, Envelope] | None:
         self._add_body(last_chunk)
@@ -258,7 +260,7 @@ class MilterSession:
         envelope.client, envelope.recipients = self._client, message.recipients
         envelope.queue_id = _text(self._macros.get(b"i") or self._macros.get(b"{i}", b""))
         envelope.outgoing = self._local or bool(self._macros.get(b"{auth_authen}"))
-        raw, message.content = bytes(message.content), bytearray()
+        raw, message.content = message.content.getvalue(), io.BytesIO()
         return raw, envelope
 
 

@@ -3,6 +3,7 @@
 A request that cannot be served raises SpamdError. Its reply makes spamc pass the message on.
 """
 
+import io
 import re
 import zlib
 from dataclasses import dataclass
@@ -41,34 +42,35 @@ class Request:
 class SpamdSession:
     def __init__(self, max_message_bytes: int) -> None:
         self._max_message_bytes = max_message_bytes
-        self._buffer = bytearray()
+        self._head = b""
+        self._message = io.BytesIO()
         self._request: Request | None = None
         self._missing_bytes: int | None = None
 
     @property
     def held_bytes(self) -> int:
-        return len(self._buffer)
+        return len(self._head) + self._message.tell()
 
     def receive(self, data: bytes) -> Request | None:
         """The request, once it is whole."""
         if self._request is None:
-            data, self._buffer = bytes(self._buffer) + data, bytearray()
+            data, self._head = self._head + data, b""
             self._request, data = self._read_head(data)
             if self._request is None:
-                self._buffer += data
+                self._head = data
                 return None
         if self._missing_bytes is not None:
             data = data[: self._missing_bytes]
             self._missing_bytes -= len(data)
         # Only PROCESS gives the message back. The other verbs need no more than its start.
         if self._request.verb != "PROCESS":
-            data = data[: self._max_message_bytes - len(self._buffer)]
-        self._buffer += data
+            data = data[: self._max_message_bytes - self._message.tell()]
+        self._message.write(data)
         return self._whole(self._request) if self._missing_bytes == 0 else None
 
     def receive_end(self) -> Request | None:
         """The client has sent all that it will. None if that was nothing."""
-        if self._request is None and not self._buffer:
+        if self._request is None and not self._head:
             return None
         if self._request is None or self._missing_bytes:
             raise SpamdError(EX_PROTOCOL, "The request is cut short")
@@ -96,7 +98,7 @@ class SpamdSession:
         return Request(line[1].decode(), (int(line[2]), int(line[3])), fields), data[end.end() :]
 
     def _whole(self, request: Request) -> Request:
-        request.message, self._buffer = bytes(self._buffer), bytearray()
+        request.message, self._message = self._message.getvalue(), io.BytesIO()
         if "compress" in request.fields:
             inflater = zlib.decompressobj()
             try:

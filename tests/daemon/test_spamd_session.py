@@ -1,4 +1,5 @@
 import contextlib
+import tracemalloc
 import zlib
 
 import pytest
@@ -79,3 +80,14 @@ def test_any_request_gives_a_reply_of_the_stated_length_or_the_one_error(verb, p
         reply = verdict_reply(read(verb + b" SPAMC/1.5\r\n", *pieces), verdict(7))
         head, _, body = reply.partition(b"\r\n\r\n")
         assert b"Content-length: %d\r\n" % len(body) in head
+
+
+def test_a_large_message_is_held_once():
+    block = b"x" * 100_000
+    tracemalloc.start()
+    try:
+        message = read(b"PROCESS SPAMC/1.5\r\n\r\n", *[block] * 50).message
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.5 * len(message)

@@ -11,7 +11,6 @@ import ssl
 from pathlib import Path
 
 from milter.frontends import Services
-from milter.frontends.smtp.allocator import map_large_blocks
 from milter.frontends.smtp.client import DECIDING_IDENTITIES
 from milter.frontends.smtp.maildir import Maildir
 from milter.frontends.smtp.relay import Relay
@@ -26,7 +25,6 @@ class SmtpProxy:
     def __init__(self, settings: Settings) -> None:
         _check_next_hop(settings)
         _refuse_open_relay(settings)
-        map_large_blocks()
         self._hostname = settings.hostname or socket.gethostname()
         self._tls = _load_certificate(settings.tls_cert, settings.tls_key)
         self._next_hop: Relay | Maildir
