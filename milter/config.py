@@ -57,8 +57,7 @@ class _ConfigFile:
             # There is one next hop, so a flag for either kind replaces the file's.
             found |= {"relay": None, "deliver_to": None}
         settings = Settings(**found | dict(flags))
-        general = Thresholds(settings.tag_at, settings.reject_at)
-        return replace(settings, domains=self._read_domains(domains, general))
+        return replace(settings, domains=self._read_domains(domains, settings.thresholds))
 
     def _read_domains(self, domains: Any, general: Thresholds) -> dict[str, Thresholds]:
         hint = 'write each domain as a table, with its name in quotes: [domains."example.org"]'

@@ -13,7 +13,7 @@ from milter.frontends import FrontEnd
 from milter.frontends.milter_connection import MilterConnection
 from milter.frontends.spamd_connection import SpamdConnection
 from milter.policy import Policy
-from milter.settings import Settings, Thresholds
+from milter.settings import Settings
 from spam_model.errors import PostsiftError
 
 MAX_WORKERS = 128
@@ -50,8 +50,7 @@ def make_plan(settings: Settings) -> Plan:
 
 def doubts(settings: Settings) -> Iterator[str]:
     """Settings that can be served, but are likely mistakes."""
-    general = {"": Thresholds(settings.tag_at, settings.reject_at)}
-    for domain, own in (general | dict(settings.domains)).items():
+    for domain, own in {"": settings.thresholds, **settings.domains}.items():
         if own.reject_at is not None and own.reject_at < own.tag_at:
             yield (
                 f"reject_at ({own.reject_at:g}) is below tag_at ({own.tag_at:g})"

@@ -35,7 +35,7 @@ class Policy:
         self._settings = settings
         self._verifiers = {name.lower() for name in settings.trusted_verifiers}
         self._lists = SenderLists(settings.allow, settings.block)
-        self._general = Thresholds(settings.tag_at, settings.reject_at)
+        self._general = settings.thresholds
 
     def exemption(self, envelope: Envelope) -> Cause | None:
         """Why this message is not to be scored at all, if so."""

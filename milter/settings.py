@@ -90,6 +90,11 @@ class Settings:
     metrics: Annotated[TcpAddress | None, or_off(values.tcp_address)] = DEFAULT_METRICS
 
     @property
+    def thresholds(self) -> Thresholds:
+        """For recipients whose domain has none of its own."""
+        return Thresholds(self.tag_at, self.reject_at)
+
+    @property
     def state_folder(self) -> Path:
         from spam_model.state import default_state_path  # slow, and `text` has no use for it
 

@@ -66,7 +66,7 @@ def learn(
         raise click.UsageError(f"Give {choice}.")
 
     settings = load_settings(config)
-    store = State(options.resolve_state(state, config))
+    store = State(state or settings.state_folder)
     in_use = load_model(model or settings.model or store.model_path())
     learner = Learner(store, in_use, settings.trusted_users)
     start = since.timestamp() if since else 0

@@ -56,9 +56,6 @@ class State:
     def __init__(self, path: Path) -> None:
         self.path = Path(path)
 
-    def create_folder(self) -> None:
-        database.create_folder(self.path)
-
     @contextmanager
     def ledger(self, *, write: bool = False) -> Iterator[Ledger]:
         """One transaction on the corrections. Others wait for it, so keep it short."""

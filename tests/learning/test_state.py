@@ -44,7 +44,7 @@ def test_only_the_owner_may_read_the_state(state, learner, another_model):
 
 
 def test_a_store_of_format_1_opens(state):
-    state.create_folder()
+    state.path.mkdir()
     shutil.copy(FIXTURE, state.path / FILE_NAME)
     assert [(c.user, c.spam, c.raw) for c in state.corrections()] == [
         (None, True, missed()),

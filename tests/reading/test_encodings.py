@@ -5,7 +5,9 @@ import binascii
 
 import pytest
 
-from spam_model.reading import decode_header, first_address, read_headers, read_mail
+from spam_model.reading import read_mail
+from spam_model.reading.fields import decode_header, first_address
+from spam_model.reading.headers import read_headers
 
 TEXT = "Claim the prize today, dear winner"
 B64 = base64.b64encode(TEXT.encode())

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spam_model.reading import mime, read_headers, read_mail
+from spam_model.reading import mime, read_mail
 from spam_model.reading.cleaning import MAX_TEXT_CHARS
+from spam_model.reading.headers import read_headers
 
 PITCH = "Claim the prize today, dear winner"
 PLAIN = f"Content-Type: text/plain\n\n{PITCH}"

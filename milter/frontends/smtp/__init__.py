@@ -18,7 +18,6 @@ from milter.frontends.smtp.session import Session
 from milter.privileges import serving_account
 from milter.settings import Settings
 from spam_model.errors import PostsiftError
-from spam_model.state import default_state_path
 
 
 class SmtpProxy:
@@ -31,7 +30,7 @@ class SmtpProxy:
         if settings.relay:
             self._next_hop = Relay(settings.relay, settings.relay_identity, self._hostname)
         elif settings.deliver_to:
-            owner = serving_account(settings.user, settings.state or default_state_path())
+            owner = serving_account(settings.user, settings.state_folder)
             self._next_hop = Maildir(settings.deliver_to, settings.deliver_domains, owner)
 
     def connection(self, services: Services) -> Session:
