@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from spam_model import known_names as known
 from spam_model.domains import Site, address_host, site, url_host
+from spam_model.header_glance import address_in, glance
 from spam_model.reading.mail import Mail
 
 
@@ -72,7 +73,6 @@ LURE_CHARACTERS = 3000
 LURE_TARGETS = 5
 """A lure has little to say and few places to send its reader; a newsletter has many."""
 
-_ADDRESS = re.compile(r"""[^\s<>"',;:()@]{1,64}@[^\s<>"',;:()@]+""")
 _SIGNING_DOMAIN = re.compile(r"(?:^|;)\s*d\s*=\s*([^;\s]+)")
 _SPELT_DOMAIN = re.compile(r"@([\w.-]+\.\w+)|([\w-]+\.(?:com|net|org))\b")
 _USER_IN_URL = re.compile(r"\w+://[^/?#@.]*\.[^/?#@]*@")
@@ -84,21 +84,10 @@ _TRICKS = {"hidden_text": "HIDDEN_TEXT", "spaced_letters": "SPACED_LETTERS"}
 _ROBOTS = ("mailer-daemon", "postmaster", "mail delivery")
 
 
-def field(mail: Mail, name: str) -> str:
-    """The start of the first header of this name, in lower case, or ""."""
-    values = mail.headers.get(name)
-    return values[0][:400].lower() if values else ""
-
-
-def first_address(value: str) -> str:
-    found = _ADDRESS.search(value) if "@" in value else None
-    return found[0] if found else ""
-
-
 def find_evidence(mail: Mail, link_hosts: list[str]) -> set[str]:
     """Names from EVIDENCE. A bare text has no headers, and so none is held against it."""
     home = site(address_host(mail.sender))
-    recipient = first_address(field(mail, "to"))
+    recipient = address_in(mail, "to")
     found = set(_content(mail))
     if mail.headers:
         found.update(_sender(mail, home), _name(mail, home), _addressing(mail, home, recipient))
@@ -129,8 +118,8 @@ def _is_cheap(place: Site) -> bool:
 
 
 def _sender(mail: Mail, home: Site) -> Iterator[str]:
-    header = field(mail, "from")
-    if any(map(header.__contains__, _ROBOTS)) or "/report" in field(mail, "content-type"):
+    header = glance(mail, "from")
+    if any(map(header.__contains__, _ROBOTS)) or "/report" in glance(mail, "content-type"):
         yield "DELIVERY_REPORT"
     elif not home.real:
         yield "FROM_NO_DOMAIN"
@@ -174,7 +163,7 @@ def _addressing(mail: Mail, home: Site, recipient: str) -> Iterator[str]:
     headers = mail.headers
     if "to" in headers and not recipient:
         yield "TO_NO_ADDRESS"
-    reply_to = first_address(field(mail, "reply-to"))
+    reply_to = address_in(mail, "reply-to")
     if reply_to and reply_to != mail.sender and "list-post" not in headers:
         place = site(address_host(reply_to))
         if _brand(place) in known.FREE_MAIL:
@@ -192,7 +181,7 @@ def _addressing(mail: Mail, home: Site, recipient: str) -> Iterator[str]:
         yield "SUBJECT_FALSE_REPLY"
     if "list-unsubscribe-post" in headers:
         yield "ONE_CLICK_UNSUBSCRIBE"
-    if field(mail, "x-priority").startswith("1") or "high" in field(mail, "importance"):
+    if glance(mail, "x-priority").startswith("1") or "high" in glance(mail, "importance"):
         yield "HIGH_PRIORITY"
 
 

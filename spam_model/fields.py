@@ -11,7 +11,7 @@ from zlib import crc32
 import numpy as np
 
 from spam_model.domains import address_host, site
-from spam_model.evidence import field, first_address
+from spam_model.header_glance import address_in, glance
 from spam_model.reading.mail import Mail
 from spam_model.tokens import Hashes
 
@@ -79,23 +79,23 @@ def header_labels(mail: Mail) -> str:
     labels += [f"from name:{word}" for word in _WORD.findall(mail.sender_name[:60].lower())]
     labels += [f"has:{name}" for name in sorted(_PRESENT.intersection(mail.headers))]
     for name in ("from", "to"):
-        labels.append(f"{name} form:{_outline(field(mail, name)[:60])[:8]}")
+        labels.append(f"{name} form:{_outline(glance(mail, name)[:60])[:8]}")
     for name in ("to", "cc"):
-        labels.append(f"{name} addresses:{field(mail, name).count('@').bit_length()}")
+        labels.append(f"{name} addresses:{glance(mail, name).count('@').bit_length()}")
     for name in ("list-id", "x-priority", "precedence"):
-        if value := field(mail, name):
+        if value := glance(mail, name):
             labels.append(f"{name}:{' '.join(value.split())}")
-    if mailer := field(mail, "x-mailer") or field(mail, "user-agent"):
+    if mailer := glance(mail, "x-mailer") or glance(mail, "user-agent"):
         labels.append(f"mailer:{' '.join(mailer.split())}")
         labels += [f"mailer word:{word}" for word in _WORD.findall(mailer)[:4]]
-    if reply_to := first_address(field(mail, "reply-to")):
+    if reply_to := address_in(mail, "reply-to"):
         labels.append(f"reply-to domain:{site(address_host(reply_to)).domain}")
     if ids := mail.headers.get("message-id"):
         left, _, right = ids[0][:200].strip("<> \t\r\n").partition("@")
         labels.append(f"message-id shape:{_shape(left)[:12]}")
         labels.append(f"message-id outline:{_outline(left)}")
         labels.append(f"message-id at from:{site(right.lower()).domain == domain}")
-    if date := field(mail, "date").split():
+    if date := glance(mail, "date").split():
         labels.append(f"date form:{_shape(' '.join(date[3:]))}")
         labels.append(f"time zone:{date[5:6]}")
     return _lines(labels)
