@@ -65,6 +65,7 @@ def from_corrections(corrections: Iterable[Correction]) -> Iterator[Labelled]:
         source = f"a correction by {correction.user or 'the administrator'}"
         mail = read_mail(correction.raw)
         label = _label(mail, correction.spam, source)._replace(
+            key=correction.key,  # of the whole message, though the store keeps only its start
             time=StoredMessage(correction.raw, source, correction.time).time or 0,
             user=None if correction.trusted else correction.user,
             corrected=True,

@@ -3,9 +3,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spam_model.errors import PostsiftError
+from spam_model.learning.learner import Label, Learner
 from spam_model.mailboxes import StoredMessage
+from spam_model.model_file import STARTER, load_model
+from spam_model.state import State
+from spam_model.state.ledger import MAX_STORED_BYTES
 from spam_model.training.dataset import FOLDER_ALLOWANCE_MESSAGES, assemble
-from spam_model.training.labelled import from_stored
+from spam_model.training.labelled import from_corrections, from_stored
 from tests.support.sorted_mail import message, messages
 
 DISPUTED = message(False, 999)
@@ -83,3 +87,14 @@ def test_a_large_folder_is_capped_only_beside_other_users():
 def test_copies_do_not_count_towards_the_ten():
     with pytest.raises(PostsiftError, match="found 9 spam; add more with --spam"):
         assemble(ENOUGH[:-1] + COPIES)
+
+
+def test_a_correction_settles_a_message_that_is_too_large_to_store_whole(tmp_path):
+    large = b"Content-Type: multipart/mixed; boundary=b\n\n--b\n\nYour invoices\n" + b"".join(
+        b"--b\nContent-Type: application/pdf; name=%d.pdf\n\n%b\n" % (n, b"A" * MAX_STORED_BYTES)
+        for n in range(2)
+    )
+    state = State(tmp_path)
+    Learner(state, load_model(STARTER)).learn([large], Label.SPAM)
+    dataset = assemble([*ENOUGH, *labelled([large], False), *from_corrections(state.corrections())])
+    assert (dataset.count(False), dataset.count(True)) == (10, 11)
