@@ -18,6 +18,8 @@ from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.model_file import load_model
 from spam_model.state import State
 
+EPOCH_YEAR = 1970
+
 
 @click.command()
 @click.option("--spam", is_flag=True, help="The messages are spam.")
@@ -69,7 +71,7 @@ def learn(
     store = State(state or settings.state_folder)
     in_use = load_model(model or settings.model or store.model_path())
     learner = Learner(store, in_use, settings.trusted_users)
-    start = since.timestamp() if since else 0
+    start = since.timestamp() if since and since.year >= EPOCH_YEAR else 0
     if not paths:
         count = learner.forget_all(user, start)
         click.echo(json.dumps({"forgotten": count}) if as_json else f"{count} forgotten")

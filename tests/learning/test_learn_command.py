@@ -46,6 +46,7 @@ def test_forget_takes_a_user_and_a_date_in_place_of_messages(run):
     assert run("learn", "--forget", "--user", "bob", "--since", "2999-01-01").output[0] == "0"
     assert run("learn", "--forget", "--user", "Bob").output == "1 forgotten\n"
     assert run("learn", "--forget", "--since", "2001-01-01").output == "1 forgotten\n"
+    assert run("learn", "--forget", "--since", "0001-01-01").output == "0 forgotten\n"
 
 
 @pytest.mark.parametrize(
