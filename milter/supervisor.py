@@ -31,7 +31,6 @@ from spam_model.scorer import Scorer
 from spam_model.state.ownership import ROOT
 
 POLL_SECONDS = 0.5
-# Whatever scoring loads on first use is loaded by this message, once, and then shared.
 
 log = logging.getLogger(__name__)
 

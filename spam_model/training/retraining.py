@@ -1,4 +1,4 @@
-"""The steps around fitting: checking the labels before it, and judging and keeping its result."""
+"""The steps after fitting: finding doubtful labels, and judging and keeping the new model."""
 
 from collections.abc import Iterator
 from functools import partial
