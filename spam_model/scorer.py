@@ -9,6 +9,7 @@ Scoring is safe in threads and after a fork. It writes nothing.
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from spam_model.errors import PostsiftError
 from spam_model.features import extract
 from spam_model.judging import judge_mail
 from spam_model.learning.memory import Memory
@@ -46,10 +47,14 @@ class Scorer:
     def refresh(self) -> None:
         """Pick up new corrections. If that fails, the ones in use stay."""
         if self._state and self._memory:
-            with self._state.ledger() as ledger:
-                revision = ledger.revision()
-            if revision != self._memory.revision:
-                self._memory = Memory(self._state, self.model)
+            try:
+                with self._state.ledger() as ledger:
+                    revision = ledger.revision()
+                if revision != self._memory.revision:
+                    self._memory = Memory(self._state, self.model)
+            except PostsiftError:
+                self._memory.revision = None
+                raise
 
     def model_changed(self) -> bool:
         """Whether `open` would now load another model."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
+from spam_model.errors import PostsiftError
 from spam_model.features import Features, Vector
 from spam_model.identity import message_key
 from spam_model.learning import weights
@@ -27,7 +28,8 @@ class Memory:
     def __init__(self, state: State, model: Model) -> None:
         self._model = model
         with state.ledger() as ledger:
-            self.revision = ledger.revision()
+            self.revision: int | None = ledger.revision()
+            """None once the store is known to be unreadable."""
             entries = ledger.entries()
             self._audiences = ledger.fitted(model.version)
         self._empty = not entries
@@ -107,7 +109,12 @@ class Memory:
 
     def _shift(self, vector: Vector, audiences: set[str]) -> float:
         fitted = audiences & self._audiences
-        return weights.shift(map(self._table, fitted), vector) if fitted else 0.0
+        try:
+            return weights.shift(map(self._table, fitted), vector) if fitted else 0.0
+        except PostsiftError:
+            if self.revision is not None:
+                raise
+            return 0.0  # the fault has been reported, and the model alone is better than no score
 
 
 def _load_table(state: State, model: Model, audience: str) -> weights.Table:

@@ -75,6 +75,21 @@ def test_a_damaged_store_is_an_error_and_a_running_scorer_keeps_what_it_had(stat
     assert scorer.score(missed()) == before
 
 
+def test_weights_that_a_damaged_store_cannot_give_do_not_stop_scoring(state, learner):
+    learner.learn([missed()], Label.SPAM)
+    learner.learn([flagged()], Label.HAM)
+    before = Scorer.open(state=state.path).score(missed())
+    scorer, store = Scorer.open(state=state.path), state.path / FILE_NAME
+    backup = store.read_bytes()
+    store.write_bytes(b"not a database" * 100)
+    with pytest.raises(PostsiftError):
+        scorer.refresh()
+    assert scorer.score(missed()).points >= SPAM_POINTS
+    store.write_bytes(backup)
+    scorer.refresh()
+    assert scorer.score(missed()) == before
+
+
 def test_an_outdated_snapshot_is_freed_at_once(state, starter_model):
     snapshot = weakref.ref(Memory(state, starter_model))
     assert snapshot() is None
