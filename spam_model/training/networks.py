@@ -51,7 +51,9 @@ def _build(arch: str, steps: int | None, training: bool) -> Any:
         if arch == "bilstm":
             x = layers.Bidirectional(_lstm("lstm"), name="bilstm")(x)
         else:
-            x = _lstm("second_lstm")(_lstm("first_lstm")(x))
+            # Keras drops the mask between two LSTM layers unless each is given it.
+            mask = keras.ops.not_equal(ids, 0) if training else None
+            x = _lstm("second_lstm")(_lstm("first_lstm")(x, mask=mask), mask=mask)
         # Padding comes out as 0, which after ReLU can never be the greatest.
         x = layers.GlobalMaxPooling1D(name="greatest")(layers.ReLU(name="relu")(x))
     x = layers.Dense(1, name="logit")(layers.Dropout(0.2, name="dropout")(x))
