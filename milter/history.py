@@ -151,7 +151,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
-        connection = sqlite3.connect(path, LOCK_WAIT_SECONDS)
+        connection = sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS)
         return connection.executescript(_SET_UP).connection
     finally:
         os.close(folder)

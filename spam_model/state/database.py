@@ -151,7 +151,7 @@ def _exists(folder: Path) -> bool:
 def _connect(folder: Path) -> sqlite3.Connection:
     # Even a reader asks to write, since it may have to roll back a killed writer's journal.
     uri = f"{(folder / FILE_NAME).absolute().as_uri()}?mode=rw"
-    connection = sqlite3.connect(uri, LOCK_WAIT_SECONDS, isolation_level=None, uri=True)
+    connection = sqlite3.connect(uri, timeout=LOCK_WAIT_SECONDS, isolation_level=None, uri=True)
     try:
         connection.executescript(PRAGMAS)
     except sqlite3.Error:
