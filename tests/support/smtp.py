@@ -24,7 +24,9 @@ class Talk:
     def __init__(
         self, port: int, host: str = "127.0.0.1", source: str = "", first: bytes = b""
     ) -> None:
-        self.socket = socket.create_connection((host, port), PATIENCE_SECONDS, (source, 0))
+        # A bound socket cannot reuse a port in TIME_WAIT, and long runs would use them all up.
+        bound = (source, 0) if source else None
+        self.socket = socket.create_connection((host, port), PATIENCE_SECONDS, bound)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._replies = self.socket.makefile("rb")
         self.greeting = self.send(first)
