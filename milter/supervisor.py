@@ -74,7 +74,7 @@ class Supervisor:
         self._lines = LogLines(settings.log_format).install()
         account = privileges.serving_account(settings.user, settings.state_folder)
         plan = make_plan(replace(settings, user=account.name if account else None))
-        scorer = Scorer.open(plan.settings.model, plan.state)
+        scorer = _ready_scorer(plan)
         self._bind(plan, account.gid if account else os.getegid())
         _allow_many_files()
         map_large_blocks()
@@ -100,7 +100,7 @@ class Supervisor:
             if (settings.state_folder, settings.user) != (self._plan.state, self._user):
                 raise PostsiftError("a change of `state` or `user` needs a restart")
             plan = make_plan(settings)
-            scorer = Scorer.open(plan.settings.model, plan.state)
+            scorer = _ready_scorer(plan)
             self._bind(plan, os.getegid())
         except Exception as error:
             self._metrics.row(SUPERVISOR_ROW).count_event("reload_failures")
@@ -118,14 +118,13 @@ class Supervisor:
     def _follow_model(self) -> None:
         with self._following_model:
             if self._scorer.model_changed():
-                self._adopt(self._plan, Scorer.open(self._plan.settings.model, self._plan.state))
+                self._adopt(self._plan, _ready_scorer(self._plan))
                 log.info("now using model %s", self._scorer.model.version)
 
     def _adopt(self, plan: Plan, scorer: Scorer) -> None:
         """Move to new workers. Connections that come meanwhile wait in the sockets' queues."""
         self._plan, self._scorer = plan, scorer
         self._metrics.model_version = scorer.model.version
-        scorer.warm_up()
         # The collector writes to each object that it visits, which would unshare its page.
         gc.unfreeze()
         gc.collect()
@@ -194,6 +193,13 @@ class Supervisor:
     def _summary(self) -> str:
         doors = " ".join(f"{name}={address}" for name, address in self._listeners().items())
         return f"{doors} model={self._scorer.model.version} workers={self._plan.settings.workers}"
+
+
+def _ready_scorer(plan: Plan) -> Scorer:
+    """Loaded in full, so that a bad model fails here and the workers share a good one."""
+    scorer = Scorer.open(plan.settings.model, plan.state)
+    scorer.warm_up()
+    return scorer
 
 
 def _log_doubts(settings: Settings) -> None:

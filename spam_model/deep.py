@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spam_model.errors import PostsiftError
 from spam_model.features import Features
 
 WORD_BITS = 15
@@ -47,6 +48,11 @@ class DeepPart:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_mem_pattern = False  # it would keep a plan for every length of input
         options.log_severity_level = 4
-        session = onnxruntime.InferenceSession(self.graph, options, ["CPUExecutionProvider"])
+        try:
+            session = onnxruntime.InferenceSession(self.graph, options, ["CPUExecutionProvider"])
+        except Exception as error:  # it raises types of its own
+            raise PostsiftError(
+                "the model's network cannot be loaded. Upgrade onnxruntime, or train again."
+            ) from error
         name, outputs = session.get_inputs()[0].name, [session.get_outputs()[0].name]
         return lambda ids: session.run(outputs, {name: ids})[0].item()

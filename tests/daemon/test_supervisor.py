@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from spam_model.model_file import STARTER, load_model
+from spam_model.model_file import STARTER, load_model, save_model
 from spam_model.state import State
 from tests.daemon.samples import HAM, SPAM
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
@@ -218,3 +218,15 @@ def test_silent_and_dripping_peers_are_cut_off(tmp_path, port):
         with pytest.raises(ConnectionError):
             wait_until(lambda: not dripping.send(b"A"))
         assert silent.recv(1) == b""
+
+
+def test_a_network_that_cannot_be_loaded_leaves_the_old_model_serving(tmp_path):
+    port, path, model = free_port(), tmp_path / "model", load_model(STARTER)
+    save_model(model, path)
+    with Daemon(tmp_path, "--milter", port, "--model", path) as daemon:
+        before = added_headers(scan(port, HAM))
+        model.deep.graph = b"not a graph"
+        save_model(model, path)
+        daemon.reload()
+        assert "nothing has changed: the model's network cannot be loaded" in daemon.log()
+        assert added_headers(scan(port, HAM)) == before

@@ -9,6 +9,7 @@ from spam_model.errors import PostsiftError
 from spam_model.features import extract
 from spam_model.model_file import STARTER, load_model, save_model
 from spam_model.reading import read_mail
+from spam_model.scorer import Scorer
 
 MESSAGE = b"""From: Prize Desk <desk@example.top>
 To: bob@example.org
@@ -58,3 +59,11 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path, monkeypatch):
         save_model(model, tmp_path / "model")
     with pytest.raises(PostsiftError, match="Upgrade postsift"):
         load_model(tmp_path / "model")
+
+
+def test_a_network_that_cannot_be_loaded_is_named(tmp_path):
+    model = load_model(STARTER)
+    model.deep.graph = b"not a graph"
+    save_model(model, tmp_path / "model")
+    with pytest.raises(PostsiftError, match="Upgrade onnxruntime"):
+        Scorer.open(tmp_path / "model").warm_up()
