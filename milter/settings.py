@@ -70,6 +70,7 @@ class Settings:
     # Learning
     learn_socket: Annotated[Path | None, values.path] = None
     trusted_users: Annotated[tuple[str, ...], list_of(values.word)] = ()
+    quorum: Annotated[int, values.count] = 2
 
     # Limits. Those on connections and on bytes held count in each worker.
     max_message_bytes: Annotated[int, values.count] = 50 * MEBIBYTE

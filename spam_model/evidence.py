@@ -64,6 +64,11 @@ EVIDENCE = {
     "DMARC_PASS": Evidence(-0.3, "a trusted verifier found that DMARC passes"),
     "SPF_FAIL": Evidence(1.0, "a trusted verifier found that SPF fails"),
     "DMARC_FAIL": Evidence(2.0, "a trusted verifier found that DMARC fails"),
+    "LIMIT_SIZE": Evidence(0.0, "has more bytes or text than are read"),
+    "LIMIT_STRUCTURE": Evidence(2.0, "has more parts, nesting or header bytes than are read"),
+    "LIMIT_MARKUP": Evidence(1.5, "has more HTML or styles than are followed"),
+    "LIMIT_PADDING": Evidence(5.0, "spent the reading limits on what shows nothing"),
+    "LIMIT_COST": Evidence(4.0, "took too much time or memory to read in full"),
 }
 
 MAX_LINKS = 40
@@ -229,3 +234,5 @@ def _content(mail: Mail) -> Iterator[str]:
             yield "ATTACHMENT_RISKY"
     for trick in mail.tricks:
         yield _TRICKS.get(trick, "DISGUISED_WORDS")
+    for limit in mail.limits:
+        yield f"LIMIT_{limit.upper()}"

@@ -123,11 +123,11 @@ def test_the_readme_links_to_every_page():
     assert {ROOT / link.partition("#")[0] for link in links(PAGES[0])} >= set(PAGES[1:])
 
 
-def stated_limits():
-    """The figure in each row of the operations page's tables, by the row's first cell."""
+def stated_limits(page):
+    """The figure in each row of a page's tables, by the row's first cell."""
     units = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20}
     row = r"^\| `?([^|`]+)`? \| ([\d,]+) ?(\w*) \|"
-    rows = re.findall(row, read(ROOT / "docs/operations.md"), re.M)
+    rows = re.findall(row, read(ROOT / "docs" / page), re.M)
     return {name: int(figure.replace(",", "")) * units[unit] for name, figure, unit in rows}
 
 
@@ -141,8 +141,9 @@ def test_the_stated_limits_are_the_real_ones():
         "HTML tags": html_limits.MAX_TAGS,
         "characters of text": cleaning.MAX_TEXT_CHARS,
     }
-    stated = stated_limits()
-    assert stated == reading | {name: getattr(Settings(), name) for name in stated.keys() - reading}
+    assert stated_limits("reading.md") == reading
+    stated = stated_limits("operations.md")
+    assert stated == {name: getattr(Settings(), name) for name in stated}
 
 
 def test_the_stated_evidence_is_the_real_one():

@@ -27,6 +27,8 @@ class Mail:
     """The names of the HTML elements in use; empty for plain text."""
     tricks: set[str] = field(default_factory=set)
     """The disguises that were undone, such as "hidden_text" or "lookalike_letters"."""
+    limits: set[str] = field(default_factory=set)
+    """The kinds of reading limit that it hit: size, structure, markup, padding or cost."""
     other_form: "Mail | None" = None
     """The message as a plain-text client shows it, if that says something else than the HTML."""
 
