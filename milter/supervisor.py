@@ -11,7 +11,7 @@ import resource
 import socket
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,9 +28,13 @@ from milter.worker import Inheritance
 from milter.worker_pool import SUPERVISOR_ROW, WorkerPool
 from spam_model.errors import PostsiftError
 from spam_model.scorer import Scorer
+from spam_model.state import State
+from spam_model.state.database import LOCK_WAIT_SECONDS, StoreLocked
 from spam_model.state.ownership import ROOT
 
 POLL_SECONDS = 0.5
+STORE_WAIT_SECONDS = 0.1
+"""While the supervisor waits for a lock, it replaces no worker and heeds no signal."""
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +78,7 @@ class Supervisor:
         self._lines = LogLines(settings.log_format).install()
         account = privileges.serving_account(settings.user, settings.state_folder)
         plan = make_plan(replace(settings, user=account.name if account else None))
-        scorer = _ready_scorer(plan)
+        scorer = _first_scorer(plan)
         self._bind(plan, account.gid if account else os.getegid())
         _allow_many_files()
         map_large_blocks()
@@ -84,7 +88,8 @@ class Supervisor:
                 if isinstance(address, Path):
                     os.chown(address, account.uid, -1, follow_symlinks=False)
             privileges.become(account)
-            scorer.refresh()  # which fails now, if the account cannot read the state
+            with suppress(StoreLocked):
+                scorer.refresh()  # which fails now, if the account cannot read the state
         elif os.geteuid() == ROOT:
             log.warning("serving as root. Set `user`, or give the state folder to another user.")
         self._note = Note(plan.state)
@@ -100,7 +105,7 @@ class Supervisor:
             if (settings.state_folder, settings.user) != (self._plan.state, self._user):
                 raise PostsiftError("a change of `state` or `user` needs a restart")
             plan = make_plan(settings)
-            scorer = _ready_scorer(plan)
+            scorer = self._reloaded_scorer(plan)
             self._bind(plan, os.getegid())
         except Exception as error:
             self._metrics.row(SUPERVISOR_ROW).count_event("reload_failures")
@@ -115,8 +120,16 @@ class Supervisor:
         _log_doubts(settings)
         log.info("reload done: %s", self._summary())
 
+    def _reloaded_scorer(self, plan: Plan) -> Scorer:
+        try:
+            return _ready_scorer(plan)
+        except StoreLocked:
+            if plan.settings.model != self._plan.settings.model:
+                raise
+            return self._scorer  # the model and the corrections follow once the lock is gone
+
     def _follow_model(self) -> None:
-        with self._following_model:
+        with self._following_model, suppress(StoreLocked):
             if self._scorer.model_changed():
                 self._adopt(self._plan, _ready_scorer(self._plan))
                 log.info("now using model %s", self._scorer.model.version)
@@ -124,6 +137,7 @@ class Supervisor:
     def _adopt(self, plan: Plan, scorer: Scorer) -> None:
         """Move to new workers. Connections that come meanwhile wait in the sockets' queues."""
         self._plan, self._scorer = plan, scorer
+        scorer.quorum = plan.settings.quorum
         self._metrics.model_version = scorer.model.version
         # The collector writes to each object that it visits, which would unshare its page.
         gc.unfreeze()
@@ -197,9 +211,22 @@ class Supervisor:
 
 def _ready_scorer(plan: Plan) -> Scorer:
     """Loaded in full, so that a bad model fails here and the workers share a good one."""
-    scorer = Scorer.open(plan.settings.model, plan.state)
+    state = State(plan.state, STORE_WAIT_SECONDS)
+    scorer = Scorer.open(plan.settings.model, state, plan.settings.quorum)
     scorer.warm_up()
     return scorer
+
+
+def _first_scorer(plan: Plan) -> Scorer:
+    """Only the store knows the model, so a start waits for it. No socket is open yet."""
+    give_up = time.monotonic() + LOCK_WAIT_SECONDS
+    with suppress(StoreLocked):
+        return _ready_scorer(plan)
+    log.warning("waiting for the store, which another process has locked")
+    while time.monotonic() < give_up and signals.wait(POLL_SECONDS) not in signals.STOP:
+        with suppress(StoreLocked):
+            return _ready_scorer(plan)
+    return _ready_scorer(plan)
 
 
 def _log_doubts(settings: Settings) -> None:

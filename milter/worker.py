@@ -71,13 +71,14 @@ class Worker:
         settings, model, state = given.plan.settings, given.scorer.model, given.plan.state
         days = settings.history_days
         history = HistoryWriter(state, days) if days else None
+        learner = Learner(State(state), model, settings.trusted_users, settings.quorum)
         self._services = Services(
             settings,
             Filter(given.scorer, given.plan.policy, self._reader, settings.scoring_seconds),
             Journal(given.lines, given.counters, history, model.version),
             Connections(settings.max_connections, settings.max_client_connections),
             ByteBudget(settings.max_held_bytes, settings.max_message_bytes),
-            Corrections(given.scorer, Learner(State(state), model, settings.trusted_users)),
+            Corrections(given.scorer, learner),
         )
 
     async def run(self) -> None:

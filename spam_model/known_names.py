@@ -13,6 +13,22 @@ FREE_MAIL = _names("""
 """)
 """The first label of the registered domains where anyone can have an address."""
 
+ACCESS_PROVIDERS = _names("""
+    comcast verizon att sbcglobal bellsouth cox charter earthlink optonline frontier centurylink
+    btinternet virginmedia talktalk ntlworld sky orange wanadoo free sfr neuf bbox alice tim tiscali
+    telefonica terra ziggo kpnmail planet xs4all telenet skynet bluewin arcor bigpond optusnet xtra
+    shaw rogers sympatico telus videotron telia online ukr abv centrum sapo fastmail posteo mailbox
+    hey duck
+""")
+"""The same for the providers whose customers get an address."""
+
+PLATFORMS = _names("""
+    google.com microsoft.com office.com live.com sharepoint.com amazonaws.com windows.net
+    dropbox.com box.com notion.so zendesk.com freshdesk.com atlassian.net force.com wordpress.com
+    substack.com sendgrid.net list-manage.com typeform.com jotform.com
+""")
+"""Domains with their owner's pages on some hosts, and strangers' pages on others."""
+
 SHORTENERS = _names("""
     bit.ly bitly.com bit.do t.co tinyurl.com goo.gl ow.ly is.gd v.gd buff.ly rebrand.ly cutt.ly
     cutt.us rb.gy t.ly tiny.cc shorturl.at s.id lnkd.in clck.ru u.to x.co qrco.de q-r.to me-qr.com

@@ -13,28 +13,36 @@ from spam_model.errors import PostsiftError
 from spam_model.features import extract
 from spam_model.judging import judge_mail
 from spam_model.learning.memory import Memory
+from spam_model.learning.reach import Traits
 from spam_model.model import Model
 from spam_model.model_file import STARTER, load_model
 from spam_model.reading import read_mail
 from spam_model.reading.mail import Mail
 from spam_model.reasons import Score
 from spam_model.state import State
+from spam_model.state.database import StoreLocked
 
 
 class Scorer:
-    def __init__(self, model: Model, state: State | None = None) -> None:
+    def __init__(self, model: Model, state: State | None = None, quorum: int | None = None) -> None:
         self.model = model
+        self.quorum = quorum
+        """How many users must agree. None stands for what `learn` or the daemon last used."""
         self._state = state
+        if state:
+            _finish_migration(state, model, quorum)
         self._memory = Memory(state, model) if state else None
         self._named_file: Path | None = None
         self._loaded: tuple[Path, int, int] | None = None
 
     @classmethod
-    def open(cls, model: Path | None = None, state: Path | None = None) -> "Scorer":
+    def open(
+        cls, model: Path | None = None, state: Path | State | None = None, quorum: int | None = None
+    ) -> "Scorer":
         """Use the file `model`, else the current model of the folder `state`, else the starter."""
-        store = State(state) if state else None
+        store = state if state is None or isinstance(state, State) else State(state)
         loaded = _model_file(model, store)
-        scorer = cls(load_model(loaded[0]), store)
+        scorer = cls(load_model(loaded[0]), store, quorum)
         scorer._named_file, scorer._loaded = model, loaded
         return scorer
 
@@ -51,7 +59,9 @@ class Scorer:
                 with self._state.ledger() as ledger:
                     revision = ledger.revision()
                 if revision != self._memory.revision:
-                    self._memory = Memory(self._state, self.model)
+                    self._memory = Memory(self._state, self.model, self._memory)
+            except StoreLocked:
+                raise
             except PostsiftError:
                 self._memory.revision = None
                 raise
@@ -83,7 +93,18 @@ class Scorer:
         score = self.model.present(judgement, explain)
         if self._memory is None:
             return [score] * len(users)
-        return self._memory.correct(score, mail, features, judgement.vector, users)
+        traits = Traits(mail, features)
+        return self._memory.correct(score, traits, judgement.vector, users, facts, self.quorum)
+
+
+def _finish_migration(state: State, model: Model, quorum: int | None) -> None:
+    """A store of an earlier release needs its messages read again before it scores in full."""
+    with state.ledger() as ledger:
+        if ledger.quorum():
+            return
+    from spam_model.learning.learner import Learner
+
+    Learner(state, model, quorum=quorum).catch_up(expire=False)
 
 
 def _model_file(model: Path | None, state: State | None) -> tuple[Path, int, int]:

@@ -50,7 +50,7 @@ def check(
         raise click.UsageError("Give PATH or --text, not both.")
     settings = load_settings(config, reject_at=reject_at)
     policy = Policy(settings)
-    scorer = Scorer.open(model or settings.model, state or settings.state_folder)
+    scorer = Scorer.open(model or settings.model, state or settings.state_folder, settings.quorum)
     envelope = Envelope("check", recipients=[user] if user else ())
     show = _for_programs if as_json else _for_people
 

@@ -10,22 +10,25 @@ from enum import Enum
 from typing import NamedTuple
 
 from spam_model.errors import PostsiftError
-from spam_model.identity import message_key
+from spam_model.features import extract
+from spam_model.identity import KEPT_BYTES, key_of
 from spam_model.judging import judge_mail
 from spam_model.learning import weights
-from spam_model.learning.near_copies import NearCopies, sketch
+from spam_model.learning.agreement import settle_audiences
+from spam_model.learning.near_copies import sketch
+from spam_model.learning.reach import UNKNOWN_REST, Traits
 from spam_model.learning.tables import (
     KEPT_MODELS,
-    SHARED_LAYERS,
+    damaged_tables,
     fit_missing,
     reading_of,
     stored_tables,
 )
-from spam_model.learning.voices import EVERYONE, seconder, user_name
+from spam_model.learning.voices import DEFAULT_QUORUM, EVERYONE, audiences_of, user_name
 from spam_model.model import Model
 from spam_model.reading import read_mail
 from spam_model.reasons import SPAM_POINTS
-from spam_model.state import State
+from spam_model.state import READ_BATCH_MESSAGES, State
 from spam_model.state.ledger import ADMINISTRATOR, Entry, Ledger, Reading, pack_message
 
 RETENTION_DAYS = 365
@@ -57,10 +60,15 @@ class Studied(NamedTuple):
 
 
 class Learner:
-    def __init__(self, state: State, model: Model, trusted: Collection[str] = ()) -> None:
+    def __init__(
+        self, state: State, model: Model, trusted: Collection[str] = (), quorum: int | None = None
+    ) -> None:
+        """With no `quorum`, the one that the store was last used with stays."""
         self._state = state
         self._model = model
         self._trusted = set(map(user_name, trusted))
+        self._quorum = quorum
+        self._tables_checked = False
 
     def learn(
         self, messages: Sequence[bytes], label: Label, user: str | None = None
@@ -77,9 +85,10 @@ class Learner:
         name = ADMINISTRATOR if user is None else user_name(user)
         mail = read_mail(raw)
         features, judgement = judge_mail(self._model, mail)
+        cover, marks = Traits(mail, features).describe(spam)
         entry = Entry(
             id=0,
-            key=message_key(mail),
+            key=key_of(raw),
             user=name,
             trusted=name in self._trusted,
             audience=EVERYONE if name in self._trusted else name,
@@ -87,6 +96,8 @@ class Learner:
             mistake=False,  # `record` finds out
             time=time.time(),
             sender=mail.sender,
+            cover=cover,
+            marks=marks,
             sketch=sketch(mail, features).tobytes(),
         )
         return Studied(entry, pack_message(raw), reading_of(self._model, judgement))
@@ -97,20 +108,19 @@ class Learner:
             ledger.use_model(self._model.version, time.time(), KEPT_MODELS)
             # Read first, since each entry drops the tables that it changes.
             tables = {
-                user: stored_tables(ledger, self._model, {*SHARED_LAYERS, user})
+                user: stored_tables(ledger, self._model, audiences_of(user))
                 for user in {studied.entry.user for studied in batch}
             }
             outcomes = [self._enter(ledger, each, tables[each.entry.user]) for each in batch]
             for user in tables.keys() - {ADMINISTRATOR}:
                 ledger.remove(ledger.entries_of(user, skip=MAX_USER_CORRECTIONS))
-                _find_seconders(ledger, ledger.entries_of(user, limit=len(batch)))
         return outcomes
 
     def forget(
         self, messages: Sequence[bytes], user: str | None = None, since: float = 0
     ) -> list[Outcome]:
         """Erase `user`'s corrections of these messages, or with no user anyone's."""
-        keys = [message_key(read_mail(raw)) for raw in messages]
+        keys = [key_of(raw) for raw in messages]
         with self._changing() as ledger:
             counts = [ledger.remove(_chosen(ledger.entries_on(key), user, since)) for key in keys]
         return [Outcome.FORGOTTEN if count else Outcome.UNKNOWN for count in counts]
@@ -120,47 +130,80 @@ class Learner:
         with self._changing() as ledger:
             return ledger.remove(_chosen(ledger.entries(), user, since))
 
-    def catch_up(self) -> None:
-        """Erase what is past retention, and fit the weights that this model lacks."""
+    def catch_up(self, *, expire: bool = True) -> None:
+        """Erase what is past retention, and derive what the store lacks or holds damaged.
+
+        It takes many short transactions, so that nobody waits for long.
+        """
         with self._state.ledger() as ledger:
-            due = ledger.unfitted(self._model.version) | {e.audience for e in _expired(ledger)}
-        for audience in due:  # a transaction each, so that nobody waits for long
-            with self._changing(audience):
-                pass
+            migrated = not ledger.quorum()
+            unsettled = migrated or self._quorum not in (None, ledger.quorum())
+            unsettled = unsettled and bool(ledger.entries_after(0, 1))
+            expired = expire and bool(_expired(ledger))
+            damaged = [] if self._tables_checked else damaged_tables(ledger, self._model)
+        while migrated and self._describe_some():
+            pass
+        if unsettled or expired or damaged:
+            with self._changing(fit=False, expire=expire) as ledger:
+                for audience in damaged:
+                    ledger.drop_tables(audience)
+        self._tables_checked = True
+        with self._state.ledger() as ledger:
+            unfitted = ledger.unfitted(self._model.version)
+        for audience in unfitted:
+            with self._state.ledger(write=True) as ledger:
+                fit_missing(ledger, self._model, [audience])
+
+    def _describe_some(self) -> bool:
+        """False once no message is left that a migration wants read again."""
+        with self._state.ledger(write=True) as ledger:
+            entries = ledger.undescribed(READ_BATCH_MESSAGES)
+            for entry in entries:
+                ledger.describe(_described_again(entry, ledger.message(entry.id)))
+        return bool(entries)
 
     @contextmanager
-    def _changing(self, *audiences: str, fit: bool = True) -> Iterator[Ledger]:
-        """A transaction that ends by fitting the tables that it changed, and `audiences`."""
+    def _changing(self, *, fit: bool = True, expire: bool = True) -> Iterator[Ledger]:
+        """A transaction that ends by settling the audiences and fitting the tables it changed."""
         with self._state.ledger(write=True) as ledger:
             yield ledger
-            ledger.remove(_expired(ledger))
-            _find_seconders(ledger, ledger.no_longer_seconded())
+            if expire:
+                ledger.remove(_expired(ledger))
+            # After a migration, that waits until `catch_up` has described every message.
+            if ledger.quorum() or not ledger.undescribed(1):
+                settle_audiences(ledger, self._quorum or ledger.quorum() or DEFAULT_QUORUM)
             if ADMINISTRATOR in ledger.changed:
                 ledger.drop_tables(EVERYONE)  # it is fitted on top of the administrator's
             if fit:
-                fit_missing(ledger, self._model, ledger.changed.union(audiences))
+                fit_missing(ledger, self._model, ledger.changed)
 
     def _enter(self, ledger: Ledger, studied: Studied, tables: list[weights.Table]) -> Outcome:
         entry, packed, reading = studied
         earlier = [other for other in ledger.entries_on(entry.key) if other.user == entry.user]
-        if earlier and (earlier[0].spam, earlier[0].trusted) == (entry.spam, entry.trusted):
+        if {(other.spam, other.trusted) for other in earlier} == {(entry.spam, entry.trusted)}:
             return Outcome.KNOWN
         ledger.remove(earlier)
         # Taking back a slip shows no mistake of the filter's, though the slip has moved the score.
         moved = 0 if earlier else weights.shift(tables, weights.unpack_vector(reading.vector))
-        entry = entry._replace(mistake=(reading.points + moved >= SPAM_POINTS) != entry.spam)
+        # Weights lower the score only for known senders, and this one is taken to be new.
+        points = reading.points + max(0, moved)
+        entry = entry._replace(mistake=(points >= SPAM_POINTS) != entry.spam)
         ledger.add_reading(ledger.add(entry, packed), self._model.version, reading)
         return Outcome.REVERSED if earlier else Outcome.LEARNED
 
 
-def _find_seconders(ledger: Ledger, entries: Sequence[Entry]) -> None:
-    """Make a user's correction everyone's if another user made it before, and else the user's."""
-    entries = [entry for entry in entries if not entry.trusted]
-    if entries:
-        index = NearCopies(ledger.entries())
-        for entry in entries:
-            second = seconder(entry, [copy for copy in index.of_entry(entry) if copy.id < entry.id])
-            ledger.set_audience(entry, EVERYONE if second else entry.user, second)
+def _described_again(entry: Entry, raw: bytes) -> Entry:
+    """The entry as today's reader sees its stored message."""
+    if not raw:
+        return entry  # damaged
+    mail = read_mail(raw)
+    features = extract(mail)
+    cover, marks = Traits(mail, features).describe(entry.spam)
+    entry = entry._replace(sender=mail.sender, cover=cover, marks=marks)
+    if len(raw) < KEPT_BYTES:
+        return entry._replace(sketch=sketch(mail, features).tobytes())
+    # The sketch was made of the whole message, and so knows more than this copy.
+    return entry if entry.spam else entry._replace(marks=f"{marks}\n{UNKNOWN_REST}")
 
 
 def _chosen(entries: Iterable[Entry], user: str | None, since: float) -> list[Entry]:

@@ -1,91 +1,100 @@
-"""The corrections as scoring sees them: a snapshot of the store, applied to a model's score."""
+"""The corrections as scoring sees them: a snapshot of the store, applied to a model's score.
 
-from collections.abc import Sequence
-from functools import lru_cache, partial
+A snapshot holds all that scoring needs, so no message ever waits for the store.
+"""
 
-from spam_model.errors import PostsiftError
-from spam_model.features import Features, Vector
-from spam_model.identity import message_key
+import logging
+from collections.abc import Collection, Sequence
+
+from spam_model.features import Vector
 from spam_model.learning import weights
 from spam_model.learning.near_copies import NearCopies
-from spam_model.learning.voices import EVERYONE, last_word, names_of
+from spam_model.learning.reach import Traits, WantedSenders, fails_authentication, is_same_sender
+from spam_model.learning.voices import DEFAULT_QUORUM, LastWords, audiences_of
 from spam_model.model import Model
-from spam_model.reading.mail import Mail
 from spam_model.reasons import GTUBE_POINTS, REJECT_POINTS, SPAM_POINTS, Reason, Score
 from spam_model.state import State
-from spam_model.state.ledger import ADMINISTRATOR, Entry
+from spam_model.state.ledger import ADMINISTRATOR, Entry, Ledger
 
 LEARNED_SPAM_POINTS = SPAM_POINTS + 1
 LEARNED_HAM_POINTS = SPAM_POINTS - 1
 # Corrections take no score past these. They are too few to be sure enough for a rejection, and
-# a copy of a wanted message with another link in it is how phishing is made.
+# a sender that nobody has verified may be forged.
 HIGHEST_POINTS = REJECT_POINTS - 1
 LOWEST_POINTS = 1.0
-LOADED_TABLES = 16  # of 1 MB each
+
+log = logging.getLogger(__name__)
 
 
 class Memory:
-    def __init__(self, state: State, model: Model) -> None:
+    def __init__(self, state: State, model: Model, last: "Memory | None" = None) -> None:
+        """Tables that have not changed come from `last`."""
         self._model = model
+        self._tables: dict[str, weights.Table] = {}
         with state.ledger() as ledger:
             self.revision: int | None = ledger.revision()
             """None once the store is known to be unreadable."""
-            entries = ledger.entries()
-            self._audiences = ledger.fitted(model.version)
+            self._quorum = ledger.quorum() or DEFAULT_QUORUM
+            entries = ledger.entries()[::-1]
+            self._checksums = ledger.fitted(model.version)
+            self._load_tables(ledger, last)
         self._empty = not entries
+        self._senders = WantedSenders(entries)
         self._copies = {
             spam: NearCopies([entry for entry in entries if entry.spam == spam])
             for spam in (False, True)
         }
-        # A method here would make a cycle, and keep each outdated snapshot until a collection.
-        self._table = lru_cache(LOADED_TABLES)(partial(_load_table, state, model))
+
+    def _load_tables(self, ledger: Ledger, last: "Memory | None") -> None:
+        for audience, checksum in self._checksums.items():
+            if last and audience in last._tables and last._checksums[audience] == checksum:
+                self._tables[audience] = last._tables[audience]
+            elif packed := ledger.table(self._model.version, audience):
+                self._tables[audience] = weights.unpack_table(packed)
+            elif packed is None:
+                log.warning(
+                    "a table of learned weights in the store is damaged, and is left out. "
+                    "The daemon or the next `postsift learn` fits it again."
+                )
 
     def correct(
         self,
         score: Score,
-        mail: Mail,
-        features: Features,
+        traits: Traits,
         vector: Vector,
         users: Sequence[str | None],
+        facts: Collection[str],
+        quorum: int | None,
     ) -> list[Score]:
-        """The model's score as each user sees it."""
+        """The model's score as each user sees it. With no `quorum`, the store's is used."""
         if self._empty or score.points >= GTUBE_POINTS:
             return [score] * len(users)
+        may_lift = not (facts and fails_authentication(facts))
         vector = weights.reduced(vector)
-        floor = min(score.points, LOWEST_POINTS)
-        highest = max(score.points, HIGHEST_POINTS)
-        without_users = min(score.points + self._shift(vector, {ADMINISTRATOR}), highest)
+        moves: dict[str, tuple[float, bool]] = {}
+
+        def weigh(audiences: Sequence[str]) -> float:
+            """Add up the layers. One that does not vouch for the message can only raise it."""
+            total = points = score.points
+            for audience in filter(self._tables.__contains__, audiences):
+                if audience not in moves:
+                    move = weights.shift([self._tables[audience]], vector)
+                    moves[audience] = move, may_lift and self._senders.vouch(traits, audience)
+                move, vouched = moves[audience]
+                total += move
+                points = total if vouched else max(points, total)
+            return max(points, min(score.points, LOWEST_POINTS))
+
+        without_users = min(weigh([ADMINISTRATOR]), max(score.points, HIGHEST_POINTS))
         # Users can have a message tagged, but cannot raise one that is tagged already.
         ceiling = LEARNED_SPAM_POINTS if without_users < SPAM_POINTS else without_users
-        shared = without_users + self._shift(vector, {EVERYONE})
-        found: dict[bool, list[Entry]] = {}
+        found = _Copies(self._copies, traits, may_lift, quorum or self._quorum)
         scores = []
-        for names in map(names_of, users):
-            weighed = max(floor, min(shared + self._shift(vector, names), ceiling))
-            copies = self._find_copies(mail, features, weighed, found)
-            word = last_word(copies, names) if copies else None
-            scores.append(self._apply(score, weighed, max(floor, without_users), ceiling, word))
+        for audiences in map(audiences_of, users):
+            weighed = min(weigh(audiences), ceiling)
+            word = found.last_word(audiences, weighed)
+            scores.append(self._apply(score, weighed, without_users, ceiling, word))
         return scores
-
-    def _find_copies(
-        self, mail: Mail, features: Features, points: float, found: dict[bool, list[Entry]]
-    ) -> list[Entry]:
-        """Best first, or none if none could change the score. `found` keeps each class's search."""
-
-        def search(spam: bool) -> list[Entry]:
-            if spam not in found:
-                found[spam] = self._copies[spam].of_mail(mail, features)
-            return found[spam]
-
-        # Mail seldom looks like that of the other class, so these searches end early.
-        may_rise = points <= LEARNED_SPAM_POINTS and search(True)
-        if not (may_rise or (points > LEARNED_HAM_POINTS and search(False))):
-            return []
-        copies = search(True) + search(False)
-        if len(copies) > 1:
-            key = message_key(mail)
-            copies.sort(key=lambda c: (c.key == key, c.sender == mail.sender, c.time), reverse=True)
-        return copies
 
     def _apply(
         self, score: Score, weighed: float, without_users: float, ceiling: float, word: Entry | None
@@ -107,16 +116,36 @@ class Memory:
         scale = self._model.scale
         return Score(points, scale.probability(scale.logit(points)), reasons, may_reject)
 
-    def _shift(self, vector: Vector, audiences: set[str]) -> float:
-        fitted = audiences & self._audiences
-        try:
-            return weights.shift(map(self._table, fitted), vector) if fitted else 0.0
-        except PostsiftError:
-            if self.revision is not None:
-                raise
-            return 0.0  # the fault has been reported, and the model alone is better than no score
 
+class _Copies:
+    """The corrections on one message and its near copies, searched for only as far as needed."""
 
-def _load_table(state: State, model: Model, audience: str) -> weights.Table:
-    with state.ledger() as ledger:
-        return weights.unpack_table(ledger.table(model.version, audience))
+    def __init__(
+        self, indexes: dict[bool, NearCopies], traits: Traits, may_lift: bool, quorum: int
+    ) -> None:
+        self._indexes = indexes
+        self._traits = traits
+        self._quorum = quorum
+        self._found: dict[bool, list[Entry]] = {} if may_lift else {False: []}
+        self._words: LastWords | None = None
+
+    def last_word(self, audiences: Sequence[str], points: float) -> Entry | None:
+        """The correction that decides for a recipient, or None if none could change `points`."""
+        # Mail seldom looks like that of the other class, so these searches end early.
+        may_rise = points <= LEARNED_SPAM_POINTS and self._search(True)
+        if not (may_rise or (points > LEARNED_HAM_POINTS and self._search(False))):
+            return None
+        if self._words is None:
+            copies = sorted(self._search(True) + self._search(False), key=self._closeness)
+            self._words = LastWords(copies[::-1], self._quorum)
+        return self._words.for_recipient(audiences)
+
+    def _search(self, spam: bool) -> list[Entry]:
+        if spam not in self._found:
+            self._found[spam] = self._indexes[spam].of_mail(self._traits)
+        return self._found[spam]
+
+    def _closeness(self, copy: Entry) -> tuple[bool, bool, bool, float]:
+        sender = self._traits.mail.sender
+        same_key = copy.key == self._traits.key
+        return same_key, copy.sender == sender, is_same_sender(copy.sender, sender), copy.time

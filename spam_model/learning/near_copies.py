@@ -5,17 +5,21 @@ opening words. The first test tells apart messages that begin with one template,
 those that end in one disclaimer. A message of a few words matches only itself.
 """
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spam_model.features import Features
 from spam_model.identity import message_key
+from spam_model.learning.reach import Traits
 from spam_model.reading.mail import Mail
 from spam_model.state.ledger import Entry
 from spam_model.tokens import Hashes
+
+Rows = NDArray[np.uint32]
 
 # A sketch holds the smallest hashes of the word pairs, which are a fair sample of them that
 # any two messages draw alike (bottom-k MinHash), then the opening words, and then the probes.
@@ -32,12 +36,21 @@ MIN_SHARED_PROBES = 0.25
 PROBED_WORDS = 32  # the first of the text, since many messages share a footer
 SEARCHED_WORDS = 80  # leaves room for a longer greeting
 FILTER_SLOTS = 1 << 20
+MAX_USER_COPIES = 64
+"""How many of one user's corrections are found through any one probe."""
 
 _OPENING = slice(SAMPLE_PAIRS, SAMPLE_PAIRS + OPENING_SUBJECT_WORDS + OPENING_TEXT_WORDS)
 _PROBES = slice(_OPENING.stop, _OPENING.stop + PROBE_PAIRS)
+_TESTS = (
+    (_OPENING, False, MIN_SHARED_OPENING),
+    (slice(SAMPLE_PAIRS), True, MIN_SHARED_PAIRS),
+)
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
+_NO_ROWS = np.zeros(0, np.uint32)
 _FILTER_MASK = np.array(FILTER_SLOTS - 1, np.uint32)
 _NO_PAIRS = np.zeros(1, np.uint32)
 _UNUSED = np.uint32(0xFFFFFFFF)
+_EMPTY_SKETCH = _UNUSED.tobytes() * _PROBES.stop
 _MIX = np.uint32(0x9E3779B1)
 _NUMBER = np.uint32(0x51ED270B)
 
@@ -70,48 +83,106 @@ def sketch(mail: Mail, features: Features) -> Hashes:
 
 
 class NearCopies:
-    """An index of corrections by their sketches."""
+    """An index of corrections by their sketches, which finds one near copy for each user.
+
+    A campaign may be reported thousands of times. The cost of a search follows the users instead.
+    """
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self._entries = entries
-        packed = b"".join(entry.sketch for entry in entries)
+        """Of one user's many corrections with the same probe, those that come first are kept."""
+        self._entries = sorted(entries, key=attrgetter("user"))
+        packed = b"".join(map(_stored_sketch, self._entries))
         self._sketches = np.frombuffer(packed, "<u4").reshape(-1, _PROBES.stop)
+        self._ids = np.array([entry.id for entry in self._entries], np.int64)
+        self._user_numbers, self._users = _numbered([entry.user for entry in self._entries])
+        self._sender_numbers, self._senders = _numbered([entry.sender for entry in self._entries])
+        self._by_key: dict[bytes, list[Entry]] = {}
+        for entry in entries:
+            self._by_key.setdefault(entry.key, []).append(entry)
+
         probes = self._sketches[:, _PROBES]
         used = probes != _UNUSED
         # Each probe carries its row in the low half, so one plain sort orders both.
         index = np.sort(probes[used].astype(np.uint64) << 32 | used.nonzero()[0].astype(np.uint64))
+        groups = index >> 32 << 32 | self._users[index.astype(np.uint32)].astype(np.uint64)
+        kept = np.ones(len(index), bool)
+        kept[MAX_USER_COPIES:] = groups[MAX_USER_COPIES:] != groups[:-MAX_USER_COPIES]
+        self._probes = (index[kept] >> 32).astype(np.uint32)
+        self._rows = index[kept].astype(np.uint32)
         self._filter = np.zeros(FILTER_SLOTS, bool)
-        self._filter[probes[used] & _FILTER_MASK] = True
-        # Only a few are looked at for each message, which plain Python does faster than NumPy.
-        self._probes = (index >> 32).astype(np.uint32).data
-        self._rows = index.astype(np.uint32).data
-        self._needed = (MIN_SHARED_PROBES * used.sum(axis=1)).tolist()
+        self._filter[self._probes & _FILTER_MASK] = True
+        self._needed = np.ceil(MIN_SHARED_PROBES * used.sum(axis=1)).astype(np.intp)
 
-    def of_mail(self, mail: Mail, features: Features) -> list[Entry]:
-        pairs = _searched_pairs(features)
+    def of_mail(self, traits: Traits) -> list[Entry]:
+        """The corrections of this very message, and of near copies that reach it."""
+        pairs = _searched_pairs(traits.features)
         rows = self._candidates(pairs[self._filter.take(pairs & _FILTER_MASK)])
-        return self._alike(sketch(mail, features), rows) if rows else []
+        if not len(rows):
+            return []
+        hashes = sketch(traits.mail, traits.features)
+        near = self._best_of_each_user(hashes, rows, traits.mail.sender, traits.within_reach_of)
+        same = filter(traits.within_reach_of, self._by_key.get(traits.key, ()))
+        return list({entry.id: entry for entry in (*same, *near)}.values())
 
-    def of_entry(self, entry: Entry) -> list[Entry]:
-        hashes = np.frombuffer(entry.sketch, "<u4")
-        return self._alike(hashes, self._candidates(hashes[_PROBES]))
+    def before(self, entry: Entry, agrees: Callable[[Entry], bool]) -> list[Entry]:
+        """Near copies of an entry that other users corrected before it, newest first."""
+        hashes = np.frombuffer(_stored_sketch(entry), "<u4")
+        rows = self._candidates(hashes[_PROBES])
+        of_others = self._users[rows] != self._user_numbers.get(entry.user, -1)
+        rows = rows[of_others & (self._ids[rows] < entry.id)]
+        near = self._best_of_each_user(hashes, rows, entry.sender, agrees)
+        return sorted(near, key=attrgetter("id"), reverse=True)
 
-    def _candidates(self, pairs: Hashes) -> list[int]:
+    def _candidates(self, pairs: Hashes) -> Rows:
         """The rows that have enough of their probes among these pairs."""
-        hits: dict[int, int] = {}
-        for pair in set(pairs.tolist()):
-            start = bisect_left(self._probes, pair)
-            for row in self._rows[start : bisect_right(self._probes, pair, start)]:
-                hits[row] = hits.get(row, 0) + 1
-        return sorted(row for row, count in hits.items() if count >= self._needed[row])
+        distinct = set(pairs.tolist())
+        if not distinct:
+            return _NO_ROWS
+        pairs = np.array([*distinct], np.uint32)
+        starts, ends = (self._probes.searchsorted(pairs, side).tolist() for side in _SIDES)
+        hits = np.concatenate([self._rows[a:b] for a, b in zip(starts, ends, strict=True)])
+        hits.sort()
+        # A row has so many hits if the last of that many in a run is still its own.
+        last = np.arange(len(hits)) + self._needed.take(hits) - 1
+        enough = (hits.take(last, mode="clip") == hits) & (last < len(hits))
+        return np.unique(hits[enough]) if enough.any() else _NO_ROWS
 
-    def _alike(self, hashes: Hashes, rows: list[int]) -> list[Entry]:
-        others = self._sketches.take(rows, axis=0)
-        alike = _overlap(hashes[_OPENING], others[:, _OPENING], sampled=False) >= MIN_SHARED_OPENING
-        if alike.any():
-            pairs = _overlap(hashes[:SAMPLE_PAIRS], others[:, :SAMPLE_PAIRS], sampled=True)
-            alike &= pairs >= MIN_SHARED_PAIRS
-        return [self._entries[row] for row in compress(rows, alike.tolist())]
+    def _best_of_each_user(
+        self, hashes: Hashes, rows: Rows, sender: str, accepts: Callable[[Entry], bool]
+    ) -> list[Entry]:
+        """Each user's newest that is alike and accepted, and from this sender if there is one."""
+        others = self._senders[rows] != self._sender_numbers.get(sender, -1)
+        rows = rows[np.lexsort((-self._ids[rows], others, self._users[rows]))]
+        users = self._users[rows]
+        ranks = np.arange(len(rows)) - users.searchsorted(users)
+        found: dict[int, Entry] = {}
+        # A user's first mostly is one. The rest are compared only for the users where it is not.
+        for turn in (ranks == 0, ranks > 0):
+            if found:
+                turn &= ~np.isin(users, [*found])
+            for row in self._alike(hashes, rows[turn]).tolist():
+                user, entry = self._users.item(row), self._entries[row]
+                if user not in found and accepts(entry):
+                    found[user] = entry
+        return list(found.values())
+
+    def _alike(self, hashes: Hashes, rows: Rows) -> Rows:
+        for part, sampled, least in _TESTS:
+            if len(rows):
+                others = self._sketches[rows, part]
+                rows = rows[_overlap(hashes[part], others, sampled=sampled) >= least]
+        return rows
+
+
+def _stored_sketch(entry: Entry) -> bytes:
+    """A damaged one becomes one that matches nothing."""
+    return entry.sketch if len(entry.sketch) == len(_EMPTY_SKETCH) else _EMPTY_SKETCH
+
+
+def _numbered(names: list[str]) -> tuple[dict[str, int], NDArray[np.int32]]:
+    """A number for each distinct name, in the order in which they come, and each name's number."""
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    return numbers, np.array([numbers[name] for name in names], np.int32)
 
 
 def _searched_pairs(features: Features) -> Hashes:

@@ -10,6 +10,7 @@ alike is left out.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,6 @@ from numpy.typing import NDArray
 
 from spam_model.features import RANGES, Vector
 from spam_model.reasons import SPAM_POINTS
-
-Table = NDArray[np.float32]
 
 SLOTS = 1 << 18
 EVIDENCE_GAIN = 0.45
@@ -38,6 +37,22 @@ SOLVER_STEPS = 20
 _FIRST_GRAM = np.array(RANGES["grams"].start, np.uint32)
 _SLOT_MASK = np.array(SLOTS - 1, np.uint32)
 _STORED = np.dtype([("slot", "<u4"), ("value", "<f2")])
+
+
+@dataclass(frozen=True, slots=True)
+class SparseTable:
+    """Only the slots in use. It is slower to read than an array of all, and far smaller."""
+
+    slots: NDArray[np.uint32]
+    values: NDArray[np.float16]
+
+    def take(self, slots: NDArray[np.uint32]) -> NDArray[np.float32]:
+        places = self.slots.searchsorted(slots)
+        in_use = self.slots.take(places, mode="clip") == slots
+        return self.values.take(places, mode="clip").astype(np.float32) * in_use
+
+
+Table = NDArray[np.float32] | SparseTable
 
 
 class Lesson(NamedTuple):
@@ -63,7 +78,9 @@ def shift(tables: Iterable[Table], vector: Vector) -> float:
     return sum(float(table.take(vector.indices).dot(vector.values)) for table in tables)
 
 
-def fit(lessons: Sequence[Lesson]) -> Table:
+def fit(lessons: Sequence[Lesson]) -> NDArray[np.float32]:
+    if not lessons:
+        return np.zeros(SLOTS, np.float32)
     slots = np.concatenate([lesson.vector.indices for lesson in lessons], dtype=np.intp)
     values = np.concatenate([lesson.vector.values for lesson in lessons], dtype=np.float64)
     values[slots < RANGES["evidence"].stop] *= EVIDENCE_GAIN
@@ -121,12 +138,19 @@ def unpack_vector(packed: bytes) -> Vector:
     return Vector(entries["slot"], entries["value"].astype(np.float32))
 
 
-def pack_table(table: Table) -> bytes:
+def pack_table(table: NDArray[np.float32], most: int = SLOTS) -> bytes:
+    """Its heaviest weights, at `most` so many."""
     slots = np.flatnonzero(table).astype(np.uint32)
+    if len(slots) > most:
+        slots = np.sort(slots[np.argsort(-np.abs(table[slots]), kind="stable")[:most]])
     return pack_vector(Vector(slots, table[slots]))
 
 
 def unpack_table(packed: bytes) -> Table:
+    """In whichever form takes less memory, or not much more."""
+    entries = np.frombuffer(packed, _STORED)
+    if 0 < len(entries) < SLOTS // 4:
+        return SparseTable(entries["slot"].copy(), entries["value"].copy())
     table = np.zeros(SLOTS, np.float32)
     table.put(*unpack_vector(packed))
     return table

@@ -23,6 +23,8 @@ class Mail:
     """The source of each visible image larger than a dot; a data: URI is cut short."""
     attachments: list[tuple[str, str]] = field(default_factory=list)
     """(file name, content type) of each part that is not read as text, or is an attached file."""
+    files: list[str] = field(default_factory=list)
+    """A digest of each of those that is not tiny."""
     tags: set[str] = field(default_factory=set)
     """The names of the HTML elements in use; empty for plain text."""
     tricks: set[str] = field(default_factory=set)
@@ -31,6 +33,8 @@ class Mail:
     """The kinds of reading limit that it hit: size, structure, markup, padding or cost."""
     other_form: "Mail | None" = None
     """The message as a plain-text client shows it, if that says something else than the HTML."""
+    raw: bytes = field(default=b"", compare=False, repr=False)
+    """As much of the message as the store keeps, from which its key is made."""
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from spam_model.identity import KEPT_BYTES
 from spam_model.reading.charsets import decode_text
 from spam_model.reading.cleaning import MAX_TEXT_CHARS, clean_line, clean_text, strip_filter_tags
 from spam_model.reading.fields import decode_header, first_address
@@ -41,7 +42,7 @@ def read_mail(raw: bytes) -> Mail:
     """Read a message as its recipient would see it. Any bytes at all give a result."""
     splitter = Splitter()
     root = splitter.split(raw)
-    mail = Mail(headers=root.headers)
+    mail = Mail(headers=root.headers, raw=raw[:KEPT_BYTES])
     reader = _Reader(mail, splitter.text_parts)
     _fill(mail, reader.pages(root))
     if not raw[: root.start].isascii():
@@ -57,7 +58,7 @@ def read_mail(raw: bytes) -> Mail:
 
 def read_text(text: str) -> Mail:
     """Read a typed sentence or a CSV row: a body with no headers."""
-    mail = Mail()
+    mail = Mail(raw=b"Content-Type: text/plain\n\n" + text[:KEPT_BYTES].encode(errors="replace"))
     text = both_ends(text, MAX_DECODED_BYTES, "\n")
     page = Page()
     page.text = clean_text(text, page.tricks)
@@ -120,6 +121,7 @@ class _Reader:
         )
         if not readable or (attached and name):
             self._mail.attachments.append((name and clean_line(name, set()), part.content_type))
+            self._mail.files += filter(None, [part.digest()])
         if not readable:
             return []
         charset = part.parameters.get("charset", "")

@@ -6,6 +6,7 @@ Broken structure is mended where the intent is plain, and otherwise read as text
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from zlib import crc32
 
 from spam_model.reading.fields import decode_header, split_parameters
 from spam_model.reading.headers import Headers, decode_raw, first, message_start, split_headers
@@ -34,6 +35,8 @@ LARGE_PART_BYTES = 256 << 10
 _DELIMITER_END = re.compile(rb"(--)?[ \t]{0,999}(?:\r\n?|\n|\Z)|(--)[^\w-]")
 _LIKELY_DELIMITER = re.compile(rb"(?:\A|\n)--(\S[^\n]{0,200}?)[ \t]{0,99}\ncontent-[\w-]+ ?:", re.I)
 _GUESS_BYTES = 8192
+_DIGESTED_BYTES = 1024
+_TINY_FILE_BYTES = 100
 _MESSAGE_TYPES = ("message/rfc822", "message/global", "message/news")
 _MEDIA_TYPES = (
     "text/",
@@ -71,6 +74,14 @@ class Part:
         if len(data) > LARGE_PART_BYTES:
             data = drop_repeats(data)
         return decode_body(both_ends(data, limit, b"\n"), self.encoding)
+
+    def digest(self) -> str:
+        """Tells files apart by both their ends, whatever the line ends. "" for a tiny one."""
+        window = 2 * _DIGESTED_BYTES
+        head = self.raw[self.start : min(self.end, self.start + window)].translate(None, b"\r\n")
+        tail = self.raw[max(self.start, self.end - window) : self.end].translate(None, b"\r\n")
+        ends = head[:_DIGESTED_BYTES] + tail[-_DIGESTED_BYTES:]
+        return f"{crc32(ends):08x}" if len(head) >= _TINY_FILE_BYTES else ""
 
     def disposition(self) -> tuple[bool, str]:
         """Return whether the part is marked as an attachment, and its file name."""

@@ -4,9 +4,10 @@ Reading creates nothing. State that exists but cannot be read raises PostsiftErr
 """
 
 import json
+import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ _PROMOTE = (
     "UPDATE versions SET promotion = (SELECT coalesce(max(promotion), 0) + 1 FROM versions)"
     " WHERE name = ?"
 )
+_LINE = "SELECT name, added FROM versions WHERE promotion ORDER BY promotion DESC"
+"""The current version, then those that a rollback would reach."""
 
 
 class Version(NamedTuple):
@@ -34,6 +37,13 @@ class Version(NamedTuple):
     """Its place in the line of promoted versions; None if refused or rolled back."""
     note: str
     info: dict[str, Any]
+
+
+class Standing(NamedTuple):
+    """What a rollback or a promotion changes."""
+
+    line: list[tuple[str, float]]
+    held: bool
 
 
 class Correction(NamedTuple):
@@ -53,17 +63,19 @@ def default_state_path() -> Path:
 
 
 class State:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, wait_seconds: float = database.LOCK_WAIT_SECONDS) -> None:
         self.path = Path(path)
+        self.wait_seconds = wait_seconds
+        """How long to wait for another process's lock, before StoreLocked is raised."""
 
     @contextmanager
     def ledger(self, *, write: bool = False) -> Iterator[Ledger]:
         """One transaction on the corrections. Others wait for it, so keep it short."""
-        with (database.writing if write else database.reading)(self.path) as connection:
+        with self._transaction(write) as connection:
             yield Ledger(connection)
 
     def corrections(self) -> Iterator[Correction]:
-        """Every correction with its message. No lock is held while the caller works."""
+        """Every correction whose message is sound. No lock is held while the caller works."""
         last = 0
         while True:
             with self.ledger() as ledger:
@@ -72,10 +84,9 @@ class State:
             if not entries:
                 return
             for entry, raw in zip(entries, messages, strict=True):
-                user = entry.user or None
-                yield Correction(
-                    entry.key, raw, bool(entry.spam), user, bool(entry.trusted), entry.time
-                )
+                if raw:
+                    user, spam, trusted = entry.user or None, bool(entry.spam), bool(entry.trusted)
+                    yield Correction(entry.key, raw, spam, user, trusted, entry.time)
             last = entries[-1].id
 
     def count_corrections(self) -> tuple[int, int]:
@@ -88,25 +99,28 @@ class State:
         rows = self._query(
             "SELECT name, added, promotion, note, info FROM versions ORDER BY added DESC"
         )
-        return [Version._make((*row[:-1], json.loads(row[-1]))) for row in rows]
+        return [self._version(*row) for row in rows]
 
     def current(self) -> Version | None:
         """The version in use, or None while that is the starter."""
-        return next(iter(self._promoted()), None)
+        promoted = [version for version in self.versions() if version.promotion]
+        return max(promoted, key=lambda version: version.promotion or 0, default=None)
 
     def model_path(self) -> Path:
-        current = self.current()
-        return self._file(current.name) if current else STARTER
+        line = self._query(_LINE)
+        return self._file(line[0][0]) if line else STARTER
 
     def add_version(self, model: Model, trained_on: Iterable[bytes], note: str) -> None:
         """Keep a model, not yet in use, with the keys of the messages that it was trained on."""
         row = (model.version, time.time(), note, json.dumps(model.info), b"".join(trained_on))
-        with database.writing(self.path) as connection:
+        with self._transaction(write=True) as connection:
             save_model(model, self._file(model.version))
             self._file(model.version).chmod(0o600)
             connection.execute(
                 "INSERT INTO versions (name, added, note, info, trained_on) VALUES (?, ?, ?, ?, ?)"
-                " ON CONFLICT (name) DO UPDATE SET added = excluded.added, note = excluded.note",
+                " ON CONFLICT (name) DO UPDATE SET note = excluded.note, keyed = 1,"
+                " trained_on = excluded.trained_on, added ="
+                " CASE WHEN promotion THEN added ELSE excluded.added END",
                 row,
             )
             dropped = connection.execute(
@@ -119,43 +133,73 @@ class State:
             for (name,) in dropped:
                 self._file(name).unlink(missing_ok=True)
 
-    def trained_on(self, name: str) -> set[bytes]:
-        rows = self._query("SELECT trained_on FROM versions WHERE name = ?", name)
-        keys = rows[0][0] if rows else b""
-        return {keys[start : start + KEY_BYTES] for start in range(0, len(keys), KEY_BYTES)}
+    def trained_on(self, name: str, mail: Iterable[tuple[bytes, float]] = ()) -> set[bytes]:
+        """The keys of the messages that a version was trained on.
 
-    def promote(self, name: str) -> None:
+        A store of format 1 holds keys of another kind, which cannot be made again. For its
+        versions, these are the keys of that `mail` (key, time of arrival) which came before them.
+        """
+        query = "SELECT keyed, CAST(added AS REAL), CAST(trained_on AS BLOB) FROM versions"
+        for keyed, added, keys in self._query(f"{query} WHERE name = ?", name):
+            if not keyed:
+                return {key for key, arrived in mail if arrived <= added}
+            return {keys[start : start + KEY_BYTES] for start in range(0, len(keys), KEY_BYTES)}
+        return set()
+
+    def promote(self, name: str, expected: Standing | None = None) -> bool:
+        """Put a version in use, unless a rollback or a promotion has come since `expected`."""
         self._known(name)
-        with database.writing(self.path) as connection:
+        with self._transaction(write=True) as connection:
+            if expected and expected != _standing(connection):
+                return False
             connection.execute(_PROMOTE, (name,))
+            connection.execute("UPDATE versions SET added = ? WHERE name = ?", (time.time(), name))
+        return True
+
+    def standing(self) -> Standing:
+        with self._transaction() as connection:
+            return _standing(connection)
 
     def rollback(self, name: str | None = None) -> None:
-        """Leave the current version for `name`, else for the one before it, and hold promotion."""
-        line = [version.name for version in self._promoted()]
-        if name is None and not line:
+        """Leave the current version for `name`, else for the one before it, and hold promotion.
+
+        Every version that is newer than the target leaves the line, so that the next rollback
+        goes further back.
+        """
+        if name is None and self.current() is None:
             raise PostsiftError(f"nothing to roll back: {self.path} uses the starter model")
-        target = name or next(iter(line[1:]), None)
-        if target:
-            load_model(self._file(self._known(target)))  # never switch to a damaged file
-        with database.writing(self.path) as connection:
-            if line and line[0] != target:
-                query = "UPDATE versions SET promotion = NULL, note = 'rolled back' WHERE name = ?"
-                connection.execute(query, (line[0],))
+        if name:
+            self._known(name)
+        with self._transaction(write=True) as connection:
+            line = connection.execute(_LINE).fetchall()
+            target = name or next((each for each, added in line if added < line[0][1]), None)
+            if target:
+                load_model(self._file(target))  # never switch to a damaged file
+            connection.execute(
+                "UPDATE versions SET promotion = NULL, note = 'rolled back' WHERE promotion"
+                " AND added > coalesce((SELECT added FROM versions WHERE name = ?), 0)",
+                (target,),
+            )
             connection.execute(_PROMOTE, (target,))
             connection.execute("UPDATE status SET held = 1")
 
     def held(self) -> bool:
         """Whether a rollback holds off promotion."""
-        return bool(self._query("SELECT held FROM status")[0][0])
+        return self.standing().held
 
     def release(self) -> None:
-        with database.writing(self.path) as connection:
+        with self._transaction(write=True) as connection:
             connection.execute("UPDATE status SET held = 0")
 
-    def _promoted(self) -> list[Version]:
-        """The current version, then those that a rollback would reach."""
-        promoted = [version for version in self.versions() if version.promotion]
-        return sorted(promoted, key=lambda version: -(version.promotion or 0))
+    def _version(self, name: str, added: float, promotion: int, note: str, info: str) -> Version:
+        try:
+            place = promotion and int(promotion)
+            return Version(str(name), float(added), place, str(note), dict(json.loads(info)))
+        except (TypeError, ValueError) as error:
+            raise self._damaged() from error
+
+    def _damaged(self) -> PostsiftError:
+        return PostsiftError(f"the store in {self.path} is damaged: restore it from a backup")
 
     def _known(self, name: str) -> str:
         if name not in (version.name for version in self.versions()):
@@ -163,10 +207,18 @@ class State:
         return name
 
     def _file(self, name: str) -> Path:
-        if not name.isalnum():
-            raise PostsiftError(f"the store in {self.path} is damaged: restore it from a backup")
+        if not (isinstance(name, str) and name.isalnum()):
+            raise self._damaged()
         return self.path / f"model-{name}{STARTER.suffix}"
 
+    def _transaction(self, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+        return (database.writing if write else database.reading)(self.path, self.wait_seconds)
+
     def _query(self, query: str, *values: object) -> list[Any]:
-        with database.reading(self.path) as connection:
+        with self._transaction() as connection:
             return connection.execute(query, values).fetchall()
+
+
+def _standing(connection: sqlite3.Connection) -> Standing:
+    (held,) = connection.execute("SELECT max(held) FROM status").fetchone()
+    return Standing(connection.execute(_LINE).fetchall(), bool(held))

@@ -1,75 +1,22 @@
-"""The store's SQLite file: its format, and transactions on it.
+"""The store's SQLite file: transactions on it.
 
 Each transaction has a connection of its own, so callers may use threads and fork. A store that
-is damaged, unreadable or from a newer release raises PostsiftError.
+is damaged, unreadable or from a newer release raises PostsiftError. An older one is migrated.
 """
 
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from spam_model.errors import PostsiftError
 from spam_model.state.ownership import as_owner
+from spam_model.state.schema import FORMAT, migrate
 
-FORMAT = 1
 FILE_NAME = "store.sqlite"
 LOCK_WAIT_SECONDS = 120
-
-SCHEMA = """
-CREATE TABLE status (
-    revision INTEGER NOT NULL,  -- rises with every write
-    held INTEGER NOT NULL       -- a rollback holds off promotion
-);
-INSERT INTO status VALUES (0, 0);
-CREATE TABLE versions (
-    name TEXT PRIMARY KEY,
-    added REAL NOT NULL,
-    promotion INTEGER,          -- the highest is current, NULL is refused or rolled back
-    note TEXT NOT NULL,
-    info TEXT NOT NULL,         -- JSON
-    trained_on BLOB NOT NULL    -- message keys
-);
-CREATE TABLE corrections (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    key BLOB NOT NULL,
-    user TEXT NOT NULL,         -- '' is the administrator
-    trusted INTEGER NOT NULL,
-    audience TEXT NOT NULL,
-    seconder INTEGER,           -- the other user's correction that makes this one everyone's
-    spam INTEGER NOT NULL,
-    mistake INTEGER NOT NULL,   -- the filter had it wrong
-    time REAL NOT NULL,
-    sender TEXT NOT NULL,
-    sketch BLOB NOT NULL,
-    UNIQUE (key, user)
-);
-CREATE INDEX corrections_by_time ON corrections (time);
-CREATE INDEX corrections_by_user ON corrections (user);
-CREATE INDEX corrections_by_audience ON corrections (audience, spam);
-CREATE INDEX corrections_by_seconder ON corrections (seconder);
-CREATE TABLE messages (
-    correction INTEGER PRIMARY KEY REFERENCES corrections ON DELETE CASCADE,
-    raw BLOB NOT NULL           -- zlib
-);
--- The rest is derived from the messages.
-CREATE TABLE fitted_models (
-    model TEXT PRIMARY KEY,
-    used REAL NOT NULL
-);
-CREATE TABLE readings (
-    correction INTEGER REFERENCES corrections ON DELETE CASCADE,
-    model TEXT REFERENCES fitted_models ON DELETE CASCADE,
-    points REAL NOT NULL,
-    vector BLOB NOT NULL,
-    PRIMARY KEY (correction, model)
-);
-CREATE TABLE weights (
-    audience TEXT,
-    model TEXT REFERENCES fitted_models ON DELETE CASCADE,
-    packed BLOB NOT NULL,
-    PRIMARY KEY (audience, model)
-)"""
+KNOCK_SECONDS = 0.05
 
 # The journal is SQLite's default one, deleted at each commit. A write-ahead log would keep
 # forgotten mail on disk, and would make every reader create files.
@@ -82,35 +29,40 @@ PRAGMA trusted_schema = OFF;
 """
 
 
+class StoreLocked(PostsiftError):
+    """Another process kept the store for longer than we would wait."""
+
+
 @contextmanager
-def reading(folder: Path) -> Iterator[sqlite3.Connection]:
+def reading(folder: Path, wait_seconds: float) -> Iterator[sqlite3.Connection]:
     """One consistent view. A store that does not exist reads as an empty one."""
     with _guarded(folder):
         if _exists(folder):
-            with closing(_connect(folder)) as connection:
-                connection.execute("BEGIN")
-                if _is_set_up(connection, folder):
+            with closing(_connect(folder, wait_seconds)) as connection:
+                if _format(connection, folder):
+                    _bring_up_to_date(connection, folder, wait_seconds)
+                    connection.execute("BEGIN")
                     yield connection
                     return
         with closing(sqlite3.connect(":memory:")) as connection:
-            _set_up(connection)
+            migrate(connection, 0)
             yield connection
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[sqlite3.Connection]:
+def writing(folder: Path, wait_seconds: float) -> Iterator[sqlite3.Connection]:
     """All of the block's changes are on disk when it ends, or none of them are."""
     with _guarded(folder):
         if not _exists(folder):
             create_folder(folder)
             with suppress(FileExistsError):
                 (folder / FILE_NAME).touch(mode=0o600, exist_ok=False)
-        with closing(_connect(folder)) as connection:
-            connection.execute("BEGIN IMMEDIATE")
-            if not _is_set_up(connection, folder):
-                _set_up(connection)
+        with closing(_connect(folder, wait_seconds)) as connection:
+            _bring_up_to_date(connection, folder, wait_seconds)
+            changes = connection.total_changes
+            _begin_writing(connection, wait_seconds)
             yield connection
-            if connection.total_changes:
+            if connection.total_changes > changes:
                 connection.execute("UPDATE status SET revision = revision + 1")
             connection.execute("COMMIT")
 
@@ -130,7 +82,11 @@ def _guarded(folder: Path) -> Iterator[None]:
             f"cannot use the state folder {folder}: {error.strerror}. "
             "Run as its owner, or choose another with --state."
         ) from error
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # the second, of a damaged schema
+        if _is_busy(error):
+            raise StoreLocked(
+                f"{folder / FILE_NAME} is locked. Let the backup or command that holds it end."
+            ) from error
         raise PostsiftError(
             f"cannot use {folder / FILE_NAME}: {error}. "
             "Check its owner and the free space, or restore it from a backup."
@@ -148,30 +104,57 @@ def _exists(folder: Path) -> bool:
     return True
 
 
-def _connect(folder: Path) -> sqlite3.Connection:
+def _connect(folder: Path, wait_seconds: float) -> sqlite3.Connection:
     # Even a reader asks to write, since it may have to roll back a killed writer's journal.
     uri = f"{(folder / FILE_NAME).absolute().as_uri()}?mode=rw"
-    connection = sqlite3.connect(uri, timeout=LOCK_WAIT_SECONDS, isolation_level=None, uri=True)
+    connection = sqlite3.connect(uri, timeout=wait_seconds, isolation_level=None, uri=True)
     try:
         connection.executescript(PRAGMAS)
-    except sqlite3.Error:
+    except BaseException:
         connection.close()
         raise
     return connection
 
 
-def _is_set_up(connection: sqlite3.Connection, folder: Path) -> bool:
+def _format(connection: sqlite3.Connection, folder: Path) -> int:
+    """0 for a file that is not set up yet."""
     (found,) = connection.execute("PRAGMA user_version").fetchone()
     if found > FORMAT:
         raise PostsiftError(
             f"{folder / FILE_NAME} has format {found}, but this release reads up to {FORMAT}. "
             "Upgrade postsift."
         )
-    return bool(found)
+    return found
 
 
-def _set_up(connection: sqlite3.Connection) -> None:
-    # executescript would commit the open transaction first.
-    for statement in SCHEMA.split(";"):
-        connection.execute(statement)
-    connection.execute(f"PRAGMA user_version = {FORMAT}")
+def _bring_up_to_date(connection: sqlite3.Connection, folder: Path, wait_seconds: float) -> None:
+    if _format(connection, folder) < FORMAT:
+        connection.execute("PRAGMA foreign_keys = OFF")
+        _begin_writing(connection, wait_seconds)
+        migrate(connection, _format(connection, folder))  # another process may have come first
+        connection.execute("COMMIT")
+        connection.execute("PRAGMA foreign_keys = ON")
+
+
+def _begin_writing(connection: sqlite3.Connection, wait_seconds: float) -> None:
+    """Begin once no long reader, such as a backup, is left.
+
+    A commit that waits for a reader shuts out all new ones. So knock briefly, and let go between.
+    """
+    give_up = time.monotonic() + wait_seconds
+    connection.execute(f"PRAGMA busy_timeout = {KNOCK_SECONDS * 1000:.0f}")
+    while True:
+        try:
+            connection.execute("BEGIN EXCLUSIVE")
+            break
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error) or time.monotonic() > give_up:
+                raise
+            time.sleep(2 * KNOCK_SECONDS)
+    connection.execute("ROLLBACK")
+    connection.execute(f"PRAGMA busy_timeout = {wait_seconds * 1000:.0f}")
+    connection.execute("BEGIN IMMEDIATE")
+
+
+def _is_busy(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")

@@ -6,10 +6,10 @@ import pytest
 
 from spam_model.errors import PostsiftError
 from spam_model.features import GTUBE
+from spam_model.identity import KEPT_BYTES
 from spam_model.learning import learner as learner_module
 from spam_model.learning.learner import Label, Outcome
 from spam_model.reasons import REJECT_POINTS, SPAM_POINTS
-from spam_model.state.ledger import MAX_STORED_BYTES
 from tests.learning.letters import NOTICE, PITCH, chatter, flagged, letter, missed
 
 BOB, ALICE, CAROL = "bob@example.test", "alice@example.test", "carol@example.test"
@@ -29,11 +29,6 @@ def test_one_correction_clears_near_copies(learner, score):
     assert tagged(score(flagged(1)))
     learner.learn([flagged()], Label.HAM)
     assert not any(tagged(score(flagged(variant))) for variant in range(4))
-
-
-def test_a_copy_of_wanted_mail_from_another_sender_gets_no_low_score(learner, score):
-    learner.learn([flagged()], Label.HAM)
-    assert score(flagged(1, sender="thief@elsewhere.invalid")).points > 0
 
 
 def test_of_two_corrected_copies_the_one_from_the_same_sender_decides(learner, score):
@@ -113,23 +108,6 @@ def test_a_users_word_acts_on_that_users_mail_alone(learner, score, user, recipi
 def test_the_same_name_in_another_domain_is_another_user(learner, score):
     learner.learn([missed()], Label.SPAM, BOB)
     assert not tagged(score(missed(), "bob@elsewhere.test"))
-
-
-def test_a_second_user_makes_it_act_for_everyone_until_one_withdraws(learner, score):
-    before = score(missed(2), CAROL)
-    learner.learn([missed(0)], Label.SPAM, BOB)
-    learner.learn([missed(1)], Label.SPAM, ALICE)
-    assert tagged(score(missed(2), CAROL))
-    learner.learn([missed(0)], Label.FORGET, BOB)
-    assert score(missed(2), CAROL) == before
-    assert tagged(score(missed(2), ALICE))
-
-
-def test_a_user_cannot_agree_with_themselves(learner, score):
-    before = score(missed(), CAROL)
-    for variant, alias in enumerate((BOB, "bob", "BOB+x@example.test")):
-        learner.learn([missed(variant)], Label.SPAM, alias)
-    assert score(missed(), CAROL) == before
 
 
 def test_a_trusted_users_word_acts_for_everyone(learner, score):
@@ -230,7 +208,7 @@ def test_a_user_who_floods_the_store_loses_only_their_own_oldest(learner, state,
 def test_a_large_message_is_stored_in_part_and_still_known(learner, state):
     large = letter("Some words again and again.\n" * 40_000)
     learner.learn([large], Label.SPAM)
-    assert [c.raw for c in state.corrections()] == [large[:MAX_STORED_BYTES]]
+    assert [c.raw for c in state.corrections()] == [large[:KEPT_BYTES]]
     assert learner.learn([large], Label.SPAM) == [Outcome.KNOWN]
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from spam_model.features import extract
-from spam_model.identity import message_key
 from spam_model.learning.near_copies import NearCopies, sketch
+from spam_model.learning.reach import Traits
 from spam_model.reading import read_mail
 from spam_model.state.ledger import Entry
 from tests.learning.letters import NOTICE, PITCH, PRIZE, chatter, copy_of, letter, missed
@@ -10,8 +10,9 @@ from tests.learning.letters import NOTICE, PITCH, PRIZE, chatter, copy_of, lette
 
 def alike(learned, arriving):
     one, other = read_mail(learned), read_mail(arriving)
-    entry = Entry(1, b"", "", False, "", True, True, 0, "", sketch(one, extract(one)).tobytes())
-    return bool(NearCopies([entry]).of_mail(other, extract(other)))
+    hashes = sketch(one, extract(one)).tobytes()
+    entry = Entry(1, b"", "", False, "", True, True, 0, "", False, "", hashes)
+    return bool(NearCopies([entry]).of_mail(Traits(other, extract(other))))
 
 
 @pytest.mark.parametrize(
@@ -67,15 +68,3 @@ def test_the_same_words_in_another_order_make_no_near_copy():
 def test_a_message_with_next_to_no_words_matches_only_itself(text):
     assert alike(letter(text, ""), letter(text, ""))
     assert not alike(letter(text, ""), letter(text, "", message_id="2"))
-
-
-def test_delivery_leaves_the_key_alone():
-    sent = letter("From here on\n.dots too\n").replace(b"\n", b"\r\n")
-    stored = b"Return-Path: <a@example.org>\nX-Spam-Flag: YES\nStatus: RO\n" + letter(
-        ">From here on\n.dots too\n\n"
-    )
-    assert message_key(read_mail(sent)) == message_key(read_mail(stored))
-
-
-def test_a_borrowed_message_id_is_another_message():
-    assert message_key(read_mail(letter("one"))) != message_key(read_mail(letter("two")))

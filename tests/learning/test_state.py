@@ -75,21 +75,6 @@ def test_a_damaged_store_is_an_error_and_a_running_scorer_keeps_what_it_had(stat
     assert scorer.score(missed()) == before
 
 
-def test_weights_that_a_damaged_store_cannot_give_do_not_stop_scoring(state, learner):
-    learner.learn([missed()], Label.SPAM)
-    learner.learn([flagged()], Label.HAM)
-    before = Scorer.open(state=state.path).score(missed())
-    scorer, store = Scorer.open(state=state.path), state.path / FILE_NAME
-    backup = store.read_bytes()
-    store.write_bytes(b"not a database" * 100)
-    with pytest.raises(PostsiftError):
-        scorer.refresh()
-    assert scorer.score(missed()).points >= SPAM_POINTS
-    store.write_bytes(backup)
-    scorer.refresh()
-    assert scorer.score(missed()) == before
-
-
 def test_an_outdated_snapshot_is_freed_at_once(state, starter_model):
     snapshot = weakref.ref(Memory(state, starter_model))
     assert snapshot() is None
@@ -118,6 +103,32 @@ def test_rollback_goes_back_one_promotion_at_a_time_and_holds(state, another_mod
         state.rollback()
     state.release()
     assert not state.held()
+
+
+def test_no_rollback_moves_forward(state, another_model):
+    first, second, _, _ = (install(state, another_model(number)) for number in range(4))
+    state.rollback(second.version)
+    state.rollback()
+    assert state.current().name == first.version
+    state.rollback()
+    assert state.model_path() == STARTER
+
+
+def test_a_named_newer_version_can_be_left_for_the_one_that_it_replaced(state, another_model):
+    first, second = (install(state, another_model(number)) for number in range(2))
+    state.rollback()
+    state.rollback(second.version)
+    state.rollback()
+    assert state.current().name == first.version
+
+
+def test_a_promotion_gives_way_to_a_rollback_since_it_was_decided(state, another_model):
+    first, _ = (install(state, another_model(number)) for number in range(2))
+    decided = state.standing()
+    state.rollback()
+    state.add_version(another_model(2), [], "no worse")
+    assert not state.promote(another_model(2).version, decided)
+    assert state.current().name == first.version
 
 
 def test_rollback_refuses_a_damaged_model(state, another_model):

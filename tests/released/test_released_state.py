@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from spam_model.identity import KEPT_BYTES, key_of
+from spam_model.learning.learner import Label, Learner, Outcome
 from spam_model.model_file import load_model
+from spam_model.reasons import SPAM_POINTS
 from spam_model.scorer import Scorer
 from spam_model.state import State
 from tests.support.sorted_mail import run
@@ -22,3 +25,49 @@ def test_the_trained_model_is_in_use_and_scores_as_it_did(release):
 def test_the_history_is_all_there(release):
     lines = run("history", "--json", "--state", release.state).stdout.splitlines()
     assert list(map(json.loads, lines)) == release.history
+
+
+def each_correction(release):
+    return [(user, label, name) for user, label, names in release.corrections for name in names]
+
+
+def test_every_correction_is_there_and_still_acts(release):
+    stored = [(each.user, each.spam, each.raw) for each in State(release.state).corrections()]
+    assert stored == [
+        (user, label == "spam", release.raw(name)[:KEPT_BYTES])
+        for user, label, name in each_correction(release)
+    ]
+    scorer = Scorer.open(state=release.state)
+    for user, label, name in each_correction(release):
+        points = scorer.score(release.raw(name), user=user).points
+        assert (points >= SPAM_POINTS) == (label == "spam"), name
+
+
+def test_the_weights_are_fitted_again_at_once(release):
+    reasons = Scorer.open(state=release.state).score(release.raw("ham-120")).reasons
+    assert "LEARNED" in [reason.name for reason in reasons]
+
+
+@pytest.mark.parametrize("delivered", [False, True])
+def test_every_correction_can_be_repeated_reversed_and_forgotten(release, delivered):
+    state = State(release.state)
+    learner = Learner(state, load_model(state.model_path()), ["chief@one.example"])
+    for user, label, name in each_correction(release):
+        raw = release.raw(name)
+        if delivered:
+            raw = b"Received: by mx\r\n" + raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+        opposite = Label.HAM if label == "spam" else Label.SPAM
+        outcomes = [learner.learn([raw], each, user)[0] for each in (Label(label), opposite)]
+        assert outcomes == [Outcome.KNOWN, Outcome.REVERSED], name
+        assert learner.forget([raw], user) == [Outcome.FORGOTTEN]
+    assert state.count_corrections() == (0, 0)
+
+
+def test_messages_that_had_different_keys_still_have(release):
+    keys = {key_of(release.raw(name)) for name in release.messages}
+    assert len(keys) == len({facts["key"] for facts in release.messages.values()})
+
+
+def test_the_mail_that_the_model_trained_on_is_known_by_its_age(release):
+    mail = [(b"older", release.time - 3600), (b"newer", release.time + 3600)]
+    assert State(release.state).trained_on(release.model, mail) == {b"older"}

@@ -1,0 +1,111 @@
+"""Where the word of several users counts."""
+
+import random
+
+import pytest
+
+from spam_model.learning import near_copies
+from spam_model.learning.learner import Label, Learner
+from spam_model.reasons import SPAM_POINTS
+from spam_model.scorer import Scorer
+from spam_model.state import State
+from tests.learning.letters import chatter, flagged, missed
+from tests.support.sorted_mail import run
+
+OTHERS = {"own": "x@a.example", "below": "x@sub.a.example", "other": "x@c.example", "none": None}
+ALL = set(OTHERS)
+
+
+def tagged_for(scorer):
+    points = {name: scorer.score(missed(9), user=user).points for name, user in OTHERS.items()}
+    return {name for name in points if points[name] >= SPAM_POINTS}
+
+
+@pytest.mark.parametrize(
+    ("quorum", "users", "expected"),
+    [
+        (2, "ann@a.example", set()),
+        (2, "ann@a.example bob@a.example", {"own", "below"}),
+        (2, "ann@a.example bob@sub.a.example", {"own", "below"}),
+        (2, "ann@sub.a.example bob@sub.a.example", {"below"}),
+        (2, "ann@a.example bob@b.example", ALL),
+        (2, "ann bob", ALL),
+        (2, "ann bob@a.example", {"own", "below"}),
+        (2, "ann ann@a.example ANN+x@a.example", set()),
+        (3, "ann@a.example bob@b.example", set()),
+        (3, "ann@a.example bob@a.example eve@a.example", {"own", "below"}),
+        (3, "ann@a.example bob@a.example eve@b.example", ALL),
+        (1, "ann@a.example", {"own", "below"}),
+    ],
+)
+def test_agreement_acts_in_the_users_domain(state, starter_model, quorum, users, expected):
+    learner = Learner(state, starter_model, quorum=quorum)
+    for variant, user in enumerate(users.split()):
+        learner.learn([missed(variant)], Label.SPAM, user)
+    assert tagged_for(Scorer(starter_model, state)) == expected
+
+
+def test_one_domains_corrections_move_no_weight_in_another(learner, score):
+    probes = [missed(5), flagged(5), chatter(50)]
+    before = [score(raw, "x@c.example") for raw in probes]
+    for user in ("ann@a.example", "bob@a.example"):
+        learner.learn([missed(), *map(chatter, range(10))], Label.SPAM, user)
+        learner.learn([flagged(variant) for variant in range(3)], Label.HAM, user)
+    assert [score(raw, "x@c.example") for raw in probes] == before
+    assert score(chatter(50), "x@a.example").points > before[2].points + 1
+
+
+def test_a_domains_own_agreement_outranks_that_of_others(learner, score):
+    for user in ("ann@a.example", "bob@a.example"):
+        learner.learn([missed()], Label.HAM, user)
+    for user in ("eve@b.example", "joe@c.example"):
+        learner.learn([missed()], Label.SPAM, user)
+    assert score(missed(), "x@a.example").points < SPAM_POINTS <= score(missed()).points
+
+
+def audiences(state):
+    with state.ledger() as ledger:
+        return [(entry.key, entry.user, entry.audience) for entry in ledger.entries()]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_audiences_depend_only_on_the_corrections_that_stand(tmp_path, starter_model, seed):
+    choose, quorum = random.Random(seed), 2 + seed % 2
+    users = ["a@a.example", "b@a.example", "c@x.a.example", "d@b.example", "e", "f", "a"]
+    state, fresh = State(tmp_path / "one"), State(tmp_path / "other")
+    learner = Learner(state, starter_model, quorum=quorum)
+    for _ in range(40):
+        label = choose.choice([Label.SPAM, Label.FORGET])
+        learner.learn([missed(choose.randrange(2))], label, choose.choice(users))
+    for correction in state.corrections():
+        Learner(fresh, starter_model, quorum=quorum).learn(
+            [correction.raw], Label.SPAM, correction.user
+        )
+    assert audiences(state) == audiences(fresh) != []
+
+
+def test_a_new_quorum_applies_to_old_corrections(learner, state, starter_model, tmp_path):
+    for user in ("ann@a.example", "bob@b.example"):
+        learner.learn([missed()], Label.SPAM, user)
+    (tmp_path / "three.toml").write_text("quorum = 3")
+    options = ["--state", state.path, "--config", tmp_path / "three.toml"]
+    assert "spam" in run("check", *options[:2], "-", stdin=missed(1)).stdout
+    assert "ham" in run("check", *options, "-", stdin=missed(1)).stdout
+    Learner(state, starter_model, quorum=3).catch_up()
+    assert [user for _, user, _ in audiences(state)] == [to for *_, to in audiences(state)]
+
+
+def test_a_campaign_costs_comparisons_by_its_users_not_by_its_reports(learner, score, monkeypatch):
+    compared = []
+    overlap = near_copies._overlap
+
+    def counting(one, others, sampled):
+        compared.append(len(others))
+        return overlap(one, others, sampled=sampled)
+
+    monkeypatch.setattr(near_copies, "_overlap", counting)
+    for user in range(3):
+        learner.learn([missed(100 * user + n) for n in range(100)], Label.SPAM, f"{user}@a.example")
+    learner.forget_all("0@a.example")
+    assert score(missed(999), "x@a.example").points >= SPAM_POINTS
+    assert max(compared) <= 3
