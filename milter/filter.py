@@ -8,7 +8,9 @@ import logging
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from types import FrameType
+from typing import TypeVar
 
 from milter.policy import Policy
 from milter.reading_process import ReadingProcess
@@ -20,6 +22,10 @@ from spam_model.scorer import Scorer
 # The trip to another process costs as much as reading a small message, so only large ones take
 # it. What comes back is bounded, and is scored on the loop like the rest.
 MAX_ON_LOOP_BYTES = 64 << 10
+MAX_ON_LOOP_SECONDS = 0.008
+"""A small message that takes longer to read makes the trip too, and is read the same there."""
+
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -39,36 +45,39 @@ class Filter:
         self._reader = reader
         self._deadline_seconds = deadline_seconds
         self._loop = asyncio.get_running_loop()
-        self._scoring = False
+        self._timed = False
         signal.signal(signal.SIGALRM, self._alarm)
 
     def judge(self, raw: bytes, envelope: Envelope) -> asyncio.Future[Verdict]:
         """For a small message the future is done already, which saves a turn of the loop."""
         if exemption := self._policy.exemption(envelope):
             verdict = Verdict(Action.ACCEPT, exemption)
-        elif len(raw) <= MAX_ON_LOOP_BYTES:
-            verdict = self._decide(lambda: read_mail(raw), envelope, time.perf_counter())
         else:
-            return self._loop.create_task(self._judge_large(raw, envelope))
+            began = time.perf_counter()
+            if (mail := self._read_quickly(raw)) is None:
+                return self._loop.create_task(self._judge_apart(raw, envelope, began))
+            verdict = self._decide(lambda: mail, envelope, began)
         future = self._loop.create_future()
         future.set_result(verdict)
         return future
 
-    async def _judge_large(self, raw: bytes, envelope: Envelope) -> Verdict:
-        began = time.perf_counter()
+    def _read_quickly(self, raw: bytes) -> Mail | None:
+        """None leaves the message to the reading process, which also deals with any fault."""
+        if len(raw) <= MAX_ON_LOOP_BYTES:
+            with suppress(_Overdue, Exception):
+                return self._within(MAX_ON_LOOP_SECONDS, lambda: read_mail(raw))
+        return None
+
+    async def _judge_apart(self, raw: bytes, envelope: Envelope, began: float) -> Verdict:
         reading = self._loop.create_task(self._reader.read(raw, self._deadline_seconds))
         await asyncio.wait([reading])
         return self._decide(reading.result, envelope, began)
 
     def _decide(self, read: Callable[[], Mail], envelope: Envelope, began: float) -> Verdict:
         try:
-            try:
-                self._scoring = True
-                signal.setitimer(signal.ITIMER_REAL, self._deadline_seconds)
-                verdict = self._policy.decide(self._scorer, read(), envelope)
-            finally:
-                self._scoring = False
-                signal.setitimer(signal.ITIMER_REAL, 0)
+            verdict = self._within(
+                self._deadline_seconds, lambda: self._policy.decide(self._scorer, read(), envelope)
+            )
         except (_Overdue, TimeoutError):
             verdict = Verdict(Action.ACCEPT, Cause.DEADLINE)
         except Exception:
@@ -78,7 +87,17 @@ class Filter:
         verdict.seconds = time.perf_counter() - began
         return verdict
 
+    def _within(self, seconds: float, work: Callable[[], Result]) -> Result:
+        """Raises _Overdue."""
+        try:
+            self._timed = True
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            return work()
+        finally:
+            self._timed = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
     def _alarm(self, _signal: int, _frame: FrameType | None) -> None:
-        if self._scoring:  # and not just finished
-            self._scoring = False
+        if self._timed:  # and not just finished
+            self._timed = False
             raise _Overdue

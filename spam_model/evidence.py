@@ -69,6 +69,7 @@ EVIDENCE = {
     "LIMIT_MARKUP": Evidence(1.5, "has more HTML or styles than are followed"),
     "LIMIT_PADDING": Evidence(5.0, "spent the reading limits on what shows nothing"),
     "LIMIT_COST": Evidence(4.0, "took too much time or memory to read in full"),
+    "LIMIT_BLANK": Evidence(5.0, "spent the reading limits, and showed no text at all"),
 }
 
 MAX_LINKS = 40

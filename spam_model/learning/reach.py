@@ -62,7 +62,7 @@ class Traits:
         found = {_LEADING_EVIDENCE.get(name, "") for name in self.features.evidence}
         found.update(f"({limit})" for limit in mail.limits)
         for form in filter(None, (mail, mail.other_form)):
-            found.update(map(_destination, {*form.links, *_bare_links(form.text)}))
+            found.update(map(_destination, {*form.links, *form.forms, *_bare_links(form.text)}))
         return frozenset(found - {"", _owner(mail.sender)})
 
     @cached_property

@@ -1,25 +1,23 @@
 """Which CSS applies to an element: its old-style attributes, the style sheets and its own style.
 
-Once the limits are spent, everything counts as visible.
+Once the budget is spent, everything counts as visible.
 """
 
 import re
 from operator import attrgetter
 
+from spam_model.reading.budget import Budget
 from spam_model.reading.sheets import Step, read_sheet, root_variables
 from spam_model.reading.spans import both_ends
-from spam_model.reading.styles import MAX_STYLE_CHARS, essentials
+from spam_model.reading.styles import COMMENT, Look, essentials, last_of_each, restyle
 from spam_model.reading.variables import set_once, substitute
 
-MAX_SHEET_CHARS = 100_000
-"""Characters read of a document's style sheets, half from each end."""
-MAX_RULES = 1500
+MAX_SHEET_CHARS = 250_000
+"""Characters read of a document's style sheets, less their padding: half from each end."""
+MAX_RULES = 3000
 """Selectors kept of them."""
-MAX_STEPS = 25_000
-"""Times that a selector is tried on an element of a document."""
-MAX_CSS_CHARS = 250_000
-"""Characters of the declarations that bear on what shows, for all the elements of a document."""
-MAX_CLASSES = 12
+MAX_CLASSES = 200
+_CACHED_SHEET_CHARS = 50_000
 
 Attributes = dict[str, str | None]
 Scope = frozenset[Step]
@@ -32,27 +30,54 @@ STYLING = frozenset(
 """The attributes that may change an element's look."""
 
 _VISIBLE = ";visibility:visible;font-size:medium;color:unknown"
+_PADDING = re.compile(r"\s{8,}+")
 _PAINTED = frozenset(("body", "table", "tbody", "thead", "tfoot", "tr", "td", "th", "marquee"))
 
 
 class Cascade:
-    """The styles of one document, which is one of `share` that divide the limits."""
+    """The styles of one document."""
 
-    def __init__(self, sheet: str, html: str, share: int) -> None:
-        sheet = both_ends(sheet, MAX_SHEET_CHARS // share, "}")
+    def __init__(self, sheet: str, html: str, budget: Budget) -> None:
+        self.budget = budget
         self._variables: dict[str, str] = {}
-        if "--" in sheet and re.search(r"--\w[\w-]{0,80}+\s*+:", sheet):
-            self._variables = set_once(root_variables(sheet), html)
-            sheet = both_ends(substitute(sheet, self._variables), MAX_SHEET_CHARS // share, "}")
-        self.rules, self._tested = read_sheet(sheet, MAX_RULES // share)
         self._matches: dict[_Element, tuple[str, Scope]] = {}
-        self._steps = MAX_STEPS // share
-        self._css_chars = MAX_CSS_CHARS // share
+        self._styles: dict[str, str] = {}
+        self.looks: dict[tuple[Look, str], Look] = {}
+        """What `restyle` has given so far."""
+        sheet = self._affordable(sheet)
+        if "--" in sheet and re.search(r"--\w[\w-]{0,80}+\s*+:", sheet):
+            budget.left -= 0.2 * len(sheet) + 0.3 * html.count("--")
+            if not budget.is_spent:
+                self._variables = set_once(root_variables(sheet), html)
+                sheet = both_ends(substitute(sheet, self._variables), MAX_SHEET_CHARS, "}")
+        read = read_sheet if len(sheet) <= _CACHED_SHEET_CHARS else read_sheet.__wrapped__
+        self.rules, self._tested, count = read(sheet, MAX_RULES)
+        budget.left -= 12 * count
+        if count == MAX_RULES:
+            budget.pass_over("markup")
+
+    def _affordable(self, sheet: str) -> str:
+        budget = self.budget
+        if len(sheet) > MAX_SHEET_CHARS:
+            budget.left -= 0.02 * len(sheet)
+            sheet = _PADDING.sub(" ", COMMENT.sub("", both_ends(sheet, 8 * MAX_SHEET_CHARS, "}")))
+        most = max(0, min(MAX_SHEET_CHARS, int(budget.left * 4)))
+        if len(sheet) > most:
+            budget.pass_over("markup")
+            sheet = both_ends(sheet, most, "}") if most > 1 else ""
+        budget.left -= 0.08 * len(sheet) + 1.5 * sheet.count("}")
+        return sheet
+
+    def restyle(self, outer: Look, css: str) -> Look:
+        self.budget.left -= 15 + 0.25 * len(css)
+        inner = self.looks[outer, css] = restyle(outer, css)
+        return inner
 
     def match(self, tag: str, attributes: Attributes, scope: Scope) -> tuple[str, Scope]:
         """Return what the style sheets declare for an element, and the scope of its children."""
         tested: tuple[str, ...] = ()
         if self._tested and not self._tested.isdisjoint(attributes):
+            self.budget.left -= len(attributes)
             tested = tuple(
                 f"[{name}={value}]".lower()
                 for name in self._tested.intersection(attributes)
@@ -69,6 +94,7 @@ class Cascade:
         identifier: str | None,
         tested: tuple[str, ...],
     ) -> tuple[str, Scope]:
+        self.budget.left -= 3 + 0.1 * len(classes or "")
         names = {"*", tag, *tested}
         if classes:
             names.update(["." + name for name in classes.lower().split(None, MAX_CLASSES)])
@@ -79,8 +105,9 @@ class Cascade:
             steps += self.rules[name]
         if not steps:
             return "", scope
-        self._steps -= len(steps)
-        if self._steps < 0:
+        self.budget.left -= 0.5 * len(steps)
+        if self.budget.is_spent:
+            self.budget.pass_over("markup")
             self.rules = {}
             return "", frozenset()
         inner = [step for step in scope if not step.child_only]
@@ -92,11 +119,16 @@ class Cascade:
                 else:
                     matched.append(step)
         matched.sort(key=attrgetter("weight"))
-        return "".join([step.css for step in matched])[-MAX_STYLE_CHARS:], frozenset(inner)
+        css = "".join([step.css for step in matched])
+        self.budget.left -= 0.03 * len(css)
+        return last_of_each(css), frozenset(inner)
 
     def declared(self, tag: str, attributes: Attributes, css: str) -> str:
         """Put what an element declares itself around the `css` from the style sheets."""
-        if self._css_chars < 0:
+        budget = self.budget
+        budget.left -= 2
+        if budget.left < 0:
+            budget.pass_over("markup")
             return _VISIBLE
         if tag == "font":
             css = _font(attributes.get("size"), attributes.get("color")) + css
@@ -111,8 +143,10 @@ class Cascade:
         if "hidden" in attributes:
             css = ";display:none" + css
         if style := attributes.get("style"):
-            css += essentials(substitute(style, self._variables) if self._variables else style)
-        self._css_chars -= len(css)
+            if (own := self._styles.get(style)) is None:
+                budget.left -= 3 + 0.1 * len(style)
+                own = self._styles[style] = essentials(substitute(style, self._variables))
+            css += own
         return css
 
 

@@ -14,12 +14,18 @@ MAX_TEXT_CHARS = 64_000
 MAX_LINE_CHARS = 1000
 """The same for a subject or a name."""
 
+_SQUEEZED_CHARS = 8000
 _SPACES = re.compile("   *")  # A longer literal start is found faster than "  +".
 _BLANK_LINES = re.compile("\n\n\n+")
 _CONTROLS = bytes((*range(9), *range(14, 32), 127))
 _WHITE_SPACE = bytes.maketrans(b"\t\v\f\r", b"  \n\n")
-_BLANK = r"[\0- \x7f-\xa0\xad\u034f\u2000-\u200f\u2028-\u202f\u205f-\u206f\u2800\u3000\u3164\ufeff]"
-_PADDING = rf"{_BLANK}{_BLANK}{{15,}}+"
+_BLANKS = (
+    r"\0- \x7f-\xa0\xad\u034f\u061c\u115f\u1160\u1680\u17b4\u17b5\u180b-\u180e\u2000-\u200f"
+    r"\u2028-\u202f\u205f-\u206f\u2800\u3000\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb"
+    r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
+)
+VISIBLE = re.compile(f"[^{_BLANKS}]")
+_PADDING = rf"[{_BLANKS}][{_BLANKS}]{{15,}}+"
 _SPAM_WORD = r"(?:(?:possible|probable|probably|suspected|likely|potential)[ -])?(?:spam|junk)"
 _FILTER_TAG = re.compile(
     rf"(?:[\[{{(<]|\*{{2,9}}|\+{{2,9}}|#{{2,9}}) ?[*?]{{0,9}}{_SPAM_WORD}"
@@ -41,9 +47,15 @@ def clean_line(text: str, tricks: set[str]) -> str:
     return " ".join(_undisguise(text, tricks, MAX_LINE_CHARS).split())[:MAX_LINE_CHARS]
 
 
+def _without_padding(text: str, limit: int = MAX_TEXT_CHARS) -> str:
+    """A text over the limit loses what shows nothing or only repeats, and then its middle."""
+    if len(text) <= limit:
+        return text
+    return both_ends(drop_repeats(_squeeze(drop_repeats(text), limit)), limit + limit // 2, " ")
+
+
 def _undisguise(text: str, tricks: set[str], limit: int) -> str:
-    if len(text) > limit:
-        text = both_ends(drop_repeats(_squeeze(drop_repeats(text), limit)), limit + limit // 2, " ")
+    text = _without_padding(text, limit)
     data = text.encode("utf-8", "replace")
     if "\r" in text:
         data = data.replace(b"\r\n", b"\n")
@@ -60,11 +72,12 @@ def _squeeze(text: str, limit: int) -> str:
     head: list[str] = []
     tail: list[str] = []
     start, end, kept = 0, len(text), 0
+    step = max(limit, _SQUEEZED_CHARS)
     while start < end and kept < 3 * limit:
-        head.append(re.sub(_PADDING, _gap, text[start : min(end, start + limit)]))
-        start += limit
-        tail.append(re.sub(_PADDING, _gap, text[max(start, end - limit) : end]))
-        end -= limit
+        head.append(re.sub(_PADDING, _gap, text[start : min(end, start + step)]))
+        start += step
+        tail.append(re.sub(_PADDING, _gap, text[max(start, end - step) : end]))
+        end -= step
         kept += len(head[-1]) + len(tail[-1])
     return "".join((*head, *reversed(tail)))
 

@@ -4,20 +4,24 @@ A junk line among the fields is skipped. Text that follows them with no blank li
 """
 
 import re
+from itertools import islice
 
+from spam_model.reading.budget import Budget
 from spam_model.reading.charsets import decode_text
-from spam_model.reading.fields import MAX_VALUE_CHARS, split_parameters
-from spam_model.reading.spans import find, unix_lines
+from spam_model.reading.fields import split_parameters
+from spam_model.reading.spans import both_ends, find, unix_lines
 
 Headers = dict[str, list[str]]
 
-MAX_HEADER_BYTES = 4 << 20
+MAX_HEADER_BYTES = 10 << 20
 """A header block ends here at the latest."""
 PARSED_HEADER_BYTES = 64 << 10
 """Of a longer block, the last so many bytes are parsed, and the essential fields before them.
 
 Counting from the end gives the same fields however many the relays have put on top.
 """
+PARSED_PART_BYTES = 4 << 10
+"""The same for a part, where only the essential fields matter."""
 MAX_JUNK_LINES = 8
 """More lines than this that are no fields are text, whatever follows them."""
 MAX_SEARCHED_LINES = 2000
@@ -33,8 +37,12 @@ _KNOWN_FIELD = re.compile(
     re.I,
 )
 _READABLE_NAMES = ("subject", "from", "to", "cc", "reply-to", "sender", "organization")
-_ESSENTIAL_NAMES = (b"from", b"to", b"subject", b"content-type", b"content-transfer-encoding")
-_ESSENTIAL_VALUE = re.compile(rb"[ \t]{0,99}:.*+(?:\n[ \t].*+|(?!)){0,2000}+")
+_ESSENTIAL_NAME = re.compile(
+    rb"\n(from|to|reply-to|subject|content-(?:type|disposition|transfer-encoding))[ \t]*+:", re.I
+)
+_MAX_ESSENTIAL_FIELDS = 2000
+_VALUE = re.compile(rb".*+(?:\n[ \t].*+|(?!))*+")
+_RESULTS = re.compile(rb"\n(authentication-results[ \t]*+:.*+(?:\n[ \t].*+|(?!))*+)", re.I)
 _NAME_AND_VALUE = re.compile(r"\n(?:(?!--|https?:)([!-9;-~]++) *+: *+|)(.*+)")
 
 
@@ -43,7 +51,7 @@ def read_headers(raw: bytes) -> Headers:
 
     Encoded words are left as they are: see `decode_header`.
     """
-    headers, body = split_headers(raw, message_start(raw, 0), len(raw))
+    headers, body = split_headers(raw, message_start(raw, 0), len(raw), Budget())
     if not raw[:body].isascii():
         _, parameters = split_parameters(first(headers, "content-type"))
         decode_raw_values(headers, parameters.get("charset", ""))
@@ -64,15 +72,26 @@ def message_start(raw: bytes, start: int) -> int:
     return blank.end() if blank and _KNOWN_FIELD.match(raw, blank.end()) else start
 
 
-def split_headers(raw: bytes, start: int, end: int) -> tuple[Headers, int]:
+def split_headers(
+    raw: bytes, start: int, end: int, budget: Budget, parsed: int = PARSED_HEADER_BYTES
+) -> tuple[Headers, int]:
     """Return the fields at `start`, and the offset of the body.
 
     Bytes that are not UTF-8 stay escaped until `decode_raw_values` is told their charset.
     """
     block_end = _block_end(raw, start, min(end, start + MAX_HEADER_BYTES))
-    headers, clean = _parse(raw[start:block_end]) if block_end > start else ({}, True)
-    if not clean and (text_start := _text_start(raw, start, block_end)) < block_end:
-        return _parse(raw[start:text_start])[0], text_start
+    size = block_end - start
+    headers, clean = _parse(raw[start:block_end], parsed) if size else ({}, True)
+    # This is for decoding the values too.
+    budget.left -= 0.4 * min(size, parsed)
+    if size > parsed:
+        budget.skim(size)
+        budget.left -= 0.4 * sum(len(values[0]) for values in headers.values())
+        if size > PARSED_HEADER_BYTES:
+            budget.limits.add("structure")
+            budget.passed_over |= size >= MAX_HEADER_BYTES
+    if not clean and (text_start := _text_start(raw, start, block_end, parsed)) < block_end:
+        return _parse(raw[start:text_start], parsed)[0], text_start
     return headers, min(end, block_end + (2 if raw.startswith(b"\r\n", block_end) else 1))
 
 
@@ -108,44 +127,49 @@ def _block_end(raw: bytes, start: int, end: int) -> int:
     return end
 
 
-def _parse(block: bytes) -> tuple[Headers, bool]:
+def _parse(block: bytes, parsed: int) -> tuple[Headers, bool]:
     """Return the fields, and whether every line was part of one."""
     block = unix_lines(block)
-    whole = len(block) <= PARSED_HEADER_BYTES
+    whole = len(block) <= parsed
     if not whole:
-        block = _shorten(block)
+        block = _shorten(block, parsed)
     text = block.decode("utf-8", "surrogateescape").replace("\t", " ")
     text = text.replace("\0", "").replace("\ufeff", "").removesuffix("\n")
     headers: Headers = {}
     for name, value in _NAME_AND_VALUE.findall("\n" + text.replace("\n ", " ")):
         headers.setdefault(name.lower(), []).append(value.strip())
-    if not whole:
-        # The verifier's own field is at the top and is cut off; a forged one may be left.
-        headers.pop("authentication-results", None)
     junk = headers.pop("", None)
     return headers, whole and not junk
 
 
-def _shorten(block: bytes) -> bytes:
-    cut = block.find(b"\n", len(block) - PARSED_HEADER_BYTES)
+def _shorten(block: bytes, parsed: int) -> bytes:
+    cut = block.find(b"\n", len(block) - parsed)
     if cut < 0:
         cut = len(block)
-    lower = b"\n" + block[:cut].lower()
-    kept = []
-    for name in _ESSENTIAL_NAMES:
-        found = find(lower, b"\n" + name + b":", 0, len(lower))
-        if found >= 0 and (value := _ESSENTIAL_VALUE.match(block, found + len(name))):
-            kept.append(name + b" ".join(value[0].split(None, MAX_VALUE_CHARS))[:MAX_VALUE_CHARS])
+    lines = b"\n" + block
+    kept: dict[bytes, bytes] = {}
+    for found in islice(_ESSENTIAL_NAME.finditer(lines, 0, cut + 1), _MAX_ESSENTIAL_FIELDS):
+        if (name := found[1].lower()) not in kept and (value := _VALUE.match(lines, found.end())):
+            kept[name] = b"%b:%b" % (name, _without_padding(value[0]))
+    # A verifier's own results are on top. Any below the gap could pass for the next of them.
+    results = _RESULTS.findall(lines, 0, min(cut + 1, parsed))
+    tail = _RESULTS.sub(b"\n(cut)", block[cut:])
     # The junk line takes with it the rest of the field that the cut fell in.
-    return b"\n".join((*kept, b"(cut)")) + block[cut:]
+    return b"\n".join((*results, *kept.values(), b"(cut)")) + tail
 
 
-def _text_start(raw: bytes, start: int, end: int) -> int:
+def _without_padding(value: bytes) -> bytes:
+    if len(value) > PARSED_HEADER_BYTES:
+        value = b" ".join(value.split(None, PARSED_HEADER_BYTES // 8))
+    return both_ends(value, PARSED_HEADER_BYTES, b" ").replace(b"\n", b" ")
+
+
+def _text_start(raw: bytes, start: int, end: int, parsed: int) -> int:
     """Return the offset of the first junk line that no well-known field follows, or `end`."""
     junk = None
     junk_lines = 0
     position = start
-    window = raw[start : min(end, start + PARSED_HEADER_BYTES)]
+    window = raw[start : min(end, start + parsed)]
     lines = window.splitlines(keepends=True)
     if start + len(window) < end and len(lines) > 1:
         lines.pop()  # It may be cut short.

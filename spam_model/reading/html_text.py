@@ -2,17 +2,19 @@
 
 import re
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
+from spam_model.reading.budget import Budget
 from spam_model.reading.cascade import STYLING, Attributes, Cascade, Scope
-from spam_model.reading.html_limits import RENAMED, bounded
-from spam_model.reading.links import named_host, web_target
+from spam_model.reading.cleaning import VISIBLE
+from spam_model.reading.html_parsing import Piece, parse_html
+from spam_model.reading.html_rough import add_roughly
+from spam_model.reading.links import MAX_URL_CHARS, named_host, web_target
 from spam_model.reading.mail import Page
 from spam_model.reading.sheets import for_media
-from spam_model.reading.styles import BREAK, FOLDED, GONE, MIN_FONT_PIXELS, PLAIN, Look, restyle
+from spam_model.reading.styles import BREAK, FOLDED, GONE, MIN_FONT_PIXELS, PLAIN, Look
 
-MAX_ELEMENTS = 8000
-"""Elements visited in a document. Only a parser's repairs make more than it has tags."""
+MAX_TAG_NAMES = 200
 MAX_SOURCE_CHARS = 500
 """How much of an image's address is kept."""
 PREHEADER_LETTERS = 200
@@ -35,19 +37,22 @@ _BLOCKS = (
 )  # fmt: skip
 _GAPS = dict.fromkeys(_BLOCKS, BREAK) | {"td": _CELL, "th": _CELL}
 _INLINE = frozenset(("span", "a", "b", "i", "u", "em", "strong", "font", "small"))
+_SHOWN_EMPTY = ("img", "area")
+_BLANK_CHARS = 16
 _SAMPLE_CHARS = 20_000
 _DOT = ("0", "1", "0px", "1px")
 _SPLIT_WORD = re.compile(r"\0(?<=[^\W\d]\0)\0*+[^\W\d]")
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
 
 
-def read_html(html: str, share: int = 1) -> Page:
-    """Read a document that is one of `share` parts among which the limits are divided."""
-    html = bounded(html, share)
-    # Events only serve live forms, and make a long <select> take quadratic time.
-    tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+def read_html(html: str, budget: Budget) -> Page:
+    pieces, rest = parse_html(html, budget)
     page = Page()
-    found = {tag: nodes for tag in ("style", "base", "script") if (nodes := tree.tags(tag))}
+    found = {
+        tag: nodes
+        for tag in ("style", "base", "script")
+        if (nodes := [node for piece in pieces for node in piece.tree.tags(tag)])
+    }
     page.tags.update(found)
     sheet = "".join(
         [
@@ -56,8 +61,14 @@ def read_html(html: str, share: int = 1) -> Page:
         ]
     )
     base = next(filter(None, (node.attributes.get("href") for node in found.get("base", ()))), None)
-    shown, hidden = _walk(tree.body, Cascade(sheet, html, share), base, page)
-    page.tags.discard("body")
+    cascade = Cascade(sheet, html, budget)
+    shown: list[str] = []
+    hidden: list[str] = []
+    for piece in pieces:
+        _walk(piece, cascade, base and web_target(base, None), page, shown, hidden)
+    page.tags -= {"body", "wbr"} if pieces[1:] else {"body"}
+    if len(page.tags) > MAX_TAG_NAMES:
+        page.tags = set(sorted(page.tags, key=lambda tag: (len(tag), tag))[:MAX_TAG_NAMES])
     text = "".join(shown)
     if len(_SPLIT_WORD.findall(text, 0, 5 * _SAMPLE_CHARS)) >= MIN_SPLIT_WORDS:
         page.tricks.add("split_words")
@@ -65,43 +76,55 @@ def read_html(html: str, share: int = 1) -> Page:
     page.text = "\n".join(filter(None, map(str.strip, text.split(BREAK))))
     if hidden and _is_filler(hidden, page.text):
         page.tricks.add("hidden_text")
+    if rest:
+        page.checked_chars = len(page.text)
+        add_roughly(rest, page, budget)
     return page
 
 
 def _walk(
-    node: LexborNode | None, cascade: Cascade, base: str | None, page: Page
-) -> tuple[list[str], list[str]]:
-    """Return the pieces of text that show and those that do not; note the rest in `page`.
+    piece: Piece,
+    cascade: Cascade,
+    base: str | None,
+    page: Page,
+    shown: list[str],
+    hidden: list[str],
+) -> None:
+    """Add the text that shows and the text that does not; note the rest in `page`.
 
-    It is one loop with a stack of its own, as elements are many and may nest without end.
+    It is one loop with a stack of its own, as elements are many and may nest deeply.
     """
-    shown: list[str] = []
-    hidden: list[str] = []
-    tags, images, body = page.tags, page.images, node
+    node: LexborNode | None = piece.tree.body
+    _, continued, unfinished = piece
+    tags, images, looks = page.tags, page.images, cascade.looks
     look = PLAIN
     scope = cascade.match("html", {}, frozenset())[1]
-    elements = 0
+    chars = 0  # of the text that shows
+    hurried = cascade.budget.is_low
     # For each open element: it, the look and scope around it, its gap, and where its link began.
-    stack: list[tuple[LexborNode, Look, Scope, str, tuple[str, int, int] | None]] = []
+    stack: list[tuple[LexborNode, Look, Scope, str, tuple[str, int, int, int] | None]] = []
     while True:
         while node is not None:
             if (text := node.text_content) is not None:
                 if text.isspace():
                     shown.append(text[:2])  # Two spaces part the words of spaced-out letters.
                 elif look.shows:
+                    if "!" <= text < "~" or VISIBLE.search(text):
+                        chars += len(text)
+                    elif len(text) > _BLANK_CHARS:
+                        text = " " if " " in text else text[0]
                     shown.append(text)
                 elif look.turned:
+                    chars += len(text)
                     shown.append(f"\u202e{text}\u202c")
                 else:
-                    hidden.append(text)
+                    hidden.append(text[:_SAMPLE_CHARS])
                     shown.append(_SEAM)
             elif (tag := node.tag or "-") in _UNSEEN:
                 shown.append(_SEAM)
-            elif (elements := elements + 1) > MAX_ELEMENTS and body:
-                return [body.text()], []
+            elif hurried and tag not in _SHOWN_EMPTY and node.first_child is None:
+                shown.append(_GAPS.get(tag, _SEAM))
             else:
-                if tag in RENAMED:
-                    tag = RENAMED[tag]
                 tags.add(tag)
                 attributes = node.attributes
                 css, inner_scope = "", scope
@@ -111,15 +134,16 @@ def _walk(
                 if attributes and not STYLING.isdisjoint(attributes):
                     css = cascade.declared(tag, attributes, css)
                 if css:
-                    inner = restyle(look, css)
+                    inner = looks.get((look, css)) or cascade.restyle(look, css)
                     if not inner.shows and tag in _INLINE:
                         if inner.gone:
-                            inner = restyle(look, ";display:inline" + css)
+                            css = ";display:inline" + css
+                            inner = looks.get((look, css)) or cascade.restyle(look, css)
                         elif inner.font_pixels < MIN_FONT_PIXELS and _is_blank(node):
                             inner = GONE
                     if inner.gone:
                         if inner is not FOLDED:
-                            hidden.append(node.text())
+                            hidden.append(node.text()[:_SAMPLE_CHARS])
                         shown.append(_SEAM)
                         node = node.next
                         continue
@@ -127,23 +151,28 @@ def _walk(
                         gap = inner.gap
                 if tag == "a" or tag == "area":
                     if target := web_target(attributes.get("href"), base):
-                        link = target, len(shown), len(images) - (tag == "area")
+                        link = target, len(shown), chars, len(images) - (tag == "area")
+                elif tag == "form":
+                    if target := web_target(attributes.get("action"), base):
+                        page.forms.append(target)
                 elif tag == "img" and inner.visible and (source := _image_source(attributes)):
                     images.append(source)
                     gap = gap or " "
                 child = node.first_child
                 if child is not None or link:
-                    shown.append(gap)
+                    shown.append("" if continued and node.mem_id in continued else gap)
+                    if unfinished and node.mem_id in unfinished:
+                        gap = ""
                     stack.append((node, look, scope, gap, link))
                     node, look, scope = child, inner, inner_scope
                     continue
                 shown.append(gap or ("" if tag == "wbr" else _SEAM))
             node = node.next
         if not stack:
-            return shown, hidden
+            return
         node, look, scope, gap, link = stack.pop()
-        if link:
-            _add_link(link[0], shown[link[1] : link[1] + 200], len(images) > link[2], page)
+        if link and (chars > link[2] or len(images) > link[3]):
+            _add_link(link[0], shown[link[1] :] if chars - link[2] < MAX_URL_CHARS else [], page)
         shown.append(gap)
         node = node.next if stack else None
 
@@ -162,12 +191,10 @@ def _image_source(attributes: Attributes) -> str:
     return source[:40] if source.startswith("data:") else source[:MAX_SOURCE_CHARS]
 
 
-def _add_link(target: str, pieces: list[str], has_image: bool, page: Page) -> None:
-    label = "".join(pieces).replace(_SEAM, "").strip()
-    if label or has_image:
-        page.links.append(target)
-        if host := named_host(label):
-            page.named_links.append((host, target))
+def _add_link(target: str, pieces: list[str], page: Page) -> None:
+    page.links.append(target)
+    if host := named_host("".join(pieces).replace(_SEAM, "").strip()):
+        page.named_links.append((host, target))
 
 
 def _is_filler(hidden: list[str], shown: str) -> bool:

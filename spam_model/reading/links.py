@@ -11,6 +11,8 @@ _AFTER_SCHEME = re.compile(r"://(?:(?<=(?i:http)://)|(?<=(?i:https)://))[^\s<>\"
 _WWW = re.compile(r"www\.(?<![\w/.@=-]www\.)[\w-]+\.\w[^\s<>\"　-〿！-？]*")
 _SCHEME = re.compile(r"(https?):[/\\]*|[/\\]{2}|(?=www\.)", re.I)
 _NAMED_HOST = re.compile(r"(?:https?://)?((?:[\w-]{1,63}\.){1,9}[^\W\d_]{2,24})(?:[/:?#]\S*)?\.?")
+_PADDED_START = re.compile(r"(https?):[/\\]*+((?:[^/\\?#]*@)?)", re.I)
+_CONTROLS = "".join(map(chr, range(33)))
 _CLOSING = ".,;:!?)]}'*>"
 
 
@@ -28,7 +30,9 @@ def web_target(href: str | None, base: str | None) -> str:
     """Return an anchor's target as a browser reads it, or "" unless it is http(s)."""
     if not href:
         return ""
-    href = href.strip()[:MAX_URL_CHARS]
+    href = href.strip()
+    if len(href) > MAX_URL_CHARS:
+        href = _without_padding(href)
     if not href.isprintable():
         href = "".join(filter(str.isprintable, href))
     if scheme := _SCHEME.match(href):
@@ -36,6 +40,14 @@ def web_target(href: str | None, base: str | None) -> str:
     if base and ":" not in href and not href.startswith("#") and (root := web_target(base, None)):
         return f"{root.rstrip('/')}/{href.lstrip('/')}"
     return ""
+
+
+def _without_padding(href: str) -> str:
+    """Browsers ignore line ends, further slashes and a user name, however long they are."""
+    href = href.replace("\n", "").replace("\t", "").lstrip(_CONTROLS)
+    if padded := _PADDED_START.match(href):
+        href = f"{padded[1]}://{padded[2][-100:]}{href[padded.end() :]}"
+    return href[:MAX_URL_CHARS]
 
 
 def named_host(label: str) -> str:

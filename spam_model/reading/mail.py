@@ -19,6 +19,8 @@ class Mail:
     """The http(s) targets of visible anchors, and the URLs written in plain text."""
     named_links: list[tuple[str, str]] = field(default_factory=list)
     """(the host that an anchor's text spells out, the anchor's target)."""
+    forms: list[str] = field(default_factory=list)
+    """The http(s) addresses that forms are sent to."""
     images: list[str] = field(default_factory=list)
     """The source of each visible image larger than a dot; a data: URI is cut short."""
     attachments: list[tuple[str, str]] = field(default_factory=list)
@@ -30,7 +32,7 @@ class Mail:
     tricks: set[str] = field(default_factory=set)
     """The disguises that were undone, such as "hidden_text" or "lookalike_letters"."""
     limits: set[str] = field(default_factory=set)
-    """The kinds of reading limit that it hit: size, structure, markup, padding or cost."""
+    """The kinds of reading limit that it hit: size, structure, markup, padding, blank or cost."""
     other_form: "Mail | None" = None
     """The message as a plain-text client shows it, if that says something else than the HTML."""
     raw: bytes = field(default=b"", compare=False, repr=False)
@@ -44,6 +46,9 @@ class Page:
     text: str = ""
     links: list[str] = field(default_factory=list)
     named_links: list[tuple[str, str]] = field(default_factory=list)
+    forms: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     tags: set[str] = field(default_factory=set)
     tricks: set[str] = field(default_factory=set)
+    checked_chars: int | None = None
+    """If some of the text was read without its styles, how much of it is known to show."""

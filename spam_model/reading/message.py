@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from spam_model.identity import KEPT_BYTES
+from spam_model.reading.budget import OVERDRAFT, Budget
 from spam_model.reading.charsets import decode_text
 from spam_model.reading.cleaning import MAX_TEXT_CHARS, clean_line, clean_text, strip_filter_tags
 from spam_model.reading.fields import decode_header, first_address
@@ -15,8 +16,8 @@ from spam_model.reading.spans import both_ends, shorten_evenly
 
 MAX_DECODED_BYTES = 10 << 20
 """Bytes of text parts that are decoded: all of any message within Postfix's default size."""
-MIN_DECODED_BYTES = 16 << 10
-"""Once those are spent, so much is decoded of each further part."""
+LATE_DECODED_BYTES = 256 << 10
+"""Once those are spent, or the budget is low, so much is decoded of each further part."""
 MIN_PART_CHARS = 500
 """The text kept of each further part shrinks as text is found, but not below this."""
 MIN_SHOWN_CHARS = 20
@@ -25,6 +26,9 @@ COMPARED_CHARS = 400
 """How much of a plain alternative is compared with the form that clients show."""
 MIN_OTHER_WORDS = 10
 """A plain alternative with fewer long words is a note such as "view this online"."""
+AMPLE_CHARS = 16_000
+THING_CHARS = 100
+"""An attachment or a picture counts as so much text."""
 
 _BODY_TYPES = ("text/plain", "text/html", "text/enriched")
 _OTHER_FORMS = ("text/x-amp-html", "text/watch-html")
@@ -40,18 +44,32 @@ _TYPES_BY_SUFFIX = {
 
 def read_mail(raw: bytes) -> Mail:
     """Read a message as its recipient would see it. Any bytes at all give a result."""
-    splitter = Splitter()
-    root = splitter.split(raw)
+    return _read(raw, Budget())
+
+
+def read_roughly(raw: bytes) -> Mail:
+    """What the cheapest ways of reading find at both ends of a message. It names no limit."""
+    mail = _read(both_ends(raw, 2 * KEPT_BYTES, b"\n"), Budget(left=OVERDRAFT // 2))
+    return replace(mail, limits=set(), other_form=None, raw=raw[:KEPT_BYTES])
+
+
+def _read(raw: bytes, budget: Budget) -> Mail:
+    root = Splitter(budget).split(raw)
     mail = Mail(headers=root.headers, raw=raw[:KEPT_BYTES])
-    reader = _Reader(mail, splitter.text_parts)
-    _fill(mail, reader.pages(root))
+    reader = _Reader(mail, budget)
+    pages = reader.pages(root)
+    _fill(mail, pages)
+    is_padded = "padding" in budget.limits or (budget.passed_over and _shows_little(mail, pages))
+    mail.limits = {"padding"} if is_padded else budget.limits
+    if is_padded and len(mail.text) < MIN_SHOWN_CHARS:
+        mail.limits.add("blank")
     if not raw[: root.start].isascii():
         decode_raw_values(mail.headers, reader.charset)
     mail.subject = _subject(mail.headers, reader.charset, mail.tricks)
     name, mail.sender = first_address(first(mail.headers, "from"))
     mail.sender_name = name and clean_line(name, mail.tricks)
     if reader.other_page:
-        mail.other_form = replace(mail, links=[], named_links=[], images=[], tags=set())
+        mail.other_form = replace(mail, links=[], named_links=[], forms=[], images=[], tags=set())
         _fill(mail.other_form, [reader.other_page])
     return mail
 
@@ -69,18 +87,21 @@ def read_text(text: str) -> Mail:
 class _Reader:
     """Chooses and decodes the parts of one message, and lists its attachments."""
 
-    def __init__(self, mail: Mail, text_parts: int) -> None:
+    def __init__(self, mail: Mail, budget: Budget) -> None:
         self.charset = ""
         """The first charset that a part names: the best guess for 8-bit headers."""
         self.other_page: Page | None = None
         """A plain alternative with words of its own. Either form may be the decoy."""
         self._mail = mail
-        # Most messages hold their text twice and perhaps a footer: those need not share.
-        self._share = max(1, text_parts - 2)
+        self._budget = budget
+        self._any_read = False
         self._bytes = MAX_DECODED_BYTES
         self._text_chars = MAX_TEXT_CHARS
 
     def pages(self, part: Part) -> list[Page]:
+        if self._budget.is_overdrawn and self._any_read:
+            self._budget.pass_over("structure")
+            return []
         if not part.children:
             return self._leaf(part)
         if part.content_type == "multipart/alternative":
@@ -100,7 +121,7 @@ class _Reader:
         while forms and not (read and _shown_chars(read[-1]) >= MIN_SHOWN_CHARS):
             read.append(self.pages(forms.pop()))
         fullest = max(read, key=_shown_chars, default=[])
-        if forms and not self.other_page and _says_otherwise(forms[0], fullest):
+        if forms and not self.other_page and _says_otherwise(forms[0], fullest, self._budget):
             self.other_page = self._leaf(forms[0])[0]
         # A form that gives way for its text still shows its links and images.
         pages = [
@@ -108,12 +129,14 @@ class _Reader:
         ]
         for part in choices:
             if not part.children and part.content_type not in _BODY_TYPES + _OTHER_FORMS:
-                pages += self._leaf(part)
+                pages += self.pages(part)
         return pages
 
     def _leaf(self, part: Part) -> list[Page]:
         content_type = part.content_type
         attached, name = part.disposition()
+        budget = self._budget
+        budget.left -= 40
         if content_type == "application/octet-stream":
             content_type = _TYPES_BY_SUFFIX.get(name.rpartition(".")[2].lower(), content_type)
         readable = content_type in _SHOWN_ATTACHMENTS or (
@@ -126,20 +149,27 @@ class _Reader:
             return []
         charset = part.parameters.get("charset", "")
         self.charset = self.charset or charset
-        content = part.content(self._bytes)
-        self._bytes = max(MIN_DECODED_BYTES, self._bytes - len(content))
+        self._any_read = True
+        content = part.content(LATE_DECODED_BYTES if budget.is_low else self._bytes, budget)
+        self._bytes = max(LATE_DECODED_BYTES, self._bytes - len(content))
+        budget.left -= 0.003 * len(content) + (0 if content.isascii() else 200)
         text = decode_text(content, charset)
+        del content  # it may be megabytes
         page = None
         labelled = content_type == "text/html"
         if labelled or ("content-type" not in part.headers and is_html(text)):
             from spam_model.reading.html_text import read_html  # slow to import, for plain mail
 
-            page = read_html(text, self._share)
+            page = read_html(text, budget)
             # Clients differ on unlabelled markup, so if it shows nothing it is read as it stands.
             if not (labelled or page.text or page.images):
                 page = None
-        page = page or Page(read_plain(text, content_type, part.parameters, self._share))
+        page = page or Page(read_plain(text, content_type, part.parameters, budget))
+        budget.left -= 0.01 * len(page.text) + 0.3 * min(len(page.text), self._text_chars)
+        whole_chars = len(page.text)
         page.text = clean_text(page.text, page.tricks, self._text_chars)
+        if whole_chars > self._text_chars and len(page.text) > self._text_chars // 2:
+            budget.limits.add("size")
         self._text_chars = max(MIN_PART_CHARS, self._text_chars - len(page.text) * 3 // 4)
         return [page]
 
@@ -148,16 +178,24 @@ def _shown_chars(pages: list[Page]) -> int:
     return sum(len(page.text) for page in pages)
 
 
-def _says_otherwise(form: Part, shown: list[Page]) -> bool:
+def _shows_little(mail: Mail, pages: list[Page]) -> bool:
+    """Whether too little is known to show for that to be what the limits were spent on."""
+    chars = sum(len(page.text[: page.checked_chars]) for page in pages)
+    things = len(mail.attachments) + sum(len(page.images) for page in pages)
+    return chars + THING_CHARS * things < AMPLE_CHARS
+
+
+def _says_otherwise(form: Part, shown: list[Page], budget: Budget) -> bool:
     """Whether a form is plain text that opens with words that are mostly not shown."""
     if form.content_type != "text/plain":
         return False
-    text = decode_text(form.content(8 * COMPARED_CHARS), form.parameters.get("charset", ""))
+    text = decode_text(form.opening(4 * COMPARED_CHARS, budget), form.parameters.get("charset", ""))
     opening = [word.rstrip(".,:;!?") for word in text[:COMPARED_CHARS].split()]
     words = [word for word in opening if len(word) > 3 and word.isalpha()]
     if len(words) < MIN_OTHER_WORDS:
         return False
     seen = " ".join([page.text for page in shown]).lower()
+    budget.left -= 0.05 * len(seen)
     return sum(word.lower() in seen for word in words) <= len(words) // 4
 
 
@@ -171,6 +209,7 @@ def _fill(mail: Mail, pages: list[Page]) -> None:
     for page in pages:
         mail.links += page.links
         mail.named_links += page.named_links
+        mail.forms += page.forms
         mail.images += page.images
         mail.tags |= page.tags
         mail.tricks |= page.tricks
@@ -182,5 +221,5 @@ def _fill(mail: Mail, pages: list[Page]) -> None:
         labels = {host for host, _ in mail.named_links}
         written = [link for link in written if named_host(link) not in labels]
     mail.links += written
-    for items in (mail.links, mail.named_links, mail.images):
+    for items in (mail.links, mail.named_links, mail.forms, mail.images):
         del items[MAX_LINKS // 2 : -MAX_LINKS // 2]

@@ -8,31 +8,38 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from zlib import crc32
 
+from spam_model.reading.budget import Budget
 from spam_model.reading.fields import decode_header, split_parameters
-from spam_model.reading.headers import Headers, decode_raw, first, message_start, split_headers
+from spam_model.reading.headers import (
+    PARSED_HEADER_BYTES,
+    PARSED_PART_BYTES,
+    Headers,
+    decode_raw,
+    first,
+    message_start,
+    split_headers,
+)
+from spam_model.reading.loose_parts import Span, loose_parts
 from spam_model.reading.repeats import drop_repeats
-from spam_model.reading.spans import both_ends, find, unix_lines
+from spam_model.reading.spans import MAX_COPY_BYTES, both_ends, stretch, unix_lines
 from spam_model.reading.transfer import decode_body
 
-READ_BYTES = 32 << 20
+READ_BYTES = 64 << 20
 """The most of a message that is ever looked at."""
 MAX_DEPTH = 100
-"""Parts nested deeper than this are read as plain text."""
-MAX_PARTS = 600
-MAX_SIBLINGS = 150
-"""Of more parts side by side, the first, the last and the fullest are read."""
-MAX_DELIMITERS = 20_000
-"""Boundary lines looked at in one message; past that, only a multipart's last parts are found."""
-MAX_SEARCH_BYTES = 4 * READ_BYTES
-"""Bytes searched for boundaries in one message. Each level of nesting searches them again."""
-MAX_PART_HEADER_BYTES = 256 << 10
-"""Header bytes of all parts together; once they are spent, the other parts are read as text."""
-MAX_ENCODED_MESSAGE_BYTES = 2 << 20
+MAX_PARTS = 700
+"""What lies deeper, or has more parts, is searched for loose parts."""
+MAX_FALSE_DELIMITERS = 20_000
+"""The same if a boundary occurs so often in one multipart and begins no part."""
+MAX_ENCODED_MESSAGE_BYTES = 10 << 20
 """Bytes decoded of all the attached messages that have a transfer encoding."""
 LARGE_PART_BYTES = 256 << 10
 """A longer part is searched for repeated filler before it is decoded."""
 
-_DELIMITER_END = re.compile(rb"(--)?[ \t]{0,999}(?:\r\n?|\n|\Z)|(--)[^\w-]")
+_SEARCH_WINDOW_BYTES = 64 << 10
+_BLANK = re.compile(rb"\s+")
+_COMMENT = re.compile(r"\([^()]*+\)")
+_DELIMITER_END = re.compile(rb"(--)?[ \t]*+(?:\r\n?|\n|\Z)|(--)[^\w-]")
 _LIKELY_DELIMITER = re.compile(rb"(?:\A|\n)--(\S[^\n]{0,200}?)[ \t]{0,99}\ncontent-[\w-]+ ?:", re.I)
 _GUESS_BYTES = 8192
 _DIGESTED_BYTES = 1024
@@ -50,7 +57,6 @@ _MEDIA_TYPES = (
     "model/",
 )
 _DOUBLED_CR = re.compile(rb"[^\r\n]{1,999}+\r\r\n[\w \t]")
-_Span = tuple[int, int]
 
 
 @dataclass(slots=True)
@@ -66,14 +72,31 @@ class Part:
 
     @property
     def encoding(self) -> str:
-        return first(self.headers, "content-transfer-encoding").lower()
+        value = first(self.headers, "content-transfer-encoding").lower()
+        return _COMMENT.sub("", value) if "(" in value else value
 
-    def content(self, limit: int) -> bytes:
+    def content(self, limit: int, budget: Budget) -> bytes:
         """Undo the transfer encoding on at most `limit` bytes, from the start and the end."""
-        data = unix_lines(self.raw[self.start : self.end])
+        data = stretch(self.raw, self.start, self.end)
+        budget.left -= 0.001 * len(data)
         if len(data) > LARGE_PART_BYTES:
             data = drop_repeats(data)
-        return decode_body(both_ends(data, limit, b"\n"), self.encoding)
+        is_cut = len(data) > limit or self.end - self.start > MAX_COPY_BYTES
+        data = unix_lines(both_ends(data, limit, b"\n"))
+        budget.left -= 0.004 * len(data)
+        data = decode_body(data, self.encoding, budget)
+        if is_cut:
+            budget.limits.add("size")
+            # An attached file, or a picture written into the page, may honestly be that large.
+            budget.passed_over |= not self.disposition()[0] and b";base64," not in data
+        return data
+
+    def opening(self, size: int, budget: Budget) -> bytes:
+        """The start of the content, after any white space."""
+        blank = _BLANK.match(self.raw, self.start, self.end)
+        start = blank.end() if blank else self.start
+        data = unix_lines(self.raw[start : min(self.end, start + size)])
+        return decode_body(data, self.encoding, budget)
 
     def digest(self) -> str:
         """Tells files apart by both their ends, whatever the line ends. "" for a tiny one."""
@@ -96,18 +119,18 @@ class Part:
 class Splitter:
     """Splits one message, within limits that all its parts share."""
 
-    def __init__(self) -> None:
-        self.text_parts = 0
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
         self._parts = 0
-        self._delimiters = MAX_DELIMITERS
-        self._search_bytes = MAX_SEARCH_BYTES
-        self._header_bytes = MAX_PART_HEADER_BYTES
         self._encoded_bytes = MAX_ENCODED_MESSAGE_BYTES
 
     def split(self, raw: bytes) -> Part:
-        if _DOUBLED_CR.match(raw):
+        doubled = _DOUBLED_CR.match(raw)
+        if len(raw) > (MAX_COPY_BYTES if doubled else READ_BYTES):
+            self._budget.limits.add("size")
+        if doubled:
             # Line ends that were converted twice. Postfix takes each for one.
-            raw = raw[:READ_BYTES].replace(b"\r\r\n", b"\n")
+            raw = stretch(raw, 0, len(raw)).replace(b"\r\r\n", b"\n")
         end = min(len(raw), READ_BYTES)
         # Mailboxes and relays add and drop blank lines at the end.
         last = raw[max(0, end - 256) : end]
@@ -116,12 +139,9 @@ class Splitter:
 
     def _part(self, raw: bytes, start: int, end: int, depth: int, default_type: str) -> Part:
         self._parts += 1
-        headers: Headers = {}
-        if self._header_bytes > 0:
-            headers, body = split_headers(raw, start, end)
-            if depth:
-                self._header_bytes -= min(body - start, MAX_PART_HEADER_BYTES // 4)
-            start = body
+        parsed = PARSED_PART_BYTES if depth else PARSED_HEADER_BYTES
+        headers, start = split_headers(raw, start, end, self._budget, parsed)
+        self._budget.left -= 15
         content_type, parameters = split_parameters(first(headers, "content-type"))
         if "/" not in content_type:
             content_type = default_type
@@ -132,92 +152,93 @@ class Splitter:
         elif not (depth or content_type.startswith(_MEDIA_TYPES) or part.disposition()[1]):
             part.content_type = "text/html" if "html" in content_type else "text/plain"
         if content_type.startswith("multipart/") or content_type in _MESSAGE_TYPES:
-            if depth < MAX_DEPTH:
+            if depth <= MAX_DEPTH:
                 split = self._enclosed if content_type in _MESSAGE_TYPES else self._children
                 part.children = split(part, depth + 1)
             if not part.children:
                 part.content_type = "text/plain"
-        self.text_parts += not part.children and part.content_type.startswith("text/")
         return part
 
     def _enclosed(self, part: Part, depth: int) -> list[Part]:
-        raw, start, end = part.raw, part.start, part.end
         if "base64" in part.encoding or "quoted" in part.encoding:
             # RFC 2046 forbids this, but clients send it and open it.
-            if self._encoded_bytes < _GUESS_BYTES:
-                return []
-            raw = part.content(self._encoded_bytes // 2)
-            start, end = 0, len(raw)
-            self._encoded_bytes -= end
-        return [self._part(raw, min(message_start(raw, start), end), end, depth, "text/plain")]
+            raw = part.content(max(_GUESS_BYTES, self._encoded_bytes // 2), self._budget)
+            part.raw, part.start, part.end = raw, 0, len(raw)
+            self._encoded_bytes -= len(raw)
+        if self._is_past_limits(depth):
+            return self._loose(part)
+        start = min(message_start(part.raw, part.start), part.end)
+        return [self._part(part.raw, start, part.end, depth, "text/plain")]
 
     def _children(self, part: Part, depth: int) -> list[Part]:
+        if self._is_past_limits(depth):
+            return self._loose(part)
         boundary = part.parameters.get("boundary", "").rstrip().encode("utf-8", "surrogateescape")
         spans = self._spans(part, boundary) if boundary else []
-        if not spans:
+        if spans == []:
             opening = unix_lines(
                 part.raw[part.start : min(part.end, part.start + 2 * _GUESS_BYTES)]
             )
+            self._budget.left -= 0.1 * len(opening)
             if likely := _LIKELY_DELIMITER.search(opening, 0, _GUESS_BYTES):
                 spans = self._spans(part, likely[1])
+        if spans is None:
+            return self._loose(part)
         default_type = "message/rfc822" if part.content_type == "multipart/digest" else "text/plain"
-        return [
-            self._part(part.raw, start, end, depth, default_type)
-            for start, end in _choose(part.raw, spans)
-            if self._parts < MAX_PARTS
-        ]
+        return self._each(part.raw, spans, depth, default_type)
 
-    def _spans(self, part: Part, boundary: bytes) -> list[_Span]:
-        """Return what lies between the delimiter lines.
+    def _is_past_limits(self, depth: int) -> bool:
+        return depth > MAX_DEPTH or self._parts >= MAX_PARTS or self._budget.is_low
+
+    def _loose(self, part: Part) -> list[Part]:
+        self._budget.limits.add("structure")
+        part.content_type = "multipart/mixed"
+        raw, spans = loose_parts(part.raw, part.start, part.end, self._budget)
+        return self._each(raw, spans, MAX_DEPTH + 1, "text/plain") or [_NOTHING]
+
+    def _each(self, raw: bytes, spans: list[Span], depth: int, default_type: str) -> list[Part]:
+        parts: list[Part] = []
+        for start, end in spans:
+            if parts and self._budget.is_spent:
+                self._budget.pass_over("structure")
+                break
+            parts.append(self._part(raw, start, end, depth, default_type))
+        return parts
+
+    def _spans(self, part: Part, boundary: bytes) -> list[Span] | None:
+        """Return what lies between the delimiter lines, or None if they are too many.
 
         A closing delimiter does not end the search: a nested part may have reused the boundary.
         """
         raw, position, end = part.raw, part.start, part.end
-        self._search_bytes -= end - position
-        if self._search_bytes < 0:
-            return []
         delimiter = b"--" + boundary
-        spans: list[_Span] = []
+        spans: list[Span] = []
         opened = None
-        skipped = False
-        while (found := find(raw, delimiter, position, end)) >= 0:
+        for _ in range(MAX_PARTS + MAX_FALSE_DELIMITERS):
+            if (found := self._find(raw, delimiter, position, end)) < 0:
+                return [*spans, (opened, end)] if opened is not None and opened < end else spans
             position = found + len(delimiter)
             line_end = _DELIMITER_END.match(raw, position, end)
             if line_end and (found == part.start or raw[found - 1] in b"\r\n"):
                 if opened is not None and found > opened:
                     spans.append((opened, found))
                 opened = None if line_end.lastindex else line_end.end()
-            self._delimiters -= 1
-            if self._delimiters < 0 and not skipped:
-                skipped = True
-                last = _last_delimiters(raw, delimiter, position, end)
-                if find(raw, delimiter, position, end) < last:
-                    position, opened = last, None
-            elif self._delimiters < -MAX_DELIMITERS:
+            if self._parts + len(spans) > MAX_PARTS:
                 break
-        if opened is not None and opened < end:
-            spans.append((opened, end))
-        return spans
+        return None
+
+    def _find(self, raw: bytes, delimiter: bytes, start: int, end: int) -> int:
+        """Base64 has no hyphen, and a search for one byte is many times faster than for more."""
+        self._budget.left -= 2
+        while (hyphen := raw.find(b"-", start, end)) >= 0:
+            window_end = min(end, hyphen + _SEARCH_WINDOW_BYTES + len(delimiter))
+            found = raw.find(delimiter, hyphen, window_end)
+            searched = (window_end if found < 0 else found) - hyphen
+            self._budget.left -= 0.002 * searched + 0.0001 * (hyphen - start)
+            if found >= 0:
+                return found
+            start = hyphen + _SEARCH_WINDOW_BYTES
+        return -1
 
 
-def _last_delimiters(raw: bytes, delimiter: bytes, start: int, end: int) -> int:
-    """Return an offset from which only the last few delimiters remain."""
-    start = max(start, end - (1 << 20))
-    for _ in range(MAX_SIBLINGS // 3):
-        found = raw.rfind(delimiter, start, end)
-        if found < 0:
-            break
-        end = found
-    return end
-
-
-def _choose(raw: bytes, spans: list[_Span]) -> list[_Span]:
-    if len(spans) <= MAX_SIBLINGS:
-        return spans
-
-    def fullness(span: _Span) -> int:
-        return min(512, len(raw[span[0] : min(span[1], span[0] + 1024)].translate(None, b"\r\n")))
-
-    third = MAX_SIBLINGS // 3
-    fullest = sorted(spans[third:-third], key=fullness)[-third:]
-    return spans[:third] + sorted(fullest) + spans[-third:]
+_NOTHING = Part({}, "text/plain", {}, b"", 0, 0)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from spam_model.reading.budget import Budget
 from spam_model.reading.spans import both_ends
 
 MAX_MARKED_UP_CHARS = 500_000
@@ -25,19 +26,27 @@ def is_html(text: str) -> bool:
     return _HTML_START.match(text) is not None
 
 
-def read_plain(text: str, content_type: str, parameters: Mapping[str, str], share: int) -> str:
-    """Return what a client shows of a text part, one of `share` that divide the limits."""
+def read_plain(text: str, content_type: str, parameters: Mapping[str, str], budget: Budget) -> str:
+    """Return what a client shows of a text part."""
     if content_type in ("text/calendar", "application/ics"):
-        return _invitation(both_ends(text, MAX_MARKED_UP_CHARS, "\n"), share)
+        return _invitation(_bounded(text, budget), budget)
     if content_type in ("text/enriched", "text/richtext"):
-        return _ENRICHED_COMMAND.sub("", both_ends(text, MAX_MARKED_UP_CHARS, "\n"))
+        return _ENRICHED_COMMAND.sub("", _bounded(text, budget))
     if "delsp" in parameters and parameters["delsp"].lower() == "yes":
         # The space before a soft line break is not part of the text (RFC 3676, 4.2).
         return text.replace("\r\n", "\n").replace("\n-- \n", "\n--\n").replace(" \n", "")
     return text
 
 
-def _invitation(text: str, share: int) -> str:
+def _bounded(text: str, budget: Budget) -> str:
+    if len(text) > MAX_MARKED_UP_CHARS:
+        budget.limits.add("size")
+        text = both_ends(text, MAX_MARKED_UP_CHARS, "\n")
+    budget.left -= 0.15 * len(text)
+    return text
+
+
+def _invitation(text: str, budget: Budget) -> str:
     """Return the fields of an event that people read (RFC 5545, 3.1 and 3.3.11)."""
     unfolded = text.replace("\r\n", "\n").replace("\n ", "").replace("\n\t", "")
     shown = _unescape("\n".join(_EVENT_TEXT.findall(unfolded)))
@@ -45,7 +54,7 @@ def _invitation(text: str, share: int) -> str:
         from spam_model.reading.html_text import read_html  # slow to import, for plain mail
 
         # Outlook shows this in place of the description, which mostly says the same.
-        rich = read_html(_unescape(html[1]), share).text
+        rich = read_html(_unescape(html[1]), budget).text
         words = set(rich.split())
         if 2 * len(words.intersection(shown.split())) < len(words):
             shown += "\n" + rich

@@ -52,20 +52,21 @@ class Step:
 
 
 @lru_cache(maxsize=32)
-def read_sheet(sheet: str, limit: int) -> tuple[Mapping[str, list[Step]], frozenset[str]]:
-    """Return up to `limit` rules that bear on what shows, and the attributes that they test.
+def read_sheet(sheet: str, limit: int) -> tuple[Mapping[str, list[Step]], frozenset[str], int]:
+    """Return up to `limit` rules that bear on what shows, the attributes tested, and the count.
 
     Each rule is under a name that it starts with.
     """
     tested: set[str] = set()
     rules: dict[str, list[Step]] = {}
-    for order, (selector, css, always) in enumerate(islice(_rules(sheet), limit)):
+    order = 0
+    for order, (selector, css, always) in enumerate(islice(_rules(sheet), limit), 1):
         if step := _first_step(selector.strip(), css, always, order):
             rules.setdefault(step.names[-1], []).append(step)
             while step and "[" in selector:
                 tested.update(name[1:].partition("=")[0] for name in step.names if name[0] == "[")
                 step = step.following
-    return rules, frozenset(tested)
+    return rules, frozenset(tested), order
 
 
 @lru_cache(maxsize=8)

@@ -6,6 +6,7 @@ Only text is copied: the parts are offsets into the bytes that arrived.
 from io import IncrementalNewlineDecoder
 from typing import AnyStr
 
+MAX_COPY_BYTES = 32 << 20
 WINDOW_BYTES = 2 << 20
 """The most that one search covers, since other threads wait while it runs."""
 
@@ -45,6 +46,15 @@ def both_ends(text: AnyStr, limit: int, separator: AnyStr) -> AnyStr:
     last = head.rfind(separator, half - near)
     first = tail.find(separator, 0, near)
     return (head if last < 0 else head[:last]) + separator + tail[first + 1 :]
+
+
+def stretch(raw: bytes, start: int, end: int) -> bytes:
+    """A copy, without its middle if it is longer than anything that is searched for filler."""
+    if end - start <= MAX_COPY_BYTES:
+        return raw[start:end]
+    view, half = memoryview(raw), MAX_COPY_BYTES // 2
+    tail = max(end - half, raw.find(b"\n", end - half, end - half + 1000))
+    return b"".join((view[start : start + half], view[tail:end]))
 
 
 def shorten_evenly(texts: list[str], limit: int) -> list[str]:

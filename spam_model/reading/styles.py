@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from operator import sub
 
+from spam_model.reading.spans import both_ends
 from spam_model.reading.variables import defined, substitute
 
-MAX_STYLE_CHARS = 2000
+MAX_STYLE_CHARS = 64_000
 """Characters read of one list of declarations, half from each end."""
+USUAL_STYLE_CHARS = 2000
+MAX_VALUE_CHARS = 200
 MIN_FONT_PIXELS = 3.0
 MIN_OPACITY = 0.1
 MIN_CONTRAST = 16
@@ -45,7 +48,7 @@ _HEX_COLOUR = re.compile(r"#?([0-9a-f]{6}|[0-9a-f]{3})|#([0-9a-f]{6}00|[0-9a-f]{
 _BACKGROUND_COLOUR = re.compile(r"rgba?\([^)]*\)|[^ ]+")
 COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _ESCAPE = re.compile(r"\\(?:0{0,4}([2-7][0-9a-f]) ?)?")
-_QUOTED = re.compile(r"""'[^']*+'|"[^"]*+"|\((?<=url\()[^)]*+\)""")
+_QUOTED = re.compile(r"""'[^']*+'|"[^"]*+"|\((?<=url\()[^)]*+\)?""")
 _NOTHING = r"(?:0?\.0\d*+|0(?:px|%)?)"
 _NO_AREA = re.compile(
     r"rect\((?:[01](?:px)?[, ]*){4}\)|inset\((?:50|100)%\)"
@@ -100,10 +103,17 @@ FOLDED = Look(shows=False, gone=True)
 
 def essentials(declarations: str) -> str:
     """Return the declarations that bear on what shows, in the form ";color:red;display:none"."""
-    if len(declarations) > MAX_STYLE_CHARS:
-        half = MAX_STYLE_CHARS // 2
-        declarations = f"{declarations[:half]};{declarations[-half:]}"
-    return _essentials(declarations)
+    if len(declarations) <= USUAL_STYLE_CHARS:
+        return _essentials(declarations)
+    return last_of_each(_essentials.__wrapped__(both_ends(declarations, MAX_STYLE_CHARS, ";")))
+
+
+def last_of_each(css: str) -> str:
+    """Shorten long `essentials` to the declarations that win."""
+    if len(css) <= USUAL_STYLE_CHARS:
+        return css
+    winning = {(each.partition(":")[0], "!" in each): each for each in css.split(";")}
+    return ";".join([each[:MAX_VALUE_CHARS] for each in winning.values()])
 
 
 @lru_cache(maxsize=2048)

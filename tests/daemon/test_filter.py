@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from milter import filter as filter_module
 from milter import reading_process
 from milter.filter import MAX_ON_LOOP_BYTES, Filter
 from milter.limits import SMALL_MESSAGE_BYTES, ByteBudget, Connections
@@ -67,17 +68,49 @@ def test_the_deadline_passes_the_message(raw):
     assert (verdict.action, verdict.score, verdict.cause) == ("accept", None, "deadline")
 
 
+def spin():
+    while True:
+        pass
+
+
+@pytest.mark.parametrize("raw", [HAM, LARGE], ids=len)
 @pytest.mark.parametrize(
-    ("fault", "cause"),
-    [(lambda: os._exit(1), "scoring-failed"), (lambda: time.sleep(60), "deadline")],
+    ("fault", "limits"),
+    [
+        (spin, {"cost"}),
+        (lambda: [bytes(range(256)) * 4000 for _ in range(400)], {"cost"}),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), set()),
+        (lambda: 1 / 0, set()),
+    ],
+    ids=["time", "memory", "killed", "bug"],
 )
-def test_a_message_that_breaks_the_reading_process_harms_no_other(monkeypatch, fault, cause):
+def test_a_message_that_breaks_the_reader_is_still_scored(monkeypatch, raw, fault, limits):
+    worker, seen = os.getpid(), []
+
     def read(raw):
-        return fault() if raw.endswith(b"poison") else read_mail(raw)
+        if raw.endswith(b"poison"):
+            spin() if os.getpid() == worker else fault()
+        return read_mail(raw)
+
+    class Watching(FixedScorer):
+        def score_mail(self, mail, *more):
+            seen.append((mail.subject, mail.limits - {"size"}))
+            return super().score_mail(mail, *more)
 
     monkeypatch.setattr(reading_process, "read_mail", read)
-    verdicts = judge_all(FixedScorer(6), [LARGE + b"poison", LARGE], seconds=2)
-    assert [verdict.cause for verdict in verdicts] == [cause, "score"]
+    monkeypatch.setattr(filter_module, "read_mail", read)
+    verdicts = judge_all(Watching(6), [raw + b"poison", LARGE])
+    assert [verdict.score for verdict in verdicts] == [6, 6]
+    assert seen == [(read_mail(HAM).subject, limits), (read_mail(HAM).subject, set())]
+
+
+def test_a_reading_process_that_is_kept_waiting_holds_nothing_against_the_message(monkeypatch):
+    def read(raw):
+        return time.sleep(60) if raw.endswith(b"stalled") else read_mail(raw)
+
+    monkeypatch.setattr(reading_process, "read_mail", read)
+    verdicts = judge_all(FixedScorer(6), [LARGE + b"stalled", LARGE], seconds=2)
+    assert [verdict.cause for verdict in verdicts] == ["deadline", "score"]
 
 
 def test_large_messages_leave_room_for_small_ones():

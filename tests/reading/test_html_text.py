@@ -172,16 +172,8 @@ def test_links_and_images_are_those_that_show():
     assert mail.images == ["http://img.example/a"]
 
 
-@pytest.mark.parametrize("tag", ["p", "/p"])
-def test_a_tag_with_endless_attributes_is_ended(tag):
-    mail = read(f"<{tag} {' '.join(f'a{n}' for n in range(50_000))}>seen")
-    assert mail.text.startswith("a40 a41") and mail.text.endswith("seen")
-
-
-def test_crowded_tags_are_ended_only_if_their_attribute_names_keep_changing():
-    def document(name):
-        tags = (" ".join(f"a{name(n)}x{each}" for each in range(30)) for n in range(1000))
-        return "".join(f"<p {attributes}>" for attributes in tags) + "seen"
-
-    assert read(document(lambda n: 0)).text == "seen"
-    assert read(document(lambda n: n)).text.startswith("a0x6 a0x7")
+@pytest.mark.parametrize("count", [50, 5000])
+def test_endless_attributes_hide_neither_the_text_nor_a_style(count):
+    junk = " ".join(f"a{n}" for n in range(count))
+    mail = read(f"<p {junk}>seen</p {junk}><p {junk} style='display:none' {junk}>x</p>")
+    assert (mail.text, mail.limits) == ("seen", set())

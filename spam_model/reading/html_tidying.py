@@ -1,0 +1,139 @@
+"""Markup that the parser cannot be given as it stands, as short runs that it can.
+
+In a run, every "<" opens a whole tag with few attributes, and what never shows is gone. A run
+holds no <template>, which leaves that element free to mark a place.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from html import escape
+from itertools import islice
+
+from spam_model.reading import html_syntax as syntax
+from spam_model.reading.budget import Budget
+from spam_model.reading.cascade import STYLING
+from spam_model.reading.html_syntax import ATTRIBUTE, GAP, NAME_ENDS, SPACE
+from spam_model.reading.spans import both_ends
+
+RUN_TAGS = 16
+MAX_ATTRIBUTES = 10
+"""Of more, only those are kept that bear on what shows."""
+MAX_VALUE_CHARS = 64_000
+MAX_SEARCHED_ATTRIBUTES = 20_000
+KEPT_BEFORE_TEXT = 12
+"""When tags that plainly show nothing are skipped, the last so many stay."""
+SKIPPED = "<!skipped>"
+"""The run that stands for them."""
+
+NEEDED = STYLING | {"class", "id", "src", "width", "height", "media", "action"}
+_UNSEEN = "script|title|template|iframe|noembed|noframes"
+_SHORT = r"""(?:"[^"<]{0,4000}+"|'[^'<]{0,4000}+'|(?!["'])[^\t\n\f\r <>]{0,4000}+)"""
+_SHORT_NAME = r"[a-z][\w:-]{0,40}+"
+_PLAIN_TAG = (
+    rf"<(?!(?:style|{_UNSEEN}){NAME_ENDS})/?{_SHORT_NAME}"
+    rf"(?:{SPACE}++[\w:-]{{1,40}}+(?:={_SHORT}|(?!))?+|(?!)){{0,{MAX_ATTRIBUTES}}}+{SPACE}*+/?>"
+)
+_PLAIN_RUN = re.compile(rf"(?:[^<]{{0,4000}}+{_PLAIN_TAG}|(?!)){{1,{RUN_TAGS}}}+", re.A | re.I)
+_TEXT = re.compile(r"(?:[^<]{1,100}+|<(?![a-zA-Z!?/])|(?!)){1,1000}+")
+_COMMENTS = re.compile(rf"(?:{syntax.COMMENT}|{syntax.BOGUS_COMMENT}|(?!)){{1,1000}}+")
+_TAG_START = re.compile(f"<(/?{syntax.TAG_NAME})")
+_ATTRIBUTES = re.compile(rf"{ATTRIBUTE}{{0,{MAX_SEARCHED_ATTRIBUTES}}}+{GAP}")
+_NAME_AND_VALUE = re.compile(
+    rf"{GAP}({syntax.ATTRIBUTE_NAME})(?:{SPACE}*+={SPACE}*+({syntax.VALUE})|(?!))?+"
+)
+_RAW_ENDS = {
+    name: re.compile(rf"</(?ai:{name}){NAME_ENDS}[^>]*+>?")
+    for name in ("style", *_UNSEEN.split("|"))
+}
+_BLANK = r"(?:[^<&\w]++|&(?:nbsp|zwn?j|shy|#(?:32|160|173|8[12]\d\d|x20[0-6]\w));|(?!))*+"
+_UNSEEN_CONTENT = r"<(?:script|style|title)\b(?:[^<]++|<(?!/[st])|(?!))*+"
+_HIDDEN_LEAF = r"""<[^>]{0,200}?(?:display: ?none|font-size: ?0[;p"']| hidden\b)[^>]*+>[^<]*+"""
+_FILLER = rf"(?:(?:{syntax.COMMENT}|{_UNSEEN_CONTENT}|<[^>]*+>){_BLANK}(?=<)|{_HIDDEN_LEAF}|(?!))"
+_FILLER_RUN = re.compile(rf"{_BLANK}({_FILLER}{{{KEPT_BEFORE_TEXT}}}+){{3,1000}}")
+
+
+class Tidier:
+    def __init__(self, html: str, budget: Budget) -> None:
+        self._html = html
+        self._budget = budget
+        self.position = 0
+
+    def runs(self) -> Iterator[str]:
+        while self.position < len(self._html):
+            start = self.position
+            if self._budget.is_low and self._skip_filler():
+                self._budget.pass_over("markup")
+                yield SKIPPED
+            else:
+                run = self._next_run()
+                self._budget.left -= 2
+                self._budget.skim((self.position - start) // 2)
+                yield run
+
+    def _skip_filler(self) -> bool:
+        start, budget = self.position, self._budget
+        while filler := _FILLER_RUN.match(
+            self._html, self.position, self.position + budget.may_skim
+        ):
+            budget.skim(filler.end() - self.position)
+            self.position = filler.start(1)
+        budget.left -= 10
+        return self.position > start
+
+    def _next_run(self) -> str:
+        html, position = self._html, self.position
+        if plain := _PLAIN_RUN.match(html, position):
+            self.position = plain.end()
+            return plain[0]
+        if text := _TEXT.match(html, position):
+            self.position = text.end()
+            self._budget.left -= 0.1 * text[0].count("<")
+            return text[0].replace("<", "&lt;")
+        if comments := _COMMENTS.match(html, position):
+            self.position = comments.end()
+            self._budget.skim(html.count("-", position, self.position))
+            return "<!>"
+        start = _TAG_START.match(html, position)
+        assert start is not None  # nothing else is left that a "<" can open
+        name = start[1][:80].lower()
+        attributes = self._attributes(start.end())
+        if name not in _RAW_ENDS:
+            return start_tag(name, attributes) if self._html[self.position - 1] == ">" else ""
+        end = _RAW_ENDS[name].search(html, self.position)
+        content = html[self.position : end.start() if end else None] if name == "style" else ""
+        self.position = end.end() if end else len(html)
+        sheet = content.replace("<!--", "").replace("<", " ")
+        # That a message has these two is a feature of it.
+        kept = name in ("style", "script")
+        return f"{start_tag(name, attributes)}{sheet}</{name}>" if kept else "<!>"
+
+    def _attributes(self, start: int) -> dict[str, str]:
+        """Those of the tag whose name ends at `start`. Moves on to the end of that tag."""
+        found = _ATTRIBUTES.match(self._html, start)
+        assert found is not None  # it may be empty
+        pairs = _NAME_AND_VALUE.findall(self._html, start, found.end())
+        self._budget.left -= 6 + 0.7 * len(pairs)
+        self.position = self._html.find(">", found.end()) + 1 or len(self._html)
+        if self.position > found.end() + 1 and len(pairs) == MAX_SEARCHED_ATTRIBUTES:
+            self._budget.pass_over("markup")
+        attributes: dict[str, str] = {}
+        for name, value in pairs:
+            attributes.setdefault(name.lower(), value[1:-1] if value[:1] in "\"'" else value)
+        return attributes
+
+
+def start_tag(name: str, attributes: Mapping[str, str | None], escaped: bool = True) -> str:
+    """`escaped` says that the values are as they stood in markup, with their entities."""
+    names = [each for each in attributes if each in NEEDED]
+    others = (each for each in attributes if each not in NEEDED and _is_plain(each))
+    names += islice(others, max(0, MAX_ATTRIBUTES - len(names)))
+    written = []
+    for each in names:
+        value = both_ends(attributes[each] or "", MAX_VALUE_CHARS, " ")
+        value = value.replace('"', "&quot;").replace("<", "&lt;") if escaped else escape(value)
+        written.append(f' {each}="{value}"')
+    return f"<{name.replace('<', '-')}{''.join(written)}>"
+
+
+def _is_plain(name: str) -> bool:
+    return len(name) <= 40 and name.replace("-", "").isalnum()

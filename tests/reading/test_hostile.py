@@ -1,0 +1,150 @@
+"""Structure hides nothing and costs little. `benchmarks.fuzz` is the long form, with timings."""
+
+import base64
+import subprocess
+import sys
+
+import pytest
+
+from spam_model.reading import read_mail, read_roughly
+from spam_model.reasons import SPAM_POINTS
+from spam_model.scorer import Scorer
+from tests.support import hostile
+from tests.support.hostile import BASE64, ENCODED, HEAD, HTML, MIXED, PITCH, PROSE, fill
+
+
+@pytest.fixture(scope="module")
+def scorer():
+    return Scorer.open()
+
+
+def read(message):
+    return read_mail((HEAD + message).encode())
+
+
+@pytest.mark.parametrize("size", [13_000, 300_000, 2_000_000])
+@pytest.mark.parametrize("name", hostile.SHAPES)
+def test_no_shape_hides_the_pitch_or_shows_hidden_prose(scorer, name, size):
+    mail = read_mail(hostile.shape(name, size))
+    assert PITCH in mail.text and "committee" not in mail.text
+    assert scorer.score_mail(mail)[0].points >= SPAM_POINTS
+
+
+def test_generated_messages_are_read_within_caps_on_memory_and_cpu():
+    """The cap on CPU is tens of times what they take: it stops only what grows without bound."""
+    program = """if True:
+        from milter import reading_process
+        from spam_model.reading import read_mail
+        from tests.support.hostile import generated
+
+        reading_process.MAX_CPU_SECONDS = 8
+        for seed in range(330):
+            print(seed, flush=True)
+            raw = generated(seed, 60_000 if seed < 300 else 2_000_000)
+            reading_process._within_limits(read_mail, raw)
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()[-1]) == (0, "329"), done.stderr
+
+
+WIDE = base64.b64encode("尊敬的客户，本公司长期代开各类发票，点数优惠。".encode() * 3).decode()
+LINES = ENCODED.removeprefix(BASE64)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{LINES[0]} {LINES[1:3]} {LINES[3:6]} {LINES[6:10]} {LINES[10:]}",
+        " ".join(LINES),
+        f"{LINES[:80]}\n\n{LINES[80:82]} {LINES[82:85]} {LINES[85:]}",
+        f"{LINES[:80]}\n-- \n{LINES[80:]} ",
+        f"{LINES}\n-- \nYou get this mail as a member of the list.",
+        "the dog and the cat went home to tea " * 20 + f"=\n{LINES}",
+        "=" * 50_000 + LINES,
+    ],
+    ids=["words", "letters", "paragraph", "rule", "footer", "prose first", "padding"],
+)
+def test_base64_is_decoded_whatever_is_strewn_in_it(body):
+    assert PITCH in read(BASE64 + body).text
+
+
+def test_spaces_in_base64_hide_no_other_script():
+    assert (
+        "发票" in read(f"{BASE64}{WIDE[0]} {WIDE[1:3]} {WIDE[3:6]} {WIDE[6:10]} {WIDE[10:]}").text
+    )
+
+
+def test_a_comment_names_no_transfer_encoding():
+    assert read("Content-Transfer-Encoding: 7bit (not base64)\n\nBuyNowOK").text == "BuyNowOK"
+
+
+@pytest.mark.parametrize(
+    "anchor",
+    [
+        f'<a href="http://evil.example/">{"<b></b>" * 300}go</a>',
+        f'<a href="http://{"u" * 5000}@evil.example/">go</a>',
+        f'<a href="ht{chr(10) * 5000}tp:{"/" * 5000}evil.example/">go</a>',
+        '<a href="http://home.example/">\u200b</a>' * 50 + '<a href="http://evil.example/">go</a>',
+    ],
+    ids=["tags", "user", "blanks", "unseen links"],
+)
+def test_padding_hides_no_link(anchor):
+    (link,) = read(HTML + anchor).links
+    assert link.endswith("evil.example/")
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        f'<p style="{"top:1px;" * 500}display:none;{"left:1px;" * 500}">',
+        f'<style>.q{{display:none}}</style><p class="{fill("a# ", 500)}q">',
+        f"<style>/*{fill('#', 400_000)}*/.q{{display:none}}/*{fill('#', 400_000)}*/</style><p class=q>",
+        f"<style>.q{{display:none}}{'p{color:red}' * 500}</style><p class=q>",
+    ],
+    ids=["declarations", "classes", "comments", "later rules"],
+)
+def test_padding_hides_no_style(markup):
+    assert read(f"{HTML}{markup}{PROSE}</p>{PITCH}").text == PITCH
+
+
+def test_a_verifiers_results_outlast_a_flood_of_headers():
+    top, forged = "Authentication-Results: mx; dmarc=fail\n", "Authentication-Results: mx; x=pass\n"
+    mail = read_mail((top + fill("X-A#: b\n", 200_000) + forged + HEAD + ENCODED).encode())
+    assert mail.headers["authentication-results"] == ["mx; dmarc=fail"]
+
+
+ROW = "<tr><td>Item # of the stock list</td><td><a href='http://example.net/#'>order</a></td></tr>"
+PHOTO = "--b\nContent-Type: image/jpeg\n" + BASE64 + fill("/9j/#" + "A" * 70 + "\n", 400) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("message", "limits"),
+    [
+        (lambda: f"{HTML}<table>{fill(ROW, 150_000)}</table>", set()),
+        (lambda: f"{HTML}<table>{fill(ROW, 5_000_000)}</table>", {"markup", "size"}),
+        (lambda: "\n" + fill("Line # of the log\n", 12_000_000), {"size"}),
+        (lambda: f"{MIXED % 'b'}--b\n\nThe photos.\n{PHOTO * 600}", set()),
+        (lambda: f"{MIXED % 'b'}--b\n\nThe photos.\n{PHOTO * 900}", {"structure"}),
+        (
+            lambda: f'{HTML}Look.<img src="data:image/png;base64,{fill("#/", 12_000_000)}">',
+            {"size"},
+        ),
+        (lambda: HTML + fill("<div>Reply # ", 30_000), {"markup"}),
+    ],
+    ids=["table", "huge table", "log", "photos", "more photos", "inline photo", "deep thread"],
+)
+def test_what_shows_is_never_taken_for_padding(message, limits):
+    assert read(message()).limits == limits
+
+
+def test_limits_spent_on_filler_that_cannot_be_skipped_are_evidence(scorer):
+    filler = fill("<i class=q>word #</i>", 1_500_000)
+    mail = read(f"{HTML}<style>.q{{display:none}}</style>{filler}{PITCH}{filler}")
+    assert "padding" in mail.limits
+    assert "LIMIT_PADDING" in [reason.name for reason in scorer.score_mail(mail)[0].reasons]
+
+
+@pytest.mark.parametrize("body", [ENCODED, f"{MIXED % 'b'}--b\n{HTML}<p>{PITCH}</p>\n--b--"])
+def test_the_rough_reading_finds_subject_and_text(body):
+    mail = read_roughly((HEAD + body).encode())
+    assert (mail.subject, mail.text, mail.limits) == ("Your notice", PITCH, set())
