@@ -23,6 +23,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache, partial
+from itertools import cycle, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ import click
 import uvloop
 
 from spam_model.model_file import STARTER
-from tests.support import milter_client
+from tests.support import hostile, milter_client
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.smtp import HAM, Talk, stuffed
 
@@ -40,6 +41,7 @@ PAUSE_SECONDS = 0.005
 IDLE_CONNECTIONS = 1000
 FLOOD_CONNECTIONS = 40
 LARGE_BYTES = 25_000_000
+SHAPE_BYTES = (13_000, 48_000, 500_000, 9_000_000)
 MIXED = b'Subject: x\r\nContent-Type: multipart/mixed; boundary="b"\r\n\r\n'
 
 Send = Callable[[bytes], bool]
@@ -81,6 +83,10 @@ def nested_html() -> bytes:
 
 def many_parts() -> bytes:
     return MIXED + b"--b\r\nContent-Type: text/plain\r\n\r\nA part\r\n" * 10_000 + b"--b--\r\n"
+
+
+def shapes(size: int) -> list[bytes]:
+    return [hostile.shape(name, size).replace(b"\n", b"\r\n") for name in hostile.SHAPES]
 
 
 def ordinary(number: int) -> bytes:
@@ -126,15 +132,15 @@ def idle(port: int, milter: bool) -> Iterator[None]:
 
 
 @contextmanager
-def stream(send: Send, message: bytes) -> Iterator[None]:
-    """The same message again and again, with no pause."""
+def stream(send: Send, *messages: bytes) -> Iterator[None]:
+    """The same messages again and again, with no pause."""
     done = threading.Event()
 
     def repeat() -> None:
-        while not done.is_set():
+        for message in takewhile(lambda _: not done.is_set(), cycle(messages)):
             assert send(message)
 
-    send(message)
+    assert all(map(send, messages))
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(repeat)
         try:
@@ -173,6 +179,7 @@ def measure(daemon: Daemon, send: Send, hold: AbstractContextManager[None], mess
         "HTML nested 200,000 deep": stream(send, nested_html()),
         "10,000-part messages": stream(send, many_parts()),
     }
+    loads |= {f"shapes of {size:,} bytes": stream(send, *shapes(size)) for size in SHAPE_BYTES}
     for name, load in loads.items():
         with load:
             percentiles = statistics.quantiles(delays_ms(send), n=100)
@@ -183,6 +190,7 @@ def measure(daemon: Daemon, send: Send, hold: AbstractContextManager[None], mess
     peaks = [f"{megabytes(process.pid, 'VmHWM'):.0f}" for process in (worker, *worker.children())]
     print(f"peak of the worker and of its reading process: {' and '.join(peaks)} MB RSS")
     assert daemon.workers() == [worker], "the worker died"
+    assert "read roughly" not in daemon.log(), "a message reached a hard limit"
     assert "score=none" not in daemon.log(), "a message went unscored"
 
 

@@ -16,7 +16,22 @@ from milter.config import load_settings
 from milter.policy import Policy
 from milter.settings import Settings
 from spam_model.evidence import EVIDENCE
-from spam_model.reading import cleaning, headers, html_limits, message, mime
+from spam_model.reading import (
+    budget,
+    cascade,
+    cleaning,
+    headers,
+    html_parsing,
+    html_rough,
+    html_tidying,
+    loose_parts,
+    message,
+    mime,
+    plain_text,
+    spans,
+    transfer,
+)
+from spam_model.reading.links import MAX_LINKS, MAX_URL_CHARS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -134,12 +149,30 @@ def stated_limits(page):
 def test_the_stated_limits_are_the_real_ones():
     reading = {
         "bytes of a message": mime.READ_BYTES,
+        "bytes of one part": spans.MAX_COPY_BYTES,
         "bytes of text parts": message.MAX_DECODED_BYTES,
+        "characters of text": cleaning.MAX_TEXT_CHARS,
+        "characters of an invitation or of enriched text": plain_text.MAX_MARKED_UP_CHARS,
+        "uuencoded lines": transfer.MAX_UUENCODED_LINES,
         "bytes of headers": headers.PARSED_HEADER_BYTES,
+        "bytes of a header block": headers.MAX_HEADER_BYTES,
         "MIME depth": mime.MAX_DEPTH,
         "MIME parts": mime.MAX_PARTS,
-        "HTML tags": html_limits.MAX_TAGS,
-        "characters of text": cleaning.MAX_TEXT_CHARS,
+        "boundaries that begin no part": mime.MAX_FALSE_DELIMITERS,
+        "loose parts read": loose_parts.MAX_KEPT,
+        "loose parts found": loose_parts.MAX_FOUND,
+        "separately padded pieces of base64": transfer.MAX_BASE64_CHUNKS,
+        "characters of filler skipped": budget.SKIMMED_CHARS,
+        "HTML depth, between two pieces": html_parsing.MAX_DEPTH,
+        "attributes of a tag": html_tidying.MAX_SEARCHED_ATTRIBUTES,
+        "characters of style sheets": cascade.MAX_SHEET_CHARS,
+        "selectors that bear on what shows": cascade.MAX_RULES,
+        "characters of HTML read without styles": html_rough.MAX_CHARS,
+        "characters of one attribute": html_tidying.MAX_VALUE_CHARS,
+        "classes of an element": cascade.MAX_CLASSES,
+        "characters of a link": MAX_URL_CHARS,
+        "links, and images": MAX_LINKS,
+        "characters of a subject or a name": cleaning.MAX_LINE_CHARS,
     }
     assert stated_limits("reading.md") == reading
     stated = stated_limits("operations.md")

@@ -9,7 +9,7 @@ from itertools import islice
 from spam_model.reading.budget import Budget
 from spam_model.reading.charsets import decode_text
 from spam_model.reading.fields import split_parameters
-from spam_model.reading.spans import both_ends, find, unix_lines
+from spam_model.reading.spans import both_ends, unix_lines
 
 Headers = dict[str, list[str]]
 
@@ -30,6 +30,10 @@ MAX_SEARCHED_LINES = 2000
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\r\n]{0,999}(?:\r\n?|\n))?")
 _BLANK_LINES = re.compile(rb"[\r\n]{1,99}")
 _BEFORE_BLANK_LINE = re.compile(rb"\n[\r\n]")
+# Postfix takes any CRs before an LF for part of that one line end.
+_BARE_BLANK_LINE = re.compile(rb"\r\r(?<!\r\r\r)\r*+(?!\n)")
+_SPARE_CRS = re.compile(rb"\r\r++")
+_LINE = re.compile(rb"(?!\Z)[^\r\n]*+(?:\r*+\n|\r|\Z)")
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?(?!--|https?:)[!-9;-~\0]+[ \t]*:")
 _KNOWN_FIELD = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:(?:content|x|list)-[\w-]+|subject|from|to|cc|date|mime-version"
@@ -122,14 +126,14 @@ def _block_end(raw: bytes, start: int, end: int) -> int:
         return start
     if blank := _BEFORE_BLANK_LINE.search(raw, start, end):
         end = blank.start() + 1
-    if raw.find(b"\r", start, end) >= 0 and (bare := find(raw, b"\r\r", start, end)) >= 0:
-        return bare + 1
+    if raw.find(b"\r", start, end) >= 0 and (bare := _BARE_BLANK_LINE.search(raw, start, end)):
+        return bare.start() + 1
     return end
 
 
 def _parse(block: bytes, parsed: int) -> tuple[Headers, bool]:
     """Return the fields, and whether every line was part of one."""
-    block = unix_lines(block)
+    block = unix_lines(_SPARE_CRS.sub(b"\r", block) if b"\r\r" in block else block)
     whole = len(block) <= parsed
     if not whole:
         block = _shorten(block, parsed)
@@ -170,7 +174,7 @@ def _text_start(raw: bytes, start: int, end: int, parsed: int) -> int:
     junk_lines = 0
     position = start
     window = raw[start : min(end, start + parsed)]
-    lines = window.splitlines(keepends=True)
+    lines = _LINE.findall(window)
     if start + len(window) < end and len(lines) > 1:
         lines.pop()  # It may be cut short.
     for line in lines[:MAX_SEARCHED_LINES]:

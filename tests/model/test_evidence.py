@@ -3,14 +3,17 @@ import pytest
 from spam_model.evidence import EVIDENCE
 from spam_model.features import extract
 from spam_model.reading import read_mail, read_text
+from tests.support.hostile import fill
 
 PROSE = "<p>Here are the notes that you asked for, with the figures for the third quarter.</p>" * 3
 
 
-def evidence(body=PROSE, facts=(), **headers):
+def evidence(body=PROSE, facts=(), limits=(), **headers):
     fields = {"From": "desk@example.com", "To": "bob@example.org", "Content_Type": "text/html"}
     head = "".join(f"{k.replace('_', '-')}: {v}\n" for k, v in (fields | headers).items())
-    return set(extract(read_mail(f"{head}\n{body}".encode()), facts).evidence)
+    mail = read_mail(f"{head}\n{body}".encode())
+    mail.limits.update(limits)
+    return set(extract(mail, facts).evidence)
 
 
 def link(url, text="here"):
@@ -56,6 +59,12 @@ CASES = {
     "HIDDEN_TEXT": {"body": f'{PROSE}<div style="display:none">{"rhubarb compost " * 50}</div>'},
     "SPACED_LETTERS": {"body": f"{PROSE} F R E E  M O N E Y  f o r  e v e r y o n e"},
     "DISGUISED_WORDS": {"body": f"{PROSE} cоnfirm yоur pаsswоrd tоdаy"},
+    "LIMIT_SIZE": {"body": fill("line # ", 100_000)},
+    "LIMIT_STRUCTURE": {"X_Filler": "a" * 70_000},
+    "LIMIT_MARKUP": {"body": "<div>x " * 2000},
+    "LIMIT_PADDING": {"body": fill("<i id=#></i>", 1_000_000) + PROSE},
+    "LIMIT_BLANK": {"body": fill("<i id=#></i>", 1_000_000)},
+    "LIMIT_COST": {"limits": ["cost"]},
     **{
         fact.upper(): {"facts": [fact]}
         for fact in ("dkim_pass", "spf_pass", "dmarc_pass", "spf_fail", "dmarc_fail")

@@ -49,12 +49,17 @@ def test_generated_messages_are_read_within_caps_on_memory_and_cpu():
 
 WIDE = base64.b64encode("尊敬的客户，本公司长期代开各类发票，点数优惠。".encode() * 3).decode()
 LINES = ENCODED.removeprefix(BASE64)
+COMMENT = f"/*{fill('#', 400_000)}*/"
+
+
+def spaced(text):
+    return f"{text[0]} {text[1:3]} {text[3:6]} {text[6:10]} {text[10:]}"
 
 
 @pytest.mark.parametrize(
     "body",
     [
-        f"{LINES[0]} {LINES[1:3]} {LINES[3:6]} {LINES[6:10]} {LINES[10:]}",
+        spaced(LINES),
         " ".join(LINES),
         f"{LINES[:80]}\n\n{LINES[80:82]} {LINES[82:85]} {LINES[85:]}",
         f"{LINES[:80]}\n-- \n{LINES[80:]} ",
@@ -69,9 +74,7 @@ def test_base64_is_decoded_whatever_is_strewn_in_it(body):
 
 
 def test_spaces_in_base64_hide_no_other_script():
-    assert (
-        "发票" in read(f"{BASE64}{WIDE[0]} {WIDE[1:3]} {WIDE[3:6]} {WIDE[6:10]} {WIDE[10:]}").text
-    )
+    assert "发票" in read(BASE64 + spaced(WIDE)).text
 
 
 def test_a_comment_names_no_transfer_encoding():
@@ -98,7 +101,7 @@ def test_padding_hides_no_link(anchor):
     [
         f'<p style="{"top:1px;" * 500}display:none;{"left:1px;" * 500}">',
         f'<style>.q{{display:none}}</style><p class="{fill("a# ", 500)}q">',
-        f"<style>/*{fill('#', 400_000)}*/.q{{display:none}}/*{fill('#', 400_000)}*/</style><p class=q>",
+        f"<style>{COMMENT}.q{{display:none}}{COMMENT}</style><p class=q>",
         f"<style>.q{{display:none}}{'p{color:red}' * 500}</style><p class=q>",
     ],
     ids=["declarations", "classes", "comments", "later rules"],

@@ -313,6 +313,7 @@ def test_any_bytes_give_text_that_can_be_stored_whatever_their_line_ends(raw):
     "raw",
     [
         b"Subject: Offer\r\r\nTo: a@example.org\r\r\n\r\r\nBuy now\r\r\n",
+        b"To: a@example.org\r\nX-Mailer: x\r\r\nSubject: Offer\r\n\r\nBuy now",
         b"Subject:\nSubject: Offer\n\nBuy now",
         b"Subject: Offer\nContent-Type: plain/text\n\nBuy now",
         b"Subject: Offer\nContent-Type: html/text\n\n<p>Buy now",
