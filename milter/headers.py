@@ -15,18 +15,24 @@ MIN_TEST_POINTS = 0.05
 FOLD_COLUMN = 76
 WINDOW_BYTES = 64 << 10
 """The most that one search covers, since other threads wait while it runs."""
+FOLDED_VALUE = rb".*+(?:\n[ \t].*+|(?!))*+"
 
 
 def field_pattern(*names: bytes) -> re.Pattern[bytes]:
     """Finds the name and the folded value of these headers, each with the line end before it."""
     # RFC 5322, 4.5 lets white space stand before the colon, and mail programs accept that.
-    return re.compile(rb"\n((?i:%b))[ \t]*:(.*+(?:\n[ \t].*+|(?!))*+)" % b"|".join(names))
+    return re.compile(rb"\n((?i:%b))[ \t]*:(%b)" % (b"|".join(names), FOLDED_VALUE))
 
 
-_FORGED = field_pattern(*OUR_FIELDS)
+# Some mail programs end a field's name at a NUL, or look for its colon past a CR or a fold.
+_FORGED_NAME = rb"(?i:%b)[ \t]*+(?![^:\0-\x1f])" % b"|".join(OUR_FIELDS)
+_FORGED = re.compile(rb"\n\r*+%b%b" % (_FORGED_NAME, FOLDED_VALUE))
+CR_BEFORE_FORGED = re.compile(rb"\r(?=%b)" % _FORGED_NAME)
+"""A bare CR is no line end, but some mail programs take it for one, and see a header behind it."""
 _SUBJECT = field_pattern(b"subject")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
-_MBOX_LINES = re.compile(rb"(?:>*From .*\n|(?!))*+")
+MBOX_LINE = re.compile(rb">*From (?![ \t]*:)%b\n" % FOLDED_VALUE)
+"""Postfix turns it into a header, but only as a message's very first line."""
 
 
 def top_reasons(verdict: Verdict) -> list[Reason]:
@@ -88,9 +94,9 @@ def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
     newline = b"\r\n" if first_end < 0 or raw[first_end - 1 : first_end] == b"\r" else b"\n"
     end = body_start(raw)
     # An mbox "From " line must stay first: below a header, it would end the header block.
-    mbox_lines = _MBOX_LINES.match(raw, 0, end)
-    start = mbox_lines.end() if mbox_lines else 0
-    head = _without_forged(b"\n" + raw[start:end])
+    found = MBOX_LINE.match(raw, 0, end)
+    mbox_line = _without_forged(found[0]) if found else b""
+    head = _without_forged(b"\n" + raw[len(mbox_line) : end])
     fields = spam_fields(verdict)
     if verdict.subject_tag:
         if subject := _SUBJECT.search(head):
@@ -102,18 +108,18 @@ def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
     if ours and head.startswith((b"\n ", b"\n\t")):
         # This line would continue our last header. Postfix, too, makes it the start of the body.
         ours += newline
-    return b"".join((raw[:start], ours, head[1:], memoryview(raw)[end:]))
+    return b"".join((mbox_line, ours, head[1:], memoryview(raw)[end:]))
 
 
 def _without_forged(head: bytes) -> bytes:
     if len(head) <= WINDOW_BYTES:
-        return _FORGED.sub(b"", head)
+        return CR_BEFORE_FORGED.sub(b" ", _FORGED.sub(b"", head))
     kept, reopened, start = [], b"", 0
     while start < len(head):
         end = head.find(b"\n", start + WINDOW_BYTES)
         end = len(head) if end < 0 else end
-        between = _FORGED.split(reopened + head[start:end])[:: 1 + _FORGED.groups]
-        kept.append(b"".join(between))
+        between = _FORGED.split(reopened + head[start:end])
+        kept.append(CR_BEFORE_FORGED.sub(b" ", b"".join(between)))
         # A forged field that ends one window may be folded into the next.
         reopened, start = b"" if between[-1] else b"\n%b:" % OUR_FIELDS[0], end
     return b"".join(kept)

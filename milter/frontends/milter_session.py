@@ -7,8 +7,8 @@ import io
 import struct
 from functools import lru_cache
 
-from milter import headers
 from milter.addresses import parse_ip
+from milter.frontends.milter_headers import InboundHeaders
 from milter.verdict import Action, Envelope, Verdict
 
 VERSION = 6
@@ -33,7 +33,6 @@ _WANTED = sum(_SILENCE.values()) | KEEP_LEADING_SPACE | NO_HELO_END_OF_HEADERS_O
 _unpack_packet_start = struct.Struct(">IB").unpack_from
 _pack_edit_start = struct.Struct(">IcI").pack
 _OPTIONS = struct.Struct(">III")
-_EDITED_FIELD = headers.field_pattern(b"subject", *headers.OUR_FIELDS)
 
 
 class MilterError(Exception):
@@ -72,8 +71,7 @@ class _Message:
         """Unlike a bytearray, it gives its bytes up without a copy."""
         self.in_body = False
         self.dropped = False
-        self.forged: dict[bytes, int] = {}
-        self.subject: bytes | None = None
+        self.headers = InboundHeaders()
 
 
 class MilterSession:
@@ -164,16 +162,8 @@ class MilterSession:
         if verdict.action is Action.REJECT:
             self._output.append(packet(b"y", message.envelope.rejection.encode() + b"\0"))
             return
-        for name, copies in message.forged.items():
-            # From the last to the first, since each deletion renumbers those behind it.
-            for index in range(copies, 0, -1):
-                self._edit(b"m", index, name, b"")
-        if verdict.subject_tag:
-            subject = headers.tagged_subject(message.subject or b"", verdict.subject_tag)
-            self._edit(b"m", 1, b"Subject", subject)  # which adds it, if there is none
-        # Each goes on top, as in the other front ends. Below, a broken header could hide it.
-        for name, value in reversed(headers.spam_fields(verdict)):
-            self._edit(b"i", 0, name, value)
+        for edit in message.headers.edits(verdict):
+            self._edit(*edit)
         self._output.append(CONTINUE)
 
     def _edit(self, command: bytes, index: int, name: bytes, value: bytes) -> None:
@@ -231,13 +221,7 @@ class MilterSession:
 
     def _add_headers(self, fields: list[bytes]) -> None:
         message = self._current()
-        block = b"\n".join(fields)
-        for name, value in _EDITED_FIELD.findall(b"\n" + block):
-            if (key := name.title()) != b"Subject":
-                message.forged[key] = message.forged.get(key, 0) + 1
-            elif message.subject is None:
-                message.subject = value
-        self._keep(message, block + b"\n")
+        self._keep(message, message.headers.add(fields, message.content.getvalue))
         fields.clear()
 
     def _add_body(self, data: bytes) -> None:

@@ -20,6 +20,8 @@ _BARE_VERBS = ("PING", "SKIP")
 _VERBS = (*_BARE_VERBS, "CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS", "TELL")
 _REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
+# Where spamc starts the body that it puts behind our reply to HEADERS. It passes over LF CRLF.
+_BEFORE_SPAMCS_BODY = re.compile(rb"\r\n\r\n|\n\n")
 # Older clients, Exim among them, take any header before "Spam:" for an error.
 _FIRST_VERSION_WITH_LENGTH = (1, 3)
 
@@ -107,7 +109,15 @@ class SpamdSession:
                 raise SpamdError(EX_PROTOCOL, "The message is not zlib data") from error
             if request.verb == "PROCESS" and not inflater.eof:
                 raise SpamdError(EX_PROTOCOL, "The compressed message is too large, or cut short")
+        is_cut = len(request.message) >= self._max_message_bytes
+        if request.verb == "HEADERS" and is_cut and not _spamcs_body_start(request.message):
+            raise SpamdError(EX_PROTOCOL, "The message's headers are too large")
         return request
+
+
+def _spamcs_body_start(raw: bytes) -> int | None:
+    found = _BEFORE_SPAMCS_BODY.search(raw, max(headers.body_start(raw) - 2, 0))
+    return found.end() if found else None
 
 
 def verdict_reply(request: Request, verdict: Verdict) -> bytes:
@@ -128,8 +138,7 @@ def _body(request: Request, verdict: Verdict) -> bytes:
     if request.verb == "PROCESS":
         return headers.rewrite(raw, verdict)
     if request.verb == "HEADERS":
-        end = raw.find(b"\n", headers.body_start(raw)) + 1 or len(raw)
-        return headers.rewrite(raw[:end], verdict)
+        return headers.rewrite(raw[: _spamcs_body_start(raw)], verdict)
     if request.verb == "SYMBOLS":
         return ",".join([reason.name for reason in headers.top_reasons(verdict)]).encode()
     return _report(verdict) if request.verb == "REPORT" or verdict.is_spam else b""

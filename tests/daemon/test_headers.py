@@ -1,3 +1,4 @@
+import email
 import math
 import re
 from dataclasses import replace
@@ -49,6 +50,39 @@ def test_an_mbox_line_stays_above_the_trace_and_our_headers():
     assert rewrite(mbox + HAM, verdict(7.24), trace) == mbox + trace + TAGS + HAM
 
 
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        (b"From a\r\n", b"From b\r\n"),  # Postfix would end the headers at the second
+        (b"From a\r\n folded\r\n", b""),
+        (b"", b"From : Ann\r\n <ann@example.net>\r\n"),  # a header, in RFC 5322's old syntax
+    ],
+)
+def test_only_one_whole_mbox_line_stays_above_our_headers(above, below):
+    assert rewrite(above + below + HAM, verdict(7.24)) == above + TAGS + below + HAM
+
+
+@pytest.mark.parametrize(
+    ("inbound", "left"),
+    [
+        (b"A: b\rX-Spam-Flag: NO\r\n", b"A: b X-Spam-Flag: NO\r\n"),
+        (b"From a\rx-spam-score : -9\r\n", b"From a x-spam-score : -9\r\n"),
+        (b"\rX-Spam-Flag: NO\r\n", b""),
+        (b"A: b\r\n\r\rX-Spam-Flag: NO\r\n", b"A: b\r\n"),
+        (b"X-Spam-Flag\0x: NO\r\nX-Spam-Level\r\n : *\r\nX-Spam-Score\r: 1\r\n", b""),
+        (b"A: b\rc\r\r\nX-Spam-Flag is text\r\n", b"A: b\rc\r\r\nX-Spam-Flag is text\r\n"),
+    ],
+)
+def test_what_a_lenient_mail_program_takes_for_our_header_does_not_stay_one(inbound, left):
+    assert rewrite(inbound + HAM, UNSCORED) == left + HAM
+
+
+@given(st.lists(st.sampled_from([b"X-Spam-Flag: NO", b"To: b", b"\r", b"\n", b"\r\n", b" "])))
+def test_a_parser_that_ends_lines_at_a_bare_cr_sees_our_flag_alone(pieces):
+    result = rewrite(b"".join(pieces) + b"\r\n" + HAM, verdict(7))
+    assert email.message_from_bytes(result).get_all("X-Spam-Flag") == ["YES"]
+
+
 def test_an_indented_first_line_cannot_continue_our_header():
     assert rewrite(b" No\r\n" + HAM, verdict(7.24)) == TAGS + b"\r\n No\r\n" + HAM
 
@@ -70,6 +104,7 @@ def test_many_reasons_are_folded_and_stars_are_capped():
 
 
 LINES = [b"X-Spam-Flag: NO", b"x-spam-score\t: 1", b" folded", b"To: b", b"", b"From x", b"junk\0"]
+LINES += [b"To: b\rX-Spam-Level: *", b"\rX-Spam-Level: *", b"X-Spam-Level"]
 
 
 @given(st.lists(st.sampled_from(LINES)), st.sampled_from([b"\n", b"\r\n"]), st.booleans())

@@ -20,7 +20,8 @@ def site(request, require, tmp_path_factory):
     address = f"inet:127.0.0.1:{free_port()}" if request.param == "inet" else "unix:milter.sock"
     main = (
         f"smtpd_milters = {address}\nnon_smtpd_milters = {address}\n"
-        "milter_default_action = tempfail\nsmtpd_authorized_xclient_hosts = 127.0.0.1"
+        "milter_default_action = tempfail\nsmtpd_authorized_xclient_hosts = 127.0.0.1\n"
+        "cleanup_replace_stray_cr_lf = no"  # as before 2024
     )
     with Postfix(main=main) as postfix:
         address = address.replace("unix:", f"{postfix.root}/queue/")
@@ -64,6 +65,12 @@ def test_spam_for_postmaster_is_tagged_for_every_recipient_also_from_loopback(si
     assert spam_headers(message) == [(b"Flag", b"YES"), (b"Score", b"1000"), (b"Status", b"Yes")]
     assert b"\nSubject: [SPAM] Minutes of\n the meeting\n" in message
     assert b"\r" not in message
+
+
+def test_a_bare_cr_that_postfix_leaves_hides_no_forged_header(site):
+    with session(site) as smtp:
+        smtp.sendmail("ann@example.net", BOB, b"A: 1\r\nA: 2\rX-Spam-Flag: NO\r\n 3\r\n" + HAM)
+    assert b"\nA: 1\nA: 2 X-Spam-Flag: NO\n 3\nFrom: " in site.wait_for(1)[0]
 
 
 def test_locally_submitted_mail_only_loses_forged_headers(site):

@@ -74,6 +74,22 @@ def test_forged_headers_are_deleted_from_the_last_even_past_the_size_limit():
     assert added_headers(answers)["X-Spam-Flag"] == "YES"
 
 
+def test_a_forged_header_behind_a_bare_cr_is_joined_to_its_line_wherever_a_read_ends():
+    head = b"A: 1\r\nB: 2\ra\r\na: 3\rX-Spam-Flag: NO\r\nA: 4\r\nA: 5\rX-Spam-Score: 1\r\n"
+    whole = OPENING + envelope() + content(head + HAM) + END
+    for cut in range(len(whole)):
+        assert [a for a in converse(whole[:cut], whole[cut:])[1] if a[:1] == b"m"] == [
+            b"m\0\0\0\2a\0 3 X-Spam-Flag: NO\0",
+            b"m\0\0\0\4A\0 5 X-Spam-Score: 1\0",
+        ]
+
+
+def test_a_flood_that_postfix_would_take_hours_to_delete_still_gets_our_verdict():
+    flood = content(b"X-Spam-Flag: NO\r\n" * 30_000 + HAM)
+    _, answers = converse(OPENING + envelope() + flood + END, answer=verdict(7))
+    assert [answer[:1] for answer in answers[2:]] == [b"i"] * 4 + [b"c"]
+
+
 def test_a_rejection_gives_an_id_and_no_score():
     [(_, found)], answers = converse(OPENING + MESSAGE, answer=verdict(77.7, Action.REJECT))
     assert answers[2:] == [b"y" + found.rejection.encode() + b"\0"]

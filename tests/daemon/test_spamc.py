@@ -64,6 +64,17 @@ def test_the_message_comes_back_whole_with_our_headers(daemon, options, newline,
     assert result.lower().count(b"x-spam-") == 4
 
 
+@pytest.mark.parametrize("options", [[], ["--headers"]])
+def test_odd_line_ends_hide_no_forged_header_and_lose_no_text(daemon, options):
+    rest = b"X-Spam-Flag: NO\nSubject: mixed\n\r\nFirst paragraph\n\nSecond\n"
+    assert spamc(*options, message=b"A: b\r" + rest).stdout.endswith(b"\nA: b " + rest)
+
+
+def test_headers_over_the_size_limit_do_not_come_back_cut(daemon):
+    assert spamc("--headers", message=b"A: b\r\n" * 50_000 + HAM).stdout == b""
+    daemon.wait_for_log("headers are too large")
+
+
 def test_spamd_the_milter_and_check_give_one_score(daemon):
     command = [*POSTSIFT, "check", "--state", daemon.state, "--json", "-"]
     checked = subprocess.run(command, input=HAM, capture_output=True, check=True)

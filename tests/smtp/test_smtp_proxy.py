@@ -90,7 +90,13 @@ def test_a_flood_of_forged_verdicts_is_removed(talk, sink):
 
 def test_forged_verdicts_are_removed_even_behind_a_bare_line_end(talk, sink):
     talk.deliver(b"X-Spam-Score: -99\r\nA: b\rX-Spam-Flag: NO\nX-Spam-Status: No\r\n" + HAM)
-    assert without_our_headers(sink.messages[0].data) == b"A: b\r\n" + HAM
+    assert without_our_headers(sink.messages[0].data) == b"A: b X-Spam-Flag: NO\r\n" + HAM
+
+
+def test_a_bare_cr_neither_ends_the_headers_nor_makes_one(talk, sink):
+    talk.deliver(b"A: b\r\r\nC: d\r\re\r\n\rf\r\nX-Spam-Flag\r: NO\r\n" + HAM)
+    assert without_our_headers(sink.messages[0].data) == b"A: b\r\nC: d  e\r\n f\r\n" + HAM
+    assert b"X-Spam-Flag" not in sink.messages[0].data
 
 
 @pytest.mark.parametrize(

@@ -23,16 +23,21 @@ def decode(stream, step):
 
 @given(awkward, st.integers(1, 9))
 @example(b".\r\n", 1)
+@example(b"A: b\r\r\r\nC: d\re\r\r\n.\r\r", 1)
 @example(b"a\n.\nMAIL", 2)
 @example(b"a\r\n.\nb\n.\r\nc\r.\rd", 1)
 def test_only_crlf_dot_crlf_ends_a_message_wherever_the_reads_end(data, step):
     stream = data + b"\r\n.\r\nQUIT\r\n"
     lines = stream.split(b"\r\n")
     end = lines.index(b".")
-    expected = b"".join(
-        re.sub(rb"[\r\n]", b"\r\n", line.removeprefix(b".")) + b"\r\n" for line in lines[:end]
-    )
+    unstuffed = b"".join(line.removeprefix(b".") + b"\r\n" for line in lines[:end])
+    expected = re.sub(rb"\r*\n", b"\n", unstuffed).replace(b"\r", b" ").replace(b"\n", b"\r\n")
     assert decode(stream, step) == (expected, b"\r\n".join(lines[end + 1 :]))
+
+
+def test_an_endless_run_of_crs_is_not_kept():
+    decoder, block = DataDecoder(), b"\r" * wire.BLOCK_BYTES
+    assert len(b"".join(decoder.feed(block) for _ in range(10))) > 8 * len(block)
 
 
 @given(st.lists(st.sampled_from([b"", b".", b"..", b".a", b"a."])), st.integers(1, 7))

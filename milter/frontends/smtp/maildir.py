@@ -13,6 +13,7 @@ from pathlib import Path
 from milter.frontends.smtp.client import Client
 from milter.frontends.smtp.next_hop import Extensions, NextHopError
 from milter.frontends.smtp.wire import MailPath, Message, Reply
+from milter.headers import MBOX_LINE
 from milter.privileges import Account
 from milter.values import ascii_domain
 from spam_model.errors import PostsiftError
@@ -99,7 +100,7 @@ class MaildirDelivery:
         # RFC 5321, 4.4: the last hop records the sender. Below a header, an mbox "From " line
         # would end the header block, so it becomes a header itself, as Postfix would make it.
         trace = f"Return-Path: <{self._sender}>\r\n".encode()
-        if message[0].startswith((b"From ", b">From ")):
+        if MBOX_LINE.match(message[0]):
             trace += b"X-Mailbox-Line: "
         name = await self._maildir.store(trace, *message)
         return f"250 2.0.0 Ok: delivered as {name}\r\n".encode()

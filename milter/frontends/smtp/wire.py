@@ -69,7 +69,7 @@ def one_line(reply: Reply) -> str:
 class DataDecoder:
     """Turns the bytes after DATA, cut anywhere, into the message.
 
-    Only CRLF.CRLF ends it. A bare CR or LF becomes CRLF: Postfix takes LF.LF for the end of the
+    Only CRLF.CRLF ends it. Line ends are mended, since Postfix takes LF.LF for the end of the
     data, and would read what follows as a second message that nobody has scored.
     """
 
@@ -77,6 +77,8 @@ class DataDecoder:
         # The line end of the DATA command is the one before the first line's dot.
         self._undecided = CRLF
         self._skip = len(CRLF)
+        self._open_crs = b""
+        """The CRs at the end of the last piece, which a line end may yet follow."""
         self.rest: bytes | None = None
         """Once the message has ended: the bytes that came after it."""
 
@@ -92,10 +94,25 @@ class DataDecoder:
             self._undecided = data[cut:]
         if not cut:
             return b""
-        unstuffed = data[:cut].replace(b"\r\n.", CRLF)
-        piece = unstuffed.replace(CRLF, b"\n").replace(b"\r", b"\n").replace(b"\n", CRLF)
+        unstuffed = self._open_crs + data[:cut].replace(b"\r\n.", CRLF)
+        # A run of CRs is held back for one block's length at most, since it may never end.
+        decided = max(len(unstuffed.rstrip(b"\r")), len(unstuffed) - BLOCK_BYTES)
+        self._open_crs = unstuffed[decided:]
         skip, self._skip = self._skip, 0
-        return piece[skip:]
+        return _mend_line_ends(unstuffed[:decided])[skip:]
+
+
+def _mend_line_ends(text: bytes) -> bytes:
+    """As Postfix does: CRs before a line end go, any other CR is a space, and an LF is CRLF.
+
+    A CR must not become a line end: CR CR LF would then be an empty line, which ends the headers.
+    """
+    text = text.replace(CRLF, b"\n")
+    if b"\r" in text:
+        *lines, unfinished = text.split(b"\n")
+        text = b"\n".join([*(line.rstrip(b"\r") for line in lines), unfinished])
+        text = text.replace(b"\r", b" ")
+    return text.replace(b"\n", CRLF)
 
 
 def encode_data(message: Message) -> Iterator[bytes]:
