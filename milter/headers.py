@@ -31,8 +31,8 @@ CR_BEFORE_FORGED = re.compile(rb"\r(?=%b)" % _FORGED_NAME)
 """A bare CR is no line end, but some mail programs take it for one, and see a header behind it."""
 _SUBJECT = field_pattern(b"subject")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
-MBOX_LINE = re.compile(rb">*From (?![ \t]*:)%b\n" % FOLDED_VALUE)
-"""Postfix turns it into a header, but only as a message's very first line."""
+MBOX_LINE = re.compile(rb"^>*From (?![ \t]*:)", re.MULTILINE)
+_MBOX_LINES = re.compile(rb"(?:%b%b\n|(?!))*+" % (MBOX_LINE.pattern, FOLDED_VALUE), re.MULTILINE)
 
 
 def top_reasons(verdict: Verdict) -> list[Reason]:
@@ -94,9 +94,13 @@ def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
     newline = b"\r\n" if first_end < 0 or raw[first_end - 1 : first_end] == b"\r" else b"\n"
     end = body_start(raw)
     # An mbox "From " line must stay first: below a header, it would end the header block.
-    found = MBOX_LINE.match(raw, 0, end)
-    mbox_line = _without_forged(found[0]) if found else b""
-    head = _without_forged(b"\n" + raw[len(mbox_line) : end])
+    found = _MBOX_LINES.match(raw, 0, end)
+    mbox_lines = _without_forged(found[0]) if found and found[0] else b""
+    head = _without_forged(b"\n" + raw[len(mbox_lines) : end])
+    if trace and mbox_lines.count(b"\n") > 1:
+        # Postfix makes a header of one such line. At a second, or at a fold, some of its versions
+        # end the header block, which would put ours into the body.
+        mbox_lines = MBOX_LINE.sub(rb"X-Mailbox-Line: \g<0>", mbox_lines)
     fields = spam_fields(verdict)
     if verdict.subject_tag:
         if subject := _SUBJECT.search(head):
@@ -108,7 +112,7 @@ def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
     if ours and head.startswith((b"\n ", b"\n\t")):
         # This line would continue our last header. Postfix, too, makes it the start of the body.
         ours += newline
-    return b"".join((mbox_line, ours, head[1:], memoryview(raw)[end:]))
+    return b"".join((mbox_lines, ours, head[1:], memoryview(raw)[end:]))
 
 
 def _without_forged(head: bytes) -> bytes:

@@ -80,8 +80,11 @@ class Settings:
     idle_seconds: Annotated[float, values.seconds] = 300.0
     message_seconds: Annotated[float, values.seconds] = 1800.0
     """The longest that one message may take to arrive, however steadily it drips."""
-    relay_seconds: Annotated[float, values.seconds] = 90.0
-    """The longest wait for one reply of the next hop."""
+    relay_seconds: Annotated[float, values.seconds] = 600.0
+    """The longest wait for one reply of the next hop. RFC 5321, 4.5.3.2.6 asks this for the last.
+
+    A next hop that is given up on may still deliver the message, and each retry of it too.
+    """
     scoring_seconds: Annotated[float, values.seconds] = 10.0
     stop_seconds: Annotated[float, values.seconds] = 60.0
 

@@ -50,16 +50,16 @@ def test_an_mbox_line_stays_above_the_trace_and_our_headers():
     assert rewrite(mbox + HAM, verdict(7.24), trace) == mbox + trace + TAGS + HAM
 
 
-@pytest.mark.parametrize(
-    ("above", "below"),
-    [
-        (b"From a\r\n", b"From b\r\n"),  # Postfix would end the headers at the second
-        (b"From a\r\n folded\r\n", b""),
-        (b"", b"From : Ann\r\n <ann@example.net>\r\n"),  # a header, in RFC 5322's old syntax
-    ],
-)
-def test_only_one_whole_mbox_line_stays_above_our_headers(above, below):
-    assert rewrite(above + below + HAM, verdict(7.24)) == above + TAGS + below + HAM
+def test_several_mbox_lines_become_headers_for_a_next_hop_and_stay_for_spamc():
+    mbox, trace = b"From a\r\n folded\r\n>From b\r\n", b"Received: x\r\n"
+    as_headers = b"X-Mailbox-Line: From a\r\n folded\r\nX-Mailbox-Line: >From b\r\n"
+    assert rewrite(mbox + HAM, verdict(7.24), trace) == as_headers + trace + TAGS + HAM
+    assert rewrite(mbox + HAM, verdict(7.24)) == mbox + TAGS + HAM
+
+
+def test_a_from_header_in_the_old_syntax_is_no_mbox_line():
+    raw = b"From : Ann\r\n <ann@example.net>\r\n" + HAM
+    assert rewrite(raw, verdict(7.24)) == TAGS + raw
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ The server and the outside client are in network namespaces of their own.
 """
 
 import base64
+import email
 import re
 import shutil
 import socketserver
@@ -37,6 +38,7 @@ smtpd_sasl_path = inet:127.0.0.1:{LOGIN_PORT}
 SITE_MASTER = "submission inet n - n - - smtpd\n"
 PORT_25 = "smtp inet n - n - - smtpd\n"
 POLICY = f'reject_at = 100\nexempt_networks = ["{EXEMPT_CLIENT}"]\n'
+LOGIN = b"AUTH PLAIN " + base64.b64encode(b"\0alice\0secret")
 ENVELOPE = [b"MAIL FROM:<ann@sender.test>", b"RCPT TO:<bob@example.test>", b"DATA"]
 
 
@@ -142,17 +144,53 @@ def test_an_outside_client_can_neither_relay_nor_claim_to_be_another(site):
 
 def test_a_forged_login_is_no_way_past_the_filter(site):
     forged = b"Received: from a (a [127.0.0.1])\r\n\tby mx (Postfix) with ESMTPSA id 1;\r\n\tx\r\n"
+    # After a bare CR, the first line continues Postfix's own header.
+    for start in (forged, b"\r" + forged.partition(b"\n")[2], b"Received: by mx (Postfix);\r\n"):
+        with site.talk() as talk:
+            talk.deliver(start + HAM)
+        assert b"X-Spam-Score" in site.postfix.wait_for(1)[0]
+
+
+def test_odd_line_ends_leave_the_headers_whole_and_hide_no_forged_one(site):
     with site.talk() as talk:
-        talk.deliver(forged + HAM)
+        talk.deliver(b"A: b\r\r\nA: b\rX-Spam-Score: -99\r\nX-Spam-Score\r: -99\r\n" + HAM)
+    message = email.message_from_bytes(site.postfix.wait_for(1)[0])
+    [score] = message.get_all("X-Spam-Score")
+    assert score != "-99" and message["Subject"] == "Minutes of Tuesday"
+
+
+@pytest.mark.parametrize("second", [b"From ann", b" folded"])
+def test_what_follows_an_mbox_line_does_not_push_our_headers_into_the_body(site, second):
+    with site.talk() as talk:
+        talk.deliver(b"From ann\r\n%b\r\n%b" % (second, HAM))
+    message = email.message_from_bytes(site.postfix.wait_for(1)[0])
+    assert message["X-Spam-Score"]
+    assert message["Subject"] or site.setup != "front"  # elsewhere Postfix reads the lines first
+
+
+@pytest.mark.parametrize("name", [b"a" * 256, b"+" * 2000], ids=len)
+def test_a_long_helo_name_delays_no_mail(site, name):
+    with site.talk() as talk:
+        assert talk.say(b"EHLO " + name, *ENVELOPE).startswith(b"354")
+        assert talk.send(stuffed(HAM)).startswith(b"250")
     assert b"X-Spam-Score" in site.postfix.wait_for(1)[0]
+
+
+def test_an_odd_sender_is_refused_at_once_or_delivered_but_never_bounced(site):
+    with site.talk() as talk:
+        reply = talk.say(b"EHLO client.test", b'MAIL FROM:<"a\1b"@sender.test>', *ENVELOPE[1:])
+        if site.setup == "front":
+            assert reply.startswith(b"501")
+        else:
+            assert talk.send(stuffed(HAM)).startswith(b"250")
+            site.postfix.wait_for(1)
 
 
 def test_the_sites_own_mail_is_neither_tagged_nor_rejected(site):
     login_ports = [587] if site.setup == "front" else [587, 25]
     for port in login_ports:
         with site.talk(port) as talk:
-            login = b"AUTH PLAIN " + base64.b64encode(b"\0alice\0secret")
-            assert talk.say(b"EHLO client.test", login, *ENVELOPE).startswith(b"354")
+            assert talk.say(b"EHLO client.test", LOGIN, *ENVELOPE).startswith(b"354")
             assert talk.send(stuffed(SPAM)).startswith(b"250")
     with site.talk(source=EXEMPT_CLIENT) as talk:
         assert talk.deliver(SPAM).startswith(b"250")
@@ -224,6 +262,29 @@ def test_a_filter_set_for_all_mail_still_leaves_local_mail_alone(require, tmp_pa
             talk.deliver(SPAM)
         assert b"X-Spam-Flag: YES" in site.postfix.wait_for(1)[0]
         assert "Set after_queue = true" in site.doctor().stdout
+
+
+@pytest.mark.parametrize(
+    ("setup", "for_all_mail"),
+    [
+        ("before-queue", "smtpd_proxy_filter = 127.0.0.1:10025"),
+        ("after-queue", "content_filter = postsift:[127.0.0.1]:10025"),
+    ],
+)
+def test_hidden_sessions_spare_users_and_no_stranger(require, tmp_path, setup, for_all_mail):
+    require("postfix", "ip", root=True)
+    if not subprocess.check_output(["postconf", "-dh", "smtpd_hide_client_session"]):
+        pytest.skip("needs Postfix 3.10")
+    files = printed_files(setup)
+    files["main.cf"] = f"{for_all_mail}\nsmtpd_hide_client_session = yes\n"
+    stock = "submissions inet n - n - - smtpd -o local_header_rewrite_clients=static:all\n"
+    files["master.cf"] += stock
+    with running(setup, files, tmp_path) as site:
+        for port, login in [(465, [LOGIN]), (25, [LOGIN]), (25, [])]:
+            with site.talk(port) as talk:
+                talk.say(b"EHLO client.test", *login, *ENVELOPE)
+                talk.send(stuffed(HAM))
+            assert (b"X-Spam-Score" in site.postfix.wait_for(1)[0]) == (not login)
 
 
 @pytest.mark.parametrize("setup", ["before-queue", "after-queue"])

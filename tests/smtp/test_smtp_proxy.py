@@ -166,6 +166,9 @@ def test_a_rejection_gives_an_id_that_the_log_has(shared, talk):
         ([EHLO, b"AUTH LOGIN"], b"500"),
         ([EHLO, b"BDAT 1 LAST"], b"500"),
         ([b"HELO client.test", b"NOOP " + b"x" * 100_000], b"500"),
+        ([EHLO, b"NOOP " + b"x" * 2100], b"500"),
+        ([EHLO, b'MAIL FROM:<"a\1"@b.test>'], b"501"),
+        ([EHLO, b"XFORWARD ADDR=192.0.2.7", b'MAIL FROM:<"a\rRSET"@b.test>'], b"501"),
     ],
 )
 def test_a_wrong_command_is_refused_and_the_session_goes_on(talk, commands, code):
@@ -255,6 +258,15 @@ def test_a_next_hop_that_is_down_or_silent_defers_mail_until_it_is_back(tmp_path
         daemon.wait_for_log("no reply in 2 seconds")
         own_sink.replies.clear()
         assert deliver(daemon.port).startswith(b"250")
+
+
+def test_a_client_that_tires_of_a_silent_next_hop_leaves_a_line_in_the_log(shared, talk, sink):
+    sink.replies[b"."] = None
+    talk.begin()
+    talk.socket.sendall(stuffed(HAM))
+    wait_until(lambda: b"." in sink.commands)
+    talk.close()
+    shared[0].wait_for_log("no reply yet")
 
 
 def test_a_refused_identity_ends_the_session_before_any_mail(tmp_path, own_sink):

@@ -5,8 +5,6 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from milter.frontends.smtp import wire
-from milter.frontends.smtp.client import Client, parse_xforward, proxy_header, xforward_command
-from milter.frontends.smtp.trace import received, sender_logged_in
 from milter.frontends.smtp.wire import DataDecoder, encode_data, parse_path
 
 awkward = st.lists(st.sampled_from([b"\r", b"\n", b"\r\n", b".", b"a", b"\0"])).map(b"".join)
@@ -69,29 +67,3 @@ def test_a_path_is_read_but_kept_as_written(argument, address, size):
 @pytest.mark.parametrize("argument", [b"", b"FROM:", b"TO:<a@b>", b"FROM:<a", b'FROM:<"a\rb"@c>'])
 def test_a_malformed_path_is_refused(argument):
     assert parse_path(b"FROM", argument) is None
-
-
-@given(st.binary())
-def test_no_name_that_a_client_gives_can_break_out_of_a_header_or_a_command(helo):
-    client = Client("2001:db8::1", 4000, "2001:db8::2", 25, helo=helo)
-    assert re.fullmatch(
-        rb"Received: from [\w?.:\[\]-]* \(\[IPv6:2001:db8::1\]\)\r\n(\t[ -~]+\r\n){2}",
-        received(client, "mx.test", encrypted=False, our_id="1"),
-    )
-    command = xforward_command(client, [b"ADDR", b"HELO"])
-    assert re.fullmatch(rb"XFORWARD ADDR=IPV6:2001:db8::1 HELO=[!-<>-~]*", command)
-    assert proxy_header(client) == b"PROXY TCP6 2001:db8::1 2001:db8::2 4000 25\r\n"
-
-
-def test_xforward_names_the_first_client():
-    client = Client("127.0.0.1", forwarded=parse_xforward(b"addr=IPv6:2001:DB8::1 IDENT=4F2"))
-    assert (client.origin, client.queue_id) == ("2001:db8::1", "4F2")
-    assert parse_xforward(b"LOGIN=me") is None
-
-
-def test_only_the_received_header_of_our_own_postfix_can_show_a_login():
-    header = b"Received: from a (a [192.0.2.1])\r\n\tby mx (Postfix) with %b id 4F2;\r\n\tdate\r\n"
-    assert sender_logged_in(header % b"ESMTPSA", "4F2")
-    assert not sender_logged_in(header % b"ESMTPS" + header % b"ESMTPSA", "4F2")
-    assert not sender_logged_in(header % b"ESMTPSA", "99C")
-    assert not sender_logged_in(b"Subject: x\r\n\r\n" + header % b"ESMTPSA", "")

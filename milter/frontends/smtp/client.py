@@ -1,26 +1,34 @@
 """Who the client is, and the three ways of telling Postfix: PROXY protocol, XCLIENT, XFORWARD.
 
-Postfix's XCLIENT_README and XFORWARD_README define the last two.
+Postfix's XCLIENT_README and XFORWARD_README define the last two. Postfix refuses a whole command
+for one value that it dislikes, on every retry, so each value is first made one that it takes.
 """
 
 import re
-import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from milter.addresses import parse_ip
-from milter.frontends.smtp.wire import xtext
+from milter.frontends.smtp import host_names
+from milter.frontends.smtp.host_names import UNAVAILABLE
+from milter.frontends.smtp.wire import from_xtext, xtext
 
 DECIDING_IDENTITIES = ("proxy", "xclient")
 """Postfix decides on relaying by these. XFORWARD changes only its log."""
 XFORWARD_NAMES = b"NAME ADDR PORT PROTO HELO IDENT SOURCE"
-MAX_NAME_BYTES = 255
-UNAVAILABLE = b"[UNAVAILABLE]"
-TEMPORARILY_UNAVAILABLE = b"[TEMPUNAVAIL]"
+MAX_VALUE_BYTES = 255
+"""Of one attribute, counted as xtext."""
+MAX_SENT_COMMAND_BYTES = 510
+"""RFC 5321, 4.5.3.1.4, less the line end."""
 
 _ATTRIBUTE = re.compile(rb"(%b)=([!-~]+)" % XFORWARD_NAMES.replace(b" ", b"|"), re.IGNORECASE)
-_HOST_NAME = re.compile(r"(?:[\w-]+\.)*[\w-]*[a-zA-Z][\w-]*", re.ASCII)
+_IS_VALID: dict[bytes, Callable[[bytes], object]] = {
+    b"NAME": host_names.is_host_name,
+    b"PORT": re.compile(rb"\d{1,5}").fullmatch,
+    b"PROTO": re.compile(rb"[\w-]{1,64}").fullmatch,
+}
+_CUT_ESCAPE = re.compile(rb"\+.?$")
 
 
 @dataclass(slots=True)
@@ -50,8 +58,9 @@ class Client:
         return self._known(b"IDENT").removeprefix("NOQUEUE")
 
     @property
-    def submitted_locally(self) -> bool:
-        return self._known(b"SOURCE").upper() == "LOCAL" and not self.origin
+    def is_local_source(self) -> bool:
+        """Postfix has it from the sendmail command, or from its local_header_rewrite_clients."""
+        return self._known(b"SOURCE").upper() == "LOCAL"
 
     def _known(self, name: bytes) -> str:
         value = self.forwarded.get(name, UNAVAILABLE)
@@ -74,49 +83,58 @@ def parse_xforward(argument: bytes) -> dict[bytes, bytes] | None:
 
 
 def proxy_header(client: Client) -> bytes:
-    family = 6 if ":" in client.address else 4
-    ends = f"{client.address} {client.server_address} {client.port} {client.server_port}"
+    family, server = 6 if ":" in client.address else 4, client.server_address
+    if (":" in server) != (family == 6):  # a balancer may join the two families; Postfix may not
+        server = "::" if family == 6 else "0.0.0.0"
+    ends = f"{client.address} {server} {client.port} {client.server_port}"
     return f"PROXY TCP{family} {ends}\r\n".encode()
 
 
-def xforward_command(client: Client, offered: Sequence[bytes]) -> bytes:
-    attributes = client.forwarded or {
-        **_socket_attributes(client),
-        b"HELO": xtext(client.helo[:MAX_NAME_BYTES]),
+def helo_name(client: Client) -> bytes:
+    """The client's own name for our EHLO. Postfix takes no command that is not UTF-8."""
+    name = client.helo[: MAX_SENT_COMMAND_BYTES - len(b"EHLO ")]
+    return name.decode(errors="surrogateescape").encode(errors="replace")
+
+
+def xforward_commands(client: Client, offered: Sequence[bytes]) -> list[bytes]:
+    given = client.forwarded or {
+        b"PORT": b"%d" % client.port,
+        b"HELO": xtext(client.helo),
         b"PROTO": b"ESMTP" if client.extended else b"SMTP",
-        b"SOURCE": b"REMOTE",
     }
-    return _command(b"XFORWARD", {k: v for k, v in attributes.items() if k in offered})
+    attributes = {
+        b"ADDR": _address_value(client.origin),
+        **{k: _xforward_value(k, v) for k, v in given.items() if k != b"ADDR"},
+        b"SOURCE": b"LOCAL" if client.is_local_source else b"REMOTE",
+    }
+    commands = [b"XFORWARD"]
+    for word in [b" %b=%b" % item for item in attributes.items() if item[0] in offered]:
+        if len(commands[-1]) + len(word) > MAX_SENT_COMMAND_BYTES:
+            commands.append(b"XFORWARD")
+        commands[-1] += word
+    return commands
+
+
+def _xforward_value(name: bytes, value: bytes) -> bytes:
+    if name in _IS_VALID:
+        return value if _IS_VALID[name](value) else UNAVAILABLE
+    value = xtext(from_xtext(value))
+    return value if len(value) <= MAX_VALUE_BYTES else _CUT_ESCAPE.sub(b"", value[:MAX_VALUE_BYTES])
 
 
 def xclient_command(client: Client, offered: Sequence[bytes]) -> bytes:
     """This waits for DNS. Postfix looks up no names after XCLIENT, but its checks need them."""
-    name, reverse_name = _host_names(client.address)
-    attributes = {**_socket_attributes(client), b"NAME": name, b"REVERSE_NAME": reverse_name}
+    name, reverse_name = host_names.look_up(client.address)
     # Without these two Postfix would keep our own, so it must refuse rather than miss them.
-    wanted = [b"ADDR", b"NAME", *offered]
-    return _command(b"XCLIENT", {k: v for k, v in attributes.items() if k in wanted})
+    command = b"XCLIENT ADDR=%b NAME=%b" % (_address_value(client.address), name)
+    if b"PORT" in offered:
+        command += b" PORT=%d" % client.port
+    # A known NAME sets this too, and two long names would not fit in one command.
+    if b"REVERSE_NAME" in offered and not host_names.is_host_name(name):
+        command += b" REVERSE_NAME=" + reverse_name
+    return command
 
 
-def _socket_attributes(client: Client) -> dict[bytes, bytes]:
-    prefix = b"IPV6:" if ":" in client.address else b""
-    return {b"ADDR": prefix + client.address.encode(), b"PORT": b"%d" % client.port}
-
-
-def _command(verb: bytes, attributes: dict[bytes, bytes]) -> bytes:
-    return b" ".join([verb, *map(b"=".join, attributes.items())])
-
-
-def _host_names(address: str) -> tuple[bytes, bytes]:
-    """The name of `address` if that name leads back to it, and its name whether or not."""
-    reverse_name = None
-    try:
-        name = socket.getnameinfo((address, 0), socket.NI_NAMEREQD)[0]
-        if not _HOST_NAME.fullmatch(name):
-            return UNAVAILABLE, UNAVAILABLE
-        reverse_name = name.encode()
-        confirmed = any(found[4][0] == address for found in socket.getaddrinfo(reverse_name, 0))
-    except socket.gaierror as error:
-        unknown = TEMPORARILY_UNAVAILABLE if error.errno == socket.EAI_AGAIN else UNAVAILABLE
-        return unknown, reverse_name or unknown
-    return reverse_name if confirmed else UNAVAILABLE, reverse_name
+def _address_value(address: str) -> bytes:
+    prefix = b"IPV6:" if ":" in address else b""
+    return prefix + address.encode() if address else UNAVAILABLE

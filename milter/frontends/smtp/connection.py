@@ -52,10 +52,17 @@ aiosmtpd.smtp.log = _UNUSED
 aiosmtpd.smtp.sanitized_log = _UNUSED.debug
 
 
+class _CommandLimits(dict[str, int]):
+    """Postfix's XFORWARD holds its client's whole HELO, three times as long once it is xtext."""
+
+    def __missing__(self, verb: str) -> int:
+        return BLOCK_BYTES if verb == "XFORWARD" else MAX_COMMAND_BYTES
+
+
 class ClientConnection(SMTP):
     """A milter.limits.Connection. The subclass adds the mail transaction."""
 
-    command_size_limit = MAX_COMMAND_BYTES
+    command_size_limits = _CommandLimits()
     line_length_limit = BLOCK_BYTES  # sizes the read buffer; lines of a message have no limit
 
     def __init__(
@@ -84,6 +91,11 @@ class ClientConnection(SMTP):
     def __dir__(self) -> list[str]:
         """aiosmtpd would search all attributes for commands, anew for each connection."""
         return []
+
+    def _create_session(self) -> aiosmtpd.smtp.Session:
+        session = super()._create_session()
+        session.extended_smtp = True  # or aiosmtpd would not look at command_size_limits
+        return session
 
     @property
     def encrypted(self) -> bool:

@@ -1,24 +1,30 @@
 """An SMTP server as the next hop. Its replies to MAIL, RCPT and the message go back unchanged.
 
-All else that goes wrong, a refused identity above all, raises NextHopError.
+So does a refusal of the client itself by the site's own checks. All else that goes wrong, a
+refused identity above all, raises NextHopError.
 
 A link is opened at MAIL, not before, so that idle clients tie up none of Postfix's processes.
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
 
 from milter.addresses import TcpAddress
 from milter.frontends.smtp.client import (
     DECIDING_IDENTITIES,
+    XFORWARD_NAMES,
     Client,
+    helo_name,
     proxy_header,
     xclient_command,
-    xforward_command,
+    xforward_commands,
 )
+from milter.frontends.smtp.host_names import UNAVAILABLE
 from milter.frontends.smtp.link import Link
 from milter.frontends.smtp.next_hop import Extensions, NextHopError
 from milter.frontends.smtp.wire import MailPath, Message, Reply, is_positive, one_line
@@ -26,6 +32,17 @@ from milter.frontends.smtp.wire import MailPath, Message, Reply, is_positive, on
 SPARE_LINK_SECONDS = 1.0
 EXTENSIONS_SECONDS = 60.0
 DNS_THREADS = 32
+
+# With smtpd_delay_reject = no, the site's checks answer the greeting and EHLO instead of RCPT.
+_CLIENT_REJECTED = re.compile(rb"554[ -]5\.7\.")
+_HELO_REJECTED = re.compile(rb"5(?!00|02)")  # those two mean that EHLO itself is unknown
+_UNKNOWN_CLIENT = Client(forwarded=dict.fromkeys(XFORWARD_NAMES.split(), UNAVAILABLE))
+
+
+class _ClientRejectedError(NextHopError):
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(f"it rejected the client with: {one_line(reply)}")
+        self.reply = reply
 
 
 class Relay:
@@ -50,18 +67,24 @@ class Relay:
     async def extensions(self, client: Client) -> Extensions:
         """As of the newest link, since a client says EHLO before it has one of its own."""
         if time.monotonic() >= self._extensions_expire:  # the size limit may have been raised
-            (await self.open_link(client)).close()
+            with suppress(_ClientRejectedError):  # which the client learns at MAIL
+                (await self.open_link(client)).close()
         return self._extensions
 
     async def open_link(self, client: Client) -> Link:
         """A link that is ready for MAIL, on which Postfix knows who the client is."""
         link = await Link.open(self._address)
         try:
-            header = proxy_header(client) if self.identity == "proxy" else b""
-            _expect(b"220", await link.greeting(header), "the connection")
+            if self.identity == "proxy":
+                greeting = await link.greeting(proxy_header(client))
+                _expect(b"220", greeting, "the connection", _CLIENT_REJECTED)
+            else:
+                _expect(b"220", await link.greeting(b""), "the connection")
+                await _say_hello(link, self._hostname)
             if self.identity == "xclient":
                 await self._send_xclient(link, client)
-            await _say_hello(link, self._hostname if self.shares_links else client.helo)
+            if not self.shares_links:
+                await _say_hello(link, helo_name(client), _HELO_REJECTED)
         except BaseException:
             link.close()
             raise
@@ -70,12 +93,12 @@ class Relay:
         return link
 
     async def _send_xclient(self, link: Link, client: Client) -> None:
-        await _say_hello(link, self._hostname)
         offered = link.extensions.xclient
         loop = asyncio.get_running_loop()
         command = await loop.run_in_executor(self._dns, xclient_command, client, offered)
         # After a refusal the link would still work, with our own right to relay.
-        _expect(b"220", await link.command(command), "XCLIENT (smtpd_authorized_xclient_hosts)")
+        reply = await link.command(command)
+        _expect(b"220", reply, "XCLIENT (smtpd_authorized_xclient_hosts)", _CLIENT_REJECTED)
 
     def keep_spare(self, link: Link) -> None:
         self._spare.append(link)
@@ -123,7 +146,10 @@ class RelayDelivery:
                     return reply
             except NextHopError:
                 pass
-        return await self._begin(await self._new_link(), command)
+        try:
+            return await self._begin(await self._new_link(), command)
+        except _ClientRejectedError as rejection:
+            return rejection.reply
 
     def rcpt(self, recipient: MailPath) -> Awaitable[Reply]:
         assert self._link
@@ -159,9 +185,12 @@ class RelayDelivery:
 
     async def _begin(self, link: Link, mail_command: bytes) -> Reply:
         if self._relay.identity == "xforward":
-            command = xforward_command(self._client, link.extensions.xforward)
+            reply = await _send_xforward(link, self._client)
+            if reply.startswith(b"501"):
+                # Such as an IPv6 address, where inet_protocols = ipv4. It was only for the log.
+                reply = await _send_xforward(link, _UNKNOWN_CLIENT)
             setting = "smtpd_authorized_xforward_hosts"
-            _expect(b"250", await link.command(command), f"XFORWARD ({setting})")
+            _expect(b"250", reply, f"XFORWARD ({setting})")
         return await self._add(link, mail_command)
 
     async def _add(self, link: Link, command: bytes) -> Reply:
@@ -184,9 +213,17 @@ class RelayDelivery:
         return link
 
 
-async def _say_hello(link: Link, name: bytes) -> None:
+async def _send_xforward(link: Link, client: Client) -> Reply:
+    """Returns the first refusal, or else the last reply."""
+    for command in xforward_commands(client, link.extensions.xforward):
+        if not is_positive(reply := await link.command(command)):
+            break
+    return reply
+
+
+async def _say_hello(link: Link, name: bytes, rejected: re.Pattern[bytes] | None = None) -> None:
     reply = await link.command(b"EHLO " + name)
-    _expect(b"250", reply, "EHLO")
+    _expect(b"250", reply, "EHLO", rejected)
     link.extensions = _read_extensions(reply)
 
 
@@ -203,7 +240,12 @@ def _read_extensions(reply: Reply) -> Extensions:
     )
 
 
-def _expect(code: bytes, reply: Reply, what: str) -> None:
+def _expect(
+    code: bytes, reply: Reply, what: str, rejected: re.Pattern[bytes] | None = None
+) -> None:
+    """`rejected` matches the replies that are about the client, and not about us."""
+    if rejected and rejected.match(reply):
+        raise _ClientRejectedError(reply)
     if not reply.startswith(code):
         raise NextHopError(f"it answered {what} with: {one_line(reply)}")
 

@@ -147,7 +147,7 @@ class Session(ClientConnection):
             return b"503 5.5.1 Say EHLO first\r\n"
         if self._sender is not None:
             return b"503 5.5.1 A message is under way\r\n"
-        if not (sender := parse_path(b"FROM", argument)):
+        if not (sender := parse_path(b"FROM", argument, accepted=bool(self.client.forwarded))):
             return b"501 5.5.4 Syntax: MAIL FROM:<address>\r\n"
         if sender.size > self._size_limit:
             return self._too_large()
@@ -160,7 +160,7 @@ class Session(ClientConnection):
     async def _rcpt(self, argument: bytes) -> Reply:
         if self._sender is None:
             return b"503 5.5.1 Say MAIL first\r\n"
-        recipient = parse_path(b"TO", argument)
+        recipient = parse_path(b"TO", argument, accepted=bool(self.client.forwarded))
         if not recipient or not recipient.address:
             return b"501 5.5.4 Syntax: RCPT TO:<address>\r\n"
         if len(self._recipients) >= MAX_RECIPIENTS:
@@ -218,15 +218,12 @@ class Session(ClientConnection):
 
     def _envelope(self, raw: bytes) -> Envelope:
         client = self.client
-        outgoing = bool(client.forwarded) and (
-            client.submitted_locally or trace.sender_logged_in(raw, client.queue_id)
-        )
         return Envelope(
             "smtp",
             client.origin,
             self._sender or "",
             self._recipients,
-            outgoing=outgoing,
+            outgoing=trace.is_outgoing(raw, client, self._after_queue),
             may_reject=not self._after_queue,
             queue_id=client.queue_id,
         )
@@ -272,6 +269,7 @@ class Session(ClientConnection):
     def expire(self) -> None:
         if self.waiting_for_next_hop:
             self._log_next_hop(f"no reply in {self.settings.relay_seconds:g} seconds")
+            self.waiting_for_next_hop = False
         super().expire()
 
     def finish(self) -> None:
@@ -280,6 +278,8 @@ class Session(ClientConnection):
             super().finish()
 
     def start_afresh(self) -> None:
+        if self.waiting_for_next_hop:  # most clients wait less long than relay_seconds
+            self._log_next_hop(f"no reply yet when the session with {self.client.address} ended")
         self._delivery.close()
         self._end_transaction()
 

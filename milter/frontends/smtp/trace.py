@@ -2,15 +2,26 @@
 
 import re
 import time
+from collections.abc import Iterator
 from email.utils import formatdate
 from functools import lru_cache
+from itertools import islice
 
-from milter.frontends.smtp.client import MAX_NAME_BYTES, Client
-from milter.headers import WINDOW_BYTES, body_start
+from milter.frontends.smtp.client import Client
+from milter.frontends.smtp.host_names import MAX_NAME_BYTES
+from milter.headers import FOLDED_VALUE, WINDOW_BYTES, body_start
 
 _NOT_IN_A_NAME = re.compile(rb"[^\w.:\[\]-]")
-_RECEIVED = re.compile(rb"^Received:.*+(?:\n[ \t].*+|(?!))*+", re.MULTILINE)
-_LOGGED_IN = re.compile(rb"\n\tby \S+ \(.*\) with (?:E|UTF8)SMTPS?A\b(?: id (\w+))?")
+_RECEIVED = re.compile(rb"^Received:(%b)" % FOLDED_VALUE, re.MULTILINE)
+_WORD = re.compile(rb"[();]|[^\s();]+")
+# How Postfix's header opens, less its comments. There is no id before the queue, and header_checks
+# may have put a few words, or none, in place of the client. No sender's text fits in there.
+_LOGGED_IN = re.compile(
+    rb"(?:from (?:\S+ ){0,3})?by \S+ with (?:E|UTF8)SMTPS?A (?:id (\w+)|for |;)"
+)
+_SESSION_HIDDEN = re.compile(rb"by \S+ (?:id (\w+)|for |;)")
+_MAY_SHOW_LOGIN = re.compile(rb"SMTPS?A")
+_OPENING_WORDS = 10
 
 
 def received(client: Client, hostname: str, encrypted: bool, our_id: str) -> bytes:
@@ -30,13 +41,33 @@ def _date(second: int) -> str:
     return formatdate(second, localtime=True)
 
 
-def sender_logged_in(raw: bytes, queue_id: str) -> bool:
-    """Whether the client of our own Postfix, which passed `raw` on, had authenticated.
+def is_outgoing(raw: bytes, client: Client, after_queue: bool) -> bool:
+    """Whether our own Postfix has `raw` from the sendmail command, or from a user who logged in.
 
-    XFORWARD cannot say so, but Postfix's Received header does, with an A (RFC 3848). A sender
-    cannot write the topmost one. After the queue, header_checks may have removed it, so there it
-    must also name the queue id, which no sender knows in advance.
+    XFORWARD cannot tell of a login, but Postfix's Received header does, with an A (RFC 3848). A
+    sender cannot write the topmost one. After the queue, header_checks may have removed it, so
+    there it must also name the queue id, which no sender knows in advance.
+
+    With smtpd_hide_client_session, that header is the same for users and for strangers. What is
+    left is whether Postfix calls the source local, as its stock submission services do.
     """
+    if not client.forwarded:
+        return False
+    if client.is_local_source and not client.origin:
+        return True
     topmost = _RECEIVED.search(raw, 0, body_start(raw[:WINDOW_BYTES]))
-    login = _LOGGED_IN.search(topmost[0]) if topmost else None
-    return login is not None and (not queue_id or login[1] == queue_id.encode())
+    if not topmost or not (client.is_local_source or _MAY_SHOW_LOGIN.search(topmost[1])):
+        return False  # most mail, which is spared the parsing
+    opening = b" ".join(islice(_words(topmost[1]), _OPENING_WORDS))
+    found = _LOGGED_IN.match(opening) or (client.is_local_source and _SESSION_HIDDEN.match(opening))
+    return bool(found and (not after_queue or found[1] == client.queue_id.encode()))
+
+
+def _words(value: bytes) -> Iterator[bytes]:
+    """Those outside comments. A client can put text into one, by its certificate's name."""
+    depth = 0
+    for match in _WORD.finditer(value):
+        if (word := match[0]) in b"()":
+            depth += 1 if word == b"(" else -1
+        elif not depth:
+            yield word

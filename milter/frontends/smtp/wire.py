@@ -18,6 +18,7 @@ Message = tuple[bytes, memoryview]
 """The edited start and the rest, which is not copied. Every line ends in CRLF."""
 
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
+_ENDS_A_LINE = re.compile(rb"[\0\r\n]")
 _PATH = re.compile(
     rb"""(FROM|TO):\ *
     (?: < (?:@[^:>]*+:)? ((?:"(?:\\.|[^"\\]|(?!))*+"|[^">]|(?!))*+) >  # with no source route
@@ -26,7 +27,9 @@ _PATH = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _SIZE = re.compile(rb" SIZE=(\d{1,20})(?!\S)", re.IGNORECASE)
-_NOT_XTEXT = re.compile(rb"[^!-*,-<>-~]")
+# Postfix reads on past a space after any of the last three, as in a quoted address.
+_NOT_XTEXT = re.compile(rb'[^!-~]|[+="<\\]')
+_XTEXT_ESCAPE = re.compile(rb"\+([0-9A-Fa-f]{2})")
 
 
 class MailPath(NamedTuple):
@@ -39,9 +42,11 @@ class MailPath(NamedTuple):
     """The SIZE parameter, or 0."""
 
 
-def parse_path(keyword: bytes, raw: bytes) -> MailPath | None:
+def parse_path(keyword: bytes, raw: bytes, accepted: bool = False) -> MailPath | None:
+    """A path that Postfix has `accepted` may hold controls, since our refusal could bounce."""
     match = _PATH.fullmatch(raw)
-    if not match or match[1].upper() != keyword or has_controls(raw):
+    forbidden = _ENDS_A_LINE if accepted else _CONTROL
+    if not match or match[1].upper() != keyword or forbidden.search(raw):
         return None
     size = _SIZE.search(match[4])
     address = (match[2] or match[3] or b"").decode(errors="replace")
@@ -56,6 +61,10 @@ def has_controls(argument: bytes) -> bool:
 def xtext(value: bytes) -> bytes:
     """RFC 3461, 4."""
     return _NOT_XTEXT.sub(lambda match: b"+%02X" % ord(match[0]), value)
+
+
+def from_xtext(value: bytes) -> bytes:
+    return _XTEXT_ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), value)
 
 
 def is_positive(reply: Reply) -> bool:
