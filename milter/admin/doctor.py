@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from milter.addresses import parse_address
-from milter.admin import postfix_settings, probes
+from milter.admin import dovecot_checks, postfix_settings, probes
 from milter.admin.findings import RUN_AS_ROOT, Finding, Level
 from milter.config import DEFAULT_CONFIG, load_settings
 from milter.plan import doubts, make_plan
@@ -26,7 +26,11 @@ LISTENERS = ("listen", "milter", "spamd")
 
 
 def examine(
-    config: Path | None, state: Path | None, postfix_config: Path | None, recipient: str
+    config: Path | None,
+    state: Path | None,
+    postfix_config: Path | None,
+    dovecot_config: Path | None,
+    recipient: str,
 ) -> Iterator[Finding]:
     try:
         settings = load_settings(config, state=state)
@@ -59,6 +63,7 @@ def examine(
         )
         yield Finding(Level.WARNING, "daemon", f"it answers, but keeps nothing in {state}. {fix}")
     yield from postfix_settings.examine(settings, postfix_config)
+    yield from dovecot_checks.examine(settings, dovecot_config)
 
 
 def _visible_daemons(state: Path) -> list[dict[str, Any]]:

@@ -52,6 +52,7 @@ def probe_all(settings: Settings, state: Path, recipient: str) -> Iterator[Findi
         ("milter", settings.milter, _probe_milter),
         ("spamd", settings.spamd, _probe_spamd),
         ("proxy", settings.listen, partial(_probe_proxy, settings, state, recipient)),
+        ("learning", settings.learn_socket, _probe_learn_socket),
     ]
     for subject, address, probe in probes:
         if address:
@@ -98,6 +99,15 @@ def _probe_spamd(connection: socket.socket) -> Outcome:
     connection.sendall(b"CHECK SPAMC/1.5\r\nContent-length: %d\r\n\r\n%b" % (len(message), message))
     with connection.makefile("rb") as replies:
         return FLAGGED if b"Spam: True" in replies.read(4096) else NOT_FLAGGED
+
+
+def _probe_learn_socket(connection: socket.socket) -> Outcome:
+    # With no Set or Remove it teaches nothing, yet a listener that takes no corrections refuses it.
+    connection.sendall(b"TELL SPAMC/1.5\r\nUser: %b\r\nContent-length: 0\r\n\r\n" % NAME.encode())
+    with connection.makefile("rb") as replies:
+        if b" 0 EX_OK" in replies.readline(4096):
+            return Level.OK, "it takes corrections"
+    return Level.FAILED, f"it takes no corrections. {START}"
 
 
 def _probe_milter(connection: socket.socket) -> Outcome:

@@ -6,6 +6,7 @@ import click
 
 from milter.admin.findings import Level
 from milter.cli.options import config_option, printable, state_option
+from milter.cli.setup_dovecot import dovecot_config_option
 
 _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.FAILED: "red"}
 
@@ -24,15 +25,21 @@ _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.FAILED: "red"}
     metavar="DIR",
     help="The folder of main.cf and master.cf. Default: Postfix's own.",
 )
+@dovecot_config_option
 @state_option
 @config_option
 def doctor(
-    recipient: str, postfix_config: Path | None, state: Path | None, config: Path | None
+    recipient: str,
+    postfix_config: Path | None,
+    dovecot_config: Path | None,
+    state: Path | None,
+    config: Path | None,
 ) -> None:
     """Check the installation, and name the fix for each fault.
 
-    It checks the config, the state folder, the model, the next hop and Postfix's settings, and
-    sends GTUBE, the standard test spam, through each listener. Exits with 1 if a check fails.
+    It checks the config, the state folder, the model, the next hop, and the settings of Postfix
+    and Dovecot. It sends GTUBE, the standard test spam, through each listener. Exits with 1 if a
+    check fails.
 
     \b
     Examples:
@@ -44,7 +51,7 @@ def doctor(
     if not recipient.isascii() or not recipient.isprintable():
         raise click.BadParameter("expected an ASCII address", param_hint="--to")
     failed = False
-    for level, subject, text in examine(config, state, postfix_config, recipient):
+    for level, subject, text in examine(config, state, postfix_config, dovecot_config, recipient):
         click.echo(f"{click.style(f'{level:<8}', _COLOURS[level])} {subject:<9} {printable(text)}")
         failed |= level is Level.FAILED
     if failed:

@@ -1,120 +1,158 @@
-"""The files in deploy/dovecot, with real Postfix and Dovecot. The mail user is not the daemon's."""
+"""Filing and learning with real Dovecots and a real daemon. The mail user is not the daemon's."""
 
 import os
-import shutil
+import re
 import subprocess
-from contextlib import ExitStack
-from pathlib import Path
+from contextlib import closing
 from smtplib import SMTP
-from types import SimpleNamespace
 
 import pytest
 
-from spam_model.state import State
-from tests.learning.letters import missed
-from tests.support.daemon import Daemon, free_port, wait_until
-from tests.support.dovecot import Dovecot
+from spam_model.mailboxes.roles import Role, role_of
+from tests.learning.letters import chatter, missed
+from tests.support.daemon import wait_until
+from tests.support.dovecot import MAIL_UID, Dovecot
 from tests.support.postfix import OUTSIDE, Postfix
+from tests.support.wired_dovecot import (
+    DEPLOY,
+    GROUP,
+    TAG,
+    copy_by_hand,
+    folders_with_mail,
+    held,
+    is_well,
+    learning_daemon,
+    lesson_of_a_move,
+    move,
+    new_user,
+    set_up,
+    taught,
+)
 
-DEPLOY = Path(__file__).parents[2] / "deploy" / "dovecot"
+DOVECOT_PACKAGES = ("dovecot-imapd", "dovecot-lmtpd", "dovecot-sieve")
 BOB, ALICE = "bob@example.test", "alice@example.test"
-GROUP = "daemon"  # stands in for the group postsift
 
 
-@pytest.fixture
-def site(require, tmp_path):
-    require("postfix", "dovecot", "sievec", "spamc", root=True)
-    milter, lmtp = free_port(), free_port()
-    wiring = (DEPLOY / "95-postsift.conf").read_text()
-    dovecot = Dovecot(
-        "protocols = imap lmtp",
-        "postmaster_address = postmaster@example.test",
-        f"service lmtp {{\ninet_listener lmtp {{\naddress = 127.0.0.1\nport = {lmtp}\n}}\n}}",
-        wiring.replace("/etc/dovecot", "$DIR").replace("groups = postsift", f"groups = {GROUP}"),
-    )
-    socket = dovecot.path / "learn.sock"
-    scripts = shutil.copytree(DEPLOY, dovecot.path / "postsift")
-    scripts.chmod(0o755)
-    caller = scripts / "postsift-learn"
-    caller.write_text(caller.read_text().replace("/run/postsift/learn.sock", str(socket)))
-    with ExitStack() as stack:
-        stack.enter_context(dovecot)
-        subprocess.run(["sievec", "-c", dovecot.config, scripts], check=True)
-        config = f'learn_socket = "{socket}"'
-        daemon = stack.enter_context(
-            Daemon(tmp_path, "--milter", f"127.0.0.1:{milter}", "--workers", 2, config=config)
-        )
-        shutil.chown(socket, group=GROUP)
-        main = (
-            f"smtpd_milters = inet:127.0.0.1:{milter}\nvirtual_transport = lmtp:[127.0.0.1]:{lmtp}"
-        )
-        postfix = stack.enter_context(Postfix(main))
-        yield SimpleNamespace(
-            postfix=postfix,
-            dovecot=dovecot,
-            daemon=daemon,
-            caller=caller,
-            state=State(daemon.state),
-        )
+@pytest.fixture(scope="module")
+def plain_site(dovecot_version, site_daemon):
+    marked = "namespace inbox {\nmailbox Held {\nspecial_use = \\Junk\n}\n"
+    marked += "mailbox Gone {\nspecial_use = \\Trash\n}\n}"
+    dovecot = Dovecot(marked, version=dovecot_version, lmtp=True)
+    with closing(dovecot):
+        copy_by_hand(dovecot, site_daemon.socket)
+        with dovecot:
+            yield dovecot
+            assert not re.search("Error|Fatal|Panic|Warning: sieve", dovecot.log()), dovecot.log()
 
 
-def deliver(site, raw, user):
-    """Send a message from outside. Returns the folder in which it arrives, and its UID there."""
-    with site.dovecot.login(user) as imap:
-
-        def held():
-            return {
-                (f, uid)
-                for f in ("INBOX", "Junk")
-                if imap.select_folder(f)
-                for uid in imap.search()
-            }
-
-        before = held()
-        with SMTP(
-            "127.0.0.1", site.postfix.port, "client.test", source_address=(OUTSIDE, 0)
-        ) as smtp:
-            smtp.sendmail("marta@example.org", user, raw.replace(b"\n", b"\r\n"))
-        return wait_until(lambda: held() - before, "delivery").pop()
+def give_script(dovecot, user, text):
+    home = dovecot.maildir(user).parent
+    home.mkdir()
+    os.chown(home, MAIL_UID, MAIL_UID)
+    (home / ".dovecot.sieve").write_text(text)
 
 
-def move(site, place, target):
-    with site.dovecot.login(BOB) as imap:
-        imap.select_folder(place[0])
-        imap.move([place[1]], target)
+def test_moving_a_message_to_junk_has_its_near_copy_tagged_and_filed(require, new_dovecot):
+    require("postfix", "spamc")
+    dovecot = new_dovecot()
+    with learning_daemon() as daemon:
+        set_up(dovecot, daemon.config)
+        main = f"smtpd_milters = inet:127.0.0.1:{daemon.port}\n"
+        main += f"virtual_transport = lmtp:[127.0.0.1]:{dovecot.lmtp_port}"
+        with dovecot, Postfix(main) as postfix:
+
+            def send(raw, user):
+                before = held(dovecot, user)
+                with SMTP("127.0.0.1", postfix.port, "c.test", source_address=(OUTSIDE, 0)) as smtp:
+                    smtp.sendmail("marta@example.org", user, raw.replace(b"\n", b"\r\n"))
+                return wait_until(lambda: held(dovecot, user) - before, "delivery").pop()
+
+            first = send(missed(0), BOB)
+            assert first[0] == "INBOX"
+            move(dovecot, BOB, first, "Junk")
+            assert taught(daemon, BOB) == ["spam"], dovecot.log()
+            wait_until(lambda: send(missed(1), BOB)[0] == "Junk", "a copy in Junk")
+            assert send(missed(2), ALICE)[0] == "INBOX"
+
+            move(dovecot, BOB, ("Junk", 1), "INBOX")
+            assert taught(daemon, BOB) == ["ham"]
+            wait_until(lambda: send(missed(1), BOB)[0] == "INBOX", "a copy in the inbox")
+
+            daemon.kill()
+            move(dovecot, ALICE, ("INBOX", 1), "Junk")
+            assert folders_with_mail(dovecot, ALICE) == ["Junk"]
 
 
-def arrives_in(site, folder):
-    """Workers take up to two seconds to see a correction, so send until one has."""
+@pytest.mark.parametrize("deliver", [Dovecot.deliver_by_lmtp, Dovecot.deliver_by_lda])
+@pytest.mark.parametrize(
+    ("tag", "rule", "folder"),
+    [
+        (b"", None, "INBOX"),
+        (TAG, None, "Junk"),
+        (TAG, 'if address "from" "marta@example.org" { fileinto :create "Club"; }', "Club"),
+        (TAG, 'if address "from" "marta@example.org" { fileinto "INBOX"; }', "INBOX"),
+        (TAG, 'if address "from" "other@example.org" { fileinto :create "Club"; }', "Junk"),
+        (TAG, "keep;", "Junk"),  # to Dovecot it means "on to the next script", as the manual says
+    ],
+)
+def test_tagged_mail_is_filed_unless_the_users_own_rule_files_it(
+    plain_site, site_daemon, deliver, tag, rule, folder
+):
+    user = new_user()
+    if rule:
+        give_script(plain_site, user, f'require ["fileinto", "mailbox"];\n{rule}')
+    deliver(plain_site, tag + missed(), user)
+    assert folders_with_mail(plain_site, user) == [folder]
+    assert not taught(site_daemon, user)
 
-    def arrived():
-        place = deliver(site, missed(1), BOB)
-        return place if place[0] == folder else None
 
-    return wait_until(arrived, f"a copy in {folder}")
+@pytest.mark.parametrize(
+    ("source", "target", "lesson"),
+    [
+        *(("INBOX", name, "spam") for name in ("Junk", "Held", "SPAM", "Junk E-mail", "Спам")),
+        *(("INBOX", name, "") for name in ("Junkers", "Spam reports", "Shop.Junk", "Spam.Wrong")),
+        *((name, "INBOX", "ham") for name in ("Junk", "Held", "Spam")),
+        *(("Junk", name, "ham") for name in ("Clients.Junkers", "Spamalot", "Not spam", "Robin")),
+        *(("Junk", name, "ham") for name in ("Trashigang", "Undeleted", "Ideas eliminadas 2")),
+        *(("Junk", name, "") for name in ("Trash", "Gone", "Deleted Items", "Корзина", "bin")),
+        *(("Junk", name, "") for name in ("Éléments supprimés", "Papierkorb.Alt", "Old.Corbeille")),
+        *(("Junk", name, "") for name in ("Spam", "Junk.2026", "Old spam", "LearnSpam", "Спам.1")),
+        ("Trash", "Junk", "spam"),
+        ("Trash", "INBOX", ""),
+        ("Junkers", "INBOX", ""),
+    ],
+)
+def test_what_a_move_teaches(plain_site, site_daemon, source, target, lesson):
+    assert lesson_of_a_move(plain_site, site_daemon, source, target) == lesson
 
 
-def test_moving_a_message_to_junk_has_its_near_copy_tagged_and_filed(site):
-    first = deliver(site, missed(0), BOB)
-    assert first[0] == "INBOX"
-    move(site, first, "Junk")
-    assert [(c.user, c.spam) for c in site.state.corrections()] == [(BOB, True)], site.dovecot.log()
+def test_an_upload_teaches_only_in_junk(plain_site, site_daemon):
+    user = new_user()
+    with plain_site.login(user) as imap:
+        imap.append("INBOX", chatter("kept"))
+        imap.append("Junk", chatter("junked"))
+    assert taught(site_daemon, user) == ["spam"]
 
-    copy = arrives_in(site, "Junk")
-    assert deliver(site, missed(2), ALICE)[0] == "INBOX"
 
-    move(site, copy, "Trash")
-    assert site.state.count_corrections() == (0, 1)
-    move(site, ("Junk", 1), "INBOX")
-    assert site.state.count_corrections() == (1, 0)
-    last = arrives_in(site, "INBOX")
+@pytest.mark.parametrize(("variable", "role"), [("junk", Role.JUNK), ("trash", Role.NEITHER)])
+def test_training_agrees_with_the_script_on_each_folder_name(variable, role):
+    text = (DEPLOY / "learn.sieve").read_text(encoding="utf-8")
+    names = re.findall(r"\|([^|\n]+)", re.search(f'"{variable}_names" "(.*?)"', text, re.S)[1])
+    assert {role_of([name]) for name in names} == {role}
 
-    # The same Unix user, outside Dovecot, lacks the group.
-    outsider = subprocess.run(
-        [site.caller, "spam", BOB], input=missed(), user=65534, group=65534, extra_groups=[]
-    )
-    assert outsider.returncode != os.EX_OK
-    assert site.state.count_corrections() == (1, 0)
 
-    site.daemon.kill()
-    move(site, last, "Junk")  # raises if the user's move fails with the daemon
+def test_the_mail_user_cannot_teach_outside_dovecot(plain_site, site_daemon):
+    user = new_user()
+
+    def call(groups):
+        command = [plain_site.path / "postsift/postsift-learn", "spam", "someone-else"]
+        identity = {"user": MAIL_UID, "group": MAIL_UID, "extra_groups": groups}
+        subprocess.run(command, input=missed(), env={"USER": user}, **identity)
+        return taught(site_daemon, user)
+
+    assert call([]) == []
+    assert call([GROUP]) == ["spam"]
+
+
+def test_doctor_finds_nothing_wrong_with_a_copy_by_hand(plain_site, site_daemon):
+    assert is_well(plain_site, site_daemon)
