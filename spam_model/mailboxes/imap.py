@@ -15,11 +15,12 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from imapclient import IMAPClient
-from imapclient.exceptions import IMAPClientError, LoginError
+from imapclient.exceptions import IMAPClientError
 
 from spam_model.errors import PostsiftError
 from spam_model.mailboxes import classes
 from spam_model.mailboxes.compression import explain
+from spam_model.mailboxes.imap_login import log_in
 from spam_model.mailboxes.message import MAX_MESSAGE_BYTES, Skipped, StoredMessage
 from spam_model.mailboxes.roles import Role, role_of
 
@@ -31,10 +32,16 @@ SEARCH_MESSAGES = 50_000
 
 _URL_FORM = "imaps://USER@HOST[:PORT][/FOLDER]"
 _PASSWORD_FIX = "set POSTSIFT_IMAP_PASSWORD, or name a file in POSTSIFT_IMAP_PASSWORD_FILE"
-# RFC 6154. \All and \Flagged are views that mix sent mail with the rest.
+# The marks of RFC 6154 and RFC 8457, and Fastmail's \Scheduled and \Memos.
+_NOT_RECEIVED = (b"\\sent", b"\\drafts", b"\\scheduled", b"\\memos")
+# These repeat other folders' mail, sent mail included.
+_VIEWS = (b"\\all", b"\\flagged", b"\\important")
 _SPECIAL_USES = {b"\\junk": Role.JUNK} | dict.fromkeys(
-    (b"\\trash", b"\\sent", b"\\drafts", b"\\all", b"\\flagged"), Role.NEITHER
+    (b"\\trash", *_NOT_RECEIVED, *_VIEWS), Role.NEITHER
 )
+_GMAIL_CAPABILITY = "X-GM-EXT-1"
+_GMAIL_LABELS = b"X-GM-LABELS"
+_NEITHER_FLAGS_AND_LABELS = {b"\\Draft", b"\\Drafts", b"\\Sent"}
 _NO_MAIL = {b"\\noselect", b"\\nonexistent"}
 
 
@@ -55,6 +62,7 @@ def open_imap(url: str, skipped: Skipped, spam: bool | None) -> Iterator[StoredM
     password = _password()
     with _session(account, password) as client:
         roles = _list_folders(client)
+        is_gmail = client.has_capability(_GMAIL_CAPABILITY)
     if folder:
         folder = "INBOX" if folder.upper() == "INBOX" else folder
         if folder not in roles:
@@ -67,7 +75,9 @@ def open_imap(url: str, skipped: Skipped, spam: bool | None) -> Iterator[StoredM
         if not folders:
             raise PostsiftError(f"{account}: no Junk folder; add one of {list(roles)} to the URL")
         classes.report_left_out(str(account), [name for name in roles if name not in folders], spam)
-    return (m for name in folders for m in _read_folder(account, password, name, skipped))
+    # Gmail shows each label as a folder, and a labelled conversation holds the user's replies.
+    items = [_GMAIL_LABELS] if is_gmail and not folder else []
+    return (m for name in folders for m in _read_folder(account, password, name, items, skipped))
 
 
 def _parse(url: str) -> tuple[_Account, str]:
@@ -81,6 +91,8 @@ def _parse(url: str) -> tuple[_Account, str]:
     if not parts.username or not parts.hostname or parts.query:
         raise PostsiftError(f"an IMAP URL must look like {_URL_FORM}")
     account = _Account(parts.scheme, unquote(parts.username), parts.hostname, port)
+    if not account.user.isprintable():
+        raise PostsiftError("the user in an IMAP URL must be one line of text")
     return account, unquote(parts.path).strip("/")
 
 
@@ -115,17 +127,14 @@ def _session(account: _Account, password: str) -> Iterator[IMAPClient]:
             if not client.has_capability("STARTTLS"):
                 raise PostsiftError(f"{account}: the server offers no STARTTLS; use imaps://")
             client.starttls(context)
-        # The LOGIN command carries only ASCII.
-        login = client.login if (account.user + password).isascii() else client.plain_login
-        login(account.user, password)
+        if refusal := log_in(client, account.user, password):
+            raise PostsiftError(f"{account}: {refusal}")
         yield client
     except ssl.SSLCertVerificationError as error:
         raise PostsiftError(
             f"{account}: certificate not trusted ({error.verify_message}); use the host name "
             "that it bears, and set SSL_CERT_FILE if it comes from a private CA"
         ) from error
-    except LoginError:
-        raise PostsiftError(f"{account}: login refused; check the user and password") from None
     except (OSError, IMAPClientError, UnicodeError) as error:
         raise PostsiftError(f"{account}: {str(error)!r}; check the URL and the server") from error
     finally:
@@ -137,17 +146,23 @@ def _session(account: _Account, password: str) -> Iterator[IMAPClient]:
 
 
 def _list_folders(client: IMAPClient) -> dict[str, Role]:
+    listed = [
+        (name, tuple(name.split(delimiter.decode()) if delimiter else [name]), attributes)
+        for attributes, delimiter, name in client.list_folders()
+    ]
+    marks = {path: {mark.lower() for mark in attributes} for _, path, attributes in listed}
     roles = {}
-    for attributes, delimiter, name in client.list_folders():
-        flags = {attribute.lower() for attribute in attributes}
-        if not flags & _NO_MAIL:
-            by_name = role_of(name.split(delimiter.decode()) if delimiter else [name])
-            roles[name] = max([by_name, *(_SPECIAL_USES.get(flag, by_name) for flag in flags)])
+    for name, path, _ in listed:
+        if not marks[path] & _NO_MAIL:
+            # As with a name, the mark on a folder holds for those below it.
+            above = (marks.get(path[: depth + 1], ()) for depth in range(len(path)))
+            by_mark = (_SPECIAL_USES.get(mark, Role.OTHER) for some in above for mark in some)
+            roles[name] = max([role_of(path), *by_mark])
     return dict(sorted(roles.items()))
 
 
 def _read_folder(
-    account: _Account, password: str, folder: str, skipped: Skipped
+    account: _Account, password: str, folder: str, more_items: list[bytes], skipped: Skipped
 ) -> Iterator[StoredMessage]:
     source = f"{account}/{folder}"
     uids: list[int] | None = None
@@ -163,7 +178,7 @@ def _read_folder(
             try:
                 while uids:
                     batch = _within_batch_size(client, uids[:count])
-                    yield from _fetch(client, batch, source, skipped)
+                    yield from _fetch(client, batch, more_items, source, skipped)
                     del uids[: len(batch)]
                     count = min(2 * count, BATCH_MESSAGES)
             except (ConnectionError, ssl.SSLError, IMAPClientError) as error:
@@ -187,16 +202,17 @@ def _within_batch_size(client: IMAPClient, uids: list[int]) -> list[int]:
 
 
 def _fetch(
-    client: IMAPClient, uids: list[int], source: str, skipped: Skipped
+    client: IMAPClient, uids: list[int], more_items: list[bytes], source: str, skipped: Skipped
 ) -> Iterator[StoredMessage]:
     # Unlike BODY[], BODY.PEEK[] does not mark mail as read (RFC 3501, 6.4.5).
     items = ["FLAGS", "INTERNALDATE", f"BODY.PEEK[]<0.{MAX_MESSAGE_BYTES}>"]
-    replies: dict[int, Any] = client.fetch(uids, items)
+    replies: dict[int, Any] = client.fetch(uids, [*items, *more_items])
     for uid in filter(replies.__contains__, uids):
         reply, name = replies[uid], f"{source};UID={uid}"
         raw, arrived = reply.get(b"BODY[]<0>"), reply.get(b"INTERNALDATE")
         if raw is None:
             skipped(name, "the server gave no content")
         else:
-            role = Role.NEITHER if b"\\Draft" in reply.get(b"FLAGS", ()) else None
+            marks = {*reply.get(b"FLAGS", ()), *reply.get(_GMAIL_LABELS, ())}
+            role = Role.NEITHER if marks & _NEITHER_FLAGS_AND_LABELS else None
             yield StoredMessage(raw, name, arrived and arrived.timestamp(), role=role)

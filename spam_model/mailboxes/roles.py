@@ -74,6 +74,8 @@ _NAMES = {
         исходящие, 发件箱, templates, vorlagen, modèles, plantillas, chat, chats, tchat, чат,
         чаты, czat, チャット, 聊天, 채팅, notes, notizen, calendar, contacts, tasks, journal""",
 }
+# OfflineIMAP joins the two levels with a dot.
+_BELOW_GMAIL = re.compile(r"\[(?:Gmail|Google ?Mail)\][./](.+)")
 _SUSPECT = re.compile(
     r"(?<![a-z])(?<!not.)(?<!non.)(?<!no.)(?<!kein.)"
     r"(?:learn|missed|is)?(?:spam|junk|phish|phishing|scam|virus|quarantine|спам)s?(?![a-z])"
@@ -81,8 +83,15 @@ _SUSPECT = re.compile(
 
 
 def role_of(names: Iterable[str]) -> Role:
-    """The role of mail that lies under all of these folder names, or bears all these labels."""
-    return max(map(_role_of_name, names), default=Role.OTHER)
+    """The role of mail that lies under all of these folder names, from the top down."""
+    path = list(names)
+    role = max(map(_role_of_name, path), default=Role.OTHER)
+    if not (below := _BELOW_GMAIL.search("/".join(path))):
+        return role
+    # But for Spam, what Gmail keeps there is deleted, sent, or a view such as All Mail or
+    # Important, which mixes sent mail with the rest. Their names are in the user's language.
+    role = max(role, _role_of_name(below[1]))
+    return role if role >= Role.JUNK else Role.NEITHER
 
 
 def gmail_role(labels: str) -> Role:
@@ -92,7 +101,7 @@ def gmail_role(labels: str) -> Role:
 
         labels = str(HeaderRegistry()("X-Gmail-Labels", labels))
     # A label that holds a comma is quoted. Mail programs make labels such as [Imap]/Trash.
-    return role_of(re.findall(r'"[^"]*"|[^,/]+', labels))
+    return max(map(_role_of_name, re.findall(r'"[^"]*"|[^,/]+', labels)), default=Role.OTHER)
 
 
 @lru_cache(maxsize=4096)

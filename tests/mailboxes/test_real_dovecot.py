@@ -1,8 +1,8 @@
 """IMAP, and the files that Dovecot itself writes."""
 
 import os
-import subprocess
 from datetime import UTC, datetime
+from urllib.parse import quote
 
 import pytest
 
@@ -12,21 +12,27 @@ from spam_model.mailboxes.mail_root import find_folders
 from tests.support.dovecot import PASSWORD, Dovecot
 from tests.support.stored_mail import SEPARATOR_TIME, mail, mbox, never_skipped, read, subjects
 
-EXTRA = """
-mail_plugins = zlib
+DOVECOT_PACKAGES = ("dovecot-imapd",)
+ANY_USER_NAME = "auth_username_chars ="
+COMPRESSION = {"2.3": "mail_plugins = zlib", "2.4": "mail_plugins = mail_compress"}
+MARKS = """
 namespace inbox {
   mailbox Rubbish {
     auto = create
     special_use = \\Junk
+  }
+  mailbox Wichtig {
+    special_use = \\Important
   }
 }
 """
 
 
 @pytest.fixture(scope="module")
-def server(require):
-    require("dovecot", "openssl", root=True)
-    with Dovecot(EXTRA, tls=True) as dovecot:
+def server(require, dovecot_version):
+    require("openssl")
+    lines = (COMPRESSION[dovecot_version], MARKS, ANY_USER_NAME)
+    with Dovecot(*lines, version=dovecot_version, tls=True) as dovecot:
         with dovecot.login("bob") as client:
             client.create_folder("Büro")
             for folder in ("INBOX", "Rubbish", "Trash", "Büro"):
@@ -44,8 +50,13 @@ def url(server, monkeypatch):
 
 def save(server, user, message, *settings):
     options = [word for setting in settings for word in ("-o", setting)]
-    command = ["doveadm", "-c", server.config, *options, "save", "-u", user]
-    subprocess.run(command, input=message, check=True)
+    server.run("doveadm", *options, "save", "-u", user, message=message)
+
+
+def store_settings(server, driver, path):
+    if server.version == "2.3":
+        return [f"mail_location={driver}:{path}"]
+    return [f"mail_driver={driver}", f"mail_path={path}"]
 
 
 def test_an_account_is_read_by_class_and_left_unread(server, url):
@@ -55,6 +66,30 @@ def test_an_account_is_read_by_class_and_left_unread(server, url):
     with server.login("bob") as client:
         status = client.folder_status("INBOX", ["UNSEEN", "RECENT"])
     assert status == {b"UNSEEN": 2, b"RECENT": 2}
+
+
+def test_a_view_is_no_ham_and_a_mark_holds_for_the_folders_below(server, url):
+    with server.login("marks") as client:
+        for folder in ("Wichtig", "Rubbish.2025", "Work"):
+            client.create_folder(folder)
+            client.append(folder, mail(folder))
+    assert subjects(read(url.replace("bob", "marks"), "ham")) == ["Work"]
+    assert subjects(read(url.replace("bob", "marks"), "spam")) == ["Rubbish.2025"]
+
+
+@pytest.mark.parametrize("user", ["ann lee", "corp\\ann", 'a"b', "a(b){3}", "a%b", "zoë"])
+def test_any_user_name_reaches_the_server_as_it_is(server, url, user):
+    save(server, user, mail("mine"))
+    assert subjects(read(url.replace("bob@example.org", quote(user, safe="")))) == ["mine"]
+
+
+def test_a_server_that_takes_no_password_is_not_sent_one(server, url, monkeypatch):
+    # On loopback Dovecot always allows passwords, so only its capabilities can say otherwise.
+    line = "imap_capability = IMAP4rev1 LOGINDISABLED\nauth_mechanisms = login"
+    with Dovecot(line, version=server.version, tls=True) as strict:
+        monkeypatch.setenv("SSL_CERT_FILE", str(strict.certificate))
+        with pytest.raises(PostsiftError, match="allows no login with a password"):
+            read(f"imaps://bob@127.0.0.1:{strict.tls_port}")
 
 
 def test_one_folder_is_read_over_starttls_with_a_password_file(server, url, tmp_path, monkeypatch):
@@ -84,9 +119,10 @@ def test_batches_lose_only_the_message_that_the_server_cannot_read(server, url, 
     [
         ("", "", {"SSL_CERT_FILE": os.devnull}, "not trusted"),
         ("127.0.0.1", "localhost", {}, "not trusted"),
-        ("", "", {"POSTSIFT_IMAP_PASSWORD": f"not {PASSWORD}"}, "login refused"),
+        ("", "", {"POSTSIFT_IMAP_PASSWORD": f"not {PASSWORD}"}, "Authentication failed.*check the"),
         ("", "", {"POSTSIFT_IMAP_PASSWORD": ""}, "no IMAP password"),
         ("@127", f":{PASSWORD}@127", {}, "password in an IMAP URL"),
+        ("bob", "bob%0D%0Aa2%20LOGOUT", {}, "one line of text"),
         ("@example.org", f":{PASSWORD}/", {}, "must look like"),
         ("imaps://bob", f"pop3://bob:{PASSWORD}", {}, "pop3://"),
         ("/INBOX", "/Nowhere", {}, "no folder 'Nowhere'.*Rubbish"),
@@ -103,15 +139,19 @@ def test_imap_trouble_is_one_line_without_the_password(
     assert "\n" not in str(caught.value)
 
 
-def test_no_password_is_sent_without_tls(url):
-    with Dovecot() as plain, pytest.raises(PostsiftError, match="no STARTTLS"):
+def test_no_password_is_sent_without_tls(server, url):
+    with (
+        Dovecot(version=server.version) as plain,
+        pytest.raises(PostsiftError, match="no STARTTLS"),
+    ):
         read(f"imap://bob@127.0.0.1:{plain.port}")
 
 
 @pytest.mark.parametrize("method", ["gz", "bz2", "zstd", "lz4"])
 def test_mail_that_dovecot_compressed_is_unpacked(server, method):
     message = mail(method, "".join(f"line {number}\n" for number in range(40_000)))
-    save(server, method, message, f"plugin/zlib_save={method}")
+    setting = "plugin/zlib_save" if server.version == "2.3" else "mail_compress_write_method"
+    save(server, method, message, f"{setting}={method}")
     [stored] = read(server.maildir(method))
     assert stored.raw == message
     assert os.path.getsize(stored.source) < len(message) * 0.8  # noqa: PTH202
@@ -120,7 +160,7 @@ def test_mail_that_dovecot_compressed_is_unpacked(server, method):
 def test_an_mbox_that_dovecot_wrote_keeps_an_enclosed_mbox_whole(server):
     body = f"See:\n\n{mbox(mail('inner')).decode()}End.\n"
     for subject in "ab":
-        save(server, "boxer", mail(subject, body), "mail_location=mbox:~/mail")
+        save(server, "boxer", mail(subject, body), *store_settings(server, "mbox", "~/mail"))
     messages = read(server.home / "boxer/mail")
     assert subjects(messages) == ["a", "b"]
     assert all(message.raw.endswith(body.encode()) for message in messages)
@@ -128,7 +168,7 @@ def test_an_mbox_that_dovecot_wrote_keeps_an_enclosed_mbox_whole(server):
 
 @pytest.mark.parametrize("store", ["mdbox", "sdbox"])
 def test_dbox_is_refused_by_name(server, store):
-    save(server, store, mail("a"), f"mail_location={store}:~/{store}")
+    save(server, store, mail("a"), *store_settings(server, store, f"~/{store}"))
     for attempt in (read, find_folders):
         with pytest.raises(PostsiftError, match=r"mdbox or sdbox.*doveadm"):
             attempt(server.home / store)
