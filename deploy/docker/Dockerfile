@@ -17,7 +17,8 @@ ENV PATH=/opt/postsift/bin:$PATH
 USER postsift
 VOLUME /var/lib/postsift
 EXPOSE 8891
+# Not urllib, which would send this through any http_proxy that Docker hands to the container.
 HEALTHCHECK --interval=10s CMD ["python", "-c", \
-    "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9725/health')"]
+    "import http.client, sys; c = http.client.HTTPConnection('127.0.0.1', 9725); c.request('GET', '/health'); sys.exit(c.getresponse().status != 200)"]
 ENTRYPOINT ["postsift"]
 CMD ["serve"]

@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: postsift on {{ $labels.instance }} does not answer
           description: Mail is waiting, or passing unfiltered. Run `postsift doctor`.
+      - alert: PostsiftNotScraped
+        expr: absent(up{job="postsift"})
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: No scrape job named postsift has a target
+          description: PostsiftDown cannot fire until one has.
       - alert: PostsiftPassesMailUnscored
         expr: sum by (instance) (increase(postsift_causes_total{cause=~"scoring-failed|deadline"}[15m])) > 0
         labels: { severity: warning }
@@ -16,7 +23,9 @@ groups:
           summary: Scoring failed or passed its deadline on {{ $labels.instance }}
           description: Search the log for cause=scoring-failed and cause=deadline.
       - alert: PostsiftWorkersDie
-        expr: increase(postsift_worker_deaths_total[15m]) > 1
+        # increase() extrapolates: one death comes out above 1, and as 2 in a very young series.
+        expr: increase(postsift_worker_deaths_total[15m]) >= 2
+        for: 2m
         labels: { severity: warning }
         annotations:
           summary: Workers keep ending on {{ $labels.instance }}
@@ -25,8 +34,8 @@ groups:
         expr: increase(postsift_reload_failures_total[1h]) > 0
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} refused new settings, and runs on the old ones"
-          description: The log names the cause. Mend it before the next restart, which would fail.
+          summary: "{{ $labels.instance }} refused new settings within the last hour"
+          description: If `postsift status` still shows the cause, mend it, or the next restart will fail.
       - alert: PostsiftLosesHistory
         expr: increase(postsift_history_dropped_total[15m]) > 0
         labels: { severity: warning }
