@@ -42,6 +42,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its history"
           description: Mail still flows. Check the state folder's owner and free space.
+      - alert: PostsiftLosesLogLines
+        expr: increase(postsift_log_dropped_total[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its log"
+          description: Mail still flows. Check that whatever reads the daemon's output keeps up.
       - alert: PostsiftFlagsNearlyEverything
         expr: >
           sum by (instance) (increase(postsift_messages_total{action!="accept"}[1h]))

@@ -40,6 +40,7 @@ CASES = {
     },
     "a bad reload": ({"postsift_reload_failures_total": ONCE}, "PostsiftReloadFailed"),
     "lost history": ({"postsift_history_dropped_total": ONCE}, "PostsiftLosesHistory"),
+    "lost log lines": ({"postsift_log_dropped_total": ONCE}, "PostsiftLosesLogLines"),
     "only spam": ({ACCEPTED: "0x90", TAGGED: "0+30x90"}, "PostsiftFlagsNearlyEverything"),
     "only a little spam": ({ACCEPTED: "0x90", TAGGED: "0+1x90"}, None),
     "no mail": ({ACCEPTED: "0x90", TAGGED: "0x90"}, None),
