@@ -58,7 +58,9 @@ def test_an_alert_fires_for_its_trouble_alone(require, monkeypatch, tmp_path, se
     }
     samples = [{"series": name, "values": v} for name, v in ({UP: "1x90"} | series).items()]
     test = {"interval": "1m", "input_series": samples, "promql_expr_test": [fired]}
-    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [test]}))
+    # Out of step with the samples, as in real life: only then does increase() extrapolate.
+    plan = {"rule_files": [str(ALERTS)], "evaluation_interval": "47s", "tests": [test]}
+    (tmp_path / "test.yml").write_text(json.dumps(plan))
     command = ["promtool", "test", "rules", tmp_path / "test.yml"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
