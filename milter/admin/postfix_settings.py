@@ -12,6 +12,7 @@ from pathlib import Path
 from milter.addresses import Address, TcpAddress
 from milter.admin.findings import Finding, Level
 from milter.frontends.smtp.client import DECIDING_IDENTITIES
+from milter.headers import OUR_FIELDS
 from milter.settings import Settings
 
 RELAY_GUARDS = ("reject_unauth_destination", "defer_unauth_destination", "reject", "defer")
@@ -19,6 +20,11 @@ NO_VERIFIER = (
     "no milter runs before postsift, so a sender could forge a trusted verifier's header. "
     "Put the verifier first in smtpd_milters, unless all mail has passed one on another machine."
 )
+SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+OWN_CLIENTS = (
+    "permit_inet_interfaces", "permit_mynetworks", "permit_sasl_authenticated",
+    "permit_tls_clientcerts",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +35,12 @@ class Smtpd:
     chrooted: bool
     parameters: Mapping[str, str]
     """Those of main.cf, with this service's own on top."""
+    filter_parameters: Mapping[str, str]
+    """The same for the service that its content_filter names."""
+
+    @property
+    def is_port_25(self) -> bool:
+        return self.name.rpartition(":")[2] in ("smtp", "25", "smtpd")  # the last after postscreen
 
     def words(self, parameter: str) -> list[str]:
         return re.findall(r"[^\s,{}]+", self.parameters.get(parameter, ""))
@@ -45,17 +57,20 @@ class Smtpd:
 
 
 def examine(settings: Settings, folder: Path | None) -> Iterator[Finding]:
-    if not settings.milter and (not settings.listen or settings.deliver_to):
-        return
     # An ordinary user's PATH may leave out the folder where Postfix's commands are.
     postconf = shutil.which("postconf", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+    options = ["-c", str(folder)] if folder else []
+    if settings.spamd and postconf:
+        yield from _examine_spamass_milter(Path(postconf), options)
+    if not settings.milter and (not settings.listen or settings.deliver_to):
+        return
     if not postconf:
         yield Finding(
             Level.WARNING, "Postfix", "not on this machine, so its settings are unchecked."
         )
         return
     try:
-        services = _read_services([postconf, *(["-c", str(folder)] if folder else [])])
+        services = _read_services([postconf, *options])
     except subprocess.CalledProcessError as error:
         fix = "Mend that, or name the folder of main.cf with --postfix-config."
         yield Finding(Level.FAILED, "Postfix", f"{error.stderr.strip()}. {fix}")
@@ -63,6 +78,28 @@ def examine(settings: Settings, folder: Path | None) -> Iterator[Finding]:
     faults = dict.fromkeys(_faults(settings, services))  # services share most of their faults
     for level, text in faults or [(Level.OK, "it uses postsift, and is no open relay")]:
         yield Finding(level, "Postfix", text)
+
+
+def _examine_spamass_milter(postconf: Path, options: list[str]) -> Iterator[Finding]:
+    """It replaces only the first copy of a header, and never X-Spam-Score, whatever we answer."""
+    try:
+        services = _read_services([str(postconf), *options])
+    except subprocess.CalledProcessError:
+        return  # spamd may serve another mail server
+    callers = [s for s in services if "spamass" in s.parameters["smtpd_milters"]]
+    if not callers:
+        return
+    tables = re.findall(r"[^\s,{]+(?:\{.*\})?", callers[0].parameters["header_checks"])
+    postmap = str(postconf.with_name("postmap"))
+
+    def is_removed(name: bytes) -> bool:
+        query = [postmap, *options, "-q", f"{name.decode()}: 0", *tables]
+        action = subprocess.run(query, capture_output=True, check=False).stdout
+        return action.upper().startswith((b"IGNORE", b"STRIP"))
+
+    if not all(map(is_removed, OUR_FIELDS)):
+        fix = "Use postsift's own milter, or add the header_checks in docs/migrating.md."
+        yield Finding(Level.FAILED, "Postfix", f"spamass-milter keeps forged X-Spam headers. {fix}")
 
 
 def _read_services(postconf: list[str]) -> list[Smtpd]:
@@ -81,8 +118,15 @@ def _read_services(postconf: list[str]) -> list[Smtpd]:
     main, overrides = parameters(ask("-x"), ""), ask("-xP")
     # Before compatibility level 1, a "-" in the chroot column meant yes.
     chroot = ("y", "-") if main.get("compatibility_level") == "0" else ("y",)
+
+    def smtpd(name: str, kind: str, jail: str) -> Smtpd:
+        own = ChainMap(parameters(overrides, f"{name}/{kind}/"), main)
+        transport = own["content_filter"].partition(":")[0]
+        of_filter = ChainMap(parameters(overrides, f"{transport}/unix/"), main)
+        return Smtpd(name, jail in chroot, own, of_filter)
+
     return [
-        Smtpd(name, jail in chroot, ChainMap(parameters(overrides, f"{name}/{kind}/"), main))
+        smtpd(name, kind, jail)
         for name, kind, _, _, jail, _, _, command, *_ in map(str.split, ask("-M"))
         if command == "smtpd"
     ]
@@ -92,6 +136,7 @@ def _faults(settings: Settings, services: list[Smtpd]) -> Iterator[tuple[Level, 
     used = settings.relay_identity in DECIDING_IDENTITIES  # the next hop's probe covers that
     for smtpd in services:
         yield from _relay_faults(smtpd)
+        yield from _ipv6_faults(smtpd, settings)
         if smtpd.uses("smtpd_milters", settings.milter):
             used = True
             yield from _milter_faults(smtpd)
@@ -104,6 +149,9 @@ def _faults(settings: Settings, services: list[Smtpd]) -> Iterator[tuple[Level, 
                 used = True
                 if settings.relay and smtpd.name.rpartition(":")[2] == str(settings.relay.port):
                     yield Level.FAILED, f"mail would loop. Add `-o {parameter}=` to {smtpd.name}."
+                yield from _hidden_session_faults(smtpd)
+        if smtpd.uses("smtpd_proxy_filter", settings.listen):
+            yield from _before_queue_faults(smtpd, settings)
         if smtpd.uses("content_filter", settings.listen):
             yield from _after_queue_faults(smtpd, settings)
     if not used:
@@ -132,7 +180,49 @@ def _milter_faults(smtpd: Smtpd) -> Iterator[tuple[Level, str]]:
         yield Level.FAILED, f"your users' outgoing mail would be filtered. {fix}"
 
 
+def _ipv6_faults(smtpd: Smtpd, settings: Settings) -> Iterator[tuple[Level, str]]:
+    listen, relay = settings.listen, settings.relay
+    if not (listen and relay and relay.is_loopback and ":" in listen.host):
+        return
+    if settings.relay_identity in DECIDING_IDENTITIES and smtpd.words("inet_protocols") == ["ipv4"]:
+        yield Level.FAILED, "it would turn away every IPv6 client. Set inet_protocols = all."
+
+
+def _hidden_session_faults(smtpd: Smtpd) -> Iterator[tuple[Level, str]]:
+    """See milter.frontends.smtp.trace.is_outgoing."""
+    if smtpd.words("smtpd_hide_client_session") != ["yes"]:
+        return
+    local = smtpd.words("local_header_rewrite_clients")
+    if smtpd.is_port_25:
+        fix = f"Add `-o smtpd_hide_client_session=no` to {smtpd.name}, as Postfix requires."
+        if set(local).issubset(OWN_CLIENTS):
+            yield Level.WARNING, f"mail from local_header_rewrite_clients is not filtered. {fix}"
+        else:
+            yield Level.FAILED, f"strangers' mail could pass for your users'. {fix}"
+    elif not any(word == "permit_sasl_authenticated" or "static:" in word for word in local):
+        fix = f"Add `-o content_filter= -o smtpd_proxy_filter=` to {smtpd.name}."
+        yield Level.FAILED, f"logins are hidden, so your users' mail would be filtered. {fix}"
+
+
+def _timeout_faults(
+    name: str, parameters: Mapping[str, str], settings: Settings
+) -> Iterator[tuple[Level, str]]:
+    theirs = re.fullmatch(r"(\d+)([smhdw]?)", parameters[name])
+    if theirs and int(theirs[1]) * SECONDS_IN[theirs[2]] < settings.relay_seconds:
+        fix = f"Set {name} above relay_seconds ({settings.relay_seconds:g})."
+        yield Level.WARNING, f"mail that is slow on the way back in would arrive twice. {fix}"
+
+
+def _before_queue_faults(smtpd: Smtpd, settings: Settings) -> Iterator[tuple[Level, str]]:
+    yield from _timeout_faults("smtpd_proxy_timeout", smtpd.parameters, settings)
+    if smtpd.words("smtpd_authorized_xforward_hosts"):
+        cause = f"after XFORWARD {smtpd.name} adds no Received header, so a login could be forged"
+        fix = "Empty its smtpd_authorized_xforward_hosts, unless those hosts add one themselves."
+        yield Level.WARNING, f"{cause}. {fix}"
+
+
 def _after_queue_faults(smtpd: Smtpd, settings: Settings) -> Iterator[tuple[Level, str]]:
+    yield from _timeout_faults("smtp_data_done_timeout", smtpd.filter_parameters, settings)
     if not settings.after_queue:
         fix = "Set after_queue = true in postsift's config."
         yield Level.FAILED, f"a rejection after the queue would bounce to a forged sender. {fix}"
