@@ -1,18 +1,23 @@
-"""`postsift setup postfix`: the lines to paste. It changes no file."""
+"""`postsift setup`, and `setup postfix`: the lines to paste, which changes no file."""
 
 import click
 
 from milter.admin.setups import SETUPS, instructions
+from milter.cli.setup_dovecot import dovecot
 
 
 @click.group()
 def setup() -> None:
-    """Print the lines that connect postsift to a mail server.
+    """Connect postsift to Postfix or to Dovecot.
 
     \b
-    Example:
+    Examples:
       postsift setup postfix
+      sudo postsift setup dovecot
     """
+
+
+setup.add_command(dovecot)
 
 
 @setup.command(

@@ -33,7 +33,7 @@ _BEFORE_BLANK_LINE = re.compile(rb"\n[\r\n]")
 # Postfix takes any CRs before an LF for part of that one line end.
 _BARE_BLANK_LINE = re.compile(rb"\r\r(?<!\r\r\r)\r*+(?!\n)")
 _SPARE_CRS = re.compile(rb"\r\r++")
-_LINE = re.compile(rb"(?!\Z)[^\r\n]*+(?:\r*+\n|\r|\Z)")
+_LINE = re.compile(rb"(?!\Z)[^\r\n]*+(?:\r*+\n|\r++|\Z)")
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?(?!--|https?:)[!-9;-~\0]+[ \t]*:")
 _KNOWN_FIELD = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:(?:content|x|list)-[\w-]+|subject|from|to|cc|date|mime-version"

@@ -8,17 +8,7 @@ from typing import AnyStr
 
 MAX_COPY_BYTES = 32 << 20
 WINDOW_BYTES = 2 << 20
-"""The most that one search covers, since other threads wait while it runs."""
-
-
-def find(raw: bytes, needle: bytes, start: int, end: int) -> int:
-    """Return the first offset of `needle` between `start` and `end`, or -1."""
-    while end - start > WINDOW_BYTES:
-        found = raw.find(needle, start, min(end, start + WINDOW_BYTES + len(needle)))
-        if found >= 0:
-            return found
-        start += WINDOW_BYTES
-    return raw.find(needle, start, end)
+"""The most that one step covers, since other threads wait while it runs."""
 
 
 def unix_lines(data: bytes) -> bytes:
