@@ -1,9 +1,12 @@
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from publicsuffixlist import PublicSuffixList
+from publicsuffixlist import PSLFILE, PublicSuffixList
 
-from spam_model.domains import registered_domain, site, url_host
+from spam_model.domains import address_host, registered_domain, site, url_host
 from spam_model.tokens import MAX_CHARACTERS, fold_links, tokenize
 
 
@@ -50,6 +53,30 @@ def test_registered_domains_agree_with_the_library():
     suffixes = ["com", "co.uk", "github.io", "ck", "www.ck", "kobe.jp", "city.kobe.jp", "test"]
     for host in (f"{front}.{suffix}" for suffix in suffixes for front in ("b.c", "a.b.c")):
         assert registered_domain(host) == library.privatesuffix(host), host
+
+
+def test_every_rule_holds_in_unicode_and_in_punycode():
+    library = PublicSuffixList()
+    rules = re.findall(r"^!?([^/\s]\S*)", Path(PSLFILE).read_text("utf-8"), re.MULTILINE)
+    assert len(rules) > 9000
+    for rule in rules:
+        host = f"a.owner.{rule.replace('*', 'any')}"
+        encoded = host.encode("idna").decode()
+        assert site(host) == site(encoded), rule
+        assert site(host).real and site(host).domain == library.privatesuffix(encoded), rule
+
+
+def test_a_host_has_one_spelling():
+    assert url_host("https://BÜCHER。ｅｘａｍｐｌｅ/") == "xn--bcher-kva.example"
+    assert address_host('"a@b"@bü\u200bcher.example.') == "xn--bcher-kva.example"
+    assert registered_domain("faß.de") != registered_domain("fass.de")
+    assert not site("example.xn--com-").real
+
+
+@given(st.lists(st.sampled_from(["xn--", "a", "9", "ü", "公", ".", "-", "。", "cn"]), max_size=40))
+def test_any_host_has_a_site_that_is_its_own(pieces):
+    domain = site("".join(pieces)).domain
+    assert site(domain).domain == domain
 
 
 def test_addresses_and_hosting_services_are_shared():
