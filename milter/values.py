@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from milter.addresses import Address, Network, TcpAddress, parse_address, parse_tcp_address
+from spam_model.addresses import first_mailbox
+from spam_model.domains import ascii_domain as ascii_domain
 
 Reader = Callable[[Any], Any]
 OFF = "off"
@@ -110,18 +112,6 @@ def domain(value: Any) -> str:
     return name
 
 
-def ascii_domain(name: str) -> str:
-    """The one spelling in which domains are compared: lower case, Punycode, no final dot."""
-    name = name.lower().rstrip(".")
-    if name.isascii():
-        return name
-    # The "idna" codec follows IDNA 2003, which would make faß.de the same as fass.de.
-    return ".".join(
-        label if label.isascii() else "xn--" + label.encode("punycode").decode()
-        for label in name.split(".")
-    )
-
-
 def sender(value: Any) -> str | Network:
     """An entry of an allow or block list: an address, a domain or a network."""
     local, _, host = text(value).lower().rpartition("@")
@@ -131,7 +121,7 @@ def sender(value: Any) -> str | Network:
         if local in ("", "*"):
             return domain(host)
         if not re.search(r"[\s<*,]", local):
-            return f"{local}@{domain(host)}"
+            return first_mailbox(f"{local}@{domain(host)}").address
     raise ValueError(f"expected ann@example.org, example.org or 192.0.2.0/24, not {value!r}")
 
 

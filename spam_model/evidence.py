@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spam_model import known_names as known
-from spam_model.domains import Site, address_host, site, url_host
+from spam_model.domains import Site, address_host, site, unicode_domain, url_host
 from spam_model.header_glance import address_in, glance
 from spam_model.reading.mail import Mail
 
@@ -136,12 +136,14 @@ def _sender(mail: Mail, home: Site) -> Iterator[str]:
     else:
         for signature in mail.headers.get("dkim-signature", ())[:4]:
             signer = _SIGNING_DOMAIN.search(signature[:2000])
-            if signer and site(signer[1][:253].lower()).domain == home.domain:
+            if signer and site(signer[1][:253]).domain == home.domain:
                 yield "DKIM_NAMES_FROM"
     if _is_cheap(home):
         yield "FROM_CHEAP_DOMAIN"
     # Mailing services put long random ids before the "@", so only a short name there counts.
-    if _RANDOM.search(mail.sender if len(mail.sender) <= 40 else home.domain):
+    user, at, host = mail.sender.rpartition("@")
+    address = user + at + unicode_domain(host)  # Punycode would look random
+    if _RANDOM.search(address if len(address) <= 40 else unicode_domain(home.domain)):
         yield "FROM_RANDOM"
     if "," in header and "," in _QUOTED.sub("", header):
         yield "FROM_MALFORMED"
@@ -152,7 +154,7 @@ def _name(mail: Mail, home: Site) -> Iterator[str]:
     words = _WORD.findall(name)
     if "via" in words and "list-id" in mail.headers:  # a list has put its own address in From
         return
-    owner = _brand(home)
+    owner = unicode_domain(_brand(home))
     brands = known.BRANDS.intersection(words)
     if brands and not any(brand[:5] in owner for brand in brands):
         yield "NAME_BORROWS_BRAND"

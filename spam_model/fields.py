@@ -67,7 +67,7 @@ def link_labels(hosts: list[str]) -> str:
 def header_labels(mail: Mail) -> str:
     if not mail.headers:
         return ""
-    user, _, host = mail.sender[:300].partition("@")
+    user, _, host = mail.sender.rpartition("@")
     domain = site(host).domain
     labels = [
         f"from:{user}@{host}",

@@ -1,15 +1,9 @@
-"""A quick, bounded look at a header, for evidence and labels. Stored models depend on it.
+"""A quick look at a header, for evidence and labels. Stored models depend on it."""
 
-Nothing is decoded or parsed here. `spam_model.reading.fields` does that.
-"""
-
-import re
-
+from spam_model.reading.fields import first_address
 from spam_model.reading.mail import Mail
 
 GLANCE_CHARACTERS = 400
-
-_ADDRESS = re.compile(r"""[^\s<>"',;:()@]{1,64}@[^\s<>"',;:()@]+""")
 
 
 def glance(mail: Mail, name: str) -> str:
@@ -19,7 +13,6 @@ def glance(mail: Mail, name: str) -> str:
 
 
 def address_in(mail: Mail, name: str) -> str:
-    """The first thing there that looks like an address, or ""."""
-    value = glance(mail, name)
-    found = _ADDRESS.search(value) if "@" in value else None
-    return found[0] if found else ""
+    """The first address in the first header of this name, or ""."""
+    values = mail.headers.get(name)
+    return first_address(values[0])[1] if values and "@" in values[0] else ""

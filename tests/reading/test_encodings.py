@@ -6,7 +6,7 @@ import binascii
 import pytest
 
 from spam_model.reading import read_mail
-from spam_model.reading.fields import decode_header, first_address
+from spam_model.reading.fields import decode_header, first_address, split_parameters
 from spam_model.reading.headers import read_headers
 
 TEXT = "Claim the prize today, dear winner"
@@ -140,6 +140,12 @@ def test_raw_headers_are_utf8_or_in_the_charset_of_the_body(codec):
         ),
         ("=?utf-8?q?Ann_=3Ca=40example.org=3E?=", "Ann", "a@example.org"),
         ("Ann <a@example.org", "Ann", "a@example.org"),
+        ("Ann (at (her) desk) <ann . lee @ example (x) . org.>", "Ann", "ann.lee@example.org"),
+        ("Ann <@a.example,@b.example:ann@example.org>", "Ann", "ann@example.org"),
+        ('"a@bank.example"@example.org', "", '"a@bank.example"@example.org'),
+        ("Ann@Work, Inc. <ann@Bücher.example>", "Ann@Work, Inc.", "ann@xn--bcher-kva.example"),
+        ("=?utf-8?q?Ann_(Sales)?= <a@example.org>", "Ann (Sales)", "a@example.org"),
+        ("Undisclosed:;@example.org", "", ""),
         ("Mailer <>", "Mailer", ""),
         ("", "", ""),
     ],
@@ -160,3 +166,48 @@ def test_the_first_address_is_found(value, name, address):
 def test_file_names_are_decoded(parameter):
     raw = f"Content-Type: application/x-run\nContent-Disposition: attachment; {parameter}\n\nMZ"
     assert read_mail(raw.encode()).attachments == [("reçu 1.exe", "application/x-run")]
+
+
+def padding(unit):
+    """About 60 KB of it, with a new number for each "#"."""
+    return "".join(unit.replace("#", str(n)) for n in range(60_000 // (len(unit) + 3)))
+
+
+@pytest.mark.parametrize(
+    "unit", [" " * 20, "=?utf-8?q??=", "=?#?b?IA==?= ", "=?#?q?=A0?=", "=?#?q?=E2=80=8B?="]
+)
+def test_padding_does_not_push_a_subject_out_of_reach(unit):
+    subject = read_mail(f"Subject: {padding(unit)} =?koi8-r?b?xME=?= prize\n\n".encode()).subject
+    assert subject == "да prize"
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [" " * 20, "(comment)", "((name=a; charset=b; boundary=c))", ";;;;", "; x#=y", "; x#*=%20"],
+)
+@pytest.mark.parametrize(
+    "template",
+    ["a/b{}; NAME=x.y", "a/b; z=z {}; NAME*0=x; NAME*1=.y", "a/b; {}; NAME (c) = ((c)) x.y (c)"],
+)
+def test_padding_does_not_push_a_parameter_out_of_reach(template, unit):
+    for name in ("name", "boundary", "charset"):
+        kind, parameters = split_parameters(template.replace("NAME", name).format(padding(unit)))
+        assert (kind, parameters[name]) == ("a/b", "x.y")
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ("(a (b)) text (c) / plain; charset=x(1).y", "x(1).y"),
+        ('text/plain; charset="a\\"(b)\\\\"', 'a"(b)\\'),
+        ('text/plain; charset="' + " " * 999 + 'koi8-r"', "koi8-r"),
+        ("text/plain; charset*0*=''a%3D=%zz%; charset*1=%41", "a==%zz%%41"),
+        ("text/plain (; charset=x", "x"),
+    ],
+)
+def test_odd_parameters_are_read_as_clients_read_them(value, text):
+    assert split_parameters(value) == ("text/plain", {"charset": text})
+
+
+def test_a_word_that_never_ends_does_not_swallow_the_next():
+    assert decode_header("=??q?x" * 9000 + "=?utf-8?q?a_b?=") == "=??q?x" * 9000 + "a b"
