@@ -10,6 +10,8 @@ from milter.auth_results import PASSES, trusted_facts
 from milter.sender_lists import SenderLists, domain_and_parents
 from milter.settings import Settings, Thresholds
 from milter.verdict import Action, Cause, Envelope, Verdict
+from spam_model.addresses import local_part
+from spam_model.domains import address_host
 from spam_model.errors import PostsiftError
 from spam_model.reading.mail import Mail
 from spam_model.reasons import Reason, Score
@@ -33,7 +35,7 @@ class Policy:
                 "postsift and name it in trusted_verifiers, or allow the sender's network instead."
             )
         self._settings = settings
-        self._verifiers = {name.lower() for name in settings.trusted_verifiers}
+        self._verifiers = {name.lower().partition("/")[0] for name in settings.trusted_verifiers}
         self._lists = SenderLists(settings.allow, settings.block)
         self._general = settings.thresholds
 
@@ -49,9 +51,9 @@ class Policy:
         self, scorer: "Scorer", mail: Mail, envelope: Envelope, explain: bool = False
     ) -> Verdict:
         """Score the message for each recipient. One reply covers all, so the most lenient wins."""
-        facts = trusted_facts(mail, self._verifiers)
+        facts = trusted_facts(mail, self._verifiers, envelope.sender)
         verified = not PASSES.isdisjoint(facts)
-        listed = self._lists.match(mail.sender, verified, envelope.sender, envelope.client)
+        listed = self._lists.match(mail, verified, envelope.sender, envelope.client)
         recipients: list[str | None] = [*envelope.recipients] or [None]
         scores = scorer.score_mail(mail, recipients, facts, explain)
         if listed:
@@ -87,15 +89,14 @@ class Policy:
 
     def _thresholds(self, recipient: str) -> Thresholds:
         if domains := self._settings.domains:
-            for name in domain_and_parents(recipient):
+            for name in domain_and_parents(address_host(recipient)):
                 if name in domains:
                     return domains[name]
         return self._general
 
 
 def _is_never_rejected(recipient: str) -> bool:
-    mailbox = recipient.partition("@")[0].strip('"').partition("+")[0]
-    return mailbox.lower() in NEVER_REJECTED
+    return local_part(recipient).partition("+")[0] in NEVER_REJECTED
 
 
 def _listed_score(score: Score, cause: Cause, entry: str) -> Score:

@@ -3,51 +3,81 @@
 from collections.abc import Collection, Iterator
 
 from milter.addresses import Network, parse_ip
-from milter.values import ascii_domain
 from milter.verdict import Cause
+from spam_model.addresses import all_addresses
+from spam_model.domains import MAX_HOST_CHARACTERS, unicode_domain
+from spam_model.reading.fields import first_address
+from spam_model.reading.mail import Mail
 
-MAX_DOMAIN_CHARS = 255
+MAX_FROM_FIELDS = 10
+"""Of more From fields, half as many are looked up from each end. Clients show the first or last."""
 
 
-def domain_and_parents(address: str) -> Iterator[str]:
-    """For ann@a.example.org: a.example.org, example.org, org."""
-    _, at, host = address.rpartition("@")
-    name = ascii_domain(host[-MAX_DOMAIN_CHARS:]) if at else ""
-    while name:
-        yield name
-        name = name.partition(".")[2]
+def domain_and_parents(host: str) -> Iterator[str]:
+    """For a.example.org: a.example.org, example.org, org."""
+    while host:
+        yield host
+        host = host.partition(".")[2]
 
 
 class SenderLists:
     def __init__(self, allow: Collection[str | Network], block: Collection[str | Network]) -> None:
-        self._allowed, self._blocked = set(allow), set(block)
+        self._allowed = {entry for entry in allow if isinstance(entry, str)}
+        self._blocked = {entry for entry in block if isinstance(entry, str)}
+        hosts = {entry.rpartition("@")[2] for entry in self._allowed | self._blocked}
+        self._most_labels = max((host.count(".") + 1 for host in hosts), default=0)
+        # Punycode is slow to make, and only a label of some entry can match.
+        labels = {label for host in hosts if "xn--" in host for label in host.split(".")}
+        self._in_punycode = {unicode_domain(label): label for label in labels}
         entries = dict.fromkeys(block, Cause.BLOCK_LIST) | dict.fromkeys(allow, Cause.ALLOW_LIST)
         self._networks = [(k, cause) for k, cause in entries.items() if not isinstance(k, str)]
         self._networks.sort(key=lambda entry: -entry[0].prefixlen)
 
     def match(
-        self, author: str, verified: bool, sender: str, client: str
+        self, mail: Mail, verified: bool, sender: str, client: str
     ) -> tuple[Cause, str] | None:
         """The list and the entry that decide: an address, else a domain, else a network.
 
         Anyone can write any address, so only a `verified` author is looked up in the allow list.
         """
-        if not self._allowed and not self._blocked:
-            return None
-        names = _names_of(author)
-        found = [(Cause.ALLOW_LIST, n) for n in names if verified and n in self._allowed]
-        found += [(Cause.BLOCK_LIST, n) for n in names + _names_of(sender) if n in self._blocked]
+        found = []
+        if verified and self._allowed:
+            names = self._names_of(mail.sender)
+            found += [(Cause.ALLOW_LIST, name) for name in names if name in self._allowed]
+        if self._blocked:
+            for address in dict.fromkeys((*_shown_authors(mail), *all_addresses(sender))):
+                names = self._names_of(address)
+                found += [(Cause.BLOCK_LIST, name) for name in names if name in self._blocked]
         if found:
             return max(found, key=lambda entry: _exactness(entry[1]))
         if self._networks and (ip := parse_ip(client)):
             return next(((cause, str(n)) for n, cause in self._networks if ip in n), None)
         return None
 
+    def _names_of(self, address: str) -> list[str]:
+        """The entries that would match it."""
+        local, _, host = address.rpartition("@")
+        labels = host.rsplit(".", self._most_labels)
+        labels = [self._in_punycode.get(label, label) for label in labels]
+        domain = ".".join(labels[-self._most_labels :])
+        return [f"{local}@{'.'.join(labels)}", *domain_and_parents(domain)]
+
+
+def _shown_authors(mail: Mail) -> Iterator[str]:
+    """Each address that some mail client may show as the sender."""
+    fields = mail.headers.get("from", [])
+    if len(fields) > MAX_FROM_FIELDS:
+        fields = [field for field in fields if "@" in field or "=?" in field]
+        del fields[MAX_FROM_FIELDS // 2 : -MAX_FROM_FIELDS // 2]
+    for field in fields:
+        addresses = all_addresses(field)
+        yield from addresses
+        if not addresses or "." not in addresses[0].rpartition("@")[2]:
+            # For want of an address, the name is what stands for the sender.
+            name, address = first_address(field)
+            yield address
+            yield from all_addresses(name)
+
 
 def _exactness(name: str) -> int:
-    return MAX_DOMAIN_CHARS if "@" in name else name.count(".")
-
-
-def _names_of(address: str) -> list[str]:
-    domains = list(domain_and_parents(address))
-    return [f"{address.rpartition('@')[0].lower()}@{domains[0]}", *domains] if domains else []
+    return MAX_HOST_CHARACTERS if "@" in name else name.count(".")

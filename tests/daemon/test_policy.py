@@ -92,6 +92,8 @@ def test_an_allowed_name_needs_a_verifier_but_a_network_does_not():
         "MX.example.org 1;\n\tDKIM = Pass header.i=@mail.example.net header.b=ab/c",
         f'{VERIFIER}; dkim=none; spf=pass smtp.mailfrom="a b"@bounce.example.net',
         f"{VERIFIER}; dmarc=pass (p=none) header.from=example.net",
+        f'{VERIFIER}; spf=pass smtp.helo=a.org; spf=pass(ok) smtp.mailfrom="ann@example.net";',
+        SIGNED.replace(VERIFIER, f"{VERIFIER}/4Xk2Lm0Qz1"),
     ],
 )
 def test_an_aligned_pass_opens_the_allow_list(results):
@@ -144,6 +146,64 @@ def test_blocked_mail_is_tagged_and_only_rejected_if_any_mail_is(entry):
     assert decide(policy(block=[entry]), FixedScorer(-3), **envelope).action == "tag"
     rejecting = policy(block=[entry], reject_at=10)
     assert decide(rejecting, FixedScorer(-3), **envelope).action == "reject"
+
+
+@pytest.mark.parametrize(
+    "author",
+    [
+        "<ann@(c)bad.example.org>",
+        "Ann (a (nested) \\) one) <ann (x) @ bad . example (y) . org (z)>",
+        "<@relay.example,@other.example:ann@bad.example.org>",
+        '"Ann"@BAD.example.org.',
+        "team: bob@example.net, ann@bad.example.org;",
+        "bob@example.net\nFrom: ann@bad.example.org",
+        "bob@example.net" + "\nFrom: bob@example.net" * 50 + "\nFrom: ann@bad.example.org",
+        "".join(f"u{n}@example.net, " for n in range(2000)) + "ann@bad.example.org",
+        "ann@bad.example.org <bob@example.net>",
+        "<ann@bad.example.org@example.net>",
+        "<ann@ｂａｄ。exam\u00adple.org>",
+        "<ann@b(c)ad.example.org>",
+        "( <ann@(c)bad.example.org>",
+        '" <ann@(c)bad.example.org>',
+        '"ann@bad.example.org" <>',
+        "=?utf-8?q?Ann_=3Cann=40bad.example.org=3E?=",
+        "ann@=?utf-8?q?bad.example.org?=",
+        "(c)" * 15_000 + "<ann@bad.example.org>",
+        "<ann@" + "(" * 20_000 + ")" * 20_000 + "bad.example.org>",
+        "<ann" + " " * 50_000 + "@bad.example.org" + "." * 999 + ">",
+    ],
+    ids=lambda author: author[:50],
+)
+@pytest.mark.parametrize("entry", ["ann@bad.example.org", "example.org"])
+def test_no_way_to_write_a_blocked_sender_escapes(entry, author):
+    verdict = decide(policy(block=[entry]), FixedScorer(0), message=mail(author=author))
+    assert verdict.cause == "block-list"
+
+
+@pytest.mark.parametrize(
+    "author",
+    [
+        '"ann@bad.example.org"@example.net',
+        '"ann@bad.example.org via Garden" <list@example.net>',
+        "bob@example.net (for ann@bad.example.org)",
+        "<@bad.example.org:bob@example.net>",
+        "ann@bad.example.org.example.net",
+        "ann@notbad.example.org",
+    ],
+)
+def test_a_mere_mention_of_a_blocked_sender_is_not_blocked(author):
+    blocking = policy(block=["bad.example.org"])
+    assert decide(blocking, FixedScorer(0), message=mail(author=author)).cause == "score"
+
+
+@pytest.mark.parametrize("entry", ["bücher.公司.cn", "xn--bcher-kva.xn--55qx5d.cn"])
+@pytest.mark.parametrize("host", ["BÜCHER.xn--55qx5d.cn", "xn--bcher-kva.公司.cn"])
+def test_the_lists_know_a_domain_in_either_spelling(entry, host):
+    signed = f"{VERIFIER}; dkim=pass header.d=xn--bcher-kva.xn--55qx5d.cn"
+    message = mail(signed, author=f"ann@{host}")
+    for name in ("allow", "block"):
+        lists = policy(**{name: [f"ann@{entry}"]}, trusted_verifiers=[VERIFIER])
+        assert decide(lists, FixedScorer(0), message=message).cause == f"{name}-list"
 
 
 def test_the_more_exact_entry_decides():
