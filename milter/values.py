@@ -13,7 +13,7 @@ from typing import Any
 
 from milter.addresses import Address, Network, TcpAddress, parse_address, parse_tcp_address
 from spam_model.addresses import first_mailbox
-from spam_model.domains import ascii_domain as ascii_domain
+from spam_model.domains import ascii_domain
 
 Reader = Callable[[Any], Any]
 OFF = "off"

@@ -15,11 +15,13 @@ from milter.cli import COMMANDS, postsift
 from milter.config import load_settings
 from milter.policy import Policy
 from milter.settings import Settings
+from spam_model.addresses import MAX_ADDRESSES
 from spam_model.evidence import EVIDENCE
 from spam_model.reading import (
     budget,
     cascade,
     cleaning,
+    fields,
     headers,
     html_parsing,
     html_rough,
@@ -172,6 +174,9 @@ def test_the_stated_limits_are_the_real_ones():
         "classes of an element": cascade.MAX_CLASSES,
         "characters of a link": MAX_URL_CHARS,
         "links, and images": MAX_LINKS,
+        "characters of a header's value": fields.MAX_VALUE_CHARS,
+        "runs of encoded words in a value": fields.MAX_SHOWN_RUNS,
+        "addresses in a header": MAX_ADDRESSES,
         "characters of a subject or a name": cleaning.MAX_LINE_CHARS,
     }
     assert stated_limits("reading.md") == reading

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from milter.addresses import Address, TcpAddress
 from milter.admin.findings import Finding, Level
+from milter.auth_results import BORDER
 from milter.frontends.smtp.client import DECIDING_IDENTITIES
 from milter.headers import OUR_FIELDS
 from milter.settings import Settings
@@ -19,6 +20,10 @@ RELAY_GUARDS = ("reject_unauth_destination", "defer_unauth_destination", "reject
 NO_VERIFIER = (
     "no milter runs before postsift, so a sender could forge a trusted verifier's header. "
     "Put the verifier first in smtpd_milters, unless all mail has passed one on another machine."
+)
+NO_BORDER = (
+    "a milter is not shown where a sender's headers begin, so one could pass for a verifier's. "
+    "Add the smtpd_data_restrictions in docs/configuration.md."
 )
 SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 OWN_CLIENTS = (
@@ -144,6 +149,10 @@ def _faults(settings: Settings, services: list[Smtpd]) -> Iterator[tuple[Level, 
                 "smtpd_milters", settings.milter, first=True
             ):
                 yield Level.WARNING, NO_VERIFIER
+            if settings.trusted_verifiers and not any(
+                BORDER in v for v in smtpd.parameters.values()
+            ):
+                yield Level.WARNING, NO_BORDER
         for parameter in ("smtpd_proxy_filter", "content_filter"):
             if smtpd.uses(parameter, settings.listen):
                 used = True

@@ -12,7 +12,8 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import takewhile
 
-from spam_model.domains import site
+from spam_model.addresses import local_part
+from spam_model.domains import address_host, site
 from spam_model.errors import PostsiftError
 from spam_model.state.ledger import ADMINISTRATOR, Entry
 
@@ -34,7 +35,7 @@ def user_name(user: str) -> str:
 def audiences_of(recipient: str | None) -> tuple[str, ...]:
     """Those that a recipient's mail belongs to, from the widest to the recipient's own address."""
     name = _normalised(recipient or "")[:MAX_NAME_CHARACTERS]
-    login, _, domain = name.partition("@")
+    login, domain = local_part(name), address_host(name)
     labels = domain.split(".") if domain else []
     domains = [EVERYONE + ".".join(labels[start:]) for start in reversed(range(len(labels)))]
     return tuple(dict.fromkeys((ADMINISTRATOR, EVERYONE, *domains, login, name)))
@@ -56,13 +57,13 @@ def agreed_audience(users: Collection[str], quorum: int) -> str | None:
 
     A login with no domain is that name in any domain, so it is no second person beside it.
     """
-    addresses = [user.partition("@") for user in users if "@" in user]
+    addresses = [user for user in users if "@" in user]
     logins = {user for user in users if "@" not in user}
     if len(logins) >= quorum:
         return EVERYONE
-    if len(addresses) + len(logins.difference(login for login, _, _ in addresses)) < quorum:
+    if len(addresses) + len(logins.difference(map(local_part, addresses))) < quorum:
         return None
-    domains = {domain for _, _, domain in addresses}
+    domains = set(map(address_host, addresses))
     if len({site(domain).domain for domain in domains}) > 1:
         return EVERYONE
     columns = zip(*(domain.split(".")[::-1] for domain in domains), strict=False)
@@ -97,7 +98,7 @@ class LastWords:
             if entry.trusted:
                 self._offer(EVERYONE, entry)
             if entry.user != ADMINISTRATOR:
-                for domain in (None, entry.user.partition("@")[2]):
+                for domain in (None, address_host(entry.user)):
                     groups.setdefault((entry.spam, domain), []).append(entry)
         for group in groups.values():
             if audience := agreed_audience({entry.user for entry in group}, quorum):
@@ -118,5 +119,5 @@ class LastWords:
 
 
 def _normalised(user: str) -> str:
-    local, at, domain = user.strip().lower().partition("@")
-    return local.partition("+")[0] + at + domain
+    user = user.strip()
+    return local_part(user).partition("+")[0] + (f"@{address_host(user)}" if "@" in user else "")

@@ -46,7 +46,6 @@ _ESSENTIAL_NAME = re.compile(
 )
 _MAX_ESSENTIAL_FIELDS = 2000
 _VALUE = re.compile(rb".*+(?:\n[ \t].*+|(?!))*+")
-_RESULTS = re.compile(rb"\n(authentication-results[ \t]*+:.*+(?:\n[ \t].*+|(?!))*+)", re.I)
 _NAME_AND_VALUE = re.compile(r"\n(?:(?!--|https?:)([!-9;-~]++) *+: *+|)(.*+)")
 
 
@@ -155,11 +154,8 @@ def _shorten(block: bytes, parsed: int) -> bytes:
     for found in islice(_ESSENTIAL_NAME.finditer(lines, 0, cut + 1), _MAX_ESSENTIAL_FIELDS):
         if (name := found[1].lower()) not in kept and (value := _VALUE.match(lines, found.end())):
             kept[name] = b"%b:%b" % (name, _without_padding(value[0]))
-    # A verifier's own results are on top. Any below the gap could pass for the next of them.
-    results = _RESULTS.findall(lines, 0, min(cut + 1, parsed))
-    tail = _RESULTS.sub(b"\n(cut)", block[cut:])
     # The junk line takes with it the rest of the field that the cut fell in.
-    return b"\n".join((*results, *kept.values(), b"(cut)")) + tail
+    return b"\n".join((*kept.values(), b"(cut)")) + block[cut:]
 
 
 def _without_padding(value: bytes) -> bytes:

@@ -35,6 +35,8 @@ MAX_ENCODED_MESSAGE_BYTES = 10 << 20
 """Bytes decoded of all the attached messages that have a transfer encoding."""
 LARGE_PART_BYTES = 256 << 10
 """A longer part is searched for repeated filler before it is decoded."""
+KEPT_FOR_CONTENT = 50_000
+"""Of the budget, since the parts are read only once all are split."""
 
 _SEARCH_WINDOW_BYTES = 64 << 10
 _BLANK = re.compile(rb"\s+")
@@ -197,13 +199,14 @@ class Splitter:
         return self._each(raw, spans, MAX_DEPTH + 1, "text/plain") or [_NOTHING]
 
     def _each(self, raw: bytes, spans: list[Span], depth: int, default_type: str) -> list[Part]:
-        parts: list[Part] = []
-        for start, end in spans:
-            if parts and self._budget.is_spent:
+        """The smallest are split first, so that long headers of others cannot keep them out."""
+        parts: dict[Span, Part] = {}
+        for span in sorted(spans, key=lambda span: span[1] - span[0]):
+            if parts and self._budget.left < KEPT_FOR_CONTENT:
                 self._budget.pass_over("structure")
                 break
-            parts.append(self._part(raw, start, end, depth, default_type))
-        return parts
+            parts[span] = self._part(raw, *span, depth, default_type)
+        return [parts[span] for span in spans if span in parts]
 
     def _spans(self, part: Part, boundary: bytes) -> list[Span] | None:
         """Return what lies between the delimiter lines, or None if they are too many.

@@ -5,6 +5,8 @@ A step that was released never changes.
 
 import sqlite3
 
+from spam_model.addresses import local_part
+from spam_model.domains import address_host
 from spam_model.identity import key_of
 from spam_model.state.ledger import unpack_message
 
@@ -81,9 +83,9 @@ CREATE TABLE new_corrections (
     sketch BLOB NOT NULL
 );
 INSERT INTO new_corrections
-    SELECT id, coalesce((SELECT key_of(raw) FROM messages WHERE correction = id), key), user,
-        trusted, CASE WHEN trusted THEN audience ELSE user END, spam, mistake, time, sender, 0,
-        NULL, sketch
+    SELECT id, coalesce((SELECT key_of(raw) FROM messages WHERE correction = id), key),
+        in_punycode(user), trusted, CASE WHEN trusted THEN audience ELSE in_punycode(user) END,
+        spam, mistake, time, sender, 0, NULL, sketch
     FROM corrections;
 DROP TABLE corrections;
 ALTER TABLE new_corrections RENAME TO corrections;
@@ -121,6 +123,7 @@ FORMAT = len(_STEPS)
 def migrate(connection: sqlite3.Connection, found: int) -> None:
     """From format `found`, within the caller's transaction. Foreign keys must be off."""
     connection.create_function("key_of", 1, _key_of_packed)
+    connection.create_function("in_punycode", 1, _in_punycode)
     for step in _STEPS[found:]:
         # executescript would commit the open transaction first.
         for statement in step.split(";"):
@@ -131,3 +134,7 @@ def migrate(connection: sqlite3.Connection, found: int) -> None:
 def _key_of_packed(packed: bytes) -> bytes | None:
     raw = unpack_message(packed)
     return key_of(raw) if raw else None
+
+
+def _in_punycode(user: str) -> str:
+    return local_part(user) + (f"@{address_host(user)}" if "@" in user else "")

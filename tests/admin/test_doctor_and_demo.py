@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from milter.admin import postfix_settings
 from milter.admin.findings import Level
 from milter.admin.setups import SETUPS, setup_files
+from milter.auth_results import BORDER
 from milter.cli import postsift
 from milter.config import load_settings
 from milter.plan import make_plan
@@ -79,6 +80,12 @@ def test_doctor_wants_a_trusted_verifier_to_run_first(require, tmp_path, before,
     settings = load_settings(Path(os.devnull), milter=8891, trusted_verifiers=["mx.example.org"])
     texts = [finding.text for finding in postfix_settings.examine(settings, tmp_path)]
     assert (postfix_settings.NO_VERIFIER in texts) == warned
+    assert postfix_settings.NO_BORDER in texts
+    with (tmp_path / "main.cf").open("a") as main:
+        rule = f"check_client_access static:{{PREPEND Authentication-Results: {BORDER}; auth=none}}"
+        main.write(f"smtpd_data_restrictions = {rule}\n")
+    texts = [finding.text for finding in postfix_settings.examine(settings, tmp_path)]
+    assert postfix_settings.NO_BORDER not in texts
 
 
 def test_doctor_reports_every_fault_in_one_run(tmp_path):

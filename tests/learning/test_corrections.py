@@ -96,7 +96,13 @@ def test_forgetting_leaves_nothing_of_the_message_on_disk(learner, state):
 
 @pytest.mark.parametrize(
     ("user", "recipient"),
-    [(BOB, BOB), (BOB, "Bob+lists@Example.Test"), ("BOB", BOB), ("bob", "bob")],
+    [
+        (BOB, BOB),
+        (BOB, "Bob+lists@Example.Test"),
+        ("BOB", BOB),
+        ("bob", "bob"),
+        ("bob@bücher.test", "bob@xn--bcher-kva.test"),
+    ],
 )
 def test_a_users_word_acts_on_that_users_mail_alone(learner, score, user, recipient):
     before = score(missed(1))

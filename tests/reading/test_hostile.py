@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from milter.auth_results import trusted_facts
 from spam_model.reading import read_mail, read_roughly
 from spam_model.reasons import SPAM_POINTS
 from spam_model.scorer import Scorer
@@ -111,9 +112,10 @@ def test_padding_hides_no_style(markup):
 
 
 def test_a_verifiers_results_outlast_a_flood_of_headers():
-    top, forged = "Authentication-Results: mx; dmarc=fail\n", "Authentication-Results: mx; x=pass\n"
+    top = "Authentication-Results: mx; dmarc=fail header.from=example.net\n"
+    forged = top.replace("fail", "pass")
     mail = read_mail((top + fill("X-A#: b\n", 200_000) + forged + HEAD + ENCODED).encode())
-    assert mail.headers["authentication-results"] == ["mx; dmarc=fail"]
+    assert trusted_facts(mail, {"mx"}) == {"dmarc_fail"}
 
 
 ROW = "<tr><td>Item # of the stock list</td><td><a href='http://example.net/#'>order</a></td></tr>"

@@ -15,7 +15,7 @@ from milter.frontends.smtp.next_hop import Extensions, NextHopError
 from milter.frontends.smtp.wire import MailPath, Message, Reply
 from milter.headers import MBOX_LINE
 from milter.privileges import Account
-from milter.values import ascii_domain
+from spam_model.domains import address_host
 from spam_model.errors import PostsiftError
 
 WRITER_THREADS = 8
@@ -47,7 +47,7 @@ class Maildir:
         # RFC 5321, 4.5.1: postmaster needs no domain.
         if not self._domains or address.lower() == "postmaster":
             return True
-        return ascii_domain(address.rpartition("@")[2]) in self._domains
+        return address_host(address) in self._domains
 
     async def store(self, *parts: bytes | memoryview) -> str:
         """Write one message, off the event loop, and return its file's name."""
