@@ -1,19 +1,18 @@
-"""The daemon's log: lines of text or JSON on standard error. Writing one never raises.
+"""The daemon's log: lines of text or JSON on standard error. Writing never raises or waits.
 
 Whatever a peer sent stays inside its own field of its own line.
 """
 
 import json
 import logging
-import os
 import re
 import time
 from functools import lru_cache
 from typing import Any, Self
 
+from milter.log_outlet import LogOutlet
 from spam_model.errors import PostsiftError
 
-STDERR = 2
 MAX_FIELD_CHARS = 256
 _SYSLOG_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}
 _NEEDS_QUOTES = re.compile(r"[^!#-<>-\[\]-~]")
@@ -22,14 +21,15 @@ log = logging.getLogger(__name__)
 
 
 class LogLines(logging.Handler):
-    def __init__(self, log_format: str) -> None:
+    def __init__(self, log_format: str, outlet: LogOutlet) -> None:
         super().__init__()
         self.as_json = log_format == "json"
-        self._journald = _goes_to_journald()
+        self.outlet = outlet
 
     def install(self) -> Self:
         """Become the destination of the `logging` module."""
         logging.basicConfig(handlers=[self], format="%(message)s", force=True)
+        logging.captureWarnings(True)
         logging.getLogger("milter").setLevel(logging.INFO)
         return self
 
@@ -46,16 +46,13 @@ class LogLines(logging.Handler):
 
     def write_text(self, text: str, level: str = "info") -> None:
         # journald stamps each line itself, and reads a priority from its start.
-        if self._journald:
+        if self.outlet.is_journald:
             self._write(f"<{_SYSLOG_PRIORITIES[level]}>{text}\n")
         else:
             self._write(f"{_timestamp(int(time.time()))} {text}\n")
 
     def _write(self, line: str) -> None:
-        try:
-            os.write(STDERR, line.encode(errors="replace"))  # one write, so workers do not mix
-        except OSError:
-            return  # a full disk or a closed pipe is no reason to hold back mail
+        self.outlet.write(line.encode(errors="replace"))
 
 
 def quoted(value: str) -> str:
@@ -89,9 +86,3 @@ class Chore:
 @lru_cache(maxsize=1)
 def _timestamp(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
-
-
-def _goes_to_journald() -> bool:
-    """The test that systemd.exec(5) gives under $JOURNAL_STREAM."""
-    status = os.fstat(STDERR)
-    return os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}"

@@ -25,6 +25,7 @@ _EVENTS = {
     "worker_deaths": "Workers that ended when they should not have",
     "reload_failures": "Reloads that kept the old settings and model",
     "history_dropped": "Verdicts that could not be written to the history",
+    "log_dropped": "Lines that the log did not take",
 }
 _CELLS = [
     *_MESSAGES,
@@ -73,6 +74,9 @@ class Metrics:
     def row(self, number: int) -> Counters:
         return Counters(self._table[number * len(_CELLS) : (number + 1) * len(_CELLS)])
 
+    def total(self, key: Any) -> float:
+        return sum(self._table[_COLUMN[key] :: len(_CELLS)])
+
     def exposition(self) -> tuple[str, bytes]:
         """The content type and the body of a reply to Prometheus."""
         import prometheus_client  # here, since it costs megabytes and many sites never scrape
@@ -82,7 +86,7 @@ class Metrics:
     def collect(self) -> Iterator[Any]:
         from prometheus_client import core
 
-        total = {key: sum(self._table[column :: len(_CELLS)]) for key, column in _COLUMN.items()}
+        total = {key: self.total(key) for key in _CELLS}
         messages = core.CounterMetricFamily(
             "postsift_messages", "Messages by front end and action", labels=["via", "action"]
         )

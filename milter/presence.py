@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import logging
 import os
 import socket
 from contextlib import suppress
@@ -14,6 +15,9 @@ from spam_model.state.database import create_folder
 from spam_model.state.ownership import as_owner
 
 _PATTERN = "daemon-*.json"
+NOTIFY_WAIT_SECONDS = 5
+
+log = logging.getLogger(__name__)
 
 
 class Note:
@@ -62,9 +66,15 @@ def model_facts(model: Model) -> dict[str, str]:
 def running_daemons(state: Path) -> list[dict[str, Any]]:
     try:
         with as_owner(state):
-            return [facts for path in state.glob(_PATTERN) if (facts := _read_if_locked(path))]
+            # Not glob, which finds nothing in a folder that it may not read.
+            notes = [path for path in state.iterdir() if path.match(_PATTERN)]
+            return [facts for path in notes if (facts := _read_if_locked(path))]
+    except FileNotFoundError:
+        return []
     except PermissionError as error:
         raise PostsiftError(f"cannot read {state}. Run as root or as the daemon's user.") from error
+    except NotADirectoryError as error:
+        raise PostsiftError(f"{state} is not a folder. Choose another with --state.") from error
 
 
 def _read_if_locked(path: Path) -> dict[str, Any] | None:
@@ -78,5 +88,10 @@ def _read_if_locked(path: Path) -> dict[str, Any] | None:
 
 def notify_systemd(message: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
-        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            channel.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+                channel.settimeout(NOTIFY_WAIT_SECONDS)  # a full queue would hold us for good
+                channel.connect("\0" + address[1:] if address[0] == "@" else address)
+                channel.send(message.encode())
+        except OSError as error:
+            log.warning("cannot tell systemd %s: %s", message, error)

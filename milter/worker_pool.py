@@ -91,6 +91,7 @@ class WorkerPool:
             os._exit(0)  # without waiting for a thread that is stuck on a lock
 
         try:
+            given.lines.outlet.counters = given.counters
             os.close(self._our_end)
             uvloop.run(serve())
         except BaseException:
