@@ -17,7 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from milter.logs import STDERR
+from milter.log_outlet import STDERR
 from spam_model.reading import read_mail, read_roughly
 from spam_model.reading.mail import Mail
 

@@ -19,6 +19,7 @@ from pathlib import Path
 from milter import listeners, privileges, signals
 from milter.addresses import Address
 from milter.allocator import map_large_blocks
+from milter.log_outlet import LogOutlet
 from milter.logs import Chore, LogLines
 from milter.metrics import Metrics
 from milter.plan import Plan, doubts, make_plan
@@ -48,6 +49,7 @@ class Supervisor:
         self._reload_error: str | None = None
         self._sockets: dict[Address, socket.socket] = {}
         self._metrics = Metrics()
+        self._outlet = LogOutlet(self._metrics, SUPERVISOR_ROW)
         self._pool = WorkerPool(self._metrics)
         self._following_model = Chore("the old model stays in use")
         self._forking = Chore("cannot start a worker")
@@ -57,6 +59,7 @@ class Supervisor:
         """Serve until SIGTERM or Ctrl-C."""
         try:
             self._start()
+            self._outlet.tend()
             while (arrived := signals.wait(POLL_SECONDS)) not in signals.STOP:
                 self._pool.reap()
                 if arrived == signals.RELOAD:
@@ -64,8 +67,10 @@ class Supervisor:
                 else:
                     self._follow_model()
                 self._fill_pool()
+                self._outlet.tend()
         finally:
             self._keep_sockets({})
+            self._outlet.tend()
         notify_systemd("STOPPING=1")
         log.info("stopping after the messages under way")
         self._pool.stop(self._plan.settings.stop_seconds)
@@ -75,7 +80,7 @@ class Supervisor:
     def _start(self) -> None:
         settings = self._read_settings()
         self._user = settings.user
-        self._lines = LogLines(settings.log_format).install()
+        self._lines = LogLines(settings.log_format, self._outlet).install()
         account = privileges.serving_account(settings.user, settings.state_folder)
         plan = make_plan(replace(settings, user=account.name if account else None))
         scorer = _first_scorer(plan)
@@ -114,7 +119,7 @@ class Supervisor:
             self._write_note()  # `systemctl reload` only sends the signal, and so reports success
             log.error("reload failed, so nothing has changed: %s", error, exc_info=not expected)
             return
-        self._lines = LogLines(plan.settings.log_format).install()
+        self._lines = LogLines(plan.settings.log_format, self._outlet).install()
         self._settings_read, self._reload_error = began, None
         self._adopt(plan, scorer)
         _log_doubts(settings)
