@@ -14,45 +14,68 @@ from milter.settings import Settings, Thresholds
 from spam_model.errors import PostsiftError
 
 DEFAULT_CONFIG = Path("/etc/postsift/postsift.toml")
-_READERS = {f.name: get_args(f.type)[1] for f in fields(Settings) if f.name != "domains"}
+READERS = {f.name: get_args(f.type)[1] for f in fields(Settings) if f.name != "domains"}
 _DOMAIN_KEYS = [f.name for f in fields(Thresholds)]
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Read `config`, else the default file if there is one. Flags that are not None win."""
     given = {key: _read_flag(key, value) for key, value in flags.items() if value is not None}
-    if config is None and not DEFAULT_CONFIG.exists():
+    if config is None and not has_default_config():
         return Settings(**given)
-    return _ConfigFile(config or DEFAULT_CONFIG).settings(given)
+    path = config or DEFAULT_CONFIG
+    return ConfigFile(path, read_content(path)).settings(given)
+
+
+def read_value(config: Path, read: values.Reader, value: Any) -> Any:
+    result = read(value)
+    # Commands start in different folders, and must all mean the same file.
+    return config.parent.absolute() / result if isinstance(result, Path) else result
+
+
+def has_default_config() -> bool:
+    """A file behind a closed folder or a broken link is one that cannot be read, not none."""
+    try:
+        DEFAULT_CONFIG.lstat()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
+    return True
+
+
+def read_content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise PostsiftError(f"{path}: cannot read the config: {error.strerror}") from error
 
 
 def _read_flag(key: str, value: Any) -> Any:
     try:
-        return _READERS[key](value)
+        return READERS[key](value)
     except ValueError as error:
         raise PostsiftError(f"--{key.replace('_', '-')}: {error}") from error
 
 
-class _ConfigFile:
-    def __init__(self, path: Path) -> None:
+class ConfigFile:
+    def __init__(self, path: Path, content: bytes) -> None:
         import tomllib  # here, since most commands run with no config file
 
         self._path = path
         try:
-            self._text = path.read_text(encoding="utf-8-sig")
+            self._text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
             self._table = tomllib.loads(self._text)
-        except OSError as error:
-            raise PostsiftError(f"{path}: cannot read the config: {error.strerror}") from error
         except UnicodeDecodeError as error:
             raise PostsiftError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
         except tomllib.TOMLDecodeError as error:
             raise PostsiftError(
                 f"{path}: not valid TOML: {error}. {_syntax_fix(str(error), self._text)}"
             ) from error
+        except (ValueError, RecursionError) as error:
+            raise PostsiftError(f"{path}: a value is too long, or nested too deeply.") from error
 
     def settings(self, flags: Mapping[str, Any]) -> Settings:
         domains = self._table.pop("domains", {})
-        found = self._read(self._table, [*_READERS, "domains"])
+        found = self._read(self._table, [*READERS, "domains"])
         if flags.keys() & {"relay", "deliver_to"}:
             # There is one next hop, so a flag for either kind replaces the file's.
             found |= {"relay": None, "deliver_to": None}
@@ -77,15 +100,13 @@ class _ConfigFile:
         for key in table:
             if key not in known:
                 raise self._error(key, _why_unknown(key, known), table_name)
-        return {k: self._value(k, value, _READERS[k], table_name) for k, value in table.items()}
+        return {k: self._value(k, value, READERS[k], table_name) for k, value in table.items()}
 
     def _value(self, key: str, value: Any, read: values.Reader, table_name: str = "") -> Any:
         try:
-            result = read(value)
+            return read_value(self._path, read, value)
         except ValueError as error:
             raise self._error(key, str(error), table_name) from error
-        # Commands start in different folders, and must all mean the same file.
-        return self._path.parent.absolute() / result if isinstance(result, Path) else result
 
     def _error(self, key: str, problem: str, table_name: str = "") -> PostsiftError:
         # tomllib keeps no positions, so look for the key in the text, past any comments.
@@ -113,7 +134,7 @@ def _syntax_fix(problem: str, text: str) -> str:
 def _why_unknown(key: str, known: Collection[str]) -> str:
     from difflib import get_close_matches
 
-    if key in _READERS:
+    if key in READERS:
         return "a domain cannot have its own. Move the line above the first [domains] table."
     (nearest,) = get_close_matches(key.lower(), list(known), n=1, cutoff=0)
     return f"no such setting. The nearest is {nearest}."

@@ -1,13 +1,14 @@
 """What is recorded of each message: a log line, the metrics and a row of history.
 
 Recording never raises. The history is written in batches, in a thread, so mail never waits for it.
+While another program has it locked, rows wait in memory.
 """
 
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from milter.history import HistoryWriter, Row
+from milter.history import HistoryLockedError, HistoryWriter, Row
 from milter.logs import MAX_FIELD_CHARS, Chore, LogLines, quoted
 from milter.metrics import Counters
 from milter.verdict import Envelope, Verdict, shown_score
@@ -28,6 +29,8 @@ class Journal:
         self._history = history
         self._model = model
         self._waiting: list[_Entry] = []
+        self._held_up: list[Row] = []
+        """Belongs to the thread."""
         self._due = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, "history")
         self._writing = Chore("the history is not being kept")
@@ -51,7 +54,8 @@ class Journal:
         """Write what is waiting, until cancelled. With no mail, old rows must still expire."""
         while self._history:
             await self._flush(self._history)
-            timer = asyncio.get_running_loop().call_later(PRUNE_SECONDS, self._due.set)
+            pause = 0 if self._held_up else PRUNE_SECONDS
+            timer = asyncio.get_running_loop().call_later(pause, self._due.set)
             await self._due.wait()
             timer.cancel()
             await asyncio.sleep(BATCH_SECONDS)
@@ -59,7 +63,7 @@ class Journal:
     async def close(self) -> None:
         if self._history:
             await self._flush(self._history)
-            await asyncio.wrap_future(self._thread.submit(self._history.close))
+            self._counters.count_event("history_dropped", len(self._held_up))
 
     async def _flush(self, history: HistoryWriter) -> None:
         entries, self._waiting = self._waiting, []
@@ -69,10 +73,17 @@ class Journal:
         )
 
     def _write(self, history: HistoryWriter, entries: list[_Entry]) -> None:
+        rows, self._held_up = self._held_up, []
+        due = len(rows) + len(entries)
         with self._writing:
-            history.write([self._row(*entry) for entry in entries])
+            rows += [self._row(*entry) for entry in entries]
+            try:
+                history.write(rows)
+            except HistoryLockedError:
+                self._held_up = rows[:MAX_WAITING_ROWS]
+                raise
             return
-        self._counters.count_event("history_dropped", len(entries))
+        self._counters.count_event("history_dropped", due - len(self._held_up))
 
     def _row(self, when: float, envelope: Envelope, verdict: Verdict, outcome: str) -> Row:
         return Row(

@@ -7,8 +7,14 @@ from typing import Any
 
 import click
 
-from milter.cli.options import config_option, json_option, printable, resolve_state, state_option
-from milter.config import load_settings
+from milter.cli.options import (
+    config_option,
+    json_option,
+    printable,
+    settings_despite_faults,
+    state_option,
+    warn,
+)
 from milter.headers import MIN_TEST_POINTS
 from milter.history import find
 from milter.verdict import Action, Cause, shown_score
@@ -48,7 +54,8 @@ def history(
       postsift history 5C1D0A7E93B2
       postsift history --sender example.org --action tag
     """
-    folder = resolve_state(state, config)
+    settings = settings_despite_faults(state, config)
+    folder = settings.state_folder
     cause = Cause.WOULD_REJECT if would_reject else ""
     rows = find(
         folder,
@@ -58,11 +65,12 @@ def history(
         recipient=_bare(recipient),
         action=action or "",
         cause=cause,
+        warn=warn,
     )
     for row in reversed(rows):
         click.echo(json.dumps(row.as_dict()) if as_json else _describe(row.as_dict()))
     if not rows:
-        days = load_settings(config).history_days
+        days = settings.history_days
         kept = f"They are kept for {days} days." if days else "history_days is off."
         click.echo(f"No verdicts found in {printable(str(folder))}. {kept}", err=True)
 

@@ -25,7 +25,7 @@ def models(state: Path | None, config: Path | None, as_json: bool) -> None:
     Example:
       postsift models --state /var/lib/postsift
     """
-    store = State(options.resolve_state(state, config))
+    store = State(options.settings_despite_faults(state, config).state_folder)
     versions, current, held = store.versions(), store.current(), store.held()
     if as_json:
         listed = [

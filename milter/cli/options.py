@@ -8,6 +8,7 @@ from typing import TypeVar
 import click
 
 from milter.config import load_settings
+from milter.settings import Settings
 from spam_model.errors import PostsiftError
 from spam_model.mailboxes import StoredMessage, read_paths
 
@@ -66,6 +67,29 @@ def labelled_mail_options(command: Command) -> Command:
 def resolve_state(state: Path | None, config: Path | None) -> Path:
     """The state folder: the flag's, else the config's, else the user's own data folder."""
     return state or load_settings(config).state_folder
+
+
+def settings_despite_faults(
+    state: Path | None, config: Path | None, *, may_guess: bool = True
+) -> Settings:
+    """For the commands that are needed when something is wrong: a faulty config only warns.
+
+    If it leaves the state folder in doubt, a command that changes the folder must not guess.
+    """
+    from milter.config_salvage import salvage_settings  # here, to keep `check` quick
+
+    settings, fault, is_sure = salvage_settings(config, state)
+    if not fault:
+        return settings
+    folder = settings.state_folder
+    if not (is_sure or (may_guess and folder.exists())):
+        raise PostsiftError(
+            f"{printable(fault)}\nThat leaves the state folder in doubt: name it with --state."
+        )
+    warn(fault)
+    doubt = "" if is_sure else " That is a guess: name the right one with --state."
+    warn(f"going on with the state folder {folder}.{doubt}")
+    return settings
 
 
 def progress(items: Iterable[Item], label: str) -> Iterator[Item]:

@@ -1,26 +1,42 @@
-"""`postsift status`: whether the daemon is up, its model, what it has learned and done today."""
+"""`postsift status`: whether the daemon is up, its model, what it has learned and done today.
+
+It is asked when something is wrong, so a part that cannot be read costs only its own line.
+"""
 
 import json
 import time
 from collections import Counter
+from collections.abc import Callable
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
-from milter.cli.options import config_option, json_option, model_option, printable, state_option
-from milter.config import load_settings
-from milter.history import count_since
+from milter.cli.options import (
+    config_option,
+    json_option,
+    model_option,
+    printable,
+    settings_despite_faults,
+    state_option,
+    warn,
+)
+from milter.history import Warn, count_since
 from milter.presence import model_facts, running_daemons
 from milter.settings import Settings
 from milter.verdict import Action, Cause
+from spam_model.errors import PostsiftError
 from spam_model.model_file import STARTER, load_model
 from spam_model.state import State
 
 EXIT_NOT_RUNNING = 3  # as with `systemctl status`
+STORE_WAIT_SECONDS = 2
 _AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 _NOTABLE = (Cause.WOULD_REJECT, Cause.SCORING_FAILED, Cause.DEADLINE)
+_UNKNOWN = "unknown: see the warning"
+
+Fact = TypeVar("Fact")
 
 
 @click.command()
@@ -38,44 +54,67 @@ def status(
     Example:
       postsift status --state /var/lib/postsift
     """
-    facts = _gather(load_settings(config, state=state), model)
-    click.echo(json.dumps(facts) if as_json else _describe(facts))
+    settings = settings_despite_faults(state, config)
+    facts = _gather(settings, model)
+    for fault in facts["faults"]:
+        warn(fault)
+    click.echo(json.dumps(facts) if as_json else _describe(facts, settings))
     if check and not facts["running"]:
         raise SystemExit(EXIT_NOT_RUNNING)
 
 
 def _gather(settings: Settings, named_model: Path | None) -> dict[str, Any]:
-    state = State(settings.state_folder)
-    ham, spam = state.count_corrections()
+    state = State(settings.state_folder, STORE_WAIT_SECONDS)
     daemons = running_daemons(state.path)
-    if daemons and not named_model:
+    faults: list[str] = []
+
+    def attempt(part: str, read: Callable[[], Fact]) -> Fact | None:
+        try:
+            return read()
+        except Exception as error:  # damage takes many shapes
+            expected = isinstance(error, PostsiftError)
+            faults.append(str(error) if expected else f"cannot read {part}: {error!r}")
+            return None
+
+    stored = attempt(
+        "the store", lambda: (state.count_corrections(), state.held(), state.model_path())
+    )
+    counts, held, current = stored or (None, None, None)
+    model: dict[str, str] | None = None
+    if named_model:
+        model = model_facts(load_model(named_model))
+    elif daemons:
         model = daemons[0]["model"]
-    else:
-        model = model_facts(load_model(named_model or settings.model or state.model_path()))
+    elif path := settings.model or current:
+        model = attempt("the model", lambda: model_facts(load_model(path)))
+    today = None
+    if settings.history_days:
+        today = attempt("the history", lambda: _count_today(state.path, faults.append))
     return {
         "running": bool(daemons),
         "daemons": daemons,
         "state": str(state.path),
-        "model": model | {"starter": model["version"] == load_model(STARTER).version},
-        "promotion_held": state.held(),
-        "corrections": {"ham": ham, "spam": spam},
-        "today": _count_today(state.path) if settings.history_days else None,
+        "model": model and model | {"starter": model["version"] == load_model(STARTER).version},
+        "promotion_held": held,
+        "corrections": counts and {"ham": counts[0], "spam": counts[1]},
+        "today": today,
+        "faults": faults,
     }
 
 
-def _count_today(state: Path) -> dict[str, Any]:
+def _count_today(state: Path, damaged: Warn) -> dict[str, Any]:
+    midnight = time.mktime(date.today().timetuple())
     actions: Counter[str] = Counter(dict.fromkeys(Action, 0))
     causes: Counter[str] = Counter()
-    for action, cause, count in count_since(state, time.mktime(date.today().timetuple())):
+    for action, cause, count in count_since(state, midnight, damaged):
         actions[action] += count
         causes[cause] += count
     return {"messages": actions.total(), "actions": actions, "causes": causes}
 
 
-def _describe(facts: dict[str, Any]) -> str:
-    model, learned = facts["model"], facts["corrections"]
-    age = _age(datetime.fromisoformat(model["created"]).timestamp())
-    origin = f"the starter, installed {age} ago" if model["starter"] else f"{age} old"
+def _describe(facts: dict[str, Any], settings: Settings) -> str:
+    model, learned, today = facts["model"], facts["corrections"], facts["today"]
+    uncounted = _UNKNOWN if settings.history_days else "not counted, since history_days is off"
     held = "; promotion is held after a rollback" if facts["promotion_held"] else ""
     daemons = list(map(_describe_daemon, facts["daemons"])) or ["not running on this state folder"]
     reload_errors = [daemon.get("reload_error") for daemon in facts["daemons"]]
@@ -83,16 +122,20 @@ def _describe(facts: dict[str, Any]) -> str:
         *(("Daemon", daemon) for daemon in daemons),
         *(("Reload", f"FAILED: {error}") for error in reload_errors if error),
         ("State", facts["state"] + ("" if Path(facts["state"]).exists() else " does not exist")),
-        ("Model", f"{model['version']}, {origin}{held}"),
-        ("Corrections", f"{learned['spam']} spam, {learned['ham']} ham"),
-        ("Today", _describe_today(facts["today"])),
+        ("Model", (_describe_model(model) if model else _UNKNOWN) + held),
+        ("Corrections", f"{learned['spam']} spam, {learned['ham']} ham" if learned else _UNKNOWN),
+        ("Today", _describe_today(today) if today else uncounted),
     ]
     return "\n".join(printable(f"{label:<12} {text}") for label, text in rows)
 
 
-def _describe_today(today: dict[str, Any] | None) -> str:
-    if today is None:
-        return "not counted, since history_days is off"
+def _describe_model(model: dict[str, Any]) -> str:
+    age = _age(datetime.fromisoformat(model["created"]).timestamp())
+    origin = f"the starter, installed {age} ago" if model["starter"] else f"{age} old"
+    return f"{model['version']}, {origin}"
+
+
+def _describe_today(today: dict[str, Any]) -> str:
     counts = [f"{count} {action}" for action, count in today["actions"].items()]
     counts += [f"{today['causes'][cause]} {cause}" for cause in _NOTABLE if today["causes"][cause]]
     return f"{_plural(today['messages'], 'message')}: {', '.join(counts)}"

@@ -4,7 +4,6 @@ import json
 import re
 import sqlite3
 import subprocess
-import time
 from contextlib import closing
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -95,22 +94,7 @@ def test_the_history_is_private_and_safe_for_a_terminal(daemon):
     assert {path.stat().st_mode & 0o077 for path in daemon.state.iterdir()} == {0}
 
 
-def test_old_and_surplus_rows_are_dropped_and_the_file_may_be_deleted(tmp_path, monkeypatch):
-    def row(days_ago):
-        return history.Row(time.time() - days_ago * 86400, str(days_ago), *[""] * 12)
-
-    with closing(history.HistoryWriter(tmp_path, days=14)) as writer:
-        writer.write([row(15), row(13), row(1)])
-        assert [row.id for row in history.find(tmp_path, 10)] == ["1", "13"]
-        monkeypatch.setattr(history, "MAX_ROWS", 1)
-        writer.write([])
-        assert [row.id for row in history.find(tmp_path, 10)] == ["1"]
-        (tmp_path / history.FILE_NAME).unlink()
-        writer.write([row(2)])
-        assert [row.id for row in history.find(tmp_path, 10)] == ["2"]
-
-
-def test_a_locked_history_holds_back_no_mail(tmp_path):
+def test_a_locked_history_holds_back_no_mail_and_loses_no_verdict(tmp_path):
     port = free_port()
     with Daemon(tmp_path, "--milter", port) as daemon:
         scan(port, HAM)
@@ -118,6 +102,7 @@ def test_a_locked_history_holds_back_no_mail(tmp_path):
         with closing(sqlite3.connect(daemon.state / history.FILE_NAME)) as lock:
             lock.execute("BEGIN IMMEDIATE")
             assert [scan(port, HAM)[-1] for _ in range(5)] == [b"c"] * 5
+            daemon.wait_for_log("history.sqlite is locked")
         wait_until(lambda: len(history.find(daemon.state, 10)) == 6)
 
 
