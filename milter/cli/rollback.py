@@ -25,7 +25,7 @@ def rollback(version: str | None, release: bool, state: Path | None, config: Pat
       postsift rollback
       postsift rollback --release
     """
-    store = State(options.resolve_state(state, config))
+    store = State(options.settings_despite_faults(state, config, may_guess=False).state_folder)
     if release:
         if version:
             raise click.UsageError("Give VERSION or --release, not both.")
