@@ -29,6 +29,7 @@ from milter.verdict import Action, Cause
 from spam_model.errors import PostsiftError
 from spam_model.model_file import STARTER, load_model
 from spam_model.state import State
+from spam_model.state.database import StoreLocked
 
 EXIT_NOT_RUNNING = 3  # as with `systemctl status`
 STORE_WAIT_SECONDS = 2
@@ -55,23 +56,28 @@ def status(
       postsift status --state /var/lib/postsift
     """
     settings = settings_despite_faults(state, config)
-    facts = _gather(settings, model)
+    facts, broken = _gather(settings, model)
     for fault in facts["faults"]:
         warn(fault)
     click.echo(json.dumps(facts) if as_json else _describe(facts, settings))
+    if broken:
+        raise SystemExit(1)
     if check and not facts["running"]:
         raise SystemExit(EXIT_NOT_RUNNING)
 
 
-def _gather(settings: Settings, named_model: Path | None) -> dict[str, Any]:
+def _gather(settings: Settings, named_model: Path | None) -> tuple[dict[str, Any], bool]:
+    """The facts, and whether the store or the model is damaged or unreadable."""
     state = State(settings.state_folder, STORE_WAIT_SECONDS)
     daemons = running_daemons(state.path)
     faults: list[str] = []
+    errors: list[Exception] = []
 
     def attempt(part: str, read: Callable[[], Fact]) -> Fact | None:
         try:
             return read()
         except Exception as error:  # damage takes many shapes
+            errors.append(error)
             expected = isinstance(error, PostsiftError)
             faults.append(str(error) if expected else f"cannot read {part}: {error!r}")
             return None
@@ -87,6 +93,7 @@ def _gather(settings: Settings, named_model: Path | None) -> dict[str, Any]:
         model = daemons[0]["model"]
     elif path := settings.model or current:
         model = attempt("the model", lambda: model_facts(load_model(path)))
+    broken = not all(isinstance(error, StoreLocked) for error in errors)
     today = None
     if settings.history_days:
         today = attempt("the history", lambda: _count_today(state.path, faults.append))
@@ -99,7 +106,7 @@ def _gather(settings: Settings, named_model: Path | None) -> dict[str, Any]:
         "corrections": counts and {"ham": counts[0], "spam": counts[1]},
         "today": today,
         "faults": faults,
-    }
+    }, broken
 
 
 def _count_today(state: Path, damaged: Warn) -> dict[str, Any]:

@@ -149,7 +149,8 @@ def test_status_says_what_it_can(state, monkeypatch, name, trouble):
             (state / name).write_bytes(b"x" * 5000)
         result = invoke("status", "--state", state, "--config", os.devnull)
         facts = json.loads(invoke("status", "--json", "--state", state).stdout)
-    assert result.exit_code == 0 and "not running" in result.stdout
+    assert result.exit_code == ("store" in name and trouble != "locked")
+    assert "not running" in result.stdout
     assert ("0 spam, 0 ham" if "history" in name else "1 message") in result.stdout
     assert name in result.stderr and name in facts["faults"][0]
     assert ("locked" in result.stderr) == (trouble == "locked")
