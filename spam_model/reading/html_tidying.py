@@ -20,8 +20,8 @@ MAX_ATTRIBUTES = 10
 """Of more, only those are kept that bear on what shows."""
 MAX_VALUE_CHARS = 64_000
 MAX_SEARCHED_ATTRIBUTES = 20_000
-KEPT_BEFORE_TEXT = 12
-"""When tags that plainly show nothing are skipped, the last so many stay."""
+KEPT_BEFORE_TEXT = 20
+"""When tags that plainly show nothing are skipped, at least the last so many stay."""
 SKIPPED = "<!skipped>"
 """The run that stands for them."""
 
@@ -47,9 +47,13 @@ _RAW_ENDS = {
 }
 _BLANK = r"(?:[^<&\w]++|&(?:nbsp|zwn?j|shy|#(?:32|160|173|8[12]\d\d|x20[0-6]\w));|(?!))*+"
 _UNSEEN_CONTENT = r"<(?:script|style|title)\b(?:[^<]++|<(?!/[st])|(?!))*+"
-_HIDDEN_LEAF = r"""<[^>]{0,200}?(?:display: ?none|font-size: ?0[;p"']| hidden\b)[^>]*+>[^<]*+"""
-_FILLER = rf"(?:(?:{syntax.COMMENT}|{_UNSEEN_CONTENT}|<[^>]*+>){_BLANK}(?=<)|{_HIDDEN_LEAF}|(?!))"
-_FILLER_RUN = re.compile(rf"{_BLANK}({_FILLER}{{{KEPT_BEFORE_TEXT}}}+){{3,1000}}")
+_HIDDEN_LEAF = (
+    r"""<[^>]{0,200}?(?:display: ?none|font-size: ?0[;p"']| hidden\b)[^>]{0,999}+>[^<]*+"""
+)
+_ANY_TAG = r"<[^>]{0,1000}+>"
+# None of these fails after a long search, so all that they search is counted.
+_FILLER = rf"{syntax.COMMENT}|{_UNSEEN_CONTENT}|{_ANY_TAG}(?=\s?<)|{_HIDDEN_LEAF}|{_ANY_TAG}"
+_FILLERS = re.compile(rf"{_BLANK}(?:(?:{_FILLER}){_BLANK}|(?!)){{0,{KEPT_BEFORE_TEXT}}}+")
 
 
 class Tidier:
@@ -57,6 +61,8 @@ class Tidier:
         self._html = html
         self._budget = budget
         self.position = 0
+        self._searched = 0
+        """How far the search for filler has come."""
 
     def runs(self) -> Iterator[str]:
         while self.position < len(self._html):
@@ -71,14 +77,17 @@ class Tidier:
                 yield run
 
     def _skip_filler(self) -> bool:
-        start, budget = self.position, self._budget
-        while filler := _FILLER_RUN.match(
-            self._html, self.position, self.position + budget.may_skim
-        ):
-            budget.skim(filler.end() - self.position)
-            self.position = filler.start(1)
-        budget.left -= 10
-        return self.position > start
+        html, budget = self._html, self._budget
+        start = resume = last = end = self.position
+        if start < self._searched:
+            return False
+        limit = start + budget.may_skim
+        while (fillers := _FILLERS.match(html, end, limit)) and fillers.end() > end:
+            resume, last, end = last, end, fillers.end()
+        budget.skim(end - start)
+        budget.left -= 5
+        self.position, self._searched = resume, end
+        return resume > start
 
     def _next_run(self) -> str:
         html, position = self._html, self.position

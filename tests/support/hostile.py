@@ -74,6 +74,9 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "hidden spans": _around('<span style="display:none">word #</span>'),
     "empty links": _around('<a href="http://example.net/#">\u200b</a>'),
     "invisible characters": _around("\u200b\U000e0041\ufe0f\u2060", "\n"),
+    "unended titles": lambda size: (
+        f"{HTML}{PITCH}{fill('<i></i>', size // 2)}" + fill("<title> ", size // 2)
+    ),
     "deep HTML": _around("<div id=a#>"),
     "nested anchors": lambda size: (
         HTML + '<a href="http://example.net/"><object>' * 195 + PITCH + fill(" word#", size)
