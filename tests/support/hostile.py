@@ -75,7 +75,7 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "empty links": _around('<a href="http://example.net/#">\u200b</a>'),
     "invisible characters": _around("\u200b\U000e0041\ufe0f\u2060", "\n"),
     "unended titles": lambda size: (
-        f"{HTML}{PITCH}{fill('<i></i>', size // 2)}" + fill("<title> ", size // 2)
+        f"{HTML}{PITCH}{fill('<i id=#></i>', size // 2)}" + fill("<title id=#> ", size // 2)
     ),
     "deep HTML": _around("<div id=a#>"),
     "nested anchors": lambda size: (
@@ -182,8 +182,12 @@ def repeated(choose: random.Random, pieces: tuple[str, ...], size: int) -> str:
         "".join(choose.choices(pieces, k=choose.choice((1, 2, 3, 5, 8))))
         for _ in range(choose.randint(1, 4))
     ]
+    share = size // len(phrases)
+    # A number now and then keeps the reader from dropping the repeats.
     return "".join(
-        phrase if choose.random() < 0.25 else fill(phrase, size // len(phrases))
+        phrase
+        if choose.random() < 0.25
+        else fill(phrase if "#" in phrase else fill(phrase, min(share, 9000)) + "#", share)
         for phrase in phrases
     )
 
