@@ -62,8 +62,10 @@ def _shares(reading: Reading) -> dict[str, dict[str, float]]:
     subject = words[: view.subject_words]
     gram_middles = np.arange(len(hashes["grams"])) + 1
     gram_words = view.tokens.starts[: len(words)].searchsorted(gram_middles, "right") - 1
+    labels = {block: lines.split("\n") for block, lines in view.labels().items()}
     owners = [
-        *((block, block, labels.split("\n")) for block, labels in view.labels().items()),
+        ("style", "structure", labels.pop("structure")),
+        *((block, block, names) for block, names in labels.items()),
         ("subject", "subject", subject + subject[1:]),
         ("words", "words", words),
         ("words", "pairs", words[1:]),

@@ -2,7 +2,8 @@
 
 Training, learning and serving all come through here. The vector is made of blocks, each with its
 own range of buckets. A feature counts once however often it occurs, and each block is scaled by
-its size, so that a long text does not drown the headers.
+its size, so that a long text does not drown the headers. The order of BLOCKS is part of the model
+format: add at the end.
 """
 
 from collections.abc import Collection
@@ -17,6 +18,7 @@ from spam_model import fields
 from spam_model.domains import url_host
 from spam_model.evidence import EVIDENCE, MAX_LINKS, find_evidence
 from spam_model.reading.mail import Mail
+from spam_model.structure import number_labels
 from spam_model.tokens import Hashes, Tokens, fold_links, tokenize
 
 MAX_WORDS = 1000
@@ -30,10 +32,12 @@ class Block(NamedTuple):
     gain: float
     damping: float
     """Added to the count of features before scaling, so that a few of them cannot shout."""
+    hashed: bool = True
+    """Otherwise each feature is the number of its bucket."""
 
 
 BLOCKS = (
-    Block("evidence", 7, 1.0, 0),
+    Block("evidence", 7, 1.0, 0, hashed=False),
     Block("style", 12, 0.5, 10),
     Block("links", 16, 0.5, 6),
     Block("headers", 17, 1.0, 10),
@@ -41,10 +45,11 @@ BLOCKS = (
     Block("words", 18, 1.0, 10),
     Block("pairs", 18, 1.0, 10),
     Block("grams", 18, 1.0, 40),
+    Block("structure", 9, 0.5, 17, hashed=False),
 )
 EDGES = np.array([0, *accumulate(1 << block.bits for block in BLOCKS)], np.uint32)
 _STARTS = EDGES[:-1]
-_SHIFTS = np.array([0] + [32 - block.bits for block in BLOCKS[1:]], np.uint32)
+_SHIFTS = np.array([32 - block.bits if block.hashed else 0 for block in BLOCKS], np.uint32)
 _GAINS = np.array([block.gain for block in BLOCKS], np.float32)
 _DAMPINGS = np.array([block.damping for block in BLOCKS], np.float32)
 BUCKETS = int(EDGES[-1])
@@ -75,12 +80,22 @@ class Features:
     headers: str
     header_hashes: Hashes
     gtube: bool
+    structure_in_style: bool = False
+    """Hash the structure labels into the style block, where a model of format 1 learned them."""
 
     def labels(self) -> dict[str, str]:
         """The labels of each block that is made of them."""
         text, body = self.tokens.text, self._offset(self.subject_words)
         style = fields.style_labels(text[:body], text[body:])
-        return {"style": self.structure + style, "links": self.links, "headers": self.headers}
+        structure = self.structure
+        if self.structure_in_style:
+            style, structure = structure + style, ""
+        return {
+            "style": style,
+            "links": self.links,
+            "headers": self.headers,
+            "structure": structure,
+        }
 
     def hashes(self) -> list[Hashes]:
         """The features of each block, in the order of BLOCKS."""
@@ -95,6 +110,7 @@ class Features:
             words[:MAX_WORDS],
             pairs[:MAX_WORDS],
             self.tokens.grams(),
+            np.array(number_labels(labels["structure"]), np.uint32),
         ]
 
     def vector(self) -> Vector:

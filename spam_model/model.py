@@ -1,11 +1,12 @@
 """A trained model: the wide part, the deep part, and the scale that turns them into points."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from spam_model import blend, wide
 from spam_model import explain as explaining
 from spam_model.deep import DeepPart
+from spam_model.evidence import EVIDENCE
 from spam_model.features import Features, Vector
 from spam_model.reasons import GTUBE_POINTS, Reason, Score
 from spam_model.scale import Scale
@@ -38,8 +39,14 @@ class Model:
     """What the model says of itself: its settings, training counts and validation figures."""
     version: str = ""
     """The checksum of the model's file."""
+    trained_evidence: int = len(EVIDENCE)
+    """How many of the names in EVIDENCE have weights of the model's own. The rest have priors."""
+    structure_in_style: bool = False
+    """Set for a model of format 1; see `Features`."""
 
     def judge(self, features: Features) -> Judgement:
+        if self.structure_in_style:
+            features = replace(features, structure_in_style=True)
         reading = wide.read(self.weights, self.passages, features)
         if not (self.deep and blend.in_doubt(reading.logit)):
             return Judgement(reading.logit, reading, None)

@@ -3,6 +3,9 @@
 The arrays are `wide` (16-bit floats) and `deep` (the bytes of an ONNX graph; may be empty). The
 metadata entry `postsift` holds the format, a checksum, the scale and the model's own account.
 A damaged or newer file raises PostsiftError.
+
+An older file is migrated as it loads, and keeps its version: blocks that it lacks weigh nothing,
+and evidence that it lacks has its prior.
 """
 
 import json
@@ -19,13 +22,19 @@ import safetensors.numpy
 from spam_model.atomic import write_atomically
 from spam_model.deep import DeepPart, Window
 from spam_model.errors import PostsiftError
-from spam_model.features import BUCKETS
+from spam_model.evidence import EVIDENCE
+from spam_model.features import BUCKETS, EVIDENCE_BUCKETS, RANGES
 from spam_model.model import Model
 from spam_model.scale import Scale
-from spam_model.wide import PassageRule
+from spam_model.wide import PassageRule, Weights
 
-FORMAT = 1
-"""Raise this with any change to the file, or to how a message becomes features."""
+FORMAT = 2
+"""Raise this with any change to the file, or to how a message becomes features.
+
+Evidence that is added at the end needs no new format, and neither does a better reader.
+"""
+_STORED_BUCKETS = {1: RANGES["grams"].stop, 2: RANGES["structure"].stop}
+_IMPLIED_BY_FORMAT_1 = {"trained_evidence": 43, "structure_in_style": True}
 _OF_THE_FILE = ("format", "created")
 STARTER = Path(__file__).with_name("starter.model")
 
@@ -65,8 +74,10 @@ def load_model(path: Path) -> Model:
 
 
 def _disassemble(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    weights = model.weights.astype("<f2")
+    weights[list(_priors(model.trained_evidence))] = 0  # or a changed prior would change the file
     arrays = {
-        "wide": model.weights.astype("<f2"),
+        "wide": weights,
         "deep": np.frombuffer(model.deep.graph if model.deep else b"", np.uint8),
     }
     meta = {
@@ -75,6 +86,8 @@ def _disassemble(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "passages": model.passages,
         "deep_window": model.deep.window if model.deep else None,
         "deep_share": model.deep_share,
+        "trained_evidence": model.trained_evidence,
+        "structure_in_style": model.structure_in_style,
         "info": {key: value for key, value in model.info.items() if key not in _OF_THE_FILE},
     }
     return {**meta, "checksum": _checksum(meta, arrays)}, arrays
@@ -82,18 +95,37 @@ def _disassemble(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 def _assemble(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     version = meta.pop("checksum")
-    if version != _checksum(meta, arrays) or arrays["wide"].shape != (BUCKETS,):
+    shape = (_STORED_BUCKETS[meta["format"]],)
+    if version != _checksum(meta, arrays) or arrays["wide"].shape != shape:
         raise ValueError("wrong checksum or shape")
+    if meta["format"] == 1:
+        meta |= _IMPLIED_BY_FORMAT_1
     graph = arrays["deep"].tobytes()
     return Model(
-        arrays["wide"].astype(np.float32),
+        _completed(arrays["wide"], meta["trained_evidence"]),
         PassageRule(*meta["passages"]),
         Scale(**meta["scale"]),
         DeepPart(graph, Window(*meta["deep_window"])) if graph else None,
         meta["deep_share"],
         {**meta["info"], "format": meta["format"]},
         version,
+        meta["trained_evidence"],
+        meta["structure_in_style"],
     )
+
+
+def _completed(stored: np.ndarray, trained_evidence: int) -> Weights:
+    weights = np.zeros(BUCKETS, np.float32)
+    weights[: len(stored)] = stored
+    for bucket, prior in _priors(trained_evidence).items():
+        weights[bucket] = prior
+    return weights
+
+
+def _priors(trained_evidence: int) -> dict[int, float]:
+    """By bucket, for the evidence that a model has no weights for."""
+    untrained = list(EVIDENCE)[trained_evidence:]
+    return {EVIDENCE_BUCKETS[name]: EVIDENCE[name].prior for name in untrained}
 
 
 def _checksum(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:

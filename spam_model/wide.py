@@ -21,7 +21,8 @@ WORD_COST = 0.05
 """Charged for each word of a passage, so that words that say nothing are left out of it too."""
 PROMISE = 1.6
 """A passage scored in full weighs at most about this much more than its words and pairs alone."""
-_ENDS_BEFORE_TEXT = EDGES[1 : list(RANGES).index("words") + 1]
+_BLOCK_ENDS = EDGES[1:]
+_STYLE, _WORDS, _GRAMS = map(list(RANGES).index, ("style", "words", "grams"))
 
 
 class PassageRule(NamedTuple):
@@ -48,7 +49,7 @@ class Reading(NamedTuple):
     terms: NDArray[np.float32]
     """What each entry of the vector adds to the logit."""
     totals: list[float]
-    """The logit so far at the end of each block that comes before those of the text."""
+    """The logit so far at the end of each block before the text's. Structure counts with style."""
 
 
 def read(weights: Weights, rule: PassageRule, features: Features) -> Reading:
@@ -72,10 +73,13 @@ def _weigh(weights: Weights, view: Features) -> Reading:
     terms = weights.take(vector.indices)
     terms *= vector.values
     # No block ends before the first entry, since that is the bias.
-    ends = vector.indices.searchsorted(_ENDS_BEFORE_TEXT).tolist()
-    running = np.add.accumulate(terms[: ends[-1]]).item
-    totals = [running(end - 1) for end in ends]
-    text = float(np.add.reduce(terms[ends[-1] :]))
+    ends = vector.indices.searchsorted(_BLOCK_ENDS).tolist()
+    text_start, text_end = ends[_WORDS - 1], ends[_GRAMS]
+    running = np.add.accumulate(terms[:text_start]).item
+    structure = sum(terms[text_end:].tolist())
+    totals = [running(end - 1) for end in ends[:_STYLE]]
+    totals += [running(end - 1) + structure for end in ends[_STYLE:_WORDS]]
+    text = float(np.add.reduce(terms[text_start:text_end]))
     return Reading(totals[-1] + text, view, vector, terms, totals)
 
 

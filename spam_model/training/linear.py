@@ -18,7 +18,7 @@ MARGIN = 6.0
 """The logit that training asks of each spam, and less than its negative of each ham."""
 FREEDOM = 2.0
 """The machine's C: how closely it fits the training mail."""
-BLOCK_FREEDOM = {"style": 3.0, "headers": 2.0, "words": 2.0, "pairs": 0.5}
+BLOCK_FREEDOM = {"style": 3.0, "headers": 2.0, "words": 2.0, "pairs": 0.5, "structure": 3.0}
 EVIDENCE_FREEDOM = 0.02
 ITERATIONS = 40
 TYPICAL_CURVATURE = 10

@@ -1,12 +1,14 @@
 import gzip
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from spam_model import model_file
 from spam_model.errors import PostsiftError
-from spam_model.features import extract
+from spam_model.evidence import EVIDENCE, Evidence
+from spam_model.features import BIAS, EVIDENCE_BUCKETS, RANGES, extract
 from spam_model.model_file import STARTER, load_model, save_model
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
@@ -21,15 +23,62 @@ Content-Type: text/html
 """
 
 
+def stored(number, folder):
+    path = folder / f"format-{number}.model"
+    path.write_bytes(gzip.decompress(Path(__file__).with_name(f"{path.name}.gz").read_bytes()))
+    return path
+
+
 def test_a_format_1_file_opens_and_scores_as_it_did(tmp_path):
     """If this fails, stored models have changed their meaning: raise FORMAT and migrate."""
-    path = tmp_path / "model"
-    path.write_bytes(gzip.decompress(Path(__file__).with_name("format-1.model.gz").read_bytes()))
-    model = load_model(path)
+    model = load_model(stored(1, tmp_path))
+    assert model.version == "7f0e4cbd"
     assert model.info["format"] == 1
     assert model.info["counts"] == {"ham": 10, "spam": 10}
     assert model.deep is not None
     assert model.score(extract(read_mail(MESSAGE))).points == pytest.approx(6.150, abs=1e-3)
+
+
+def test_a_format_2_file_opens_and_scores_as_it_did(tmp_path):
+    model = load_model(stored(2, tmp_path))
+    assert (model.info["format"], model.version) == (2, "da719293")
+    assert model.score(extract(read_mail(MESSAGE))).points == pytest.approx(6.302, abs=1e-3)
+
+
+def test_a_format_1_file_has_priors_for_the_evidence_that_it_does_not_know(tmp_path):
+    weights = load_model(stored(1, tmp_path)).weights
+    names = list(EVIDENCE)
+    later = names[names.index("DMARC_FAIL") + 1 :]
+    assert "LIMIT_PADDING" in later
+    assert [weights[EVIDENCE_BUCKETS[name]] for name in later] == pytest.approx(
+        [EVIDENCE[name].prior for name in later]
+    )
+    assert weights[EVIDENCE_BUCKETS["DMARC_FAIL"]] < EVIDENCE["DMARC_FAIL"].prior
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_evidence_that_is_added_later_gets_its_prior(tmp_path, monkeypatch, number):
+    before, bucket = load_model(stored(number, tmp_path)), BIAS + len(EVIDENCE) + 1
+    assert bucket < RANGES["evidence"].stop
+    monkeypatch.setitem(EVIDENCE, "LATER", Evidence(1.25, ""))
+    monkeypatch.setitem(EVIDENCE_BUCKETS, "LATER", bucket)
+    after = load_model(stored(number, tmp_path))
+    assert after.version == before.version
+    assert (after.weights != before.weights).nonzero()[0].tolist() == [bucket]
+    assert after.weights[bucket] == 1.25
+
+
+def test_the_starter_has_the_priors_of_this_release(monkeypatch):
+    monkeypatch.setitem(EVIDENCE, "IN_THREAD", Evidence(-0.125, ""))
+    weights = load_model(STARTER).weights[list(EVIDENCE_BUCKETS.values())]
+    assert weights.tolist() == pytest.approx([each.prior for each in EVIDENCE.values()])
+
+
+def test_a_migrated_model_scores_the_same_once_saved(tmp_path):
+    model, features = load_model(stored(1, tmp_path)), extract(read_mail(MESSAGE))
+    save_model(model, tmp_path / "copy")
+    assert load_model(tmp_path / "copy").score(features) == model.score(features)
+    assert replace(model, structure_in_style=False).score(features) != model.score(features)
 
 
 def test_saving_a_loaded_model_gives_the_same_bytes(tmp_path):
