@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from milter.cli import options
+from milter.cli.subject_tag import configured_tag
 from milter.config import load_settings
 from spam_model.errors import PostsiftError
 from spam_model.reasons import SPAM_POINTS
@@ -47,11 +48,12 @@ def evaluate(
     if not (csv or (ham and spam)):
         raise PostsiftError("measuring needs both classes; give --ham and --spam, or --csv")
     skipped = options.Skipped()
-    mail = chain(labelled.from_paths(ham, spam, skipped), labelled.from_csv(csv, encoding))
+    sources = chain(labelled.from_paths(ham, spam, skipped), labelled.from_csv(csv, encoding))
     page = Report(report) if report else None
     folder = None if model else options.resolve_state(state, config)
     scorer = Scorer.open(model or load_settings(config).model, folder)
 
+    mail = labelled.without_marks(sources, configured_tag(config))
     reading = options.progress(page.watch(mail) if page else mail, "Scoring")
     evaluation = tally(score_labelled(scorer, reading))
     confusion = evaluation.confusion

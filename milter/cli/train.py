@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from milter.cli import options
+from milter.cli.subject_tag import configured_tag
 from milter.config import load_settings
 from spam_model.errors import PostsiftError
 from spam_model.mailboxes.classes import class_name
@@ -98,7 +99,7 @@ def train(
     if store:
         sources.append(labelled.from_corrections(store.corrections()))
 
-    mail = chain(*sources)
+    mail = labelled.without_marks(chain(*sources), configured_tag(config))
     dataset = assemble(options.progress(page.watch(mail) if page else mail, "Reading"))
     _show_dataset(dataset, skipped.count)
     _check_labels(dataset, judges, stop=not (out or force))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median_high
 from typing import NamedTuple
+from zlib import crc32
 
 from spam_model.errors import PostsiftError
 from spam_model.features import Features, extract
@@ -62,8 +63,8 @@ def assemble(labelled: Iterable[Labelled]) -> Dataset:
         else:
             samples.append(min(deciding, key=_preference) if deciding[1:] else deciding[0])
             duplicates += len(copies[key]) - 1
-    # The sort is stable, so undated mail stays shuffled by its key, and counts as the oldest.
-    samples.sort(key=lambda sample: sample.label.time)
+    # Undated mail counts as the oldest. Its words shuffle it, since a subject tag may change a key.
+    samples.sort(key=lambda sample: (sample.label.time, crc32(sample.features.tokens.words.data)))
 
     shares = _user_shares(samples, folder_users)
     for place, (label, features) in enumerate(samples):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from spam_model.identity import message_key
 from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.mailboxes.message import Skipped, source_of
+from spam_model.marks import unmarked
 from spam_model.reading import Mail, read_mail, read_text
 from spam_model.state import Correction
 from spam_model.training.extra import needs_extra
@@ -31,6 +32,11 @@ class Label(NamedTuple):
     """None for the administrator, and for a correction by a trusted user."""
     weight: float = 1
     corrected: bool = False
+
+    @property
+    def plain(self) -> bool:
+        """Corrections are hard by choice, and a capped user's mail must not hold up everyone's."""
+        return self.weight == 1 and not self.corrected
 
 
 Labelled = tuple[Mail, Label]
@@ -71,6 +77,11 @@ def from_corrections(corrections: Iterable[Correction]) -> Iterator[Labelled]:
             corrected=True,
         )
         yield mail, label
+
+
+def without_marks(labelled: Iterable[Labelled], subject_tag: str | None) -> Iterator[Labelled]:
+    """The keys were made before, so they do not depend on the tag."""
+    return ((unmarked(mail, subject_tag), label) for mail, label in labelled)
 
 
 def _label(mail: Mail, spam: bool, source: str) -> Label:
