@@ -61,10 +61,12 @@ def choose_deep(
     from spam_model.training.networks import Network  # TensorFlow takes seconds to import
 
     spam, _ = classes_and_weights(newest)
+    # Header labels share the words' embeddings, so untrained ones would be read as chance words.
+    headers = 2 * sum(bool(example.features.headers) for example in older) >= len(older)
     trials = []
     for arch in archs:
         progress(f"Training the {arch} network")
-        network = Network(arch, older, seed, headers=True)
+        network = Network(arch, older, seed, headers)
         network.train(newest)
         alone = network.logits([example.features for example in newest])
         gain, offset = align(alone, wide_logits)

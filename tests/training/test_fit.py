@@ -1,12 +1,13 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from spam_model.features import extract
 from spam_model.model_file import STARTER, load_model
-from spam_model.reading import read_mail
+from spam_model.reading import read_mail, read_text
 from spam_model.reasons import SPAM_POINTS
 from spam_model.training.calibration import FLAGGED_AT_SPAM, rarely_reached
 from spam_model.training.examples import Example
@@ -40,6 +41,16 @@ def test_a_rare_class_is_still_caught():
     unseen = examples(range(500, 520))
     assert model.deep is None
     assert flagged(model, unseen) == [example.spam for example in unseen]
+
+
+def test_a_network_that_was_trained_on_bare_texts_is_served_no_headers():
+    texts = [
+        Example(extract(read_text(each.features.tokens.text)), each.spam)
+        for each in examples(range(12))
+    ]
+    deep = fit(texts, base=load_model(STARTER), arch="dense").model.deep
+    mail = read_mail(message(True, 500))
+    assert deep.logit(extract(mail)) == deep.logit(extract(replace(mail, headers={})))
 
 
 @pytest.mark.parametrize("arch", DEEP_ARCHS)
