@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from spam_model.evidence import EVIDENCE
 from spam_model.features import BIAS, BUCKETS, EVIDENCE_BUCKETS, extract
 from spam_model.identity import message_key
+from spam_model.marks import unmarked
 from spam_model.metrics import auc_error
 from spam_model.model import Model
 from spam_model.model_file import STARTER, as_stored, save_model
@@ -35,14 +36,14 @@ WRITTEN = Path(__file__).with_name("written")
 SPLIT_WEIGHT, MODERN_WEIGHT, WRITTEN_WEIGHT = 0.015, 0.25, 0.45
 """Low weights keep the fit loose, and today's mail counts for more than that of 2002."""
 BIAS_LOGIT = -2.0
-PASSAGES = PassageRule(least_logit=4.5, buried_logit=BLATANT_LOGIT)
+PASSAGES = PassageRule(least_logit=4.85, buried_logit=BLATANT_LOGIT)
 """The starter knows little of any site's wanted mail, so filler thins spam without burying it."""
 DEEP_SHARE = 0.15
 FLAGGED_AT_SPAM = 0.007
 BLANKED_SOURCES = ("scams", "list-es", "maintenance")
 """Their publishers blanked or mangled the addresses, which must not count as evidence."""
 BLANKED_EVIDENCE = ("FROM_NO_DOMAIN", "TO_NO_ADDRESS")
-FROZEN_BLOCKS = ("evidence", "links", "headers")
+FROZEN_BLOCKS = ("evidence", "links", "headers", "structure")
 
 
 class Starter(NamedTuple):
@@ -63,7 +64,7 @@ def build(corpora: Path, without: str | None = None) -> Starter:
     folds = np.array([tested.index(source) if source in tested else -1 for source in sources])
 
     messages = [example.features for example in examples]
-    design = Design([replace(features, structure="") for features in messages])
+    design = Design(messages)
     bias, priors = np.zeros((2, BUCKETS), np.float32)
     bias[BIAS] = BIAS_LOGIT
     priors[list(EVIDENCE_BUCKETS.values())] = [each.prior for each in EVIDENCE.values()]
@@ -96,7 +97,8 @@ def build(corpora: Path, without: str | None = None) -> Starter:
     row = Candidate("dense", next(errors), next(errors), network.history, network.layers(), True)
     info = describe([row], spam, np.where(modern, points, np.nan), {"arch": "dense", "seed": 0})
     deep = network.export(gain, offset)
-    model = Model(fit_without(np.zeros(len(spam), bool)), PASSAGES, scale, deep, DEEP_SHARE, info)
+    fitted = fit_without(np.zeros(len(spam), bool))
+    model = Model(fitted, PASSAGES, scale, deep, DEEP_SHARE, info, trained_evidence=0)
     return Starter(as_stored(model), sources, spam, points)
 
 
@@ -114,7 +116,7 @@ def _some(examples: list[Example], chosen: NDArray[np.bool_]) -> list[Example]:
 def _gather(corpora: Path, without: str | None) -> tuple[NDArray[np.str_], list[Example]]:
     found = {}
     for source, mail, spam, weight in _read(corpora, without):
-        features = extract(mail)
+        features = extract(unmarked(mail, None))
         if source in BLANKED_SOURCES:
             features.evidence = [name for name in features.evidence if name not in BLANKED_EVIDENCE]
         found[message_key(mail)] = source, Example(features, spam, weight)
