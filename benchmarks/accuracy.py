@@ -2,8 +2,9 @@
 
     python -m benchmarks.accuracy CORPORA --starters DIR [--only PART]
 
-It prints the tables of docs/accuracy.md. Each measurement on a split builds on a starter that was
-rebuilt without it; those are kept in DIR. Needs the train extra, and bogofilter for the curve.
+It prints the tables of docs/accuracy.md, and that on misfiled mail in docs/training.md. Each
+measurement on a split builds on a starter that was rebuilt without it; those are kept in DIR.
+Needs the train extra, and bogofilter for the curve.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.misfiled import measure_misfiled
 from benchmarks.starters import starter_without
 from spam_model.features import Features, extract
 from spam_model.fields import shares
@@ -211,6 +213,7 @@ PARTS = {
     "curve": measure_curve,
     "filler": measure_filler,
     "sms": measure_sms,
+    "misfiled": measure_misfiled,
 }
 
 

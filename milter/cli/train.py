@@ -112,6 +112,8 @@ def train(
         promoted, why = retraining.keep_version(store, dataset, result, force)
         click.echo(options.printable(f"{'Promoted' if promoted else 'Not promoted'}: {why}"))
     elif out:
+        if doubt := retraining.first_doubt(dataset, result, starter):
+            options.warn(f"{doubt}. Move them, and train again")
         save_model(result.model, out)
         click.echo(options.printable(f"Wrote {out}"))
     if page:

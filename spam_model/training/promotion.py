@@ -75,7 +75,7 @@ def misfiled(
         doubted = [
             sample.label
             for sample in new
-            if _is_plain(sample) and all(contradicts(judge, sample) for judge in judges)
+            if sample.label.plain and all(contradicts(judge, sample) for judge in judges)
         ]
         if len(doubted) >= MIN_MISFILED_MESSAGES and len(doubted) > len(new) / 2:
             return (
@@ -106,7 +106,7 @@ def decide(
 
     if fault := _fault_on_new_mail(spam, weights, new, old):
         return Decision(False, f"{fault}. {figures}")
-    plain = list(map(_is_plain, compared))
+    plain = [sample.label.plain for sample in compared]
     error = auc_error(spam[plain], new[plain])
     if error - _noise(error, spam[plain]) > MIXED_UP_AUC_ERROR_PERCENT:
         return Decision(False, f"the recent ham and spam look mixed up; check them. {figures}")
@@ -207,11 +207,6 @@ def _newest(samples: Sequence[Sample], eligible: Sequence[bool]) -> list[int]:
 
 def _newest_unseen(samples: Sequence[Sample], seen: Collection[bytes], spam: bool) -> list[int]:
     return _newest(samples, [label.spam == spam and label.key not in seen for label, _ in samples])
-
-
-def _is_plain(sample: Sample) -> bool:
-    """Corrections are hard by choice, and a capped user's mail must not hold up everyone's."""
-    return sample.label.weight == 1 and not sample.label.corrected
 
 
 def _classes(samples: Sequence[Sample]) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ from spam_model.model_file import STARTER, load_model
 from spam_model.state import State
 from spam_model.training.dataset import Dataset
 from spam_model.training.evaluation import Outcome
+from spam_model.training.misfiling import misfiled_at_first
 from spam_model.training.promotion import Decision, decide, misfiled, newest_half
 
 if TYPE_CHECKING:
@@ -36,11 +37,18 @@ def likely_mislabelled(dataset: Dataset, result: "Fit") -> list[Outcome]:
     return sorted((each for each in outcomes if belief(each) < DOUBTED_PROBABILITY), key=belief)
 
 
+def first_doubt(dataset: Dataset, result: "Fit", starter: Model) -> str | None:
+    """The mail that looks misfiled, if the starter is the only model to go by."""
+    return misfiled_at_first(dataset.samples, list(held_out_outcomes(dataset, result)), starter)
+
+
 def judge(dataset: Dataset, result: "Fit", current: Model, seen: set[bytes] | None) -> Decision:
     """`seen` holds the keys that the current model trained on, or is None for the starter."""
     from spam_model.training.fit import fit  # needs the train extra
 
     samples = dataset.samples
+    if seen is None and (doubt := first_doubt(dataset, result, current)):
+        return Decision(False, f"{doubt}. Move them, or insist with --force.")
     if seen is None or not (compared := newest_half(samples, seen)):
         return decide(samples, result.held_out, current, seen)
     starter = load_model(STARTER)

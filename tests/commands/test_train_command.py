@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -83,6 +84,40 @@ def test_wanted_mail_filed_as_spam_is_not_promoted_though_no_new_ham_shows_it(
     result = train(*mail, "--spam", rotas, "--state", state.path)
     assert "Not promoted" in result.stdout
     assert f"look like ham, such as {rotas}" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("option", "raws", "finding"),
+    [
+        ("--spam", messages(False, range(30, 55)), "look like ham"),
+        ("--ham", messages(True, range(30, 55)), "look like spam"),
+        ("--spam", [chatter(seed) for seed in range(40)], "look like ham"),
+    ],
+    ids=["ham", "spam", "ham of another kind"],
+)
+def test_a_first_training_finds_a_misfiled_mailbox(mail, state, tmp_path, option, raws, finding):
+    box = write(tmp_path, {"box": mbox(*raws)}) / "box"
+    finding = f"messages in {box} {finding}, such as {box}#"
+    arguments = [*mail, option, box, "--state", state.path]
+    last_line = train(*arguments).stdout.splitlines()[-1]
+    assert last_line.startswith("Not promoted") and finding in last_line
+    assert state.current() is None
+    assert finding in train(*arguments, "--out", tmp_path / "out").stderr
+    assert (tmp_path / "out").exists()
+    assert "Promoted" in train(*arguments, "--force").stdout
+
+
+def test_a_first_training_takes_spam_that_the_starter_misses(state, tmp_path):
+    words = ["habari", "kesho", "shuleni", "mkutano", "asubuhi", "baada", "pesa", "zawadi"]
+    raws = [
+        message(True, number, "Habari", " ".join(random.Random(number).choices(words, k=40)))
+        for number in range(40)
+    ]
+    mail = ["--ham", folder(tmp_path / "ham", messages(False, range(40)))]
+    mail += ["--spam", folder(tmp_path / "spam", raws), "--state", state.path]
+    assert json.loads(run("evaluate", "--json", *mail).stdout)["at_probability_0.5"]["recall"] < 0.5
+    assert "Warning" not in train(*mail, "--out", tmp_path / "out").stderr
+    assert "Promoted" in train(*mail).stdout
 
 
 def test_corrections_are_trained_on_and_survive(mail, state):
