@@ -13,6 +13,7 @@ from milter.verdict import Action, Cause, Envelope, Verdict
 from spam_model.addresses import local_part
 from spam_model.domains import address_host
 from spam_model.errors import PostsiftError
+from spam_model.marks import unmarked
 from spam_model.reading.mail import Mail
 from spam_model.reasons import Reason, Score
 
@@ -51,6 +52,7 @@ class Policy:
         self, scorer: "Scorer", mail: Mail, envelope: Envelope, explain: bool = False
     ) -> Verdict:
         """Score the message for each recipient. One reply covers all, so the most lenient wins."""
+        mail = unmarked(mail, self._settings.subject_tag)
         facts = trusted_facts(mail, self._verifiers, envelope.sender)
         verified = not PASSES.isdisjoint(facts)
         listed = self._lists.match(mail, verified, envelope.sender, envelope.client)

@@ -12,6 +12,7 @@ from typing import Annotated
 from milter import values
 from milter.addresses import LOOPBACK_HOST, Address, Network, TcpAddress
 from milter.values import list_of, one_of, or_off
+from spam_model.learning.site_rules import SiteRules
 
 DEFAULT_METRICS = TcpAddress(LOOPBACK_HOST, 9725)
 RELAY_IDENTITIES = ("proxy", "xclient", "xforward")
@@ -97,6 +98,10 @@ class Settings:
     def thresholds(self) -> Thresholds:
         """For recipients whose domain has none of its own."""
         return Thresholds(self.tag_at, self.reject_at)
+
+    @property
+    def site_rules(self) -> SiteRules:
+        return SiteRules(self.trusted_users, self.quorum, self.subject_tag)
 
     @property
     def state_folder(self) -> Path:

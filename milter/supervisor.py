@@ -217,7 +217,7 @@ class Supervisor:
 def _ready_scorer(plan: Plan) -> Scorer:
     """Loaded in full, so that a bad model fails here and the workers share a good one."""
     state = State(plan.state, STORE_WAIT_SECONDS)
-    scorer = Scorer.open(plan.settings.model, state, plan.settings.quorum)
+    scorer = Scorer.open(plan.settings.model, state, plan.settings.site_rules)
     scorer.warm_up()
     return scorer
 

@@ -71,7 +71,7 @@ class Worker:
         settings, model, state = given.plan.settings, given.scorer.model, given.plan.state
         days = settings.history_days
         history = HistoryWriter(state, days) if days else None
-        learner = Learner(State(state), model, settings.trusted_users, settings.quorum)
+        learner = Learner(State(state), model, settings.site_rules)
         self._services = Services(
             settings,
             Filter(given.scorer, given.plan.policy, self._reader, settings.scoring_seconds),

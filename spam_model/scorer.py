@@ -14,6 +14,7 @@ from spam_model.features import extract
 from spam_model.judging import judge_mail
 from spam_model.learning.memory import Memory
 from spam_model.learning.reach import Traits
+from spam_model.learning.site_rules import NO_RULES, SiteRules
 from spam_model.model import Model
 from spam_model.model_file import STARTER, load_model
 from spam_model.reading import read_mail
@@ -24,25 +25,30 @@ from spam_model.state.database import StoreLocked
 
 
 class Scorer:
-    def __init__(self, model: Model, state: State | None = None, quorum: int | None = None) -> None:
+    def __init__(
+        self, model: Model, state: State | None = None, rules: SiteRules = NO_RULES
+    ) -> None:
         self.model = model
-        self.quorum = quorum
+        self.quorum = rules.quorum
         """How many users must agree. None stands for what `learn` or the daemon last used."""
         self._state = state
         if state:
-            _finish_migration(state, model, quorum)
+            _finish_migration(state, model, rules)
         self._memory = Memory(state, model) if state else None
         self._named_file: Path | None = None
         self._loaded: tuple[Path, int, int] | None = None
 
     @classmethod
     def open(
-        cls, model: Path | None = None, state: Path | State | None = None, quorum: int | None = None
+        cls,
+        model: Path | None = None,
+        state: Path | State | None = None,
+        rules: SiteRules = NO_RULES,
     ) -> "Scorer":
         """Use the file `model`, else the current model of the folder `state`, else the starter."""
         store = state if state is None or isinstance(state, State) else State(state)
         loaded = _model_file(model, store)
-        scorer = cls(load_model(loaded[0]), store, quorum)
+        scorer = cls(load_model(loaded[0]), store, rules)
         scorer._named_file, scorer._loaded = model, loaded
         return scorer
 
@@ -97,14 +103,14 @@ class Scorer:
         return self._memory.correct(score, traits, judgement.vector, users, facts, self.quorum)
 
 
-def _finish_migration(state: State, model: Model, quorum: int | None) -> None:
+def _finish_migration(state: State, model: Model, rules: SiteRules) -> None:
     """A store of an earlier release needs its messages read again before it scores in full."""
     with state.ledger() as ledger:
         if ledger.quorum():
             return
     from spam_model.learning.learner import Learner
 
-    Learner(state, model, quorum=quorum).catch_up(expire=False)
+    Learner(state, model, rules).catch_up(expire=False)
 
 
 def _model_file(model: Path | None, state: State | None) -> tuple[Path, int, int]:

@@ -50,7 +50,9 @@ def examine(
         folder = Finding(Level.FAILED, "state", _explained(error))
     yield folder
     try:
-        yield Finding(Level.OK, "model", Scorer.open(settings.model, state).model.version)
+        yield Finding(
+            Level.OK, "model", Scorer.open(settings.model, state, settings.site_rules).model.version
+        )
     except (PostsiftError, OSError) as error:
         yield Finding(Level.FAILED, "model", _explained(error))
     answered = False

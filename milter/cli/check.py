@@ -10,7 +10,6 @@ from milter.cli.batches import Batch, map_batches
 from milter.config import load_settings
 from milter.policy import Policy
 from milter.verdict import Envelope, Verdict, shown_score
-from spam_model.marks import unmarked
 from spam_model.reading import Mail, read_mail, read_text
 from spam_model.scorer import Scorer
 
@@ -51,12 +50,13 @@ def check(
         raise click.UsageError("Give PATH or --text, not both.")
     settings = load_settings(config, reject_at=reject_at)
     policy = Policy(settings)
-    scorer = Scorer.open(model or settings.model, state or settings.state_folder, settings.quorum)
+    scorer = Scorer.open(
+        model or settings.model, state or settings.state_folder, settings.site_rules
+    )
     envelope = Envelope("check", recipients=[user] if user else ())
     show = _for_programs if as_json else _for_people
 
     def describe(source: str, mail: Mail) -> str:
-        mail = unmarked(mail, settings.subject_tag)
         return show(source, policy.decide(scorer, mail, envelope, explain), explain)
 
     def describe_batch(batch: Batch) -> str:

@@ -70,7 +70,7 @@ def learn(
     settings = load_settings(config)
     store = State(state or settings.state_folder)
     in_use = load_model(model or settings.model or store.model_path())
-    learner = Learner(store, in_use, settings.trusted_users, settings.quorum)
+    learner = Learner(store, in_use, settings.site_rules)
     start = since.timestamp() if since and since.year >= EPOCH_YEAR else 0
     if not paths:
         count = learner.forget_all(user, start)

@@ -25,7 +25,8 @@ def rollback(version: str | None, release: bool, state: Path | None, config: Pat
       postsift rollback
       postsift rollback --release
     """
-    store = State(options.settings_despite_faults(state, config, may_guess=False).state_folder)
+    settings = options.settings_despite_faults(state, config, may_guess=False)
+    store = State(settings.state_folder)
     if release:
         if version:
             raise click.UsageError("Give VERSION or --release, not both.")
@@ -34,7 +35,9 @@ def rollback(version: str | None, release: bool, state: Path | None, config: Pat
         click.echo("`postsift train` may promote new models.")
         return
     store.rollback(version)
-    Learner(store, load_model(store.model_path())).catch_up()
+    Learner(
+        store, load_model(store.model_path()), settings.site_rules._replace(quorum=None)
+    ).catch_up()
     current = store.current()
     click.echo(f"Now using {f'model {current.name}' if current else 'the starter model'}.")
     click.echo("Promotion is held until `postsift rollback --release`.")

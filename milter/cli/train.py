@@ -95,6 +95,7 @@ def train(
         from spam_model.training.fit import fit
     starter = load_model(STARTER)
     store = None if out else _open_state(state, config)
+    at_start = store.standing() if store else None
     judges = [load_model(store.model_path()), starter] if store and not force else [starter]
     if store:
         sources.append(labelled.from_corrections(store.corrections()))
@@ -108,8 +109,8 @@ def train(
         result = fit(dataset.examples(), arch=arch, seed=seed, base=starter, progress=_show_step)
     evaluation = tally(retraining.held_out_outcomes(dataset, result))
     _show_result(dataset, result, evaluation)
-    if store:
-        promoted, why = retraining.keep_version(store, dataset, result, force)
+    if store and at_start:
+        promoted, why = retraining.keep_version(store, dataset, result, force, at_start)
         click.echo(options.printable(f"{'Promoted' if promoted else 'Not promoted'}: {why}"))
     elif out:
         if doubt := retraining.first_doubt(dataset, result, starter):

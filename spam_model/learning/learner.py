@@ -4,7 +4,7 @@ Each call is one transaction: when it returns, its work is on disk.
 """
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from spam_model.learning import weights
 from spam_model.learning.agreement import settle_audiences
 from spam_model.learning.near_copies import sketch
 from spam_model.learning.reach import UNKNOWN_REST, Traits
+from spam_model.learning.site_rules import NO_RULES, SiteRules
 from spam_model.learning.tables import (
     KEPT_MODELS,
     damaged_tables,
@@ -25,6 +26,7 @@ from spam_model.learning.tables import (
     stored_tables,
 )
 from spam_model.learning.voices import DEFAULT_QUORUM, EVERYONE, audiences_of, user_name
+from spam_model.marks import unmarked
 from spam_model.model import Model
 from spam_model.reading import read_mail
 from spam_model.reasons import SPAM_POINTS
@@ -60,14 +62,12 @@ class Studied(NamedTuple):
 
 
 class Learner:
-    def __init__(
-        self, state: State, model: Model, trusted: Collection[str] = (), quorum: int | None = None
-    ) -> None:
-        """With no `quorum`, the one that the store was last used with stays."""
+    def __init__(self, state: State, model: Model, rules: SiteRules = NO_RULES) -> None:
         self._state = state
         self._model = model
-        self._trusted = set(map(user_name, trusted))
-        self._quorum = quorum
+        self._trusted = set(map(user_name, rules.trusted_users))
+        self._quorum = rules.quorum
+        self._subject_tag = rules.subject_tag or ""
         self._tables_checked = False
 
     def learn(
@@ -83,7 +83,7 @@ class Learner:
         if not raw or raw.isspace():
             raise PostsiftError("the message is empty: there is nothing to learn")
         name = ADMINISTRATOR if user is None else user_name(user)
-        mail = read_mail(raw)
+        mail = unmarked(read_mail(raw), self._subject_tag)
         features, judgement = judge_mail(self._model, mail)
         cover, marks = Traits(mail, features).describe(spam)
         entry = Entry(
@@ -95,6 +95,7 @@ class Learner:
             spam=spam,
             mistake=False,  # `record` finds out
             time=time.time(),
+            subject_tag=self._subject_tag,
             sender=mail.sender,
             cover=cover,
             marks=marks,
@@ -159,7 +160,8 @@ class Learner:
         with self._state.ledger(write=True) as ledger:
             entries = ledger.undescribed(READ_BATCH_MESSAGES)
             for entry in entries:
-                ledger.describe(_described_again(entry, ledger.message(entry.id)))
+                tagged = entry._replace(subject_tag=self._subject_tag)
+                ledger.describe(_described_again(tagged, ledger.message(entry.id)))
         return bool(entries)
 
     @contextmanager
@@ -196,7 +198,7 @@ def _described_again(entry: Entry, raw: bytes) -> Entry:
     """The entry as today's reader sees its stored message."""
     if not raw:
         return entry  # damaged
-    mail = read_mail(raw)
+    mail = unmarked(read_mail(raw), entry.subject_tag)
     features = extract(mail)
     cover, marks = Traits(mail, features).describe(entry.spam)
     entry = entry._replace(sender=mail.sender, cover=cover, marks=marks)

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable
 from spam_model.judging import judge_mail
 from spam_model.learning import weights
 from spam_model.learning.voices import EVERYONE, shared_audiences_around
+from spam_model.marks import unmarked
 from spam_model.model import Judgement, Model
 from spam_model.reading import read_mail
 from spam_model.state.ledger import ADMINISTRATOR, Ledger, Reading
@@ -75,8 +76,9 @@ def _lessons(ledger: Ledger, model: Model, audience: str) -> list[weights.Lesson
 
 def _read_again(ledger: Ledger, model: Model, correction: int) -> Reading | None:
     """None if the stored message is damaged."""
-    if not (raw := ledger.message(correction)):
+    raw, entry = ledger.message(correction), ledger.entry(correction)
+    if not (raw and entry):
         return None
-    reading = reading_of(model, judge_mail(model, read_mail(raw))[1])
+    reading = reading_of(model, judge_mail(model, unmarked(read_mail(raw), entry.subject_tag))[1])
     ledger.add_reading(correction, model.version, reading)
     return reading

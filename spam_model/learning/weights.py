@@ -68,7 +68,7 @@ class Lesson(NamedTuple):
 
 
 def reduced(vector: Vector) -> Vector:
-    """The features that tables weigh. The 4-grams, the last block, cost most and add nothing."""
+    """The features that tables weigh: those before the 4-grams, which add cost and no accuracy."""
     end = vector.indices.searchsorted(_FIRST_GRAM)
     return Vector(vector.indices[:end] & _SLOT_MASK, vector.values[:end])
 

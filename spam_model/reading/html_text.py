@@ -70,6 +70,8 @@ def read_html(html: str, budget: Budget) -> Page:
     if len(page.tags) > MAX_TAG_NAMES:
         page.tags = set(sorted(page.tags, key=lambda tag: (len(tag), tag))[:MAX_TAG_NAMES])
     text = "".join(shown)
+    for large in (shown, pieces, found):
+        large.clear()
     if len(_SPLIT_WORD.findall(text, 0, 5 * _SAMPLE_CHARS)) >= MIN_SPLIT_WORDS:
         page.tricks.add("split_words")
     text = text.replace(_SEAM, "").replace(_CELL * 2, " ").replace(_CELL, " ").replace("\n", " ")

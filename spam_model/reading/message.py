@@ -167,6 +167,8 @@ class _Reader:
         page = page or Page(read_plain(text, content_type, part.parameters, budget))
         budget.left -= 0.01 * len(page.text) + 0.3 * min(len(page.text), self._text_chars)
         whole_chars = len(page.text)
+        if whole_chars > self._text_chars:
+            budget.left -= 0.05 * min(whole_chars, 10 * MAX_TEXT_CHARS)  # to look for repeats
         page.text = clean_text(page.text, page.tricks, self._text_chars)
         if whole_chars > self._text_chars and len(page.text) > self._text_chars // 2:
             budget.limits.add("size")

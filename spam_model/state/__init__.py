@@ -42,7 +42,7 @@ class Version(NamedTuple):
 class Standing(NamedTuple):
     """What a rollback or a promotion changes."""
 
-    line: list[tuple[str, float]]
+    current: str | None
     held: bool
 
 
@@ -166,7 +166,7 @@ class State:
         Every version that is newer than the target leaves the line, so that the next rollback
         goes further back.
         """
-        if name is None and self.current() is None:
+        if name is None and self.standing().current is None:
             raise PostsiftError(f"nothing to roll back: {self.path} uses the starter model")
         if name:
             self._known(name)
@@ -221,4 +221,5 @@ class State:
 
 def _standing(connection: sqlite3.Connection) -> Standing:
     (held,) = connection.execute("SELECT max(held) FROM status").fetchone()
-    return Standing(connection.execute(_LINE).fetchall(), bool(held))
+    current = connection.execute(_LINE).fetchone()
+    return Standing(current[0] if current else None, bool(held))

@@ -30,6 +30,8 @@ class Entry(NamedTuple):
     mistake: bool
     """Whether the filter had it wrong when this was said."""
     time: float
+    subject_tag: str
+    """The site's at that time, which the message may carry."""
     sender: str
     cover: bool
     """Spam whose text is only a cover note."""
@@ -87,6 +89,9 @@ class Ledger:
     def entries(self) -> list[Entry]:
         return self._entries("ORDER BY id")
 
+    def entry(self, correction: int) -> Entry | None:
+        return next(iter(self._entries("WHERE id = ?", correction)), None)
+
     def entries_after(self, correction: int, limit: int) -> list[Entry]:
         return self._entries("WHERE id > ? ORDER BY id LIMIT ?", correction, limit)
 
@@ -124,8 +129,9 @@ class Ledger:
 
     def describe(self, entry: Entry) -> None:
         self._run(
-            "UPDATE corrections SET sender = ?, cover = ?, marks = ?, sketch = ? WHERE id = ?",
-            (entry.sender, entry.cover, entry.marks, entry.sketch, entry.id),
+            "UPDATE corrections SET subject_tag = ?, sender = ?, cover = ?, marks = ?, sketch = ?"
+            " WHERE id = ?",
+            (entry.subject_tag, entry.sender, entry.cover, entry.marks, entry.sketch, entry.id),
         )
         self.drop_tables(entry.audience)
 

@@ -77,6 +77,7 @@ CREATE TABLE new_corrections (
     spam INTEGER NOT NULL,
     mistake INTEGER NOT NULL,   -- the filter had it wrong
     time REAL NOT NULL,
+    subject_tag TEXT NOT NULL,
     sender TEXT NOT NULL,
     cover INTEGER NOT NULL,     -- spam whose text is only a cover note
     marks TEXT,                 -- one a line. NULL until the message has been read again
@@ -85,7 +86,7 @@ CREATE TABLE new_corrections (
 INSERT INTO new_corrections
     SELECT id, coalesce((SELECT key_of(raw) FROM messages WHERE correction = id), key),
         in_punycode(user), trusted, CASE WHEN trusted THEN audience ELSE in_punycode(user) END,
-        spam, mistake, time, sender, 0, NULL, sketch
+        spam, mistake, time, '', sender, 0, NULL, sketch
     FROM corrections;
 DROP TABLE corrections;
 ALTER TABLE new_corrections RENAME TO corrections;

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features import BIAS, RANGES, Features
+from spam_model.features import BIAS, EVIDENCE_BUCKETS, RANGES, Features
 from spam_model.metrics import Confusion, auc_error
 from spam_model.model import Model
 from spam_model.model_file import as_stored
@@ -37,6 +37,8 @@ FEW_EVIDENCE_SHARE, MANY_EVIDENCE_SHARE = 1.0, 0.5
 FEW_BAYES_GAIN, MANY_BAYES_GAIN = 0.15, 0.08
 MANY_BIAS_LOGIT = -2.0
 PASSAGES = PassageRule(least_logit=3.5, buried_logit=0.0)
+
+_LIMITS = [bucket for name, bucket in EVIDENCE_BUCKETS.items() if name.startswith("LIMIT_")]
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ def fit(
 
     prior, evidence = base.weights * np.float32(STARTER_SHARE), RANGES["evidence"]
     prior[evidence] = base.weights[evidence] * between(FEW_EVIDENCE_SHARE, MANY_EVIDENCE_SHARE)
+    # A site's own mail hardly ever hits a reading limit, so it cannot bear those weights out.
+    prior[_LIMITS] = base.weights[_LIMITS]
     prior[BIAS] = between(base.weights[BIAS], MANY_BIAS_LOGIT)
 
     progress("Training the wide part")

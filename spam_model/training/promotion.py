@@ -111,10 +111,11 @@ def decide(
     if error - _noise(error, spam[plain]) > MIXED_UP_AUC_ERROR_PERCENT:
         return Decision(False, f"the recent ham and spam look mixed up; check them. {figures}")
     if seen is not None:
-        if _smaller_class(spam) < AMPLE_CLASS_MESSAGES and len(samples) < MIN_SHARE * len(seen):
+        before = sum(current.info["counts"].values())
+        if _smaller_class(spam) < AMPLE_CLASS_MESSAGES and len(samples) < MIN_SHARE * before:
             return Decision(
                 False,
-                f"it trained on {len(samples):,} messages and the current model on {len(seen):,}, "
+                f"it trained on {len(samples):,} messages and the current model on {before:,}, "
                 "and too little mail is new to both to show that it is as good.",
             )
         shared = [label.key in seen for label, _ in samples]

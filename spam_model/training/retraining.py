@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from spam_model.learning.learner import Learner
 from spam_model.model import Model
 from spam_model.model_file import STARTER, load_model
-from spam_model.state import State
+from spam_model.state import Standing, State
 from spam_model.training.dataset import Dataset
 from spam_model.training.evaluation import Outcome
 from spam_model.training.misfiling import misfiled_at_first
@@ -66,20 +66,30 @@ def judge(dataset: Dataset, result: "Fit", current: Model, seen: set[bytes] | No
     return decide(samples, points, current, seen, compared)
 
 
-def keep_version(state: State, dataset: Dataset, result: "Fit", force: bool) -> Decision:
-    """Add the new model to the state folder, and put it in use if it has earned that."""
+def keep_version(
+    state: State, dataset: Dataset, result: "Fit", force: bool, at_start: Standing
+) -> Decision:
+    """Add the new model to the state folder, and put it in use if it has earned that.
+
+    `at_start` is from before the training. A rollback since then wins, even over `force`.
+    """
+    standing = at_start if force else state.standing()
     model, current = result.model, state.current()
     if current and current.name == model.version:
         return Decision(False, "it is the model in use already, as nothing has changed.")
     if force:
         decision = Decision(True, "--force was given.")
-    elif state.held():
+    elif standing.held:
         decision = Decision(False, "a rollback holds promotion; see `postsift rollback --release`.")
     else:
-        seen = state.trained_on(current.name) if current else None
+        mail = ((label.key, label.time) for label, _ in dataset.samples)
+        seen = state.trained_on(current.name, mail) if current else None
         decision = judge(dataset, result, load_model(state.model_path()), seen)
-    state.add_version(model, (sample.label.key for sample in dataset.samples), decision.why)
+    keys = [sample.label.key for sample in dataset.samples]
+    state.add_version(model, keys, decision.why)
+    if decision.promote and not state.promote(model.version, standing):
+        decision = Decision(False, "a rollback or another training changed the model meanwhile.")
+        state.add_version(model, keys, decision.why)
     if decision.promote:
-        state.promote(model.version)
         Learner(state, model).catch_up()
     return decision

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from spam_model.state import State
+from spam_model.training import retraining
 from tests.learning.letters import chatter
 from tests.support.sorted_mail import folder, message, messages, refusal, run, sorted_folders
 from tests.support.stored_mail import mbox, write
@@ -53,6 +54,24 @@ def test_promotion_rerun_hold_and_force(mail, state, tmp_path):
     assert state.current().name == first.name
     assert "Promoted" in train(*more, "--force").stdout
     assert state.current().name != first.name
+
+
+@pytest.mark.parametrize(
+    ("step", "flags"), [("judge", []), ("held_out_outcomes", ["--force"])], ids=["gate", "forced"]
+)
+def test_a_rollback_during_training_stands(mail, state, tmp_path, monkeypatch, step, flags):
+    train(*mail, "--state", state.path)
+    work = getattr(retraining, step)
+
+    def interrupted(*arguments):
+        if state.current():
+            state.rollback()
+        return work(*arguments)
+
+    monkeypatch.setattr(retraining, step, interrupted)
+    result = train(*mail, *sorted_folders(tmp_path, range(30, 40)), "--state", state.path, *flags)
+    assert "Not promoted: a rollback" in result.stdout
+    assert (state.current(), state.held()) == (None, True)
 
 
 def test_swapped_labels_are_caught_before_and_after_a_first_training(mail, state, tmp_path):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from spam_model.learning.learner import Learner
+from spam_model.learning.site_rules import SiteRules
 from spam_model.model_file import STARTER, as_stored, load_model
 from spam_model.scorer import Scorer
 from spam_model.state import State
@@ -20,7 +21,7 @@ def state(tmp_path):
 
 @pytest.fixture
 def learner(state, starter_model):
-    return Learner(state, starter_model, trusted=["Trusty@example.test"])
+    return Learner(state, starter_model, SiteRules(["Trusty@example.test"]))
 
 
 @pytest.fixture

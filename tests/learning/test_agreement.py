@@ -6,6 +6,7 @@ import pytest
 
 from spam_model.learning import near_copies
 from spam_model.learning.learner import Label, Learner
+from spam_model.learning.site_rules import SiteRules
 from spam_model.reasons import SPAM_POINTS
 from spam_model.scorer import Scorer
 from spam_model.state import State
@@ -39,7 +40,7 @@ def tagged_for(scorer):
     ],
 )
 def test_agreement_acts_in_the_users_domain(state, starter_model, quorum, users, expected):
-    learner = Learner(state, starter_model, quorum=quorum)
+    learner = Learner(state, starter_model, SiteRules(quorum=quorum))
     for variant, user in enumerate(users.split()):
         learner.learn([missed(variant)], Label.SPAM, user)
     assert tagged_for(Scorer(starter_model, state)) == expected
@@ -73,12 +74,12 @@ def test_audiences_depend_only_on_the_corrections_that_stand(tmp_path, starter_m
     choose, quorum = random.Random(seed), 2 + seed % 2
     users = ["a@a.example", "b@a.example", "c@x.a.example", "d@b.example", "e", "f", "a"]
     state, fresh = State(tmp_path / "one"), State(tmp_path / "other")
-    learner = Learner(state, starter_model, quorum=quorum)
+    learner = Learner(state, starter_model, SiteRules(quorum=quorum))
     for _ in range(40):
         label = choose.choice([Label.SPAM, Label.FORGET])
         learner.learn([missed(choose.randrange(2))], label, choose.choice(users))
     for correction in state.corrections():
-        Learner(fresh, starter_model, quorum=quorum).learn(
+        Learner(fresh, starter_model, SiteRules(quorum=quorum)).learn(
             [correction.raw], Label.SPAM, correction.user
         )
     assert audiences(state) == audiences(fresh) != []
@@ -91,7 +92,7 @@ def test_a_new_quorum_applies_to_old_corrections(learner, state, starter_model, 
     options = ["--state", state.path, "--config", tmp_path / "three.toml"]
     assert "spam" in run("check", *options[:2], "-", stdin=missed(1)).stdout
     assert "ham" in run("check", *options, "-", stdin=missed(1)).stdout
-    Learner(state, starter_model, quorum=3).catch_up()
+    Learner(state, starter_model, SiteRules(quorum=3)).catch_up()
     assert [user for _, user, _ in audiences(state)] == [to for *_, to in audiences(state)]
 
 

@@ -8,8 +8,11 @@ from spam_model.errors import PostsiftError
 from spam_model.features import GTUBE
 from spam_model.identity import KEPT_BYTES
 from spam_model.learning import learner as learner_module
-from spam_model.learning.learner import Label, Outcome
+from spam_model.learning.learner import Label, Learner, Outcome
+from spam_model.learning.site_rules import SiteRules
 from spam_model.reasons import REJECT_POINTS, SPAM_POINTS
+from spam_model.scorer import Scorer
+from spam_model.state import State
 from tests.learning.letters import NOTICE, PITCH, chatter, flagged, letter, missed
 
 BOB, ALICE, CAROL = "bob@example.test", "alice@example.test", "carol@example.test"
@@ -222,3 +225,17 @@ def test_a_large_message_is_stored_in_part_and_still_known(learner, state):
 def test_a_blank_user_is_refused_rather_than_taken_for_the_administrator(learner, user):
     with pytest.raises(PostsiftError, match="not a user"):
         learner.learn([missed()], Label.SPAM, user)
+
+
+def test_the_subject_tag_is_not_learned_even_when_the_store_is_read_again(tmp_path, another_model):
+    scores = []
+    for tag in (b"", b"Bulk? "):
+        state = State(tmp_path / f"state{len(tag)}")
+        learner = Learner(state, another_model(1), SiteRules(subject_tag="Bulk?"))
+        spam = [chatter(seed).replace(b"Subject: ", b"Subject: " + tag) for seed in range(5)]
+        learner.learn(spam, Label.SPAM)
+        learner.learn([flagged()], Label.HAM)
+        Learner(state, another_model(2)).catch_up()
+        probe = letter("Lunch on Friday?", "Bulk order")
+        scores.append([Scorer(another_model(n), state).score(probe).points for n in (1, 2)])
+    assert scores[0] == scores[1]

@@ -6,6 +6,7 @@ import pytest
 
 from spam_model.identity import KEPT_BYTES, key_of
 from spam_model.learning.learner import Label, Learner, Outcome
+from spam_model.learning.site_rules import SiteRules
 from spam_model.model_file import load_model
 from spam_model.reasons import SPAM_POINTS
 from spam_model.scorer import Scorer
@@ -51,7 +52,7 @@ def test_the_weights_are_fitted_again_at_once(release):
 @pytest.mark.parametrize("delivered", [False, True])
 def test_every_correction_can_be_repeated_reversed_and_forgotten(release, delivered):
     state = State(release.state)
-    learner = Learner(state, load_model(state.model_path()), ["chief@one.example"])
+    learner = Learner(state, load_model(state.model_path()), SiteRules(["chief@one.example"]))
     for user, label, name in each_correction(release):
         raw = release.raw(name)
         if delivered:
