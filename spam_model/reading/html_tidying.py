@@ -53,7 +53,8 @@ _HIDDEN_LEAF = (
 _ANY_TAG = r"<[^>]{0,1000}+>"
 # None of these fails after a long search, so all that they search is counted.
 _FILLER = rf"{syntax.COMMENT}|{_UNSEEN_CONTENT}|{_ANY_TAG}(?=\s?<)|{_HIDDEN_LEAF}|{_ANY_TAG}"
-_FILLERS = re.compile(rf"{_BLANK}(?:(?:{_FILLER}){_BLANK}|(?!)){{0,{KEPT_BEFORE_TEXT}}}+")
+_FILLER_AND_BLANK = f"(?:{_FILLER}){_BLANK}"
+_FILLERS = re.compile(rf"{_BLANK}(?:{_FILLER_AND_BLANK}|(?!)){{0,{KEPT_BEFORE_TEXT}}}+")
 
 
 class Tidier:

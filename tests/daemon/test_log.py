@@ -217,6 +217,7 @@ def test_lines_that_a_full_file_refused_are_counted_and_told(tmp_path):
         usual = worker.rlimit(resource.RLIMIT_FSIZE)
         worker.rlimit(resource.RLIMIT_FSIZE, (1, usual[1]))
         served.send(3)
+        wait_until(lambda: served.dropped() >= 3)  # a line is written after the reply
         worker.rlimit(resource.RLIMIT_FSIZE, usual)
         wait_until(lambda: sum(map(int, NOTICE.findall(path.read_text()))) == served.dropped() >= 3)
 

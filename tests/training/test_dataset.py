@@ -3,11 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spam_model.errors import PostsiftError
+from spam_model.identity import KEPT_BYTES
 from spam_model.learning.learner import Label, Learner
 from spam_model.mailboxes import StoredMessage
 from spam_model.model_file import STARTER, load_model
 from spam_model.state import State
-from spam_model.state.ledger import MAX_STORED_BYTES
 from spam_model.training.dataset import FOLDER_ALLOWANCE_MESSAGES, assemble
 from spam_model.training.labelled import from_corrections, from_stored
 from tests.support.sorted_mail import message, messages
@@ -91,7 +91,7 @@ def test_copies_do_not_count_towards_the_ten():
 
 def test_a_correction_settles_a_message_that_is_too_large_to_store_whole(tmp_path):
     large = b"Content-Type: multipart/mixed; boundary=b\n\n--b\n\nYour invoices\n" + b"".join(
-        b"--b\nContent-Type: application/pdf; name=%d.pdf\n\n%b\n" % (n, b"A" * MAX_STORED_BYTES)
+        b"--b\nContent-Type: application/pdf; name=%d.pdf\n\n%b\n" % (n, b"A" * KEPT_BYTES)
         for n in range(2)
     )
     state = State(tmp_path)

@@ -12,12 +12,15 @@ from spam_model.training.promotion import decide, looks_swapped, misfiled
 HAM, FLAGGED_HAM, MISSED_SPAM, SPAM = 0, 6, 4, 10
 
 
-def judge(points=float):
+def judge(points=float, trained_on=0):
     return SimpleNamespace(
         score=lambda features: SimpleNamespace(
             points=points(features), probability=points(features) / 6
         ),
-        info={"validation": {"auc_error": 0.2, "false_negatives": 2, "true_positives": 98}},
+        info={
+            "counts": {"ham": trained_on, "spam": 0},
+            "validation": {"auc_error": 0.2, "false_negatives": 2, "true_positives": 98},
+        },
     )
 
 
@@ -35,7 +38,7 @@ def scores(flagged=0, missed=0, size=200):
 
 def decision(new, old, seen=None):
     spam = [False] * (len(new) // 2) + [True] * (len(new) // 2)
-    return decide(samples_of(spam, old), new, judge(), seen)
+    return decide(samples_of(spam, old), new, judge(trained_on=len(seen or ())), seen)
 
 
 def keys(count):
