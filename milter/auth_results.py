@@ -80,10 +80,10 @@ def trusted_facts(mail: Mail, verifiers: Collection[str], sender: str = "") -> s
     if facts == {"dmarc_pass"} and _may_rest_on_forgery(mail, reports, len(passes)):
         facts.clear()
     for result in (result for report in reports for result in report.results):
-        if result.outcome == "fail" and (
+        if result.outcome in ("fail", "softfail") and (
             result.method != "dkim" or ("dkim_pass" not in facts and is_aligned(result))
         ):
-            facts.add(f"{result.method}_fail")
+            facts.add(f"{result.method}_{result.outcome}")
     return facts
 
 

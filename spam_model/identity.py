@@ -50,3 +50,22 @@ def key_of(raw: bytes) -> bytes:
     pieces = (message_id, sender, _SUBJECT_TAGS.sub(b"", subject, 1), body)
     content = [piece.translate(None, _CHANGED_IN_DELIVERY)[:KEYED_BODY_BYTES] for piece in pieces]
     return blake2b(b"\n".join(content), digest_size=KEY_BYTES).digest()
+
+
+def key_without_tag(raw: bytes, subject_tag: str) -> bytes:
+    """The key that the message had before we tagged its subject, whatever the tag's form."""
+    tag = rb"(?m)^((?i:subject):[ \t]*+)%b(?=\s)" % re.escape(subject_tag.encode())
+    return key_of(re.sub(tag, rb"\1", raw[:KEPT_BYTES], count=1) if subject_tag else raw)
+
+
+def format_1_key(mail: "Mail") -> bytes:
+    """How a store of format 1 names the mail that a model was trained on.
+
+    That mail is not stored, so its keys cannot be migrated. They hold wherever today's reader
+    gives the same text.
+    """
+    message_id = mail.headers.get("message-id", [""])[0]
+    names = [name for name, _ in mail.attachments]
+    fields = [message_id, mail.sender, mail.subject, mail.text, *mail.links, *mail.images, *names]
+    content = "\0".join(fields).encode(errors="replace").translate(None, b" \t\r\n>")
+    return blake2b(content, digest_size=KEY_BYTES).digest()

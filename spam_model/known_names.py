@@ -29,6 +29,15 @@ PLATFORMS = _names("""
 """)
 """Domains with their owner's pages on some hosts, and strangers' pages on others."""
 
+USER_PAGES = _names("""
+    docs.google.com drive.google.com forms.gle forms.office.com forms.microsoft.com 1drv.ms
+    onedrive.live.com dropbox.com app.box.com notion.so we.tl wetransfer.com t.me wa.me
+""")
+"""Hosts where each path belongs to another user."""
+
+SIGNATURE_HOSTS = _names("aka.ms go.microsoft.com www.avast.com www.avg.com mail.onelink.me")
+"""What mail programs and virus scanners link to under everyone's mail."""
+
 SHORTENERS = _names("""
     bit.ly bitly.com bit.do t.co tinyurl.com goo.gl ow.ly is.gd v.gd buff.ly rebrand.ly cutt.ly
     cutt.us rb.gy t.ly tiny.cc shorturl.at s.id lnkd.in clck.ru u.to x.co qrco.de q-r.to me-qr.com

@@ -19,7 +19,7 @@ from spam_model.model import Model
 from spam_model.model_file import STARTER, load_model
 from spam_model.reading import read_mail
 from spam_model.reading.mail import Mail
-from spam_model.reasons import Score
+from spam_model.reasons import SPAM_POINTS, Score
 from spam_model.state import State
 from spam_model.state.database import StoreLocked
 
@@ -100,6 +100,8 @@ class Scorer:
         if self._memory is None:
             return [score] * len(users)
         traits = Traits(mail, features)
+        if explain and score.points >= SPAM_POINTS:
+            score.reasons += self._memory.why_not_lifted(traits, facts)
         return self._memory.correct(score, traits, judgement.vector, users, facts, self.quorum)
 
 

@@ -20,6 +20,7 @@ from spam_model.evidence import EVIDENCE
 from spam_model.reading import (
     budget,
     cascade,
+    charsets,
     cleaning,
     fields,
     headers,
@@ -171,7 +172,7 @@ def test_the_stated_limits_are_the_real_ones():
         "selectors that bear on what shows": cascade.MAX_RULES,
         "characters of HTML read without styles": html_rough.MAX_CHARS,
         "characters of one attribute": html_tidying.MAX_VALUE_CHARS,
-        "classes of an element": cascade.MAX_CLASSES,
+        "undecodable bytes of a text": charsets.MAX_UNDECODABLE,
         "characters of a link": MAX_URL_CHARS,
         "links, and images": MAX_LINKS,
         "characters of a header's value": fields.MAX_VALUE_CHARS,

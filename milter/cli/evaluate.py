@@ -61,7 +61,7 @@ def evaluate(
         name = "spam" if confusion.ham else "ham"
         raise PostsiftError(f"measuring needs both classes, and found no {name}; check --{name}")
     trained_on = State(folder).trained_on(scorer.model.version) if folder else set()
-    if seen := sum(key in trained_on for key in evaluation.keys):
+    if seen := sum(label.is_among(trained_on) for label in evaluation.labels):
         options.warn(f"the model trained on {seen:,} of these messages, so the figures flatter it")
 
     if as_json:

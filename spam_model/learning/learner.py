@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.features import extract
-from spam_model.identity import KEPT_BYTES, key_of
+from spam_model.identity import KEPT_BYTES, key_of, key_without_tag
 from spam_model.judging import judge_mail
 from spam_model.learning import weights
 from spam_model.learning.agreement import settle_audiences
@@ -59,6 +59,8 @@ class Studied(NamedTuple):
     entry: Entry
     packed: bytes
     reading: Reading
+    keys: set[bytes]
+    """With and without the subject tag."""
 
 
 class Learner:
@@ -88,7 +90,7 @@ class Learner:
         cover, marks = Traits(mail, features).describe(spam)
         entry = Entry(
             id=0,
-            key=key_of(raw),
+            key=key_without_tag(raw, self._subject_tag),
             user=name,
             trusted=name in self._trusted,
             audience=EVERYONE if name in self._trusted else name,
@@ -101,7 +103,9 @@ class Learner:
             marks=marks,
             sketch=sketch(mail, features).tobytes(),
         )
-        return Studied(entry, pack_message(raw), reading_of(self._model, judgement))
+        return Studied(
+            entry, pack_message(raw), reading_of(self._model, judgement), self._keys(raw)
+        )
 
     def record(self, batch: Sequence[Studied], *, fit: bool = True) -> list[Outcome]:
         """The other half. Without `fit`, the weights are left to a later `catch_up`."""
@@ -121,9 +125,9 @@ class Learner:
         self, messages: Sequence[bytes], user: str | None = None, since: float = 0
     ) -> list[Outcome]:
         """Erase `user`'s corrections of these messages, or with no user anyone's."""
-        keys = [key_of(raw) for raw in messages]
+        keys = list(map(self._keys, messages))
         with self._changing() as ledger:
-            counts = [ledger.remove(_chosen(ledger.entries_on(key), user, since)) for key in keys]
+            counts = [ledger.remove(_chosen(ledger.entries_on(*own), user, since)) for own in keys]
         return [Outcome.FORGOTTEN if count else Outcome.UNKNOWN for count in counts]
 
     def forget_all(self, user: str | None = None, since: float = 0) -> int:
@@ -155,6 +159,10 @@ class Learner:
             with self._state.ledger(write=True) as ledger:
                 fit_missing(ledger, self._model, [audience])
 
+    def _keys(self, raw: bytes) -> set[bytes]:
+        tag = self._subject_tag
+        return {key_of(raw), key_without_tag(raw, tag)} if tag else {key_of(raw)}
+
     def _describe_some(self) -> bool:
         """False once no message is left that a migration wants read again."""
         with self._state.ledger(write=True) as ledger:
@@ -180,8 +188,8 @@ class Learner:
                 fit_missing(ledger, self._model, ledger.changed)
 
     def _enter(self, ledger: Ledger, studied: Studied, tables: list[weights.Table]) -> Outcome:
-        entry, packed, reading = studied
-        earlier = [other for other in ledger.entries_on(entry.key) if other.user == entry.user]
+        entry, packed, reading, keys = studied
+        earlier = [other for other in ledger.entries_on(*keys) if other.user == entry.user]
         if {(other.spam, other.trusted) for other in earlier} == {(entry.spam, entry.trusted)}:
             return Outcome.KNOWN
         ledger.remove(earlier)

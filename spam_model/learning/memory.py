@@ -96,6 +96,17 @@ class Memory:
             scores.append(self._apply(score, weighed, without_users, ceiling, word))
         return scores
 
+    def why_not_lifted(self, traits: Traits, facts: Collection[str]) -> list[Reason]:
+        """For spam from a sender whose mail has been learned as wanted."""
+        if not self._senders.know(traits.mail.sender):
+            return []
+        why = "it fails authentication" if fails_authentication(facts) else ""
+        if not why and (places := self._senders.new_places(traits)):
+            why = f"it leads somewhere new: {', '.join(sorted(places)[:3])}"
+        return (
+            [Reason("LEARNED", 0.0, f"this sender's wanted mail is no help: {why}")] if why else []
+        )
+
     def _apply(
         self, score: Score, weighed: float, without_users: float, ceiling: float, word: Entry | None
     ) -> Score:

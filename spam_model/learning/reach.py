@@ -4,43 +4,45 @@ Anyone can copy a wanted message. So a wanted correction lifts only mail from th
 leads nowhere new and fails no authentication.
 
 Anyone may write "Please see the attached". So spam whose text is only such a cover note stands
-for mail from the same address, or with the same links and files, and for no other.
+for mail from the same address, or with the same links and files, and for no other. Nor does a
+reported phishing copy stand for its original, which leads only to its sender's own site.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from spam_model import known_names as known
-from spam_model.domains import address_host, site, url_host
+from spam_model.domains import url_host
 from spam_model.features import Features
 from spam_model.identity import message_key
+from spam_model.learning.destinations import as_mark, destinations, has_file, origin, owner
 from spam_model.reading.mail import Mail
 from spam_model.state.ledger import Entry
 
-# A text of fewer words is a cover note: alone, beside pictures, or beside an attached file.
-COVER_WORDS, PICTURE_COVER_WORDS, FILE_COVER_WORDS = 14, 30, 150
-MAX_CARRIED_MARKS = 20
-MAX_MARK_CHARACTERS = 300
+# A text of fewer words is a cover note: alone, beside links or pictures, or beside a file.
+COVER_WORDS, LINK_COVER_WORDS, FILE_COVER_WORDS = 14, 30, 150
+MAX_SPAM_MARKS = 20
 UNKNOWN_REST = "(cut)"
 """The mark of a wanted message that was described from a stored copy that lacks its end."""
 
-# Ways to lead a reader elsewhere that are no links, and limits that may have hidden a link.
-_LEADING_EVIDENCE = {
-    "REPLY_TO_FREE_MAIL": "(reply)",
-    "REPLY_TO_FOREIGN": "(reply)",
-    "ATTACHMENT_RISKY": "(program)",
-}
-# Mail programs also make a link of a host and a path with no scheme.
-_BARE_LINK = re.compile(r"(?<![\w./@:=-])(?:[a-z0-9-]{1,63}\.){1,9}[a-z]{2,24}/\S*", re.I)
-_FIRST_SEGMENT = re.compile(r"(?:\w+://)?[^/\\?#]*[/\\]?([^/\\?#]*)")
+_PARAGRAPH_BREAK = re.compile(r"\n\n|(?<=[.!?])\n")
+# A gateway's warning of outside mail, and a legal notice, are not the sender's own words.
+_BOILERPLATE = re.compile(
+    r"originated (?:from )?outside|from outside (?:of )?(?:the|your|our) "
+    r"|external (?:e-?mail|sender)|recogni[sz]e the sender"
+    r"|(?:intended|named) (?:\w+ ){0,4}(?:recipient|addressee)"
+    r"|(?:received|reached you) (?:\S+ ){0,3}(?:in error|by mistake)",
+    re.I,
+)
+_MAX_COVER_CHARACTERS = 4000
 
 
 def fails_authentication(facts: Collection[str]) -> bool:
     """Forwarding breaks SPF and lists break DKIM, so either may fail if the other passes."""
     if "dmarc_fail" in facts:
         return True
-    failed = "spf_fail" in facts or "dkim_fail" in facts
+    failed = any(fact in facts for fact in ("spf_fail", "spf_softfail", "dkim_fail"))
     return failed and not any(f"{method}_pass" in facts for method in ("dkim", "spf", "dmarc"))
 
 
@@ -57,51 +59,60 @@ class Traits:
 
     @cached_property
     def destinations(self) -> frozenset[str]:
-        """Where the message leads, other than to its sender's own site."""
-        mail = self.mail
-        found = {_LEADING_EVIDENCE.get(name, "") for name in self.features.evidence}
-        found.update(f"({limit})" for limit in mail.limits)
-        for form in filter(None, (mail, mail.other_form)):
-            found.update(map(_destination, {*form.links, *form.forms, *_bare_links(form.text)}))
-        return frozenset(found - {"", _owner(mail.sender)})
+        risky = {"(program)"} if "ATTACHMENT_RISKY" in self.features.evidence else set()
+        return destinations(self.mail) | risky
+
+    @cached_property
+    def foreign_sites(self) -> list[str]:
+        return sorted(mark for mark in self.destinations if not mark.startswith("("))
 
     @cached_property
     def carried(self) -> frozenset[str]:
         """Its links, pictures and files."""
-        pictures = [source for source in self.mail.images if "://" in source]
-        return frozenset(map(_mark, (*self.mail.links, *pictures, *self.mail.files)))
+        mail = self.mail
+        places = [url for url in (*mail.links[:40], *mail.images[:40]) if "://" in url]
+        own = [url for url in places if url_host(url) not in known.SIGNATURE_HOSTS]
+        return frozenset(map(as_mark, (*own, *mail.files)))
 
-    @property
+    @cached_property
     def is_cover_note(self) -> bool:
         mail, tokens = self.mail, self.features.tokens
-        words = tokens.starts.searchsorted(tokens.footer()) - self.features.subject_words
-        shown_inline = sum(source.startswith("cid:") for source in mail.images)
-        if len(mail.attachments) > shown_inline:
-            return bool(words < FILE_COVER_WORDS)
-        return bool(words < (PICTURE_COVER_WORDS if mail.images else COVER_WORDS))
+        end = tokens.footer()
+        if end > _MAX_COVER_CHARACTERS:
+            return False
+        words = int(tokens.starts.searchsorted(end)) - self.features.subject_words
+        for paragraph in _PARAGRAPH_BREAK.split(tokens.text[:end].partition("\n")[2]):
+            if _BOILERPLATE.search(" ".join(paragraph.split())):
+                words -= len(paragraph.split())
+        if has_file(mail):
+            return words < FILE_COVER_WORDS
+        return words < (LINK_COVER_WORDS if mail.images or mail.links else COVER_WORDS)
 
     def describe(self, spam: bool) -> tuple[bool, str]:
         """`cover` and `marks` for a correction of this message."""
         if not spam:
             return False, "\n".join(sorted(self.destinations))
-        cover = self.is_cover_note
-        return cover, "\n".join(sorted(self.carried)[:MAX_CARRIED_MARKS]) if cover else ""
+        marks = sorted(self.carried) if self.is_cover_note else self.foreign_sites
+        return self.is_cover_note, "\n".join(marks[:MAX_SPAM_MARKS])
 
     def within_reach_of(self, entry: Entry) -> bool:
         """Whether a correction of a near copy is about this message too."""
         if entry.spam:
-            return (
-                not entry.cover
-                or bool(entry.sender and entry.sender == self.mail.sender)
-                or bool(entry.marks and self.carried.issuperset(entry.marks.split("\n")))
-                or entry.key == self.key
-            )
+            return entry.key == self.key or self._is_like_spam(entry)
         if not (is_same_sender(entry.sender, self.mail.sender) or entry.key == self.key):
             return False
         marks = entry.marks.split("\n")
         return self.destinations.issubset(marks) or (
             UNKNOWN_REST in marks and entry.key == self.key
         )
+
+    def _is_like_spam(self, entry: Entry) -> bool:
+        same_address = bool(entry.sender) and entry.sender == self.mail.sender
+        if entry.cover:
+            return same_address or bool(entry.marks and self.carried >= {*entry.marks.split("\n")})
+        if entry.marks and "LINK_TO_FROM" in self.features.evidence and not self.foreign_sites:
+            return False
+        return same_address or not self.is_cover_note
 
 
 class WantedSenders:
@@ -110,63 +121,33 @@ class WantedSenders:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._owners: dict[str, dict[str, dict[str, set[str]]]] = {}
         for entry in entries:
-            if not entry.spam and (owner := _owner(entry.sender)):
-                by_audience = self._owners.setdefault(owner, {}).setdefault(
-                    _origin(entry.sender), {}
-                )
+            if not entry.spam and (name := owner(entry.sender)):
+                by_audience = self._owners.setdefault(name, {}).setdefault(origin(entry.sender), {})
                 by_audience.setdefault(entry.audience, set()).update(entry.marks.split("\n"))
+
+    def know(self, sender: str) -> bool:
+        return owner(sender) in self._owners
+
+    def new_places(self, traits: Traits) -> frozenset[str]:
+        origins = self._owners.get(owner(traits.mail.sender), {}).values()
+        return traits.destinations.difference(*(seen for each in origins for seen in each.values()))
 
     def vouch(self, traits: Traits, audience: str) -> bool:
         """Whether this audience's weights may lower the message's score."""
-        origin = _origin(traits.mail.sender)
+        place = origin(traits.mail.sender)
         known_places = [
             by_audience[audience]
-            for other, by_audience in self._owners.get(_owner(traits.mail.sender), {}).items()
-            if audience in by_audience and _are_kin(origin, other)
+            for other, by_audience in self._owners.get(owner(traits.mail.sender), {}).items()
+            if audience in by_audience and _are_kin(place, other)
         ]
         return bool(known_places) and not traits.destinations.difference(*known_places)
 
 
 def is_same_sender(one: str, other: str) -> bool:
-    owner = _owner(one)
-    return bool(owner) and owner == _owner(other) and _are_kin(_origin(one), _origin(other))
-
-
-def _origin(address: str) -> str:
-    """The host, or the whole address where strangers share that host."""
-    host = address_host(address)
-    name = site(host).domain.partition(".")[0]
-    return address if name in known.FREE_MAIL or name in known.ACCESS_PROVIDERS else host
-
-
-def _owner(address: str) -> str:
-    """The registered domain, or the whole address where strangers share that domain."""
-    origin = _origin(address)
-    return origin if "@" in origin else site(origin).domain
+    name = owner(one)
+    return bool(name) and name == owner(other) and _are_kin(origin(one), origin(other))
 
 
 def _are_kin(one: str, other: str) -> bool:
     """The same, or one under the other. Two hosts side by side may be two tenants of a service."""
     return f".{one}".endswith(f".{other}") or other.endswith(f".{one}")
-
-
-def _destination(link: str) -> str:
-    """The registered domain, or as much more as tells apart the users of a shared service."""
-    host = url_host(link)
-    place = site(host)
-    # A suffix that is itself the host, as with some cloud storage, has its users in the path.
-    is_suffix = place.shared and site(f"www.{host}").domain != place.domain and place.real
-    if host in known.SHORTENERS or host in known.OPEN_HOSTS or is_suffix:
-        path = _FIRST_SEGMENT.match(link)
-        return _mark(f"{host}/{path[1] if path else ''}")
-    by_host = place.domain in known.PLATFORMS or place.domain in known.OPEN_HOSTS
-    return _mark(host if by_host else place.domain)
-
-
-def _bare_links(text: str) -> Iterator[str]:
-    if "/" in text:
-        yield from (link for link in _BARE_LINK.findall(text) if site(url_host(link)).real)
-
-
-def _mark(text: str) -> str:
-    return " ".join(text[:MAX_MARK_CHARACTERS].split())

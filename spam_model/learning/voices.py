@@ -119,5 +119,5 @@ class LastWords:
 
 
 def _normalised(user: str) -> str:
-    user = user.strip()
+    user = user.strip().strip("<>")
     return local_part(user).partition("+")[0] + (f"@{address_host(user)}" if "@" in user else "")

@@ -9,14 +9,13 @@ from operator import attrgetter
 from spam_model.reading.budget import Budget
 from spam_model.reading.sheets import Step, read_sheet, root_variables
 from spam_model.reading.spans import both_ends
-from spam_model.reading.styles import COMMENT, Look, essentials, last_of_each, restyle
+from spam_model.reading.styles import COMMENT, UNREAD_STYLE, Look, essentials, last_of_each, restyle
 from spam_model.reading.variables import set_once, substitute
 
 MAX_SHEET_CHARS = 250_000
 """Characters read of a document's style sheets, less their padding: half from each end."""
 MAX_RULES = 3000
 """Selectors kept of them."""
-MAX_CLASSES = 200
 _CACHED_SHEET_CHARS = 50_000
 
 Attributes = dict[str, str | None]
@@ -29,7 +28,7 @@ STYLING = frozenset(
 )
 """The attributes that may change an element's look."""
 
-_VISIBLE = ";visibility:visible;font-size:medium;color:unknown"
+_DATA = re.compile(r";base64,[\w+/=\s]++", re.A)
 _PADDING = re.compile(r"\s{8,}+")
 _PAINTED = frozenset(("body", "table", "tbody", "thead", "tfoot", "tr", "td", "th", "marquee"))
 
@@ -54,18 +53,19 @@ class Cascade:
         self.rules, self._tested, count = read(sheet, MAX_RULES)
         budget.left -= 12 * count
         if count == MAX_RULES:
-            budget.pass_over("markup")
+            budget.limits.add("markup")
 
     def _affordable(self, sheet: str) -> str:
         budget = self.budget
         if len(sheet) > MAX_SHEET_CHARS:
             budget.left -= 0.02 * len(sheet)
+            sheet = _DATA.sub("", sheet, 1000)
             sheet = _PADDING.sub(" ", COMMENT.sub("", both_ends(sheet, 8 * MAX_SHEET_CHARS, "}")))
         most = max(0, min(MAX_SHEET_CHARS, int(budget.left * 4)))
         if len(sheet) > most:
-            budget.pass_over("markup")
+            budget.limits.add("markup")
             sheet = both_ends(sheet, most, "}") if most > 1 else ""
-        budget.left -= 0.08 * len(sheet) + 1.5 * sheet.count("}")
+        budget.left -= 0.08 * len(sheet) + 1.5 * sheet.count("}") + 0.3 * sheet.count(",")
         return sheet
 
     def restyle(self, outer: Look, css: str) -> Look:
@@ -97,7 +97,7 @@ class Cascade:
         self.budget.left -= 3 + 0.1 * len(classes or "")
         names = {"*", tag, *tested}
         if classes:
-            names.update(["." + name for name in classes.lower().split(None, MAX_CLASSES)])
+            names.update(["." + name for name in classes.lower().split()])
         if identifier:
             names.add("#" + identifier.lower())
         steps = [*scope]
@@ -129,7 +129,7 @@ class Cascade:
         budget.left -= 2
         if budget.left < 0:
             budget.pass_over("markup")
-            return _VISIBLE
+            return UNREAD_STYLE
         if tag == "font":
             css = _font(attributes.get("size"), attributes.get("color")) + css
         elif tag == "a" and "href" in attributes:
@@ -139,7 +139,8 @@ class Cascade:
         ):
             css = _painted(attributes) + css
         elif tag == "bdo":
-            css = essentials(f"unicode-bidi:bidi-override;direction:{attributes.get('dir')}") + css
+            direction = _short(attributes.get("dir"))
+            css = essentials(f"unicode-bidi:bidi-override;direction:{direction}") + css
         if "hidden" in attributes:
             css = ";display:none" + css
         if style := attributes.get("style"):
@@ -150,14 +151,20 @@ class Cascade:
         return css
 
 
+def _short(value: str | None) -> str:
+    return value.strip()[:40] if value else ""
+
+
 def _font(size: str | None, colour: str | None) -> str:
-    return (";font-size:medium" if size else "") + (essentials(f"color:{colour}") if colour else "")
+    return (";font-size:medium" if size else "") + (
+        essentials(f"color:{_short(colour)}") if colour else ""
+    )
 
 
 def _painted(attributes: Attributes) -> str:
-    css = f"background-color:{attributes.get('bgcolor') or ''};"
+    css = f"background-color:{_short(attributes.get('bgcolor'))};"
     if attributes.get("background"):
         css += "background-image:url();"
     if colour := attributes.get("text"):
-        css += f"color:{colour};"
+        css += f"color:{_short(colour)};"
     return essentials(css)

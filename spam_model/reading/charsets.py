@@ -13,6 +13,8 @@ SAMPLE_BYTES = 4096
 """How much of a text is searched for an HTML charset. A quarter of it serves to guess one."""
 JUDGED_BYTES = 2 * SAMPLE_BYTES
 """A charset is judged by so much on either side of the first byte that is not UTF-8."""
+MAX_UNDECODABLE = 100_000
+_WINDOW_BYTES = 128 << 10
 
 # Labels that mail uses and the browsers' table lacks, or maps to a narrower codec.
 _MAIL_CODECS = {
@@ -56,11 +58,11 @@ def decode_text(data: bytes, label: str = "") -> str:
     """Decode by the byte order mark, else as UTF-8 if it is that, else by the label."""
     codec = _codec(label[:40])
     if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) and not (codec and codec.name == "utf-32"):
-        return data.decode("utf-16", "replace")
+        return _decode(data, lookup("utf-16"))
     if codec and codec.name.startswith(("utf-16", "utf-32")):
         if b"\0" in data:
             big_endian = data[::2].count(0) > data[1::2].count(0) and codec.name != "utf-32"
-            return data.decode("utf-16-be" if big_endian else codec.name, "replace")
+            return _decode(data, lookup("utf-16-be") if big_endian else codec)
         if data.isascii():
             codec = None
     if data.isascii():
@@ -113,9 +115,21 @@ def _guess(data: bytes) -> CodecInfo:
 
 
 def _decode(data: bytes, codec: CodecInfo) -> str:
-    text = codec.decode(data, "replace")[0]
+    text = codec.decode(_without_wreckage(data, codec), "replace")[0]
     # UTF-7 alone can spell half a surrogate pair, which no later step could encode.
     return text.encode("utf-8", "replace").decode() if codec.name == "utf-7" else text
+
+
+def _without_wreckage(data: bytes, codec: CodecInfo) -> bytes:
+    """A byte that fits no character is a hundred times slower, so too many end a long text."""
+    if len(data) <= 2 * _WINDOW_BYTES or codec.name == "utf-8":
+        return data
+    errors = 0
+    for start in range(0, len(data) - _WINDOW_BYTES, _WINDOW_BYTES):
+        errors += codec.decode(data[start : start + _WINDOW_BYTES], "replace")[0].count("\ufffd")
+        if errors > MAX_UNDECODABLE:
+            return data[: start + _WINDOW_BYTES] + data[-_WINDOW_BYTES:]
+    return data
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,7 @@ A junk line among the fields is skipped. Text that follows them with no blank li
 """
 
 import re
-from itertools import islice
+from functools import cache
 
 from spam_model.reading.budget import Budget
 from spam_model.reading.charsets import decode_text
@@ -32,7 +32,6 @@ _BLANK_LINES = re.compile(rb"[\r\n]{1,99}")
 _BEFORE_BLANK_LINE = re.compile(rb"\n[\r\n]")
 # Postfix takes any CRs before an LF for part of that one line end.
 _BARE_BLANK_LINE = re.compile(rb"\r\r(?<!\r\r\r)\r*+(?!\n)")
-_SPARE_CRS = re.compile(rb"\r\r++")
 _LINE = re.compile(rb"(?!\Z)[^\r\n]*+(?:\r*+\n|\r++|\Z)")
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?(?!--|https?:)[!-9;-~\0]+[ \t]*:")
 _KNOWN_FIELD = re.compile(
@@ -41,10 +40,10 @@ _KNOWN_FIELD = re.compile(
     re.I,
 )
 _READABLE_NAMES = ("subject", "from", "to", "cc", "reply-to", "sender", "organization")
-_ESSENTIAL_NAME = re.compile(
-    rb"\n(from|to|reply-to|subject|content-(?:type|disposition|transfer-encoding))[ \t]*+:", re.I
-)
-_MAX_ESSENTIAL_FIELDS = 2000
+_ESSENTIAL_NAMES = frozenset((
+    b"from", b"to", b"reply-to", b"subject",
+    b"content-type", b"content-disposition", b"content-transfer-encoding",
+))  # fmt: skip
 _VALUE = re.compile(rb".*+(?:\n[ \t].*+|(?!))*+")
 _NAME_AND_VALUE = re.compile(r"\n(?:(?!--|https?:)([!-9;-~]++) *+: *+|)(.*+)")
 
@@ -86,9 +85,9 @@ def split_headers(
     size = block_end - start
     headers, clean = _parse(raw[start:block_end], parsed) if size else ({}, True)
     # This is for decoding the values too.
-    budget.left -= 0.4 * min(size, parsed)
+    budget.left -= 0.2 * min(size, parsed)
     if size > parsed:
-        budget.skim(size)
+        budget.skim(size + 2 * raw.count(b"\n", start, block_end))
         budget.left -= 0.4 * sum(len(values[0]) for values in headers.values())
         if size > PARSED_HEADER_BYTES:
             budget.limits.add("structure")
@@ -132,7 +131,9 @@ def _block_end(raw: bytes, start: int, end: int) -> int:
 
 def _parse(block: bytes, parsed: int) -> tuple[Headers, bool]:
     """Return the fields, and whether every line was part of one."""
-    block = unix_lines(_SPARE_CRS.sub(b"\r", block) if b"\r\r" in block else block)
+    while b"\r\r" in block:
+        block = block.replace(b"\r\r", b"\r")
+    block = unix_lines(block)
     whole = len(block) <= parsed
     if not whole:
         block = _shorten(block, parsed)
@@ -150,12 +151,19 @@ def _shorten(block: bytes, parsed: int) -> bytes:
     if cut < 0:
         cut = len(block)
     lines = b"\n" + block
-    kept: dict[bytes, bytes] = {}
-    for found in islice(_ESSENTIAL_NAME.finditer(lines, 0, cut + 1), _MAX_ESSENTIAL_FIELDS):
-        if (name := found[1].lower()) not in kept and (value := _VALUE.match(lines, found.end())):
-            kept[name] = b"%b:%b" % (name, _without_padding(value[0]))
+    kept = []
+    missing, position = _ESSENTIAL_NAMES, 0
+    while missing and (found := _any_of(missing).search(lines, position, cut + 1)):
+        missing, position = missing - {found[1].lower()}, found.end()
+        if value := _VALUE.match(lines, position):
+            kept.append(b"%b:%b" % (found[1], _without_padding(value[0])))
     # The junk line takes with it the rest of the field that the cut fell in.
-    return b"\n".join((*kept.values(), b"(cut)")) + block[cut:]
+    return b"\n".join((*kept, b"(cut)")) + block[cut:]
+
+
+@cache
+def _any_of(names: frozenset[bytes]) -> re.Pattern[bytes]:
+    return re.compile(rb"\n(%b)[ \t]*+:" % b"|".join(names), re.I)
 
 
 def _without_padding(value: bytes) -> bytes:

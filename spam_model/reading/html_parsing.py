@@ -78,13 +78,19 @@ def parse_html(html: str, budget: Budget) -> tuple[list[Piece], str]:
 
 def parse_text(markup: str) -> str:
     """Decode the entities of a text that has no "<"."""
-    return LexborHTMLParser(markup).text()
+    return _tree(markup).text()
+
+
+def _tree(html: str) -> LexborHTMLParser:
+    # These two alone are longer decoded than written, and overflow a buffer in selectolax 1.0.
+    html = html.replace("&nGt;", "\u226b\u20d2").replace("&nLt;", "\u226a\u20d2")
+    # Events only serve live forms, and make a long <select> take quadratic time.
+    return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
 
 
 def _parse(html: str, tags: int, depth: int, copies: Copies, budget: Budget) -> LexborHTMLParser:
-    # Events only serve live forms, and make a long <select> take quadratic time.
-    tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
-    budget.left -= parsing_cost(len(html), tags, depth)
+    tree = _tree(html)
+    budget.left -= parsing_cost(len(html), tags, depth) + 0.05 * html.count("\0")
     if copies.at(tags) > 100 * copies.dearest + MAX_COPYING / 10:
         made = len(tree.css("*"))
         budget.left -= max(0, made - tags // 2 - depth) * (1.5 + 2 * copies.dearest)

@@ -24,7 +24,7 @@ MIN_SPLIT_WORDS = 3
 
 _UNSEEN = frozenset((
     "script", "style", "title", "template", "head", "noembed", "noframes", "iframe", "datalist",
-    "rp", "meta", "link", "base", "desc", "metadata", "-comment", "-",
+    "rp", "meta", "link", "base", "-comment", "-",
 ))  # fmt: skip
 # Marks for the edge of a table cell, and for markup that shows nothing.
 _CELL = "\f"
@@ -37,6 +37,8 @@ _BLOCKS = (
 )  # fmt: skip
 _GAPS = dict.fromkeys(_BLOCKS, BREAK) | {"td": _CELL, "th": _CELL}
 _INLINE = frozenset(("span", "a", "b", "i", "u", "em", "strong", "font", "small"))
+_SVG_NOTES = frozenset(("desc", "metadata"))
+_SVG_GROUPS = ("svg", "g")
 _SHOWN_EMPTY = ("img", "area")
 _BLANK_CHARS = 16
 _SAMPLE_CHARS = 20_000
@@ -122,7 +124,9 @@ def _walk(
                 else:
                     hidden.append(text[:_SAMPLE_CHARS])
                     shown.append(_SEAM)
-            elif (tag := node.tag or "-") in _UNSEEN:
+            elif (tag := node.tag or "-") in _UNSEEN or (
+                tag in _SVG_NOTES and stack and stack[-1][0].tag in _SVG_GROUPS
+            ):
                 shown.append(_SEAM)
             elif hurried and tag not in _SHOWN_EMPTY and node.first_child is None:
                 shown.append(_GAPS.get(tag, _SEAM))
@@ -154,9 +158,6 @@ def _walk(
                 if tag == "a" or tag == "area":
                     if target := web_target(attributes.get("href"), base):
                         link = target, len(shown), chars, len(images) - (tag == "area")
-                elif tag == "form":
-                    if target := web_target(attributes.get("action"), base):
-                        page.forms.append(target)
                 elif tag == "img" and inner.visible and (source := _image_source(attributes)):
                     images.append(source)
                     gap = gap or " "

@@ -14,6 +14,7 @@ from spam_model.reading.budget import Budget
 from spam_model.reading.cascade import STYLING
 from spam_model.reading.html_syntax import ATTRIBUTE, GAP, NAME_ENDS, SPACE
 from spam_model.reading.spans import both_ends
+from spam_model.reading.styles import UNREAD_STYLE
 
 RUN_TAGS = 16
 MAX_ATTRIBUTES = 10
@@ -27,10 +28,13 @@ SKIPPED = "<!skipped>"
 
 NEEDED = STYLING | {"class", "id", "src", "width", "height", "media", "action"}
 _UNSEEN = "script|title|template|iframe|noembed|noframes"
+_VERBATIM = "textarea|xmp|plaintext"
+_FOREIGN = ("svg", "math")
+_SPECIAL = f"style|{_UNSEEN}|{_VERBATIM}|/?svg|/?math"
 _SHORT = r"""(?:"[^"<]{0,4000}+"|'[^'<]{0,4000}+'|(?!["'])[^\t\n\f\r <>]{0,4000}+)"""
 _SHORT_NAME = r"[a-z][\w:-]{0,40}+"
 _PLAIN_TAG = (
-    rf"<(?!(?:style|{_UNSEEN}){NAME_ENDS})/?{_SHORT_NAME}"
+    rf"<(?!(?:{_SPECIAL}){NAME_ENDS})/?{_SHORT_NAME}"
     rf"(?:{SPACE}++[\w:-]{{1,40}}+(?:={_SHORT}|(?!))?+|(?!)){{0,{MAX_ATTRIBUTES}}}+{SPACE}*+/?>"
 )
 _PLAIN_RUN = re.compile(rf"(?:[^<]{{0,4000}}+{_PLAIN_TAG}|(?!)){{1,{RUN_TAGS}}}+", re.A | re.I)
@@ -43,17 +47,18 @@ _NAME_AND_VALUE = re.compile(
 )
 _RAW_ENDS = {
     name: re.compile(rf"</(?ai:{name}){NAME_ENDS}[^>]*+>?")
-    for name in ("style", *_UNSEEN.split("|"))
+    for name in f"style|{_UNSEEN}|{_VERBATIM}".split("|")
 }
 _BLANK = r"(?:[^<&\w]++|&(?:nbsp|zwn?j|shy|#(?:32|160|173|8[12]\d\d|x20[0-6]\w));|(?!))*+"
 _UNSEEN_CONTENT = r"<(?:script|style|title)\b(?:[^<]++|<(?!/[st])|(?!))*+"
 _HIDDEN_LEAF = (
     r"""<[^>]{0,200}?(?:display: ?none|font-size: ?0[;p"']| hidden\b)[^>]{0,999}+>[^<]*+"""
 )
-_ANY_TAG = r"<[^>]{0,1000}+>"
+_ANY_TAG = r"<[a-zA-Z/!][^>]{0,1000}+>"
 # None of these fails after a long search, so all that they search is counted.
 _FILLER = rf"{syntax.COMMENT}|{_UNSEEN_CONTENT}|{_ANY_TAG}(?=\s?<)|{_HIDDEN_LEAF}|{_ANY_TAG}"
 _FILLER_AND_BLANK = f"(?:{_FILLER}){_BLANK}"
+_EMPTY_TAGS = re.compile(rf"{_BLANK}(?:{_ANY_TAG + _BLANK}|(?!)){{0,{KEPT_BEFORE_TEXT}}}+")
 _FILLERS = re.compile(rf"{_BLANK}(?:{_FILLER_AND_BLANK}|(?!)){{0,{KEPT_BEFORE_TEXT}}}+")
 
 
@@ -62,6 +67,8 @@ class Tidier:
         self._html = html
         self._budget = budget
         self.position = 0
+        self._foreign = 0
+        """How many <svg> and <math> are open."""
         self._searched = 0
         """How far the search for filler has come."""
 
@@ -69,7 +76,6 @@ class Tidier:
         while self.position < len(self._html):
             start = self.position
             if self._budget.is_low and self._skip_filler():
-                self._budget.pass_over("markup")
                 yield SKIPPED
             else:
                 run = self._next_run()
@@ -78,12 +84,21 @@ class Tidier:
                 yield run
 
     def _skip_filler(self) -> bool:
+        if self.position < self._searched:
+            return False
+        if self._skip(_EMPTY_TAGS):
+            self._budget.limits.add("markup")
+        elif self._skip(_FILLERS):
+            self._budget.pass_over("markup")  # that text only seems to be hidden
+        else:
+            return False
+        return True
+
+    def _skip(self, pattern: re.Pattern[str]) -> bool:
         html, budget = self._html, self._budget
         start = resume = last = end = self.position
-        if start < self._searched:
-            return False
         limit = start + budget.may_skim
-        while (fillers := _FILLERS.match(html, end, limit)) and fillers.end() > end:
+        while (fillers := pattern.match(html, end, limit)) and fillers.end() > end:
             resume, last, end = last, end, fillers.end()
         budget.skim(end - start)
         budget.left -= 5
@@ -107,15 +122,40 @@ class Tidier:
         assert start is not None  # nothing else is left that a "<" can open
         name = start[1][:80].lower()
         attributes = self._attributes(start.end())
-        if name not in _RAW_ENDS:
-            return start_tag(name, attributes) if self._html[self.position - 1] == ">" else ""
-        end = _RAW_ENDS[name].search(html, self.position)
-        content = html[self.position : end.start() if end else None] if name == "style" else ""
+        if html[self.position - 1] != ">":
+            return ""
+        closes_itself = html[self.position - 2] == "/"
+        if name.lstrip("/") in _FOREIGN and not closes_itself:
+            self._foreign = max(0, self._foreign + (-1 if name[0] == "/" else 1))
+        if name in _RAW_ENDS:
+            return self._raw_text(name, attributes, closes_itself)
+        tag = start_tag(name, attributes)
+        return f"{tag[:-1]}/>" if closes_itself else tag
+
+    def _raw_text(self, name: str, attributes: dict[str, str], closes_itself: bool) -> str:
+        """An element whose content is text up to its end tag, though not within SVG or MathML."""
+        html, start, ending = self._html, self.position, _RAW_ENDS[name]
+        if self._foreign:
+            following = max(start, html.find("<", start))
+            is_text = ending.match(html, following) or html.startswith("<![CDATA[", following)
+            if closes_itself or not is_text:
+                return "<!>"
+        end = ending.search(html, start)
+        content = html[start : end.start() if end else None]
         self.position = end.end() if end else len(html)
-        sheet = content.replace("<!--", "").replace("<", " ")
-        # That a message has these two is a feature of it.
-        kept = name in ("style", "script")
-        return f"{start_tag(name, attributes)}{sheet}</{name}>" if kept else "<!>"
+        if name in _VERBATIM.split("|"):
+            content = both_ends(content, 4 * MAX_VALUE_CHARS, " ").replace("<", "&lt;")
+            name = "textarea"
+        elif name == "style":
+            content = content.replace("<!--", "").replace("<", " ")
+        else:
+            # In these two, the parser would not take such an end tag for the end.
+            if name in ("script", "template") and content.rfind("<!--") > content.rfind("-->"):
+                self._budget.pass_over("markup")
+            if name != "script":  # whose presence is a feature
+                return "<!>"
+            content = ""
+        return f"{start_tag(name, attributes)}{content}</{name}>"
 
     def _attributes(self, start: int) -> dict[str, str]:
         """Those of the tag whose name ends at `start`. Moves on to the end of that tag."""
@@ -139,7 +179,9 @@ def start_tag(name: str, attributes: Mapping[str, str | None], escaped: bool = T
     names += islice(others, max(0, MAX_ATTRIBUTES - len(names)))
     written = []
     for each in names:
-        value = both_ends(attributes[each] or "", MAX_VALUE_CHARS, " ")
+        value = attributes[each] or ""
+        if len(value) > MAX_VALUE_CHARS:
+            value = UNREAD_STYLE if each == "style" else both_ends(value, MAX_VALUE_CHARS, " ")
         value = value.replace('"', "&quot;").replace("<", "&lt;") if escaped else escape(value)
         written.append(f' {each}="{value}"')
     return f"<{name.replace('<', '-')}{''.join(written)}>"

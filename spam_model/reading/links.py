@@ -12,7 +12,7 @@ _WWW = re.compile(r"www\.(?<![\w/.@=-]www\.)[\w-]+\.\w[^\s<>\"　-〿！-？]*")
 _SCHEME = re.compile(r"(https?):[/\\]*|[/\\]{2}|(?=www\.)", re.I)
 _NAMED_HOST = re.compile(r"(?:https?://)?((?:[\w-]{1,63}\.){1,9}[^\W\d_]{2,24})(?:[/:?#]\S*)?\.?")
 _PADDED_START = re.compile(r"(https?):[/\\]*+((?:[^/\\?#]*@)?)", re.I)
-_CONTROLS = "".join(map(chr, range(33)))
+_CONTROLS = bytes((*range(32), 127))
 _CLOSING = ".,;:!?)]}'*>"
 
 
@@ -31,10 +31,11 @@ def web_target(href: str | None, base: str | None) -> str:
     if not href:
         return ""
     href = href.strip()
-    if len(href) > MAX_URL_CHARS:
+    if len(href) > MAX_URL_CHARS or not href.isprintable():
         href = _without_padding(href)
     if not href.isprintable():
-        href = "".join(filter(str.isprintable, href))
+        start = "".join(filter(str.isprintable, href[:100]))  # the scheme and the host
+        href = start + href[100:]
     if scheme := _SCHEME.match(href):
         return f"{(scheme[1] or 'http').lower()}://{href[scheme.end() :]}"
     if base and ":" not in href and not href.startswith("#") and (root := web_target(base, None)):
@@ -44,7 +45,7 @@ def web_target(href: str | None, base: str | None) -> str:
 
 def _without_padding(href: str) -> str:
     """Browsers ignore line ends, further slashes and a user name, however long they are."""
-    href = href.replace("\n", "").replace("\t", "").lstrip(_CONTROLS)
+    href = href.encode(errors="replace").translate(None, _CONTROLS).decode().strip()
     if padded := _PADDED_START.match(href):
         href = f"{padded[1]}://{padded[2][-100:]}{href[padded.end() :]}"
     return href[:MAX_URL_CHARS]

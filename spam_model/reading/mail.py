@@ -19,8 +19,6 @@ class Mail:
     """The http(s) targets of visible anchors, and the URLs written in plain text."""
     named_links: list[tuple[str, str]] = field(default_factory=list)
     """(the host that an anchor's text spells out, the anchor's target)."""
-    forms: list[str] = field(default_factory=list)
-    """The http(s) addresses that forms are sent to."""
     images: list[str] = field(default_factory=list)
     """The source of each visible image larger than a dot; a data: URI is cut short."""
     attachments: list[tuple[str, str]] = field(default_factory=list)
@@ -35,6 +33,8 @@ class Mail:
     """The kinds of reading limit that it hit: size, structure, markup, padding, blank or cost."""
     other_form: "Mail | None" = None
     """The message as a plain-text client shows it, if that says something else than the HTML."""
+    sources: list[tuple[bytes, str]] | None = field(default_factory=list, compare=False, repr=False)
+    """(bytes, transfer encoding) of every form of the text, read or not. None if too large."""
     raw: bytes = field(default=b"", compare=False, repr=False)
     """As much of the message as the store keeps, from which its key is made."""
 
@@ -46,7 +46,6 @@ class Page:
     text: str = ""
     links: list[str] = field(default_factory=list)
     named_links: list[tuple[str, str]] = field(default_factory=list)
-    forms: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     tags: set[str] = field(default_factory=set)
     tricks: set[str] = field(default_factory=set)

@@ -26,6 +26,7 @@ COMPARED_CHARS = 400
 """How much of a plain alternative is compared with the form that clients show."""
 MIN_OTHER_WORDS = 10
 """A plain alternative with fewer long words is a note such as "view this online"."""
+MAX_SOURCE_BYTES = 300_000
 AMPLE_CHARS = 16_000
 THING_CHARS = 100
 """An attachment or a picture counts as so much text."""
@@ -56,6 +57,7 @@ def read_roughly(raw: bytes) -> Mail:
 def _read(raw: bytes, budget: Budget) -> Mail:
     root = Splitter(budget).split(raw)
     mail = Mail(headers=root.headers, raw=raw[:KEPT_BYTES])
+    mail.sources = _sources(root)
     reader = _Reader(mail, budget)
     pages = reader.pages(root)
     _fill(mail, pages)
@@ -69,7 +71,7 @@ def _read(raw: bytes, budget: Budget) -> Mail:
     name, mail.sender = first_address(first(mail.headers, "from"))
     mail.sender_name = name and clean_line(name, mail.tricks)
     if reader.other_page:
-        mail.other_form = replace(mail, links=[], named_links=[], forms=[], images=[], tags=set())
+        mail.other_form = replace(mail, links=[], named_links=[], images=[], tags=set())
         _fill(mail.other_form, [reader.other_page])
     return mail
 
@@ -106,10 +108,23 @@ class _Reader:
             return self._leaf(part)
         if part.content_type == "multipart/alternative":
             return self._alternative(part.children)
-        pages = [page for child in part.children for page in self.pages(child)]
+        # Files come last, so that a large one leaves the text its budget.
+        inline = [None if _is_file(child) else self.pages(child) for child in part.children]
+        pages = [
+            page
+            for child, read in zip(part.children, inline, strict=True)
+            for page in (self._file(child) if read is None else read)
+        ]
         if part.content_type.startswith("message/"):
             subject = _subject(part.children[0].headers, self.charset, self._mail.tricks)
             pages.insert(0, Page(subject))
+        return pages
+
+    def _file(self, part: Part) -> list[Page]:
+        """An honest file may be large and show little, so what it passes over is no padding."""
+        passed_over = self._budget.passed_over
+        pages = self.pages(part)
+        self._budget.passed_over = passed_over
         return pages
 
     def _alternative(self, choices: list[Part]) -> list[Page]:
@@ -154,6 +169,7 @@ class _Reader:
         self._bytes = max(LATE_DECODED_BYTES, self._bytes - len(content))
         budget.left -= 0.003 * len(content) + (0 if content.isascii() else 200)
         text = decode_text(content, charset)
+        budget.left -= 0 if text.isascii() else 0.2 * text.count("\ufffd")
         del content  # it may be megabytes
         page = None
         labelled = content_type == "text/html"
@@ -174,6 +190,23 @@ class _Reader:
             budget.limits.add("size")
         self._text_chars = max(MIN_PART_CHARS, self._text_chars - len(page.text) * 3 // 4)
         return [page]
+
+
+def _sources(root: Part) -> list[tuple[bytes, str]] | None:
+    found: list[tuple[bytes, str]] = []
+    waiting, size = [root], 0
+    while waiting:
+        part = waiting.pop()
+        waiting += part.children
+        if part.content_type in _BODY_TYPES or part.content_type in _OTHER_FORMS:
+            if (size := size + part.end - part.start + 1000) > MAX_SOURCE_BYTES:
+                return None
+            found.append((part.raw[part.start : part.end], part.encoding))
+    return found
+
+
+def _is_file(part: Part) -> bool:
+    return "content-disposition" in part.headers and not part.children and part.disposition()[0]
 
 
 def _shown_chars(pages: list[Page]) -> int:
@@ -211,7 +244,6 @@ def _fill(mail: Mail, pages: list[Page]) -> None:
     for page in pages:
         mail.links += page.links
         mail.named_links += page.named_links
-        mail.forms += page.forms
         mail.images += page.images
         mail.tags |= page.tags
         mail.tricks |= page.tricks
@@ -223,5 +255,5 @@ def _fill(mail: Mail, pages: list[Page]) -> None:
         labels = {host for host, _ in mail.named_links}
         written = [link for link in written if named_host(link) not in labels]
     mail.links += written
-    for items in (mail.links, mail.named_links, mail.forms, mail.images):
+    for items in (mail.links, mail.named_links, mail.images):
         del items[MAX_LINKS // 2 : -MAX_LINKS // 2]

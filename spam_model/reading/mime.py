@@ -89,8 +89,8 @@ class Part:
         data = decode_body(data, self.encoding, budget)
         if is_cut:
             budget.limits.add("size")
-            # An attached file, or a picture written into the page, may honestly be that large.
-            budget.passed_over |= not self.disposition()[0] and b";base64," not in data
+            # A picture that is written into the page may honestly be that large.
+            budget.passed_over |= b";base64," not in data
         return data
 
     def opening(self, size: int, budget: Budget) -> bytes:
@@ -190,7 +190,8 @@ class Splitter:
         return self._each(part.raw, spans, depth, default_type)
 
     def _is_past_limits(self, depth: int) -> bool:
-        return depth > MAX_DEPTH or self._parts >= MAX_PARTS or self._budget.is_low
+        is_short = self._budget.left < 1.5 * KEPT_FOR_CONTENT
+        return depth > MAX_DEPTH or self._parts >= MAX_PARTS or is_short
 
     def _loose(self, part: Part) -> list[Part]:
         self._budget.limits.add("structure")

@@ -40,7 +40,7 @@ def read_plain(text: str, content_type: str, parameters: Mapping[str, str], budg
 
 def _bounded(text: str, budget: Budget) -> str:
     if len(text) > MAX_MARKED_UP_CHARS:
-        budget.limits.add("size")
+        budget.pass_over("size")
         text = both_ends(text, MAX_MARKED_UP_CHARS, "\n")
     budget.left -= 0.15 * len(text)
     return text

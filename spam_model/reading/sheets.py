@@ -79,7 +79,8 @@ def root_variables(sheet: str) -> dict[str, str]:
 def for_media(sheet: str, media: str | None) -> str:
     """Return a sheet under the condition that its <style> element sets."""
     if not media or any(
-        _EVERY_SCREEN.fullmatch(f"@media {each.strip()}") for each in media.lower().split(",")
+        _EVERY_SCREEN.fullmatch(f"@media {each.strip()}")
+        for each in media[:60].lower().split(",", 3)
     ):
         return sheet
     return f"@media some{{{sheet}}}"

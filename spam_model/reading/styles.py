@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from operator import sub
 
-from spam_model.reading.spans import both_ends
 from spam_model.reading.variables import defined, substitute
 
 MAX_STYLE_CHARS = 64_000
-"""Characters read of one list of declarations, half from each end."""
+"""A longer list of declarations is not read."""
+UNREAD_STYLE = ";visibility:visible;font-size:medium;color:unknown"
+"""What stands for it: it hides nothing."""
 USUAL_STYLE_CHARS = 2000
 MAX_VALUE_CHARS = 200
 MIN_FONT_PIXELS = 3.0
@@ -105,7 +106,9 @@ def essentials(declarations: str) -> str:
     """Return the declarations that bear on what shows, in the form ";color:red;display:none"."""
     if len(declarations) <= USUAL_STYLE_CHARS:
         return _essentials(declarations)
-    return last_of_each(_essentials.__wrapped__(both_ends(declarations, MAX_STYLE_CHARS, ";")))
+    if len(declarations) > MAX_STYLE_CHARS:
+        return UNREAD_STYLE
+    return last_of_each(_essentials.__wrapped__(declarations))
 
 
 def last_of_each(css: str) -> str:

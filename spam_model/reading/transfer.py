@@ -2,6 +2,7 @@
 
 import binascii
 import re
+from collections.abc import Iterator
 from itertools import islice
 
 from spam_model.reading.budget import Budget
@@ -10,12 +11,15 @@ MAX_BASE64_CHUNKS = 100_000
 """Separately padded pieces of one base64 text; the rest is decoded as one piece."""
 MAX_UUENCODED_LINES = 20_000
 MAX_FOOTER_BYTES = 8000
+MAX_PROSE_BYTES = 200_000
+_WINDOW_BYTES = 1 << 18
 
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 _NOT_BASE64 = bytes(set(range(256)) - set(_ALPHABET))
 _CAPITALS = bytes(range(ord("A"), ord("Z") + 1))
 _PADDING = re.compile(rb"=++")
-_WORDS = re.compile(rb"[A-Za-z]{2} [a-z]{2,12}+ [a-z]{2,12}+ |<(?:p|br|div|a href|html)\b")
+_CONTROLS = bytes((*range(9), *range(14, 32), 127))
+_TEXT = re.compile(rb"[\t-~]{24}|(?:[\xc2-\xef][\x80-\xbf]{1,2}[ -~]{0,3}){8}")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n(?:=[ \t]*+\n|(?!))*+")
 _UU_BEGIN = re.compile(rb"begin [0-7]{3,4} .{0,255}\n")
 _UU_LINE = re.compile(rb"\n([!-_e].*+)")  # Any other is empty.
@@ -29,11 +33,10 @@ def decode_body(data: bytes, encoding: str, budget: Budget) -> bytes:
         budget.left -= 0.008 * len(data) + 0.6 * pieces
         if pieces == MAX_BASE64_CHUNKS:
             budget.pass_over("structure")
-        return _base64_body(data)
+        return _base64_body(data, budget)
     if "quoted" in encoding:
         budget.left -= 0.008 * len(data)
-        # Relays may add white space after a soft line break (RFC 2045, 6.7).
-        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"", data))
+        return binascii.a2b_qp(b"".join(_without_padded_breaks(data, budget)))
     if "uue" in encoding:
         return _uudecode(data, budget)
     return data
@@ -50,11 +53,23 @@ def decode_base64(data: bytes) -> bytes:
     )
 
 
-def _base64_body(data: bytes) -> bytes:
+def _without_padded_breaks(data: bytes, budget: Budget) -> Iterator[bytes]:
+    """Relays may add white space after a soft line break (RFC 2045, 6.7)."""
+    start = 0
+    while start < len(data):
+        end = data.find(b"\n", start + _WINDOW_BYTES) + 1 or len(data)
+        mended, count = _PADDED_SOFT_BREAK.subn(b"", data[start:end])
+        budget.left -= 0.05 * count
+        yield mended
+        start = end
+
+
+def _base64_body(data: bytes, budget: Budget) -> bytes:
     """Clients skip white space in base64, so only what is plainly prose is left undecoded."""
     decoded = decode_base64(data)
     if b" " not in data:
         return decoded
+    budget.left -= 0.06 * min(len(data), MAX_PROSE_BYTES)
     # Mailing lists append their footer without encoding it.
     footer = _FOOTER.search(data, max(0, len(data) - MAX_FOOTER_BYTES))
     if _is_prose(data[: footer.start()] if footer else data, decoded):
@@ -67,12 +82,14 @@ def _base64_body(data: bytes) -> bytes:
 
 
 def _is_prose(data: bytes, decoded: bytes) -> bool:
-    """Base64 has about as many capitals as small letters, and prose decodes to no words."""
+    """Base64 has about as many capitals as small letters, and prose decodes to no text."""
+    if len(data) > MAX_PROSE_BYTES:
+        return False
     letters = data.translate(None, _NOT_BASE64)
     capitals = len(letters) - len(letters.translate(None, _CAPITALS))
     mixed = len(letters) < 4 * capitals < 3 * len(letters)
     spaced = 40 * letters.count(b"/") > len(letters) or 80 * data.count(b" ") > len(letters)
-    return spaced and not mixed and not _WORDS.search(decoded, 0, 1 << 20)
+    return spaced and not mixed and not _TEXT.search(decoded.translate(None, _CONTROLS))
 
 
 def _uudecode(data: bytes, budget: Budget) -> bytes:

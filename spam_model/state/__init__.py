@@ -118,7 +118,7 @@ class State:
             self._file(model.version).chmod(0o600)
             connection.execute(
                 "INSERT INTO versions (name, added, note, info, trained_on) VALUES (?, ?, ?, ?, ?)"
-                " ON CONFLICT (name) DO UPDATE SET note = excluded.note, keyed = 1,"
+                " ON CONFLICT (name) DO UPDATE SET note = excluded.note,"
                 " trained_on = excluded.trained_on, added ="
                 " CASE WHEN promotion THEN added ELSE excluded.added END",
                 row,
@@ -133,18 +133,11 @@ class State:
             for (name,) in dropped:
                 self._file(name).unlink(missing_ok=True)
 
-    def trained_on(self, name: str, mail: Iterable[tuple[bytes, float]] = ()) -> set[bytes]:
-        """The keys of the messages that a version was trained on.
-
-        A store of format 1 holds keys of another kind, which cannot be made again. For its
-        versions, these are the keys of that `mail` (key, time of arrival) which came before them.
-        """
-        query = "SELECT keyed, CAST(added AS REAL), CAST(trained_on AS BLOB) FROM versions"
-        for keyed, added, keys in self._query(f"{query} WHERE name = ?", name):
-            if not keyed:
-                return {key for key, arrived in mail if arrived <= added}
-            return {keys[start : start + KEY_BYTES] for start in range(0, len(keys), KEY_BYTES)}
-        return set()
+    def trained_on(self, name: str) -> set[bytes]:
+        """Message keys. Those of a version from a store of format 1 are of that format."""
+        rows = self._query("SELECT CAST(trained_on AS BLOB) FROM versions WHERE name = ?", name)
+        keys = (rows[0][0] if rows else None) or b""
+        return {keys[start : start + KEY_BYTES] for start in range(0, len(keys), KEY_BYTES)}
 
     def promote(self, name: str, expected: Standing | None = None) -> bool:
         """Put a version in use, unless a rollback or a promotion has come since `expected`."""

@@ -89,7 +89,8 @@ def _guarded(folder: Path) -> Iterator[None]:
             ) from error
         raise PostsiftError(
             f"cannot use {folder / FILE_NAME}: {error}. "
-            "Check its owner and the free space, or restore it from a backup."
+            "Check its owner and the free space, or restore it from a backup. With none, move it "
+            "away: that loses the corrections, and the starter serves until you train again."
         ) from error
 
 
@@ -108,6 +109,7 @@ def _connect(folder: Path, wait_seconds: float) -> sqlite3.Connection:
     # Even a reader asks to write, since it may have to roll back a killed writer's journal.
     uri = f"{(folder / FILE_NAME).absolute().as_uri()}?mode=rw"
     connection = sqlite3.connect(uri, timeout=wait_seconds, isolation_level=None, uri=True)
+    connection.text_factory = lambda text: text.decode(errors="replace")  # it may be damaged
     try:
         connection.executescript(PRAGMAS)
     except BaseException:

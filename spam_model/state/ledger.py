@@ -36,7 +36,7 @@ class Entry(NamedTuple):
     cover: bool
     """Spam whose text is only a cover note."""
     marks: str
-    """One a line: where wanted mail leads, or what a cover note carries."""
+    """One a line: where the message leads, or what a cover note carries."""
     sketch: bytes
 
 
@@ -95,8 +95,8 @@ class Ledger:
     def entries_after(self, correction: int, limit: int) -> list[Entry]:
         return self._entries("WHERE id > ? ORDER BY id LIMIT ?", correction, limit)
 
-    def entries_on(self, key: bytes) -> list[Entry]:
-        return self._entries("WHERE key = ?", key)
+    def entries_on(self, *keys: bytes) -> list[Entry]:
+        return [entry for key in keys for entry in self._entries("WHERE key = ?", key)]
 
     def entries_before(self, time: float) -> list[Entry]:
         return self._entries("WHERE time < ?", time)

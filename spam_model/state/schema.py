@@ -103,8 +103,6 @@ CREATE INDEX seconders_by_seconder ON seconders (seconder);
 
 ALTER TABLE status ADD quorum INTEGER NOT NULL DEFAULT 2;  -- that the audiences are for
 UPDATE status SET quorum = 0 WHERE EXISTS (SELECT * FROM corrections);
-ALTER TABLE versions ADD keyed INTEGER NOT NULL DEFAULT 1; -- trained_on holds today's keys
-UPDATE versions SET keyed = 0;
 
 DELETE FROM readings;
 ALTER TABLE readings ADD checksum INTEGER;

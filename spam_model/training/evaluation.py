@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
 class Evaluation:
     """Each array has one entry a message."""
 
-    keys: list[bytes]
+    labels: list[Label]
     spam: NDArray[np.bool_]
     points: NDArray[np.float64]
     probability: NDArray[np.float64]
@@ -55,7 +55,7 @@ class Evaluation:
 
     @property
     def duplicates(self) -> int:
-        return len(self.keys) - len(set(self.keys))
+        return len(self.labels) - len({label.key for label in self.labels})
 
     @property
     def confusion(self) -> Confusion:
@@ -78,7 +78,7 @@ class Evaluation:
         """Everything as plain data for JSON, with None for what this mail cannot define."""
         confusion = self.confusion
         return {
-            "messages": len(self.keys),
+            "messages": len(self.labels),
             "ham": confusion.ham,
             "spam": confusion.spam,
             "duplicates": self.duplicates,
@@ -102,17 +102,17 @@ def score_labelled(scorer: Scorer, labelled: Iterable[Labelled]) -> Iterator[Out
 
 def tally(outcomes: Iterable[Outcome]) -> Evaluation:
     """Sum up a stream of outcomes. Only the worst mistakes keep their messages in memory."""
-    keys, rows = [], []
+    labels, rows = [], []
     mistakes: dict[bool, list[Outcome]] = {False: [], True: []}
     for outcome in outcomes:
         spam = outcome.label.spam
-        keys.append(outcome.label.key)
+        labels.append(outcome.label)
         rows.append((spam, outcome.points, outcome.probability))
         if (outcome.points >= SPAM_POINTS) != spam:
             so_far = [*mistakes[spam], outcome]
             mistakes[spam] = heapq.nlargest(KEPT_MISTAKES, so_far, key=lambda kept: kept.error)
     classes, points, probability = np.array(rows, np.float64).reshape(-1, 3).T
-    return Evaluation(keys, classes.astype(bool), points, probability, mistakes)
+    return Evaluation(labels, classes.astype(bool), points, probability, mistakes)
 
 
 def percent(share: float, decimals: int = 2) -> str:

@@ -3,11 +3,11 @@
 Each reader raises PostsiftError for a bad source when it is called, before any mail is read.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from spam_model.identity import message_key
+from spam_model.identity import format_1_key, message_key
 from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.mailboxes.message import Skipped, source_of
 from spam_model.marks import unmarked
@@ -32,6 +32,10 @@ class Label(NamedTuple):
     """None for the administrator, and for a correction by a trusted user."""
     weight: float = 1
     corrected: bool = False
+    format_1_key: bytes = b""
+
+    def is_among(self, keys: Collection[bytes]) -> bool:
+        return self.key in keys or self.format_1_key in keys
 
     @property
     def plain(self) -> bool:
@@ -71,7 +75,6 @@ def from_corrections(corrections: Iterable[Correction]) -> Iterator[Labelled]:
         source = f"a correction by {correction.user or 'the administrator'}"
         mail = read_mail(correction.raw)
         label = _label(mail, correction.spam, source)._replace(
-            key=correction.key,  # of the whole message, though the store keeps only its start
             time=StoredMessage(correction.raw, source, correction.time).time or 0,
             user=None if correction.trusted else correction.user,
             corrected=True,
@@ -86,4 +89,4 @@ def without_marks(labelled: Iterable[Labelled], subject_tag: str | None) -> Iter
 
 def _label(mail: Mail, spam: bool, source: str) -> Label:
     title = (mail.subject or mail.text)[:MAX_TITLE_CHARACTERS]
-    return Label(message_key(mail), spam, source, title)
+    return Label(message_key(mail), spam, source, title, format_1_key=format_1_key(mail))

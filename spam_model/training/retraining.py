@@ -82,9 +82,9 @@ def keep_version(
     elif standing.held:
         decision = Decision(False, "a rollback holds promotion; see `postsift rollback --release`.")
     else:
-        mail = ((label.key, label.time) for label, _ in dataset.samples)
-        seen = state.trained_on(current.name, mail) if current else None
-        decision = judge(dataset, result, load_model(state.model_path()), seen)
+        stored = state.trained_on(current.name) if current else set()
+        seen = {label.key for label, _ in dataset.samples if label.is_among(stored)}
+        decision = judge(dataset, result, load_model(state.model_path()), seen if current else None)
     keys = [sample.label.key for sample in dataset.samples]
     state.add_version(model, keys, decision.why)
     if decision.promote and not state.promote(model.version, standing):

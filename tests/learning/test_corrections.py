@@ -239,3 +239,11 @@ def test_the_subject_tag_is_not_learned_even_when_the_store_is_read_again(tmp_pa
         probe = letter("Lunch on Friday?", "Bulk order")
         scores.append([Scorer(another_model(n), state).score(probe).points for n in (1, 2)])
     assert scores[0] == scores[1]
+
+
+def test_a_copy_with_our_subject_tag_is_the_same_message(state, starter_model):
+    learner = Learner(state, starter_model, SiteRules(subject_tag="JUNK?"))
+    tagged = missed().replace(b"Subject: ", b"Subject: JUNK? ")
+    learner.learn([missed()], Label.SPAM)
+    assert learner.learn([tagged], Label.HAM) == [Outcome.REVERSED]
+    assert learner.forget([missed()]) == [Outcome.FORGOTTEN]

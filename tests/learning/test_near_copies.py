@@ -11,7 +11,7 @@ from tests.learning.letters import NOTICE, PITCH, PRIZE, chatter, copy_of, lette
 def alike(learned, arriving):
     one, other = read_mail(learned), read_mail(arriving)
     hashes = sketch(one, extract(one)).tobytes()
-    entry = Entry(1, b"", "", False, "", True, True, 0, "", "", False, "", hashes)
+    entry = Entry(1, b"", "", False, "", True, True, 0, "", one.sender, False, "", hashes)
     return bool(NearCopies([entry]).of_mail(Traits(other, extract(other))))
 
 

@@ -11,6 +11,11 @@ from spam_model.scorer import Scorer
 from tests.learning.letters import NOTICE, PITCH, PRIZE, chatter, flagged, letter, missed
 
 BANK, HOME = "alerts@lakeside.example", "https://www.lakeside.example/verify"
+INVOICE = "Here is our invoice for last month. Let me know if you have any questions about it."
+BANNER = (
+    "CAUTION: This email originated from outside of the organization. Do not click links or open "
+    "attachments unless you recognize the sender and know the content is safe."
+)
 BOB = "bob@example.test"
 
 
@@ -60,8 +65,26 @@ def test_the_same_senders_next_message_is_lifted(lifted, arriving):
         alert(link=f"{HOME} or lakeside-help.com/login"),
         alert(link=f"{HOME}/1 " * 60 + "https://evil.example/"),
         alert(header=b"Reply-To: lakeside@gmail.com\n"),
+        alert(header=f"List-Post: NO\nReply-To: {BANK}, help@evil.example\n".encode()),
+        alert(sender=f"{BANK}, help@evil.example"),
+        alert(link="lakeside-verify.com"),
+        alert(link="lakeside.help@gmail.com"),
     ],
-    ids=["domain", "prefix", "none", "link", "ip", "user", "bare", "late link", "reply"],
+    ids=[
+        "domain",
+        "prefix",
+        "none",
+        "link",
+        "ip",
+        "user",
+        "bare",
+        "late link",
+        "reply",
+        "second reply",
+        "second author",
+        "bare host",
+        "address",
+    ],
 )
 def test_a_copy_from_elsewhere_or_that_leads_elsewhere_is_not(lifted, arriving):
     assert not lifted(alert(message_id="1"), arriving)
@@ -107,6 +130,54 @@ def test_strangers_who_share_a_service_are_not_one_sender(lifted, wanted, arrivi
 def test_strangers_pages_on_a_service_are_not_one_site(lifted, wanted, arriving, expected):
     one, other = (f"https://{place}" for place in (wanted, arriving))
     assert lifted(alert(link=one, message_id="1"), alert(link=other)) == expected
+
+
+@pytest.mark.parametrize(
+    ("markup", "expected"),
+    [
+        ("<p>Thank you", True),
+        ('<button formaction="https://evil.example/">Go</button>', False),
+        ('<meta http-equiv=refresh content="0; url=https://evil.example/">', False),
+        ('<a href="mailto:help@evil.example">Write</a>', False),
+        ('<!--[if mso]><a HREF = "h&#116;tps://evil.example/">Go</a><![endif]-->', False),
+        ('<base href="https://evil.example/"><a href="#a">Go</a>', False),
+        ('<img src="https://evil.example/code.png">', False),
+    ],
+    ids=["none", "button", "refresh", "mailto", "outlook", "base", "picture"],
+)
+def test_every_way_of_leading_elsewhere_counts(lifted, markup, expected):
+    def page(extra, message_id):
+        message = message_from_bytes(alert(message_id=message_id), policy=policy.default)
+        message.add_alternative(f"{message.get_content()}<a href={HOME}>Go</a>{extra}", "html")
+        return message.as_bytes()
+
+    assert lifted(page("", "1"), page(markup, "2")) == expected
+
+
+def test_a_reported_phishing_copy_is_not_about_its_original(learner, score):
+    learner.learn([alert(message_id="1")], Label.HAM)
+    learner.learn([alert(link="https://evil.example/", message_id="3")], Label.SPAM)
+    assert score(alert()).points < SPAM_POINTS <= score(alert(link="https://a.example/")).points
+
+
+def test_an_explanation_says_why_a_wanted_correction_is_no_help(learner, state):
+    learner.learn([alert(message_id="1")], Label.HAM)
+    score = Scorer.open(state=state.path).score(alert(link="https://evil.example/"), explain=True)
+    assert any("somewhere new: evil.example" in reason.detail for reason in score.reasons)
+
+
+@pytest.mark.parametrize(
+    ("spam", "wanted"),
+    [
+        (f"{INVOICE} https://evil.example/a", INVOICE),
+        (f"{BANNER}\n\nPlease see this https://evil.example/a", f"{BANNER}\n\nLunch tomorrow?"),
+        ("Are you in today? https://aka.ms/o0ukef",) * 2,
+    ],
+    ids=["link", "banner", "signature"],
+)
+def test_stock_words_around_a_link_are_a_cover_note_too(learner, score, spam, wanted):
+    learner.learn([letter(spam, sender="x@pills.example")], Label.SPAM)
+    assert score(letter(wanted)).points < SPAM_POINTS
 
 
 def test_the_weights_lift_the_senders_other_mail_too(lifted):

@@ -6,6 +6,7 @@ from spam_model.reading import read_mail, read_text
 from tests.support.hostile import fill
 
 PROSE = "<p>Here are the notes that you asked for, with the figures for the third quarter.</p>" * 3
+FILLER = fill("<i hidden>#</i>", 1_000_000)
 
 
 def evidence(body=PROSE, facts=(), limits=(), **headers):
@@ -62,8 +63,8 @@ CASES = {
     "LIMIT_SIZE": {"body": fill("line # ", 100_000)},
     "LIMIT_STRUCTURE": {"X_Filler": "a" * 70_000},
     "LIMIT_MARKUP": {"body": "<div>x " * 2000},
-    "LIMIT_PADDING": {"body": fill("<i id=#></i>", 1_000_000) + PROSE},
-    "LIMIT_BLANK": {"body": fill("<i id=#></i>", 1_000_000)},
+    "LIMIT_PADDING": {"body": PROSE + FILLER},
+    "LIMIT_BLANK": {"body": FILLER},
     "LIMIT_COST": {"limits": ["cost"]},
     **{
         fact.upper(): {"facts": [fact]}

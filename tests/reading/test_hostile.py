@@ -3,6 +3,7 @@
 import base64
 import subprocess
 import sys
+from textwrap import wrap
 
 import pytest
 
@@ -67,8 +68,11 @@ def spaced(text):
         f"{LINES}\n-- \nYou get this mail as a member of the list.",
         "the dog and the cat went home to tea " * 20 + f"=\n{LINES}",
         "=" * 50_000 + LINES,
+        " ".join(
+            wrap(base64.b64encode(f"{PITCH.replace(' ', '  ')}{'AAB' * 400}".encode()).decode(), 19)
+        ),
     ],
-    ids=["words", "letters", "paragraph", "rule", "footer", "prose first", "padding"],
+    ids=["words", "letters", "paragraph", "rule", "footer", "prose first", "padding", "capitals"],
 )
 def test_base64_is_decoded_whatever_is_strewn_in_it(body):
     assert PITCH in read(BASE64 + body).text
@@ -119,6 +123,8 @@ def test_a_verifiers_results_outlast_a_flood_of_headers():
 
 
 ROW = "<tr><td>Item # of the stock list</td><td><a href='http://example.net/#'>order</a></td></tr>"
+FILE = "Content-Disposition: attachment; filename=a\n"
+FORWARDED = f"--b\nContent-Type: message/rfc822\n\n{fill(HEAD, 5000)}\nA short note.\n"
 PHOTO = "--b\nContent-Type: image/jpeg\n" + BASE64 + fill("/9j/#" + "A" * 70 + "\n", 400) + "\n"
 
 
@@ -135,8 +141,37 @@ PHOTO = "--b\nContent-Type: image/jpeg\n" + BASE64 + fill("/9j/#" + "A" * 70 + "
             {"size"},
         ),
         (lambda: HTML + fill("<div>Reply # ", 30_000), {"markup"}),
+        (
+            lambda: HTML + "Sums<table>" + fill("<tr><td id=#><p>&nbsp;</p></td></tr>", 2_000_000),
+            {"markup"},
+        ),
+        (
+            lambda: (
+                f"{HTML}<style>@font-face{{src:url(data:a/b;base64,{fill('#/', 400_000)})}}</style>Hi"
+            ),
+            set(),
+        ),
+        (
+            lambda: (
+                f"{MIXED % 'b'}--b\n{FILE}{HTML}{fill('<i hidden>#</i>', 2_000_000)}\n--b\n\nHi"
+            ),
+            {"markup"},
+        ),
+        (lambda: MIXED % "b" + FORWARDED * 80, set()),
     ],
-    ids=["table", "huge table", "log", "photos", "more photos", "inline photo", "deep thread"],
+    ids=[
+        "table",
+        "huge table",
+        "log",
+        "photos",
+        "more photos",
+        "inline photo",
+        "deep thread",
+        "empty cells",
+        "font",
+        "report",
+        "forwards",
+    ],
 )
 def test_what_shows_is_never_taken_for_padding(message, limits):
     assert read(message()).limits == limits
@@ -153,3 +188,44 @@ def test_limits_spent_on_filler_that_cannot_be_skipped_are_evidence(scorer):
 def test_the_rough_reading_finds_subject_and_text(body):
     mail = read_roughly((HEAD + body).encode())
     assert (mail.subject, mail.text, mail.limits) == ("Your notice", PITCH, set())
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<svg><title/></svg>%s",
+        "<svg><style/><script/></svg>%s",
+        "<math><iframe></math>%s",
+        "<textarea hidden><!--</textarea>%s",
+        "<xmp hidden><title></xmp>%s",
+        "<desc>%s</desc><svg><desc>note</desc></svg>",
+        f"<style>p{{display:none}}.q{{display:block}}</style><p class='{fill('a# ', 2000)}q'>%s",
+    ],
+    ids=lambda markup: markup[:20],
+)
+@pytest.mark.parametrize("tidied", [False, True])
+def test_no_state_of_the_parser_hides_what_it_shows(markup, tidied):
+    crowded = f"<i {fill('a# ', 300)}></i>" if tidied else ""
+    assert read(HTML + crowded + markup % PITCH).text == PITCH
+
+
+def test_repeats_of_one_field_do_not_hide_another():
+    head = "To:\n" * 3000 + BASE64[:-1] + "X-A: b\n" * 700
+    assert read(f"{MIXED % 'b'}--b\n{head}\n{LINES}").text == PITCH
+
+
+def test_a_large_file_leaves_the_text_its_budget():
+    log = f"--b\n{FILE}\n{fill('Line # of the log. ', 12_000_000)}\n"
+    assert PITCH in read(f"{MIXED % 'b'}{log * 2}--b\n{HTML}<p>{PITCH}").text
+
+
+def test_no_entity_crashes_the_parser():
+    program = """if True:
+        from html.entities import html5
+        from spam_model.reading import read_mail
+
+        for name, text in html5.items():
+            if len(text.encode()) > len(name) - 2:
+                read_mail(b"Content-Type: text/html\\n\\n" + f"&{name}".encode() * 40_000)
+    """
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

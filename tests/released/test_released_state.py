@@ -7,10 +7,12 @@ import pytest
 from spam_model.identity import KEPT_BYTES, key_of
 from spam_model.learning.learner import Label, Learner, Outcome
 from spam_model.learning.site_rules import SiteRules
+from spam_model.mailboxes import StoredMessage
 from spam_model.model_file import load_model
 from spam_model.reasons import SPAM_POINTS
 from spam_model.scorer import Scorer
 from spam_model.state import State
+from spam_model.training.labelled import from_stored
 from tests.support.sorted_mail import run
 
 
@@ -69,6 +71,8 @@ def test_messages_that_had_different_keys_still_have(release):
     assert len(keys) == len({facts["key"] for facts in release.messages.values()})
 
 
-def test_the_mail_that_the_model_trained_on_is_known_by_its_age(release):
-    mail = [(b"older", release.time - 3600), (b"newer", release.time + 3600)]
-    assert State(release.state).trained_on(release.model, mail) == {b"older"}
+def test_the_mail_that_the_model_trained_on_is_still_known(release):
+    stored = State(release.state).trained_on(release.model)
+    messages = [StoredMessage(release.raw(name), name) for name in release.messages]
+    known = {label.source for _, label in from_stored(messages) if label.is_among(stored)}
+    assert known == {f"{label}-{number:03}" for label in ("ham", "spam") for number in range(80)}

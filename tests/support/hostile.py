@@ -117,7 +117,16 @@ MARKUP = (
     *("<svg>", "<math>", "<object>", "<form>", "<template>", "</template>", "<textarea>", "<br>"),
     *("<style>", "</style>", "<script>", "</script>", "<title>", "<!--", "-->", "<![CDATA[", "<!"),
     *(" a#", " a=#", ' a="', " b c d e f g h", "<b a=#>", "<a href=http://a#.example>", "&amp"),
-    *(" class=a#", " style=color:red", "<img src=#>", "\xa0", "\x85", "\u212a", "\U0001f600"),
+    *(
+        " class=a#",
+        " style=color:red",
+        "<img src=#>",
+        "&nGt;",
+        "\xa0",
+        "\x85",
+        "\u212a",
+        "\U0001f600",
+    ),
 )
 CSS = (
     *"{};:,.*>[]()'\"\\ #a",
