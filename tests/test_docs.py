@@ -162,6 +162,7 @@ def test_the_stated_limits_are_the_real_ones():
         "MIME depth": mime.MAX_DEPTH,
         "MIME parts": mime.MAX_PARTS,
         "boundaries that begin no part": mime.MAX_FALSE_DELIMITERS,
+        "lines searched for loose parts": loose_parts.MAX_LINES,
         "loose parts read": loose_parts.MAX_KEPT,
         "loose parts found": loose_parts.MAX_FOUND,
         "separately padded pieces of base64": transfer.MAX_BASE64_CHUNKS,

@@ -6,7 +6,7 @@ Scoring looks only at the links that show. This takes any that some mail program
 import re
 from collections.abc import Iterator
 from html import unescape
-from itertools import islice
+from itertools import filterfalse, islice
 
 from spam_model import known_names as known
 from spam_model.addresses import all_addresses
@@ -31,9 +31,7 @@ _TARGET = re.compile(
     re.I,
 )
 # Mail programs also make links of hosts with no scheme, and of addresses.
-_BARE_HOST = re.compile(
-    r"(?<![\w./@:=+-])(?:[a-z0-9-]{1,63}+\.){1,9}([a-z]{2,24}+)(?![\w@-])(/\S*)?"
-)
+_BARE_HOST = re.compile(r"(?<![\w./@:=+-])(?:[a-z0-9-]{1,63}\.){1,9}([a-z]{2,24})(?![\w@-])(/\S*)?")
 _WRITTEN_HOST = re.compile(r"@([\w-]++\.[\w.-]*\w)")
 _FILE_ENDINGS = frozenset(("ai", "cc", "md", "mov", "pl", "py", "rs", "sh", "so", "zip"))
 
@@ -42,10 +40,10 @@ def destinations(mail: Mail) -> frozenset[str]:
     """Other than its sender's own site."""
     found = {f"({limit})" for limit in mail.limits}
     links = dict.fromkeys(islice(_links(mail), 4 * MAX_LINKS))
-    foreign_letters = sum(not link[:80].isascii() for link in links)
+    foreign_letters = sum(map(_has_foreign_letters, links))
     if mail.sources is None or len(links) > MAX_LINKS or foreign_letters > MAX_FOREIGN_LETTER_LINKS:
         found.add(TOO_MANY)
-        links = dict.fromkeys(link for link in islice(links, MAX_LINKS) if link[:80].isascii())
+        links = dict.fromkeys(filterfalse(_has_foreign_letters, islice(links, MAX_LINKS)))
     addresses = [link[7:].partition("?")[0] for link in links if link.startswith("mailto:")]
     found.update(_site_of(link) for link in links if not link.startswith("mailto:"))
 
@@ -91,16 +89,21 @@ def as_mark(text: str) -> str:
     return " ".join(text[:MAX_MARK_CHARACTERS].split())
 
 
+def _has_foreign_letters(link: str) -> bool:
+    return not link[:80].isascii() or "xn--" in link[:300]
+
+
 def _links(mail: Mail) -> Iterator[str]:
     yield from mail.links
+    yield from written_links(mail.text)
     for host in islice(_BARE_HOST.finditer(mail.text), MAX_LINKS):
         labelled = any(host[0] == named for named, _ in mail.named_links[:20])
-        if host[1] not in _FILE_ENDINGS and not labelled and site(url_host(host[0])).real:
+        if host[1] not in _FILE_ENDINGS and not labelled and site(f"a.b.{host[1]}").real:
             yield f"http://{host[0]}"
     for content, encoding in mail.sources or ():
         source = decode_body(unix_lines(content), encoding, Budget()).decode(errors="replace")
-        if "<" not in source or "href" not in source.lower():
-            yield from written_links(source[: 1 << 16]) if "</" not in source else ()
+        if "</" not in source:  # a plain form, which may not have been read
+            yield from written_links(source)
         for written in _TARGET.finditer(source):
             target = unescape(written[1][:2000].lstrip("\"'")).strip()
             yield target.lower() if target[:7].lower() == "mailto:" else web_target(target, None)

@@ -66,6 +66,7 @@ class Cascade:
             budget.limits.add("markup")
             sheet = both_ends(sheet, most, "}") if most > 1 else ""
         budget.left -= 0.08 * len(sheet) + 1.5 * sheet.count("}") + 0.3 * sheet.count(",")
+        budget.left -= 0.8 * (sheet.count(" ") - 2 * sheet.count("  ") + 2 * sheet.count(">"))
         return sheet
 
     def restyle(self, outer: Look, css: str) -> Look:

@@ -20,7 +20,7 @@ _BLANK_LINES = re.compile("\n\n\n+")
 _CONTROLS = bytes((*range(9), *range(14, 32), 127))
 _WHITE_SPACE = bytes.maketrans(b"\t\v\f\r", b"  \n\n")
 _BLANKS = (
-    r"\0- \x7f-\xa0\xad\u034f\u061c\u115f\u1160\u1680\u17b4\u17b5\u180b-\u180f\u2000-\u200f"
+    r"\0- \x7f-\xa0\xad\u0300-\u036f\u061c\u115f\u1160\u1680\u17b4\u17b5\u180b-\u180f\u2000-\u200f"
     r"\u2028-\u202f\u205f-\u206f\u2800\u3000\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb"
     r"\U00013430-\U0001343f\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
 )

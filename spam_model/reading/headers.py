@@ -87,7 +87,7 @@ def split_headers(
     # This is for decoding the values too.
     budget.left -= 0.2 * min(size, parsed)
     if size > parsed:
-        budget.skim(size + 2 * raw.count(b"\n", start, block_end))
+        budget.skim(size + 8 * raw.count(b"\n", start, block_end))
         budget.left -= 0.4 * sum(len(values[0]) for values in headers.values())
         if size > PARSED_HEADER_BYTES:
             budget.limits.add("structure")

@@ -104,6 +104,8 @@ def _walk(
     look = PLAIN
     scope = cascade.match("html", {}, frozenset())[1]
     chars = 0  # of the text that shows
+    href: str | None = None
+    target = ""
     hurried = cascade.budget.is_low
     # For each open element: it, the look and scope around it, its gap, and where its link began.
     stack: list[tuple[LexborNode, Look, Scope, str, tuple[str, int, int, int] | None]] = []
@@ -156,7 +158,10 @@ def _walk(
                     if inner.gap is not None:
                         gap = inner.gap
                 if tag == "a" or tag == "area":
-                    if target := web_target(attributes.get("href"), base):
+                    # The parser copies an anchor that was left open into every later block.
+                    if (written := attributes.get("href")) != href:
+                        href, target = written, web_target(written, base)
+                    if target:
                         link = target, len(shown), chars, len(images) - (tag == "area")
                 elif tag == "img" and inner.visible and (source := _image_source(attributes)):
                     images.append(source)

@@ -13,6 +13,7 @@ _SCHEME = re.compile(r"(https?):[/\\]*|[/\\]{2}|(?=www\.)", re.I)
 _NAMED_HOST = re.compile(r"(?:https?://)?((?:[\w-]{1,63}\.){1,9}[^\W\d_]{2,24})(?:[/:?#]\S*)?\.?")
 _PADDED_START = re.compile(r"(https?):[/\\]*+((?:[^/\\?#]*@)?)", re.I)
 _CONTROLS = bytes((*range(32), 127))
+_BASE_CHARS = 400
 _CLOSING = ".,;:!?)]}'*>"
 
 
@@ -27,7 +28,10 @@ def written_links(text: str) -> list[str]:
 
 
 def web_target(href: str | None, base: str | None) -> str:
-    """Return an anchor's target as a browser reads it, or "" unless it is http(s)."""
+    """Return an anchor's target as a browser reads it, or "" unless it is http(s).
+
+    `base` is the document's, as this function gave it.
+    """
     if not href:
         return ""
     href = href.strip()
@@ -38,8 +42,8 @@ def web_target(href: str | None, base: str | None) -> str:
         href = start + href[100:]
     if scheme := _SCHEME.match(href):
         return f"{(scheme[1] or 'http').lower()}://{href[scheme.end() :]}"
-    if base and ":" not in href and not href.startswith("#") and (root := web_target(base, None)):
-        return f"{root.rstrip('/')}/{href.lstrip('/')}"
+    if base and ":" not in href and not href.startswith("#"):
+        return f"{base[:_BASE_CHARS].rstrip('/')}/{href.lstrip('/')}"
     return ""
 
 

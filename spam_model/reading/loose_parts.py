@@ -10,6 +10,7 @@ from spam_model.reading.budget import SKIMMED_CHARS, Budget
 from spam_model.reading.repeats import drop_repeats
 from spam_model.reading.spans import MAX_COPY_BYTES, both_ends, stretch, unix_lines
 
+MAX_LINES = 1_400_000
 MAX_FOUND = 40_000
 MAX_KEPT = 300
 """Of more parts, the first, the last and the fullest are read. Text comes before files."""
@@ -30,6 +31,7 @@ def loose_parts(raw: bytes, start: int, end: int, budget: Budget) -> tuple[bytes
     """A copy of that stretch of a message, and where the parts lie in the copy."""
     data = drop_repeats(stretch(raw, start, end))
     most = max(_SAMPLE_BYTES, min(SKIMMED_CHARS, budget.may_skim))
+    most = min(most, len(data) * MAX_LINES // (data.count(b"\n") + data.count(b"\r") // 2 + 1) + 2)
     if len(data) > most or end - start > MAX_COPY_BYTES:
         budget.pass_over("structure")
     data = unix_lines(both_ends(data, most, b"\n"))

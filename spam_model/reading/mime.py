@@ -74,7 +74,7 @@ class Part:
 
     @property
     def encoding(self) -> str:
-        value = first(self.headers, "content-transfer-encoding").lower()
+        value = next(filter(None, self.headers.get("content-transfer-encoding", ())), "").lower()
         return _COMMENT.sub("", value) if "(" in value else value
 
     def content(self, limit: int, budget: Budget) -> bytes:

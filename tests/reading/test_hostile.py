@@ -146,9 +146,7 @@ PHOTO = "--b\nContent-Type: image/jpeg\n" + BASE64 + fill("/9j/#" + "A" * 70 + "
             {"markup"},
         ),
         (
-            lambda: (
-                f"{HTML}<style>@font-face{{src:url(data:a/b;base64,{fill('#/', 400_000)})}}</style>Hi"
-            ),
+            lambda: f"{HTML}<style>a{{src:url(data:a/b;base64,{fill('#/', 400_000)})}}</style>Hi",
             set(),
         ),
         (
