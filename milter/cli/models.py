@@ -2,7 +2,10 @@
 
 import json
 import time
+from functools import reduce
+from operator import getitem
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -10,6 +13,7 @@ from milter.cli import options
 from spam_model.state import State, Version
 
 ROW = "{:1} {:9} {:17} {:7} {:>8} {:>8} {:>8}  {}"
+UNKNOWN = "-"
 
 
 @click.command()
@@ -27,18 +31,18 @@ def models(state: Path | None, config: Path | None, as_json: bool) -> None:
     """
     store = State(options.settings_despite_faults(state, config).state_folder)
     versions, current, held = store.versions(), store.current(), store.held()
+    name = current.name if current else None
     if as_json:
         listed = [
             {"version": version.name, "added": version.added, "note": version.note} | version.info
             for version in versions
         ]
-        name = current.name if current else None
         click.echo(json.dumps({"current": name, "held": held, "versions": listed}))
         return
     if versions:
         click.echo(ROW.format("", "version", "trained", "arch", "ham", "spam", "1-AUC", "note"))
     for version in versions:
-        click.echo(options.printable(_row(version, version == current)))
+        click.echo(options.printable(_row(version, version.name == name)))
     if current is None:
         click.echo("The starter model is in use. `postsift train` makes one from your own mail.")
     if held:
@@ -47,14 +51,28 @@ def models(state: Path | None, config: Path | None, as_json: bool) -> None:
 
 def _row(version: Version, in_use: bool) -> str:
     info = version.info
-    error = info["validation"].get("auc_error")
     return ROW.format(
         "*" if in_use else "",
         version.name,
-        time.strftime("%Y-%m-%d %H:%M", time.localtime(version.added)),
-        info["arch"],
-        f"{info['counts']['ham']:,}",
-        f"{info['counts']['spam']:,}",
-        "-" if error is None else f"{error:.3f}%",
+        _local_time(version.added),
+        _cell("{:s}", info, "arch"),
+        _cell("{:,d}", info, "counts", "ham"),
+        _cell("{:,d}", info, "counts", "spam"),
+        _cell("{:.3f}%", info, "validation", "auc_error"),
         version.note,
     )
+
+
+def _cell(form: str, value: Any, *keys: str) -> str:
+    """The value under these keys. In a damaged store it may be missing, or of any type."""
+    try:
+        return form.format(reduce(getitem, keys, value))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return UNKNOWN
+
+
+def _local_time(seconds: float) -> str:
+    try:
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+    except (OSError, ValueError, OverflowError):
+        return UNKNOWN
