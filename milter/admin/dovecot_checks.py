@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from milter.admin.dovecot_modes import closed_folders_above, closed_paths, wanted_modes
 from milter.admin.dovecot_settings import DELIVERY, IMAP, PIPE, Dovecot, Protocol, is_installed
 from milter.admin.dovecot_wiring import FILE, LEARNING_PROGRAM, SIEVE_PLUGINS
 from milter.admin.findings import Finding, Level
@@ -53,11 +54,18 @@ def _outcomes(dovecot: Dovecot, settings: Settings, expected: bool) -> list[Faul
     if not expected and not _learning_scripts(protocols[IMAP]):
         if settings.allow_tell and settings.spamd:
             return []  # the site teaches in a way of its own
-        level = Level.WARNING if dovecot.is_running() else Level.OK
-        return [(level, f"learning is not set up, so no move teaches. {ADD_SOCKET} {RUN_SETUP}")]
+        if not dovecot.serves_imap():
+            return [(Level.OK, "it serves no IMAP, so there are no moves to learn from")]
+        fix = f"{ADD_SOCKET} {RUN_SETUP}"
+        return [(Level.WARNING, f"learning is not set up, so no move teaches. {fix}")]
+    modes = wanted_modes(dovecot.config, protocols[IMAP].value("sieve_pipe_bin_dir"))
+    found = [(Level.FAILED, text) for text in closed_folders_above(modes)]
+    found += [(Level.FAILED, f"{text}. {RUN_SETUP}") for text in closed_paths(modes)]
     if os.geteuid() == ROOT:
         dovecot.check()
-    found = [
+    elif found:
+        return found  # to us, the scripts would seem to be missing
+    found += [
         (level, f"{text}. {RUN_SETUP}")
         for level, text in faults(protocols, _without_our_file(dovecot), settings.learn_socket)
     ]

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from milter.admin import dovecot_checks
+from milter.admin.dovecot_modes import READABLE, RUNNABLE, closed_folders_above, wanted_modes
 from milter.admin.dovecot_settings import COMPILER, DELIVERY, Dovecot
 from milter.admin.dovecot_wiring import (
     FILE,
@@ -61,7 +62,7 @@ def _install(dovecot: Dovecot, socket: Path, group: str, undo: ExitStack) -> lis
     conf, folder = dovecot.config.parent / FILE, dovecot.config.parent / FOLDER
     ours = (conf, folder / FILING_SCRIPT, folder / LEARNING_SCRIPT)
     earlier = {path: path.read_bytes() for path in ours if path.exists()}
-    _write(conf, b"", 0o644, undo)  # an earlier one is no part of the site's own settings
+    _write(conf, b"", READABLE, undo)  # an earlier one is no part of the site's own settings
     wiring = Wiring(dovecot.protocols(), folder, group)
 
     # In a Sieve string, a backslash protects the next character.
@@ -71,10 +72,10 @@ def _install(dovecot: Dovecot, socket: Path, group: str, undo: ExitStack) -> lis
         folder / LEARNING_SCRIPT: _shipped(LEARNING_SCRIPT),
     }
     for path, text in scripts.items():
-        _write(path, text.encode(), 0o644, undo)
+        _write(path, text.encode(), READABLE, undo)
     program = wiring.pipe_folder / LEARNING_PROGRAM
     text = _shipped(LEARNING_PROGRAM).replace(USUAL_SOCKET, shlex.quote(str(socket)))
-    _write(program, text.encode(), 0o755, undo)
+    _write(program, text.encode(), RUNNABLE, undo)
 
     conf.write_text(wiring.text(), encoding="utf-8")
     protocols = dovecot.protocols()
@@ -89,6 +90,12 @@ def _install(dovecot: Dovecot, socket: Path, group: str, undo: ExitStack) -> lis
     for path in scripts:
         _keep(path.with_suffix(".svbin"), undo)
         dovecot.run(COMPILER, path)
+    modes = wanted_modes(dovecot.config, wiring.pipe_folder)
+    for path, mode in modes.items():
+        undo.callback(path.chmod, stat.S_IMODE(path.stat().st_mode))
+        path.chmod(mode)
+    for fault in closed_folders_above(modes):
+        raise PostsiftError(f"{fault}, and then this command again")
     for _, fault in dovecot_checks.faults(protocols, wiring.site, socket):
         raise PostsiftError(
             f"{fault}. A file that Dovecot reads after {FILE.name} has the last word: "
@@ -97,7 +104,7 @@ def _install(dovecot: Dovecot, socket: Path, group: str, undo: ExitStack) -> lis
     # The site may have edited what we replace.
     copies = {Path(f"{path}.old"): old for path, old in earlier.items() if old != path.read_bytes()}
     for path, old in copies.items():
-        _write(path, old, 0o644, undo)
+        _write(path, old, READABLE, undo)
     return [*ours, program, *copies]
 
 
@@ -113,7 +120,7 @@ def _write(path: Path, content: bytes, mode: int, undo: ExitStack) -> None:
     if not path.parent.exists():
         path.parent.mkdir()
         undo.callback(path.parent.rmdir)
-        path.parent.chmod(0o755)
+        path.parent.chmod(RUNNABLE)
     _keep(path, undo)
     path.write_bytes(content)
     path.chmod(mode)

@@ -132,8 +132,10 @@ class Dovecot:
         """As at Dovecot's start, which also opens the files that settings name. Needs root."""
         self.run("doveconf", "-nx")
 
-    def is_running(self) -> bool:
-        return Path(self.run("doveconf", "-h", "base_dir").strip(), "master.pid").exists()
+    def serves_imap(self) -> bool:
+        """Whether it is set to, running or not."""
+        settings = Protocol(self.version, parse(self.run("doveconf", "protocols")))
+        return settings.has("protocols", IMAP)
 
 
 def is_installed() -> bool:

@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -59,7 +60,7 @@ def test_doctor_sends_one_who_has_no_listener_to_setup(tmp_path):
 def test_doctor_sees_a_daemon_that_does_not_follow_the_config(tmp_path):
     config = f"spamd = {free_port()}\n"
     with Daemon(tmp_path, config=config) as daemon:
-        assert "warning" not in doctor(tmp_path)[1]
+        assert not re.search("warning +(?!Dovecot)\\w", doctor(tmp_path)[1])
         assert "keeps nothing in" in doctor(tmp_path, "--state", tmp_path / "other")[1]
         daemon.config.write_text(config + "reject_at = 1")
         report = doctor(tmp_path)[1]

@@ -8,15 +8,17 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from click.testing import CliRunner
 
 from milter.admin import dovecot_checks
 from milter.admin.dovecot_settings import PROTOCOLS, Protocol
 from milter.admin.dovecot_wiring import Wiring
 from milter.admin.findings import Level
+from milter.cli.doctor import doctor
 from milter.config import load_settings
 from spam_model.errors import PostsiftError
 from tests.learning.letters import missed
-from tests.support.daemon import wait_until
+from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.wired_dovecot import (
     CONF,
     GROUP,
@@ -226,6 +228,58 @@ def test_doctor_notices_that_learning_is_not_set_up(new_dovecot, site_daemon, tm
         set_up(dovecot, site_daemon.config)
         [finding] = dovecot_checks.examine(load_settings(config), None)
         assert finding.level is Level.FAILED and "no learn socket" in finding.text
+
+
+@pytest.mark.parametrize(("protocols", "level"), [("imap lmtp", "warning"), ("lmtp", "ok")])
+def test_doctor_warns_of_imap_without_learning_and_exits_with_0(
+    new_dovecot, tmp_path, protocols, level
+):
+    dovecot = new_dovecot(f"protocols = {protocols}")  # never started
+    environment = {"PATH": dovecot.programs, "CONFIG_FILE": str(dovecot.config)}
+    with Daemon(tmp_path, config=f"spamd = {free_port()}") as daemon:
+        options = ["--config", str(daemon.config), "--state", str(daemon.state)]
+        result = CliRunner().invoke(doctor, options, env=environment, catch_exceptions=False)
+    [line] = (line for line in result.output.splitlines() if line.split()[1] == "Dovecot")
+    assert (line.split()[0], result.exit_code) == (level, 0), result.output
+    assert ("postsift setup dovecot" in line) == (level == "warning")
+
+
+def test_doctor_fails_on_closed_files_and_setup_opens_them(new_dovecot, site_daemon):
+    dovecot, user = new_dovecot(), new_user()
+    set_up(dovecot, site_daemon.config)
+    folder = dovecot.path / "postsift"
+    ours = [folder, *folder.iterdir(), dovecot.path / "conf.d/95-postsift.conf"]
+    for path in ours:
+        path.chmod(0o711 if path.name == "postsift-learn" else path.stat().st_mode & 0o700)
+    findings = "\n".join(dovecot_findings(dovecot, site_daemon))
+    for path in ours:
+        assert re.search(f"FAILED .*{path} has mode .*postsift setup dovecot", findings)
+    usual = os.umask(0o077)
+    try:
+        set_up(dovecot, site_daemon.config)
+    finally:
+        os.umask(usual)
+    assert is_well(dovecot, site_daemon)
+    with dovecot:
+        dovecot.deliver_by_lmtp(TAG + missed(), user)
+        move(dovecot, user, ("Junk", 1), "INBOX")
+        assert taught(site_daemon, user) == ["ham"], dovecot.log()
+
+
+def test_a_closed_folder_of_the_sites_is_named_and_left_alone(new_dovecot, site_daemon):
+    dovecot = new_dovecot()
+    add_own_settings(dovecot, "conf.d/90-sieve.conf")
+    set_up(dovecot, site_daemon.config)
+    own, ours = dovecot.path / "own", dovecot.path / "postsift"
+    for folder in (own, ours):
+        folder.chmod(0o750)
+    assert f"chmod o+x {own}" in "".join(dovecot_findings(dovecot, site_daemon))
+    with pytest.raises(PostsiftError, match=f"cannot enter {own}"):
+        set_up(dovecot, site_daemon.config)
+    assert [folder.stat().st_mode & 0o777 for folder in (own, ours)] == [0o750, 0o750]
+    shutil.chown(own, group="mail")  # which the site gives to its mail users
+    set_up(dovecot, site_daemon.config)
+    assert is_well(dovecot, site_daemon)
 
 
 def test_doctor_names_each_fault_in_the_wiring(new_dovecot, site_daemon):
