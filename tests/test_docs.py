@@ -31,6 +31,7 @@ from spam_model.reading import (
     message,
     mime,
     plain_text,
+    sheets,
     spans,
     transfer,
 )
@@ -171,6 +172,7 @@ def test_the_stated_limits_are_the_real_ones():
         "attributes of a tag": html_tidying.MAX_SEARCHED_ATTRIBUTES,
         "characters of style sheets": cascade.MAX_SHEET_CHARS,
         "selectors that bear on what shows": cascade.MAX_RULES,
+        "characters of a selector": sheets.MAX_SELECTOR_CHARS,
         "characters of HTML read without styles": html_rough.MAX_CHARS,
         "characters of one attribute": html_tidying.MAX_VALUE_CHARS,
         "undecodable bytes of a text": charsets.MAX_UNDECODABLE,

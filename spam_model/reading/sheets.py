@@ -13,6 +13,7 @@ from spam_model.reading.styles import COMMENT, PLAIN, essentials, restyle
 from spam_model.reading.variables import concealing, set_once
 
 MAX_SELECTOR_CHARS = 200
+MAX_STEPS = 16
 
 _MATTERS = re.compile(
     ";(?:color|display|font|back|visib|opacity|overflow|posit|text|trans|clip|margin(?!-top)"
@@ -111,7 +112,8 @@ def _blocks(sheet: str) -> Iterator[tuple[str, str, bool]]:
 
 
 def _first_step(selector: str, css: str, always: bool, order: int) -> Step | None:
-    if len(selector) > MAX_SELECTOR_CHARS:
+    selector = " ".join(selector.split())
+    if len(selector) > MAX_SELECTOR_CHARS or selector.count(" ") + selector.count(">") > MAX_STEPS:
         return None
     plain = selector
     # Attributes take time to match, so they are only matched where that may hide text.
