@@ -86,7 +86,8 @@ def many_parts() -> bytes:
 
 
 def shapes(size: int) -> list[bytes]:
-    return [hostile.shape(name, size).replace(b"\n", b"\r\n") for name in hostile.SHAPES]
+    made = (hostile.shape(name, size) + b"\n" for name in hostile.SHAPES)
+    return [raw.replace(b"\n", b"\r\n") for raw in made]
 
 
 def ordinary(number: int) -> bytes:
