@@ -1,6 +1,7 @@
 """Corrections that act at once, without training.
 
 A correction does two things. Its sketch lets near copies of the message be recognised
-(`near_copies`), and it adds to the wide part's weights (`weights`, `tables`). `voices` says whose
-mail it acts on, `learner` writes all this to the store, and `memory` applies it to scores.
+(`near_copies`), and it adds to the wide part's weights (`weights`, `tables`). `voices` and
+`agreement` say whose mail it acts on, and `reach` and `destinations` which of that mail it is
+about. `learner` writes all this to the store, and `memory` applies it to scores.
 """

@@ -71,18 +71,20 @@ class Memory:
             return [score] * len(users)
         may_lift = not (facts and fails_authentication(facts))
         vector = weights.reduced(vector)
-        moves: dict[str, tuple[float, bool]] = {}
+        moves: dict[str, float] = {}
+        vouched: dict[str, bool] = {}
 
         def weigh(audiences: Sequence[str]) -> float:
             """Add up the layers. One that does not vouch for the message can only raise it."""
             total = points = score.points
             for audience in filter(self._tables.__contains__, audiences):
                 if audience not in moves:
-                    move = weights.shift([self._tables[audience]], vector)
-                    moves[audience] = move, may_lift and self._senders.vouch(traits, audience)
-                move, vouched = moves[audience]
-                total += move
-                points = total if vouched else max(points, total)
+                    moves[audience] = weights.shift([self._tables[audience]], vector)
+                total += moves[audience]
+                if total < points and audience not in vouched:
+                    vouched[audience] = may_lift and self._senders.vouch(traits, audience)
+                if total >= points or vouched[audience]:
+                    points = total
             return max(points, min(score.points, LOWEST_POINTS))
 
         without_users = min(weigh([ADMINISTRATOR]), max(score.points, HIGHEST_POINTS))
