@@ -10,6 +10,7 @@ from spam_model.features import Vector
 from spam_model.learning import weights
 from spam_model.learning.near_copies import NearCopies
 from spam_model.learning.reach import Traits, WantedSenders, fails_authentication, is_same_sender
+from spam_model.learning.tables import SITE_LAYERS
 from spam_model.learning.voices import DEFAULT_QUORUM, LastWords, audiences_of
 from spam_model.model import Model
 from spam_model.reasons import GTUBE_POINTS, REJECT_POINTS, SPAM_POINTS, Reason, Score
@@ -50,7 +51,7 @@ class Memory:
             if last and audience in last._tables and last._checksums[audience] == checksum:
                 self._tables[audience] = last._tables[audience]
             elif packed := ledger.table(self._model.version, audience):
-                self._tables[audience] = weights.unpack_table(packed)
+                self._tables[audience] = weights.unpack_table(packed, audience in SITE_LAYERS)
             elif packed is None:
                 log.warning(
                     "a table of learned weights in the store is damaged, and is left out. "
@@ -71,6 +72,7 @@ class Memory:
             return [score] * len(users)
         may_lift = not (facts and fails_authentication(facts))
         vector = weights.reduced(vector)
+        floor = min(score.points, LOWEST_POINTS)
         moves: dict[str, float] = {}
         vouched: dict[str, bool] = {}
 
@@ -81,11 +83,11 @@ class Memory:
                 if audience not in moves:
                     moves[audience] = weights.shift([self._tables[audience]], vector)
                 total += moves[audience]
-                if total < points and audience not in vouched:
+                if total < points and points > floor and audience not in vouched:
                     vouched[audience] = may_lift and self._senders.vouch(traits, audience)
-                if total >= points or vouched[audience]:
+                if total >= points or vouched.get(audience):
                     points = total
-            return max(points, min(score.points, LOWEST_POINTS))
+            return max(points, floor)
 
         without_users = min(weigh([ADMINISTRATOR]), max(score.points, HIGHEST_POINTS))
         # Users can have a message tagged, but cannot raise one that is tagged already.

@@ -146,10 +146,10 @@ def pack_table(table: NDArray[np.float32], most: int = SLOTS) -> bytes:
     return pack_vector(Vector(slots, table[slots]))
 
 
-def unpack_table(packed: bytes) -> Table:
-    """In whichever form takes less memory, or not much more."""
+def unpack_table(packed: bytes, quick: bool = True) -> Table:
+    """In the form that is quickest to read, or else in the one that is smallest."""
     entries = np.frombuffer(packed, _STORED)
-    if 0 < len(entries) < SLOTS // 4:
+    if entries.size and not quick:
         return SparseTable(entries["slot"].copy(), entries["value"].copy())
     table = np.zeros(SLOTS, np.float32)
     table.put(*unpack_vector(packed))
