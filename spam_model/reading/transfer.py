@@ -11,6 +11,8 @@ MAX_BASE64_CHUNKS = 100_000
 """Separately padded pieces of one base64 text; the rest is decoded as one piece."""
 MAX_UUENCODED_LINES = 20_000
 MAX_FOOTER_BYTES = 8000
+MAX_FOOTED_BYTES = 2 << 20
+"""Only a shorter base64 text is searched for a footer, since it is then decoded twice."""
 MAX_PROSE_BYTES = 200_000
 _WINDOW_BYTES = 1 << 18
 
@@ -67,7 +69,7 @@ def _without_padded_breaks(data: bytes, budget: Budget) -> Iterator[bytes]:
 def _base64_body(data: bytes, budget: Budget) -> bytes:
     """Clients skip white space in base64, so only what is plainly prose is left undecoded."""
     decoded = decode_base64(data)
-    if b" " not in data:
+    if len(data) > MAX_FOOTED_BYTES or b" " not in data:
         return decoded
     budget.left -= 0.06 * min(len(data), MAX_PROSE_BYTES)
     # Mailing lists append their footer without encoding it.
