@@ -78,7 +78,8 @@ def spin():
     ("fault", "limits"),
     [
         (spin, {"cost"}),
-        (lambda: [bytes(range(256)) * 4000 for _ in range(400)], {"cost"}),
+        # In one block, since the heap that the child inherits may have much free room.
+        (lambda: bytes(1 << 30), {"cost"}),
         (lambda: os.kill(os.getpid(), signal.SIGKILL), set()),
         (lambda: 1 / 0, set()),
     ],
