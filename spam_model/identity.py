@@ -55,7 +55,7 @@ def key_of(raw: bytes) -> bytes:
 def key_without_tag(raw: bytes, subject_tag: str) -> bytes:
     """The key that the message had before we tagged its subject, whatever the tag's form."""
     tag = rb"(?m)^((?i:subject):[ \t]*+)%b(?=\s)" % re.escape(subject_tag.encode())
-    return key_of(re.sub(tag, rb"\1", raw[:KEPT_BYTES], count=1) if subject_tag else raw)
+    return key_of(re.sub(tag, rb"\1", raw[:KEPT_BYTES], count=1))
 
 
 def format_1_key(mail: "Mail") -> bytes:

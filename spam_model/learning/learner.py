@@ -59,8 +59,8 @@ class Studied(NamedTuple):
     entry: Entry
     packed: bytes
     reading: Reading
-    keys: set[bytes]
-    """With and without the subject tag."""
+    keys: list[bytes]
+    """Without the subject tag, and then with it if that makes another."""
 
 
 class Learner:
@@ -88,9 +88,10 @@ class Learner:
         mail = unmarked(read_mail(raw), self._subject_tag)
         features, judgement = judge_mail(self._model, mail)
         cover, marks = Traits(mail, features).describe(spam)
+        keys = self._keys(raw)
         entry = Entry(
             id=0,
-            key=key_without_tag(raw, self._subject_tag),
+            key=keys[0],
             user=name,
             trusted=name in self._trusted,
             audience=EVERYONE if name in self._trusted else name,
@@ -103,9 +104,7 @@ class Learner:
             marks=marks,
             sketch=sketch(mail, features).tobytes(),
         )
-        return Studied(
-            entry, pack_message(raw), reading_of(self._model, judgement), self._keys(raw)
-        )
+        return Studied(entry, pack_message(raw), reading_of(self._model, judgement), keys)
 
     def record(self, batch: Sequence[Studied], *, fit: bool = True) -> list[Outcome]:
         """The other half. Without `fit`, the weights are left to a later `catch_up`."""
@@ -159,9 +158,10 @@ class Learner:
             with self._state.ledger(write=True) as ledger:
                 fit_missing(ledger, self._model, [audience])
 
-    def _keys(self, raw: bytes) -> set[bytes]:
-        tag = self._subject_tag
-        return {key_of(raw), key_without_tag(raw, tag)} if tag else {key_of(raw)}
+    def _keys(self, raw: bytes) -> list[bytes]:
+        key = key_of(raw)
+        untagged = key_without_tag(raw, self._subject_tag) if self._subject_tag else key
+        return [key] if untagged == key else [untagged, key]
 
     def _describe_some(self) -> bool:
         """False once no message is left that a migration wants read again."""

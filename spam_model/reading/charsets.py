@@ -40,6 +40,8 @@ _ESCAPE = 0x1B
 _WESTERN = lookup("cp1252")
 _META_CHARSET = re.compile(rb"""<meta[^<>]{1,200}?charset\s*=\s*["']?([\w-]{1,40})""", re.I)
 ASCII_BYTES = bytes(range(128))
+CONTROL_BYTES = bytes((*range(9), *range(14, 32), 127))
+"""Those that are no white space."""
 _MARK_HIGH = bytes(128) + b"\1" * 128
 # The commonest letters of each language that is often sent without a usable label.
 _COMMON_LETTERS = {

@@ -2,6 +2,7 @@
 
 import re
 
+from spam_model.reading.charsets import CONTROL_BYTES
 from spam_model.reading.letters import restore_letters
 from spam_model.reading.outline import outline
 from spam_model.reading.repeats import drop_repeats
@@ -17,7 +18,6 @@ MAX_LINE_CHARS = 1000
 _SQUEEZED_CHARS = 8000
 _SPACES = re.compile("   *")  # A longer literal start is found faster than "  +".
 _BLANK_LINES = re.compile("\n\n\n+")
-_CONTROLS = bytes((*range(9), *range(14, 32), 127))
 _WHITE_SPACE = bytes.maketrans(b"\t\v\f\r", b"  \n\n")
 _BLANKS = (
     r"\0- \x7f-\xa0\xad\u0300-\u036f\u061c\u115f\u1160\u1680\u17b4\u17b5\u180b-\u180f\u2000-\u200f"
@@ -59,7 +59,7 @@ def _undisguise(text: str, tricks: set[str], limit: int) -> str:
     data = text.encode("utf-8", "replace")
     if "\r" in text:
         data = data.replace(b"\r\n", b"\n")
-    data = data.translate(_WHITE_SPACE, _CONTROLS)
+    data = data.translate(_WHITE_SPACE, CONTROL_BYTES)
     text = data.decode()
     if not text.isascii():
         text = restore_letters(text, tricks)

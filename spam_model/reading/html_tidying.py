@@ -26,7 +26,7 @@ KEPT_BEFORE_TEXT = 20
 SKIPPED = "<!skipped>"
 """The run that stands for them."""
 
-NEEDED = STYLING | {"class", "id", "src", "width", "height", "media", "action"}
+NEEDED = STYLING | {"class", "id", "src", "width", "height", "media"}
 _UNSEEN = "script|title|template|iframe|noembed|noframes"
 _VERBATIM = "textarea|xmp|plaintext"
 _FOREIGN = ("svg", "math")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from spam_model.reading.budget import Budget
+from spam_model.reading.charsets import CONTROL_BYTES
 
 MAX_BASE64_CHUNKS = 100_000
 """Separately padded pieces of one base64 text; the rest is decoded as one piece."""
@@ -20,7 +21,6 @@ _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 _NOT_BASE64 = bytes(set(range(256)) - set(_ALPHABET))
 _CAPITALS = bytes(range(ord("A"), ord("Z") + 1))
 _PADDING = re.compile(rb"=++")
-_CONTROLS = bytes((*range(9), *range(14, 32), 127))
 _TEXT = re.compile(rb"[\t-~]{24}|(?:[\xc2-\xef][\x80-\xbf]{1,2}[ -~]{0,3}){8}")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n(?:=[ \t]*+\n|(?!))*+")
 _UU_BEGIN = re.compile(rb"begin [0-7]{3,4} .{0,255}\n")
@@ -91,7 +91,7 @@ def _is_prose(data: bytes, decoded: bytes) -> bool:
     capitals = len(letters) - len(letters.translate(None, _CAPITALS))
     mixed = len(letters) < 4 * capitals < 3 * len(letters)
     spaced = 40 * letters.count(b"/") > len(letters) or 80 * data.count(b" ") > len(letters)
-    return spaced and not mixed and not _TEXT.search(decoded.translate(None, _CONTROLS))
+    return spaced and not mixed and not _TEXT.search(decoded.translate(None, CONTROL_BYTES))
 
 
 def _uudecode(data: bytes, budget: Budget) -> bytes:
