@@ -26,19 +26,19 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.misfiled import measure_misfiled
 from benchmarks.starters import starter_without
-from spam_model.features import Features, extract
-from spam_model.fields import shares
-from spam_model.metrics import Confusion, auc_error
-from spam_model.model import Model
-from spam_model.model_file import STARTER, load_model
+from spam_model.features.extraction import Features, extract
+from spam_model.features.labels import shares
+from spam_model.model.classifier import Model
+from spam_model.model.file import STARTER, load_model
+from spam_model.model.score import REJECT_POINTS, SPAM_POINTS
 from spam_model.reading import read_mail, read_text
-from spam_model.reasons import REJECT_POINTS, SPAM_POINTS
 from spam_model.training import labelled
 from spam_model.training.corpora import SPLITS, unpacked
 from spam_model.training.csv_rows import read_rows
 from spam_model.training.dataset import assemble
 from spam_model.training.examples import Example
 from spam_model.training.fit import DEEP_ARCHS, fit
+from spam_model.training.measures import Confusion, auc_error
 
 CURVE_MESSAGES = (10, 25, 50, 200)
 FILLER_CHARACTERS = range(1500, 5000)

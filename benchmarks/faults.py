@@ -24,7 +24,7 @@ from pathlib import Path
 import click
 import psutil
 
-from spam_model.model_file import STARTER, load_model, save_model
+from spam_model.model.file import STARTER, load_model, save_model
 from tests.support import network
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.sink import Sink, without_our_headers

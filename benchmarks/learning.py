@@ -22,11 +22,11 @@ from typing import NamedTuple
 
 from benchmarks.starters import starter_without
 from spam_model.learning.learner import Label, Learner
-from spam_model.model import Model
+from spam_model.model.classifier import Model
+from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import Mail, read_mail
-from spam_model.reasons import SPAM_POINTS
 from spam_model.scorer import Scorer
-from spam_model.state import State
+from spam_model.store.folder import Store
 from spam_model.training.corpora import SPLITS, unpacked
 
 PARTS = ("bogofilter", "replay", "drift", "cost", "speed")
@@ -57,8 +57,8 @@ def shuffled(messages: list[Message]) -> list[Message]:
 
 class Postsift:
     def __init__(self, model: Model, folder: Path) -> None:
-        self._learner = Learner(State(folder), model)
-        self.scorer = Scorer(model, State(folder))
+        self._learner = Learner(Store(folder), model)
+        self.scorer = Scorer(model, Store(folder))
 
     def flags(self, mail: Mail) -> bool:
         return self.scorer.score_mail(mail)[0].points >= SPAM_POINTS

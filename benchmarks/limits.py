@@ -30,7 +30,7 @@ from typing import Any
 import click
 import uvloop
 
-from spam_model.model_file import STARTER
+from spam_model.model.file import STARTER
 from tests.support import hostile, milter_client
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.smtp import HAM, Talk, stuffed

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.starters import starter_without
-from spam_model.model import Model
+from spam_model.model.classifier import Model
 from spam_model.training import labelled
 from spam_model.training.corpora import SPLITS
 from spam_model.training.dataset import assemble

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import click
 
-from milter.verdict import shown_score
-from spam_model.model_file import STARTER
-from spam_model.reasons import SPAM_POINTS
+from milter.pipeline.verdict import shown_score
+from spam_model.model.file import STARTER
+from spam_model.model.score import SPAM_POINTS
 from tests.support.daemon import POSTSIFT, Daemon, free_port
 from tests.support.postfix import OUTSIDE, Postfix
 from tests.support.sink import without_our_headers

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from spam_model.model import Model
-from spam_model.model_file import load_model, save_model
+from spam_model.model.classifier import Model
+from spam_model.model.file import load_model, save_model
 
 
 def starter_without(name: str, corpora: Path, starters: Path) -> Model:

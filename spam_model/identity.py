@@ -66,6 +66,6 @@ def format_1_key(mail: "Mail") -> bytes:
     """
     message_id = mail.headers.get("message-id", [""])[0]
     names = [name for name, _ in mail.attachments]
-    fields = [message_id, mail.sender, mail.subject, mail.text, *mail.links, *mail.images, *names]
+    fields = [message_id, mail.author, mail.subject, mail.text, *mail.links, *mail.images, *names]
     content = "\0".join(fields).encode(errors="replace").translate(None, b" \t\r\n>")
     return blake2b(content, digest_size=KEY_BYTES).digest()

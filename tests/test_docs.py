@@ -12,30 +12,16 @@ import pytest
 
 from milter.admin.demo import SAMPLES
 from milter.cli import COMMANDS, postsift
-from milter.config import load_settings
-from milter.policy import Policy
-from milter.settings import Settings
-from spam_model.addresses import MAX_ADDRESSES
-from spam_model.evidence import EVIDENCE
-from spam_model.reading import (
-    budget,
-    cascade,
-    charsets,
-    cleaning,
-    fields,
-    headers,
-    html_parsing,
-    html_rough,
-    html_tidying,
-    loose_parts,
-    message,
-    mime,
-    plain_text,
-    sheets,
-    spans,
-    transfer,
-)
+from milter.config.loader import load_settings
+from milter.config.settings import Settings
+from milter.pipeline.policy import Policy
+from spam_model.addressing.addresses import MAX_ADDRESSES
+from spam_model.features.evidence import EVIDENCE
+from spam_model.reading import budget, charsets, message, plain_text, spans
+from spam_model.reading.disguises import cleaning
+from spam_model.reading.html import cascade, parsing, rough, sheets, tidying
 from spam_model.reading.links import MAX_LINKS, MAX_URL_CHARS
+from spam_model.reading.mime import field_values, header_block, loose_parts, parts, transfer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -152,34 +138,34 @@ def stated_limits(page):
 
 def test_the_stated_limits_are_the_real_ones():
     reading = {
-        "bytes of a message": mime.READ_BYTES,
+        "bytes of a message": parts.READ_BYTES,
         "bytes of one part": spans.MAX_COPY_BYTES,
         "bytes of text parts": message.MAX_DECODED_BYTES,
         "characters of text": cleaning.MAX_TEXT_CHARS,
         "characters of an invitation or of enriched text": plain_text.MAX_MARKED_UP_CHARS,
         "uuencoded lines": transfer.MAX_UUENCODED_LINES,
-        "bytes of headers": headers.PARSED_HEADER_BYTES,
-        "bytes of a header block": headers.MAX_HEADER_BYTES,
-        "MIME depth": mime.MAX_DEPTH,
-        "MIME parts": mime.MAX_PARTS,
-        "boundaries that begin no part": mime.MAX_FALSE_DELIMITERS,
+        "bytes of headers": header_block.PARSED_HEADER_BYTES,
+        "bytes of a header block": header_block.MAX_HEADER_BYTES,
+        "MIME depth": parts.MAX_DEPTH,
+        "MIME parts": parts.MAX_PARTS,
+        "boundaries that begin no part": parts.MAX_FALSE_DELIMITERS,
         "lines searched for loose parts": loose_parts.MAX_LINES,
         "loose parts read": loose_parts.MAX_KEPT,
         "loose parts found": loose_parts.MAX_FOUND,
         "separately padded pieces of base64": transfer.MAX_BASE64_CHUNKS,
         "characters of filler skipped": budget.SKIMMED_CHARS,
-        "HTML depth, between two pieces": html_parsing.MAX_DEPTH,
-        "attributes of a tag": html_tidying.MAX_SEARCHED_ATTRIBUTES,
+        "HTML depth, between two pieces": parsing.MAX_DEPTH,
+        "attributes of a tag": tidying.MAX_SEARCHED_ATTRIBUTES,
         "characters of style sheets": cascade.MAX_SHEET_CHARS,
         "selectors that bear on what shows": cascade.MAX_RULES,
         "characters of a selector": sheets.MAX_SELECTOR_CHARS,
-        "characters of HTML read without styles": html_rough.MAX_CHARS,
-        "characters of one attribute": html_tidying.MAX_VALUE_CHARS,
+        "characters of HTML read without styles": rough.MAX_CHARS,
+        "characters of one attribute": tidying.MAX_VALUE_CHARS,
         "undecodable bytes of a text": charsets.MAX_UNDECODABLE,
         "characters of a link": MAX_URL_CHARS,
         "links, and images": MAX_LINKS,
-        "characters of a header's value": fields.MAX_VALUE_CHARS,
-        "runs of encoded words in a value": fields.MAX_SHOWN_RUNS,
+        "characters of a header's value": field_values.MAX_VALUE_CHARS,
+        "runs of encoded words in a value": field_values.MAX_SHOWN_RUNS,
         "addresses in a header": MAX_ADDRESSES,
         "characters of a subject or a name": cleaning.MAX_LINE_CHARS,
     }

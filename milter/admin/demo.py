@@ -15,7 +15,7 @@ from email.message import Message
 from pathlib import Path
 from typing import NamedTuple
 
-from milter.addresses import LOOPBACK_HOST
+from milter.config.endpoints import LOOPBACK_HOST
 from spam_model.errors import PostsiftError
 
 SAMPLES = Path(__file__).with_name("samples")

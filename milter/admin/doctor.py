@@ -1,6 +1,6 @@
 """The checks of `postsift doctor`, in the order in which one depends on another.
 
-A fault is a Finding, never an exception, so that one run shows as many as it can.
+A fault is a Diagnosis, never an exception, so that one run shows as many as it can.
 """
 
 import os
@@ -10,17 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from milter.addresses import parse_address
-from milter.admin import dovecot_checks, postfix_settings, probes
-from milter.admin.findings import RUN_AS_ROOT, Finding, Level
-from milter.config import DEFAULT_CONFIG, load_settings
-from milter.plan import doubts, make_plan
-from milter.presence import running_daemons
-from milter.privileges import serving_account
-from milter.settings import Settings
+from milter.admin import postfix_settings, probes
+from milter.admin.diagnosis import RUN_AS_ROOT, Diagnosis, Level
+from milter.admin.dovecot import examination
+from milter.checks import site_rules
+from milter.config.endpoints import parse_address
+from milter.config.loader import DEFAULT_CONFIG, load_settings
+from milter.config.settings import Settings
+from milter.daemon.plan import doubts, make_plan
+from milter.daemon.privileges import serving_account
+from milter.daemon.status_file import running_daemons
 from spam_model.errors import PostsiftError
 from spam_model.scorer import Scorer
-from spam_model.state.ownership import ROOT
+from spam_model.store.ownership import ROOT
 
 LISTENERS = ("listen", "milter", "spamd")
 
@@ -31,41 +33,43 @@ def examine(
     postfix_config: Path | None,
     dovecot_config: Path | None,
     recipient: str,
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     try:
         settings = load_settings(config, state=state)
         daemons = _visible_daemons(settings.state_folder)
         settings, source = _as_served(settings, daemons, config)
     except (PostsiftError, OSError) as error:
-        yield Finding(Level.FAILED, "config", _explained(error))
+        yield Diagnosis(Level.FAILED, "config", _explained(error))
         return
-    yield Finding(Level.OK, "config", source)
+    yield Diagnosis(Level.OK, "config", source)
     for doubt in doubts(settings):
-        yield Finding(Level.WARNING, "config", doubt)
+        yield Diagnosis(Level.WARNING, "config", doubt)
     yield from _check_reload(daemons, config or DEFAULT_CONFIG)
     state = settings.state_folder
     try:
         folder = _check_state(state, settings.user)
     except (PostsiftError, OSError) as error:
-        folder = Finding(Level.FAILED, "state", _explained(error))
+        folder = Diagnosis(Level.FAILED, "state", _explained(error))
     yield folder
     try:
-        yield Finding(
-            Level.OK, "model", Scorer.open(settings.model, state, settings.site_rules).model.version
+        yield Diagnosis(
+            Level.OK,
+            "model",
+            Scorer.open(settings.model, state, site_rules(settings)).model.version,
         )
     except (PostsiftError, OSError) as error:
-        yield Finding(Level.FAILED, "model", _explained(error))
+        yield Diagnosis(Level.FAILED, "model", _explained(error))
     answered = False
-    for finding in probes.probe_all(settings, state, recipient):
-        answered |= finding.level is Level.OK and finding.subject != probes.NEXT_HOP
-        yield finding
+    for diagnosis in probes.probe_all(settings, state, recipient):
+        answered |= diagnosis.level is Level.OK and diagnosis.subject != probes.NEXT_HOP
+        yield diagnosis
     if answered and not daemons and folder.level is not Level.FAILED:
         fix = (
             "Create that folder for the daemon's user and restart it, or name its own with --state."
         )
-        yield Finding(Level.WARNING, "daemon", f"it answers, but keeps nothing in {state}. {fix}")
+        yield Diagnosis(Level.WARNING, "daemon", f"it answers, but keeps nothing in {state}. {fix}")
     yield from postfix_settings.examine(settings, postfix_config)
-    yield from dovecot_checks.examine(settings, dovecot_config)
+    yield from examination.examine(settings, dovecot_config)
 
 
 def _visible_daemons(state: Path) -> list[dict[str, Any]]:
@@ -93,14 +97,14 @@ def _as_served(
     return replace(settings, **listeners), "it names no listener: using the running daemon's"
 
 
-def _check_reload(daemons: list[dict[str, Any]], config: Path) -> Iterator[Finding]:
+def _check_reload(daemons: list[dict[str, Any]], config: Path) -> Iterator[Diagnosis]:
     fix = "Run: systemctl reload postsift"
     changed = config.stat().st_mtime if config.exists() else 0
     for daemon in daemons:
         if error := daemon.get("reload_error"):
-            yield Finding(Level.FAILED, "daemon", f"its last reload failed ({error}). {fix}")
+            yield Diagnosis(Level.FAILED, "daemon", f"its last reload failed ({error}). {fix}")
         elif changed > daemon.get("settings_read", changed):
-            yield Finding(Level.WARNING, "daemon", f"it has not read the changed config. {fix}")
+            yield Diagnosis(Level.WARNING, "daemon", f"it has not read the changed config. {fix}")
 
 
 def _explained(error: PostsiftError | OSError) -> str:
@@ -110,20 +114,20 @@ def _explained(error: PostsiftError | OSError) -> str:
     return f"{error.filename}: {error.strerror}. {fix}"
 
 
-def _check_state(state: Path, user: str | None) -> Finding:
+def _check_state(state: Path, user: str | None) -> Diagnosis:
     if not state.exists():
-        return Finding(Level.OK, "state", f"{state} does not exist yet")
+        return Diagnosis(Level.OK, "state", f"{state} does not exist yet")
     account, folder = serving_account(user, state), state.stat()
     uid, name = (account.uid, account.name) if account else (os.geteuid(), None)
     if os.geteuid() not in (ROOT, folder.st_uid):
-        return Finding(Level.FAILED, "state", f"{state} is another user's. {RUN_AS_ROOT}")
+        return Diagnosis(Level.FAILED, "state", f"{state} is another user's. {RUN_AS_ROOT}")
     strays = [path for path in (state.resolve(), *state.iterdir()) if path.lstat().st_uid != uid]
     if strays := [path for path in strays if path.name != "lost+found"]:
         fix = f"Run: chown -R {name or uid} {state}"
-        return Finding(Level.FAILED, "state", f"{strays[0]} is not the daemon's. {fix}")
+        return Diagnosis(Level.FAILED, "state", f"{strays[0]} is not the daemon's. {fix}")
     if stat.S_IMODE(folder.st_mode) & stat.S_IRWXU != stat.S_IRWXU:
-        return Finding(Level.FAILED, "state", f"{state} is not writable. Run: chmod 700 {state}")
+        return Diagnosis(Level.FAILED, "state", f"{state} is not writable. Run: chmod 700 {state}")
     if folder.st_mode & (stat.S_IRWXO | stat.S_IWGRP):
         level = Level.FAILED if folder.st_mode & (stat.S_IWOTH | stat.S_IWGRP) else Level.WARNING
-        return Finding(level, "state", f"{state} is open to other users. Run: chmod 700 {state}")
-    return Finding(Level.OK, "state", str(state))
+        return Diagnosis(level, "state", f"{state} is open to other users. Run: chmod 700 {state}")
+    return Diagnosis(Level.OK, "state", str(state))

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from milter.addresses import Address, TcpAddress
-from milter.admin.findings import Finding, Level
-from milter.auth_results import BORDER
-from milter.frontends.smtp.client import DECIDING_IDENTITIES
-from milter.headers import OUR_FIELDS
-from milter.settings import Settings
+from milter.admin.diagnosis import Diagnosis, Level
+from milter.checks.auth_results import BORDER
+from milter.config.endpoints import Address, TcpAddress
+from milter.config.settings import Settings
+from milter.frontends.smtp.forwarding import DECIDING_IDENTITIES
+from milter.pipeline.headers import OUR_FIELDS
 
 RELAY_GUARDS = ("reject_unauth_destination", "defer_unauth_destination", "reject", "defer")
 NO_VERIFIER = (
@@ -61,7 +61,7 @@ class Smtpd:
         return address is not None and address.resolve() in [path.resolve() for path in paths]
 
 
-def examine(settings: Settings, folder: Path | None) -> Iterator[Finding]:
+def examine(settings: Settings, folder: Path | None) -> Iterator[Diagnosis]:
     # An ordinary user's PATH may leave out the folder where Postfix's commands are.
     postconf = shutil.which("postconf", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
     options = ["-c", str(folder)] if folder else []
@@ -70,7 +70,7 @@ def examine(settings: Settings, folder: Path | None) -> Iterator[Finding]:
     if not settings.milter and (not settings.listen or settings.deliver_to):
         return
     if not postconf:
-        yield Finding(
+        yield Diagnosis(
             Level.WARNING, "Postfix", "not on this machine, so its settings are unchecked."
         )
         return
@@ -78,14 +78,14 @@ def examine(settings: Settings, folder: Path | None) -> Iterator[Finding]:
         services = _read_services([postconf, *options])
     except subprocess.CalledProcessError as error:
         fix = "Mend that, or name the folder of main.cf with --postfix-config."
-        yield Finding(Level.FAILED, "Postfix", f"{error.stderr.strip()}. {fix}")
+        yield Diagnosis(Level.FAILED, "Postfix", f"{error.stderr.strip()}. {fix}")
         return
     faults = dict.fromkeys(_faults(settings, services))  # services share most of their faults
     for level, text in faults or [(Level.OK, "it uses postsift, and is no open relay")]:
-        yield Finding(level, "Postfix", text)
+        yield Diagnosis(level, "Postfix", text)
 
 
-def _examine_spamass_milter(postconf: Path, options: list[str]) -> Iterator[Finding]:
+def _examine_spamass_milter(postconf: Path, options: list[str]) -> Iterator[Diagnosis]:
     """It replaces only the first copy of a header, and never X-Spam-Score, whatever we answer."""
     try:
         services = _read_services([str(postconf), *options])
@@ -104,7 +104,9 @@ def _examine_spamass_milter(postconf: Path, options: list[str]) -> Iterator[Find
 
     if not all(map(is_removed, OUR_FIELDS)):
         fix = "Use postsift's own milter, or add the header_checks in docs/migrating.md."
-        yield Finding(Level.FAILED, "Postfix", f"spamass-milter keeps forged X-Spam headers. {fix}")
+        yield Diagnosis(
+            Level.FAILED, "Postfix", f"spamass-milter keeps forged X-Spam headers. {fix}"
+        )
 
 
 def _read_services(postconf: list[str]) -> list[Smtpd]:

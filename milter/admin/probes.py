@@ -15,18 +15,20 @@ from email.utils import formatdate
 from functools import partial
 from pathlib import Path
 
-from milter import history
-from milter.addresses import LOOPBACK_HOST, Address, TcpAddress, in_networks
-from milter.admin.findings import RUN_AS_ROOT, Finding, Level
-from milter.frontends import milter_session
-from milter.frontends.smtp.client import DECIDING_IDENTITIES, Client
+from milter.admin.diagnosis import RUN_AS_ROOT, Diagnosis, Level
+from milter.config.endpoints import LOOPBACK_HOST, Address, TcpAddress
+from milter.config.networks import in_networks
+from milter.config.settings import Settings
+from milter.frontends.milter import session
+from milter.frontends.smtp.client_info import ClientInfo
+from milter.frontends.smtp.forwarding import DECIDING_IDENTITIES
 from milter.frontends.smtp.next_hop import NextHopError
 from milter.frontends.smtp.relay import Relay
 from milter.frontends.smtp.wire import MailPath, is_positive, one_line
-from milter.settings import Settings
-from milter.verdict import Action
+from milter.pipeline.verdict import Action
 from spam_model.errors import PostsiftError
-from spam_model.features import GTUBE
+from spam_model.features.extraction import GTUBE
+from spam_model.store.history import verdicts
 
 WAIT_SECONDS = 20
 HISTORY_WAIT_SECONDS = 5
@@ -44,10 +46,10 @@ START = "Run: systemctl restart postsift. If it does not stay up: journalctl -u 
 Outcome = tuple[Level, str]
 
 
-def probe_all(settings: Settings, state: Path, recipient: str) -> Iterator[Finding]:
+def probe_all(settings: Settings, state: Path, recipient: str) -> Iterator[Diagnosis]:
     if settings.relay:
         level, text = asyncio.run(_probe_next_hop(settings.relay, settings.relay_identity))
-        yield Finding(level, NEXT_HOP, f"{settings.relay}: {text}")
+        yield Diagnosis(level, NEXT_HOP, f"{settings.relay}: {text}")
     probes: list[tuple[str, Address | None, Callable[[socket.socket], Outcome]]] = [
         ("milter", settings.milter, _probe_milter),
         ("spamd", settings.spamd, _probe_spamd),
@@ -57,7 +59,7 @@ def probe_all(settings: Settings, state: Path, recipient: str) -> Iterator[Findi
     for subject, address, probe in probes:
         if address:
             level, text = _run(address, probe)
-            yield Finding(level, subject, f"{address}: {text}")
+            yield Diagnosis(level, subject, f"{address}: {text}")
 
 
 def _run(address: Address, probe: Callable[[socket.socket], Outcome]) -> Outcome:
@@ -112,7 +114,7 @@ def _probe_learn_socket(connection: socket.socket) -> Outcome:
 
 def _probe_milter(connection: socket.socket) -> Outcome:
     # No "will not reply" is on offer, so each packet is answered.
-    offer = struct.pack(">III", milter_session.VERSION, milter_session.ADD_AND_CHANGE_HEADERS, 0)
+    offer = struct.pack(">III", session.VERSION, session.ADD_AND_CHANGE_HEADERS, 0)
     packets = [
         (b"O", offer),
         (b"C", b"%b\0004\1\0%b\0" % (NAME.encode(), STRANGER.encode())),
@@ -125,10 +127,10 @@ def _probe_milter(connection: socket.socket) -> Outcome:
     edits = b""
     with connection.makefile("rb") as replies:
         for command, data in packets:
-            connection.sendall(milter_session.packet(command, data))
+            connection.sendall(session.packet(command, data))
             while True:
                 (length,) = struct.unpack(">I", replies.read(4))
-                reply = replies.read(min(length, milter_session.MAX_PACKET_BYTES))
+                reply = replies.read(min(length, session.MAX_PACKET_BYTES))
                 if not reply.startswith((b"i", b"m")):
                     break
                 edits += reply
@@ -177,7 +179,7 @@ def _flagged_since(began: float, state: Path, recipient: str) -> bool:
     deadline = time.monotonic() + HISTORY_WAIT_SECONDS
     while time.monotonic() < deadline:
         try:
-            rows = history.find(state, 1, recipient=recipient, action=Action.TAG)
+            rows = verdicts.find(state, 1, recipient=recipient, action=Action.TAG)
         except PostsiftError:
             return False
         if rows and rows[0].time >= began:
@@ -189,7 +191,7 @@ def _flagged_since(began: float, state: Path, recipient: str) -> bool:
 async def _probe_next_hop(address: TcpAddress, identity: str | None) -> Outcome:
     """Speak to it as the proxy would for a stranger, and stop short of DATA."""
     delivery = Relay(address, identity, NAME).delivery()
-    stranger = Client(STRANGER, 1025, LOOPBACK_HOST, 25, NAME.encode(), extended=True)
+    stranger = ClientInfo(STRANGER, 1025, LOOPBACK_HOST, 25, NAME.encode(), extended=True)
     foreign = MailPath(f"TO:<{FOREIGN_RECIPIENT}>".encode(), FOREIGN_RECIPIENT, 0)
     fix = "Start Postfix, with the master.cf lines that `postsift setup postfix NAME` prints."
     try:

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from milter.config import DEFAULT_CONFIG
+from milter.admin import deploy_folder
+from milter.config.loader import DEFAULT_CONFIG
 
 SETUPS = {
     "milter": "Postfix asks postsift about each message. Recommended.",
@@ -19,10 +20,7 @@ DESTINATIONS = {
 
 def setup_files(setup: str) -> dict[str, str]:
     """The lines to add to each file that this set-up needs, by the file's name."""
-    here = Path(__file__).parent
-    # A wheel holds a copy of the folder; a checkout has it in its own place.
-    folder = here / "postfix" if (here / "postfix").is_dir() else here.parents[1] / "deploy/postfix"
-    paths = [folder / setup / name for name in DESTINATIONS]
+    paths = [deploy_folder("postfix") / setup / name for name in DESTINATIONS]
     return {path.name: path.read_text(encoding="utf-8") for path in paths if path.exists()}
 
 

@@ -5,11 +5,16 @@ from pathlib import Path
 
 import click
 
+from milter.checks import site_checks, site_rules
 from milter.cli import options
 from milter.cli.batches import Batch, map_batches
-from milter.config import load_settings
-from milter.policy import Policy
-from milter.verdict import Envelope, Verdict, shown_score
+from milter.cli.messages import Skipped, each_message
+from milter.cli.output import printable
+from milter.config.loader import load_settings
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.policy import Policy
+from milter.pipeline.stages import Pipeline
+from milter.pipeline.verdict import Verdict, shown_score
 from spam_model.reading import Mail, read_mail, read_text
 from spam_model.scorer import Scorer
 
@@ -49,15 +54,16 @@ def check(
     if text is not None and paths:
         raise click.UsageError("Give PATH or --text, not both.")
     settings = load_settings(config, reject_at=reject_at)
-    policy = Policy(settings)
+    checks = site_checks(settings)
     scorer = Scorer.open(
-        model or settings.model, state or settings.state_folder, settings.site_rules
+        model or settings.model, state or settings.state_folder, site_rules(settings)
     )
+    pipeline = Pipeline(checks, scorer, Policy(settings))
     envelope = Envelope("check", recipients=[user] if user else ())
     show = _for_programs if as_json else _for_people
 
     def describe(source: str, mail: Mail) -> str:
-        return show(source, policy.decide(scorer, mail, envelope, explain), explain)
+        return show(source, pipeline.judge(mail, envelope, explain), explain)
 
     def describe_batch(batch: Batch) -> str:
         return "\n".join(describe(stored.source, read_mail(stored.raw)) for stored in batch)
@@ -65,8 +71,8 @@ def check(
     if text is not None:
         click.echo(describe("--text", read_text(text)))
         return
-    skipped = options.Skipped()
-    for lines in map_batches(describe_batch, options.each_message(paths, skipped)):
+    skipped = Skipped()
+    for lines in map_batches(describe_batch, each_message(paths, skipped)):
         click.echo(lines)
     skipped.fail_if_any()
 
@@ -92,4 +98,4 @@ def _for_people(source: str, verdict: Verdict, explain: bool) -> str:
         for name, points, detail in sorted(verdict.reasons, key=lambda reason: -reason.points):
             lines.append(f"{points:+9.2f}  {name:{width}}  {detail}".rstrip())
         lines.append(f"{verdict.score:9.2f}  in all; spam from {verdict.tag_at:.1f}")
-    return "\n".join(map(options.printable, lines))
+    return "\n".join(map(printable, lines))

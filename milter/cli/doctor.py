@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from milter.admin.findings import Level
-from milter.cli.options import config_option, printable, state_option
+from milter.admin.diagnosis import Level
+from milter.cli.options import config_option, state_option
+from milter.cli.output import printable
 from milter.cli.setup_dovecot import dovecot_config_option
 
 _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.FAILED: "red"}

@@ -7,12 +7,14 @@ from pathlib import Path
 import click
 
 from milter.cli import options
-from milter.cli.subject_tag import configured_tag
-from milter.config import load_settings
+from milter.cli.configured import settings_if_readable
+from milter.cli.messages import Skipped
+from milter.cli.output import progress, warn
+from milter.config.loader import load_settings
 from spam_model.errors import PostsiftError
-from spam_model.reasons import SPAM_POINTS
+from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
-from spam_model.state import State
+from spam_model.store.folder import Store
 from spam_model.training import labelled
 from spam_model.training.evaluation import MEASURES, Evaluation, percent, score_labelled, tally
 from spam_model.training.report import Report
@@ -47,22 +49,22 @@ def evaluate(
     """
     if not (csv or (ham and spam)):
         raise PostsiftError("measuring needs both classes; give --ham and --spam, or --csv")
-    skipped = options.Skipped()
+    skipped = Skipped()
     sources = chain(labelled.from_paths(ham, spam, skipped), labelled.from_csv(csv, encoding))
     page = Report(report) if report else None
-    folder = None if model else options.resolve_state(state, config)
+    folder = None if model else state or load_settings(config).state_folder
     scorer = Scorer.open(model or load_settings(config).model, folder)
 
-    mail = labelled.without_marks(sources, configured_tag(config))
-    reading = options.progress(page.watch(mail) if page else mail, "Scoring")
+    mail = labelled.without_marks(sources, settings_if_readable(config).subject_tag)
+    reading = progress(page.watch(mail) if page else mail, "Scoring")
     evaluation = tally(score_labelled(scorer, reading))
     confusion = evaluation.confusion
     if not (confusion.ham and confusion.spam):
         name = "spam" if confusion.ham else "ham"
         raise PostsiftError(f"measuring needs both classes, and found no {name}; check --{name}")
-    trained_on = State(folder).trained_on(scorer.model.version) if folder else set()
+    trained_on = Store(folder).models.trained_on(scorer.model.version) if folder else set()
     if seen := sum(label.is_among(trained_on) for label in evaluation.labels):
-        options.warn(f"the model trained on {seen:,} of these messages, so the figures flatter it")
+        warn(f"the model trained on {seen:,} of these messages, so the figures flatter it")
 
     if as_json:
         extras = {"model": scorer.model.version, "skipped": skipped.count}

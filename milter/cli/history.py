@@ -7,17 +7,12 @@ from typing import Any
 
 import click
 
-from milter.cli.options import (
-    config_option,
-    json_option,
-    printable,
-    settings_despite_faults,
-    state_option,
-    warn,
-)
-from milter.headers import MIN_TEST_POINTS
-from milter.history import find
-from milter.verdict import Action, Cause, shown_score
+from milter.cli.configured import settings_despite_faults
+from milter.cli.options import config_option, json_option, state_option
+from milter.cli.output import printable, warn
+from milter.pipeline.headers import MIN_TEST_POINTS
+from milter.pipeline.verdict import Action, Cause, shown_score
+from spam_model.store.history.verdicts import find
 
 
 @click.command()

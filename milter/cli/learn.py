@@ -9,14 +9,17 @@ from typing import Literal
 
 import click
 
+from milter.checks import site_rules
 from milter.cli import options
 from milter.cli.batches import batches, map_batches
-from milter.config import load_settings
+from milter.cli.messages import Skipped
+from milter.cli.output import printable
+from milter.config.loader import load_settings
 from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Learner, Outcome, Studied
 from spam_model.mailboxes import StoredMessage, read_paths
-from spam_model.model_file import load_model
-from spam_model.state import State
+from spam_model.model.file import load_model
+from spam_model.store.folder import Store
 
 EPOCH_YEAR = 1970
 
@@ -68,9 +71,9 @@ def learn(
         raise click.UsageError(f"Give {choice}.")
 
     settings = load_settings(config)
-    store = State(state or settings.state_folder)
-    in_use = load_model(model or settings.model or store.model_path())
-    learner = Learner(store, in_use, settings.site_rules)
+    store = Store(state or settings.state_folder)
+    in_use = load_model(model or settings.model or store.models.model_path())
+    learner = Learner(store, in_use, site_rules(settings))
     start = since.timestamp() if since and since.year >= EPOCH_YEAR else 0
     if not paths:
         count = learner.forget_all(user, start)
@@ -78,7 +81,7 @@ def learn(
         return
 
     label: Literal["spam", "ham"] | None = None if forget else "spam" if spam else "ham"
-    skipped = options.Skipped()
+    skipped = Skipped()
     messages = read_paths(paths, skipped, label)
     counts: Counter[str] = Counter()
     for sources, outcomes in (
@@ -116,4 +119,4 @@ def _forget(
 def _line(source: str, outcome: Outcome, label: str | None, as_json: bool) -> str:
     if as_json:
         return json.dumps({"source": source, "outcome": outcome.value, "label": label})
-    return f"{options.printable(source)}: {outcome.value}" + (f" as {label}" if label else "")
+    return f"{printable(source)}: {outcome.value}" + (f" as {label}" if label else "")

@@ -10,7 +10,10 @@ from typing import Any
 import click
 
 from milter.cli import options
-from spam_model.state import State, Version
+from milter.cli.configured import settings_despite_faults
+from milter.cli.output import printable
+from spam_model.store.folder import Store
+from spam_model.store.models import Version
 
 ROW = "{:1} {:9} {:17} {:7} {:>8} {:>8} {:>8}  {}"
 UNKNOWN = "-"
@@ -29,8 +32,8 @@ def models(state: Path | None, config: Path | None, as_json: bool) -> None:
     Example:
       postsift models --state /var/lib/postsift
     """
-    store = State(options.settings_despite_faults(state, config).state_folder)
-    versions, current, held = store.versions(), store.current(), store.held()
+    store = Store(settings_despite_faults(state, config).state_folder)
+    versions, current, held = store.models.versions(), store.models.current(), store.models.held()
     name = current.name if current else None
     if as_json:
         listed = [
@@ -42,7 +45,7 @@ def models(state: Path | None, config: Path | None, as_json: bool) -> None:
     if versions:
         click.echo(ROW.format("", "version", "trained", "arch", "ham", "spam", "1-AUC", "note"))
     for version in versions:
-        click.echo(options.printable(_row(version, version.name == name)))
+        click.echo(printable(_row(version, version.name == name)))
     if current is None:
         click.echo("The starter model is in use. `postsift train` makes one from your own mail.")
     if held:

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import click
 
+from milter.checks import site_rules
 from milter.cli import options
+from milter.cli.configured import settings_despite_faults
 from spam_model.learning.learner import Learner
-from spam_model.model_file import load_model
-from spam_model.state import State
+from spam_model.store.folder import Store
 
 
 @click.command()
@@ -25,19 +26,19 @@ def rollback(version: str | None, release: bool, state: Path | None, config: Pat
       postsift rollback
       postsift rollback --release
     """
-    settings = options.settings_despite_faults(state, config, may_guess=False)
-    store = State(settings.state_folder)
+    settings = settings_despite_faults(state, config, may_guess=False)
+    store = Store(settings.state_folder)
     if release:
         if version:
             raise click.UsageError("Give VERSION or --release, not both.")
-        if store.held():
-            store.release()
+        if store.models.held():
+            store.models.release()
         click.echo("`postsift train` may promote new models.")
         return
-    store.rollback(version)
+    store.models.rollback(version)
     Learner(
-        store, load_model(store.model_path()), settings.site_rules._replace(quorum=None)
+        store, store.models.load_current(), site_rules(settings)._replace(quorum=None)
     ).catch_up()
-    current = store.current()
+    current = store.models.current()
     click.echo(f"Now using {f'model {current.name}' if current else 'the starter model'}.")
     click.echo("Promotion is held until `postsift rollback --release`.")

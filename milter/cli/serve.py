@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from milter import signals
 from milter.cli.options import config_option, model_option, state_option
-from milter.config import load_settings
-from milter.settings import DEFAULT_METRICS, LOG_FORMATS, RELAY_IDENTITIES
-from milter.values import OFF
+from milter.config.loader import load_settings
+from milter.config.settings import DEFAULT_METRICS, LOG_FORMATS, RELAY_IDENTITIES
+from milter.config.values import OFF
+from milter.daemon import process
 
 _switch = partial(click.option, is_flag=True, default=None)
 _path = partial(click.option, type=click.Path(path_type=Path, readable=False))
@@ -74,8 +74,8 @@ def serve(config: Path | None, **flags: Any) -> None:
       postsift serve --listen 127.0.0.1:10025 --relay 127.0.0.1:10026 --reject-at 10
       postsift serve --config /etc/postsift/postsift.toml
     """
-    signals.block()
-    from milter.supervisor import Supervisor
+    process.block_signals()
+    from milter.daemon.supervisor import Supervisor
 
     given = {name: value for name, value in flags.items() if value != ()}
     Supervisor(partial(load_settings, config, **given)).run()

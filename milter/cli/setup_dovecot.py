@@ -28,8 +28,8 @@ def dovecot(dovecot_config: Path | None, config: Path | None) -> None:
     Example:
       sudo postsift setup dovecot
     """
-    from milter.admin.dovecot_install import install
-    from milter.config import load_settings
+    from milter.admin.dovecot.install import install
+    from milter.config.loader import load_settings
 
     for path in install(load_settings(config).learn_socket, dovecot_config):
         click.echo(f"Wrote {path}")

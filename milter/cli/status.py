@@ -13,23 +13,17 @@ from typing import Any, TypeVar
 
 import click
 
-from milter.cli.options import (
-    config_option,
-    json_option,
-    model_option,
-    printable,
-    settings_despite_faults,
-    state_option,
-    warn,
-)
-from milter.history import Warn, count_since
-from milter.presence import model_facts, running_daemons
-from milter.settings import Settings
-from milter.verdict import Action, Cause
+from milter.cli.configured import settings_despite_faults
+from milter.cli.options import config_option, json_option, model_option, state_option
+from milter.cli.output import printable, warn
+from milter.config.settings import Settings
+from milter.daemon.status_file import model_facts, running_daemons
+from milter.pipeline.verdict import Action, Cause
 from spam_model.errors import PostsiftError
-from spam_model.model_file import STARTER, load_model
-from spam_model.state import State
-from spam_model.state.database import StoreLocked
+from spam_model.model.file import STARTER, load_model
+from spam_model.store.database import StoreLocked
+from spam_model.store.folder import Store
+from spam_model.store.history.verdicts import Warn, count_since
 
 EXIT_NOT_RUNNING = 3  # as with `systemctl status`
 STORE_WAIT_SECONDS = 2
@@ -68,8 +62,8 @@ def status(
 
 def _gather(settings: Settings, named_model: Path | None) -> tuple[dict[str, Any], bool]:
     """The facts, and whether the store or the model is damaged or unreadable."""
-    state = State(settings.state_folder, STORE_WAIT_SECONDS)
-    daemons = running_daemons(state.path)
+    state = Store(settings.state_folder, STORE_WAIT_SECONDS)
+    daemons = running_daemons(settings.state_folder)
     faults: list[str] = []
     errors: list[Exception] = []
 
@@ -83,7 +77,8 @@ def _gather(settings: Settings, named_model: Path | None) -> tuple[dict[str, Any
             return None
 
     stored = attempt(
-        "the store", lambda: (state.count_corrections(), state.held(), state.model_path())
+        "the store",
+        lambda: (state.corrections.count(), state.models.held(), state.models.model_path()),
     )
     counts, held, current = stored or (None, None, None)
     model: dict[str, str] | None = None
@@ -96,11 +91,11 @@ def _gather(settings: Settings, named_model: Path | None) -> tuple[dict[str, Any
     broken = not all(isinstance(error, StoreLocked) for error in errors)
     today = None
     if settings.history_days:
-        today = attempt("the history", lambda: _count_today(state.path, faults.append))
+        today = attempt("the history", lambda: _count_today(settings.state_folder, faults.append))
     return {
         "running": bool(daemons),
         "daemons": daemons,
-        "state": str(state.path),
+        "state": str(settings.state_folder),
         "model": model and model | {"starter": model["version"] == load_model(STARTER).version},
         "promotion_held": held,
         "corrections": counts and {"ham": counts[0], "spam": counts[1]},
@@ -128,7 +123,7 @@ def _describe(facts: dict[str, Any], settings: Settings) -> str:
     rows = [
         *(("Daemon", daemon) for daemon in daemons),
         *(("Reload", f"FAILED: {error}") for error in reload_errors if error),
-        ("State", facts["state"] + ("" if Path(facts["state"]).exists() else " does not exist")),
+        ("Store", facts["state"] + ("" if Path(facts["state"]).exists() else " does not exist")),
         ("Model", (_describe_model(model) if model else _UNKNOWN) + held),
         ("Corrections", f"{learned['spam']} spam, {learned['ham']} ham" if learned else _UNKNOWN),
         ("Today", _describe_today(today) if today else uncounted),

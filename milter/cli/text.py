@@ -5,9 +5,11 @@ from pathlib import Path
 import click
 
 from milter.cli import options
-from milter.cli.subject_tag import configured_tag
-from spam_model.marks import unmarked
+from milter.cli.configured import settings_if_readable
+from milter.cli.messages import Skipped, each_message
+from milter.cli.output import printable
 from spam_model.reading import read_mail
+from spam_model.reading.marks import unmarked
 
 
 @click.command()
@@ -23,11 +25,11 @@ def text(config: Path | None, paths: tuple[str, ...]) -> None:
     Example:
       postsift text message.eml
     """
-    skipped, subject_tag = options.Skipped(), configured_tag(config)
-    for stored in options.each_message(paths, skipped):
+    skipped, subject_tag = Skipped(), settings_if_readable(config).subject_tag
+    for stored in each_message(paths, skipped):
         mail = unmarked(read_mail(stored.raw), subject_tag)
         lines = [f"Subject: {mail.subject}", "", *mail.text.splitlines()]
         if (stored.source,) != (paths or ("-",)):  # not just the one message that was named
             lines = [f"==> {stored.source} <==", *lines, ""]
-        click.echo("\n".join(map(options.printable, lines)))
+        click.echo("\n".join(map(printable, lines)))
     skipped.fail_if_any()

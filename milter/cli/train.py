@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 import click
 
 from milter.cli import options
-from milter.cli.subject_tag import configured_tag
-from milter.config import load_settings
+from milter.cli.configured import settings_if_readable
+from milter.cli.messages import Skipped
+from milter.cli.output import printable, progress, warn
+from milter.config.loader import load_settings
 from spam_model.errors import PostsiftError
 from spam_model.mailboxes.classes import class_name
 from spam_model.mailboxes.mail_root import find_folders, read_folders
-from spam_model.model import Model
-from spam_model.model_file import STARTER, load_model, save_model
-from spam_model.state import State
+from spam_model.model.classifier import Model
+from spam_model.model.file import STARTER, load_model, save_model
+from spam_model.store.folder import Store
 from spam_model.training import labelled, retraining
 from spam_model.training.dataset import Dataset, assemble
 from spam_model.training.evaluation import Evaluation, percent, tally
@@ -82,7 +84,7 @@ def train(
         raise PostsiftError(
             "training needs both classes; give --ham and --spam, or --mail-root, or --csv"
         )
-    skipped = options.Skipped()
+    skipped = Skipped()
     sources = [labelled.from_paths(ham, spam, skipped), labelled.from_csv(csv, encoding)]
     if mail_root:
         sources.append(_from_mail_root(mail_root, skipped))
@@ -95,13 +97,13 @@ def train(
         from spam_model.training.fit import fit
     starter = load_model(STARTER)
     store = None if out else _open_state(state, config)
-    at_start = store.standing() if store else None
-    judges = [load_model(store.model_path()), starter] if store and not force else [starter]
+    at_start = store.models.standing() if store else None
+    judges = [store.models.load_current(), starter] if store and not force else [starter]
     if store:
-        sources.append(labelled.from_corrections(store.corrections()))
+        sources.append(labelled.from_corrections(store.corrections.messages()))
 
-    mail = labelled.without_marks(chain(*sources), configured_tag(config))
-    dataset = assemble(options.progress(page.watch(mail) if page else mail, "Reading"))
+    mail = labelled.without_marks(chain(*sources), settings_if_readable(config).subject_tag)
+    dataset = assemble(progress(page.watch(mail) if page else mail, "Reading"))
     _show_dataset(dataset, skipped.count)
     _check_labels(dataset, judges, stop=not (out or force))
 
@@ -111,32 +113,32 @@ def train(
     _show_result(dataset, result, evaluation)
     if store and at_start:
         promoted, why = retraining.keep_version(store, dataset, result, force, at_start)
-        click.echo(options.printable(f"{'Promoted' if promoted else 'Not promoted'}: {why}"))
+        click.echo(printable(f"{'Promoted' if promoted else 'Not promoted'}: {why}"))
     elif out:
         if doubt := retraining.first_doubt(dataset, result, starter):
-            options.warn(f"{doubt}. Move them, and train again")
+            warn(f"{doubt}. Move them, and train again")
         save_model(result.model, out)
-        click.echo(options.printable(f"Wrote {out}"))
+        click.echo(printable(f"Wrote {out}"))
     if page:
         page.write(result.model, evaluation, skipped.count, dataset)
-        click.echo(options.printable(f"Wrote {report}"))
+        click.echo(printable(f"Wrote {report}"))
 
 
-def _from_mail_root(root: str, skipped: options.Skipped) -> Iterator[labelled.Labelled]:
+def _from_mail_root(root: str, skipped: Skipped) -> Iterator[labelled.Labelled]:
     folders = find_folders(root)
-    click.echo(options.printable(f"Found in {root}:"))
+    click.echo(printable(f"Found in {root}:"))
     for user, own in groupby(folders, key=lambda folder: folder.user):
         names = (f"{'/'.join(f.mailbox.names) or 'INBOX'} ({class_name(f.spam)})" for f in own)
-        click.echo(options.printable(f"  {user}: {', '.join(names)}"))
+        click.echo(printable(f"  {user}: {', '.join(names)}"))
     return labelled.from_stored(read_folders(folders, skipped))
 
 
-def _open_state(state: Path | None, config: Path | None) -> State:
+def _open_state(state: Path | None, config: Path | None) -> Store:
     if fixed := load_settings(config).model:
-        options.warn(f"the config sets model = {fixed}; remove that to use promoted models")
-    store = State(options.resolve_state(state, config))
-    with store.ledger(write=True):  # fail now, rather than after training
-        return store
+        warn(f"the config sets model = {fixed}; remove that to use promoted models")
+    store = Store(state or load_settings(config).state_folder)
+    store.check_writable()
+    return store
 
 
 def _check_labels(dataset: Dataset, judges: Sequence[Model], stop: bool) -> None:
@@ -144,7 +146,7 @@ def _check_labels(dataset: Dataset, judges: Sequence[Model], stop: bool) -> None
         doubt = "--ham and --spam look swapped: the ham scores higher than the spam"
         if stop:
             raise PostsiftError(f"{doubt}. Not promoted; exchange them, or insist with --force")
-        options.warn(doubt)
+        warn(doubt)
 
 
 def _show_step(step: str) -> None:
@@ -190,6 +192,6 @@ def _show_list(heading: str, lines: Sequence[str]) -> None:
     if lines:
         click.echo(f"{heading} ({len(lines):,}):")
         for line in lines[:MAX_LISTED_LINES]:
-            click.echo(f"  {options.printable(line)}")
+            click.echo(f"  {printable(line)}")
         if len(lines) > MAX_LISTED_LINES:
             click.echo(f"  and {len(lines) - MAX_LISTED_LINES:,} more")

@@ -4,10 +4,10 @@ The supervisor sets up each FrontEnd from the settings, at the start and at each
 the listening sockets. A forked worker then asks it for one asyncio protocol a connection, which:
 
 1. calls `services.connections.admit(self)` when it opens and `release(self)` when it closes,
-   and is a `milter.limits.Connection`, so that the worker can time it out and stop it;
+   and is a `limits.Connection`, so that the worker can time it out and stop it;
 2. takes the bytes of each message from `services.budget`, and gives them back;
 3. awaits `services.filter.judge(raw, envelope)`, which never raises;
-4. answers, then calls `services.journal.record(envelope, verdict)` once a message.
+4. answers, then calls `services.recorder.record(envelope, verdict)` once a message.
 
 After a reload the old worker accepts nothing new, and lives until its connections have ended.
 """
@@ -15,15 +15,19 @@ After a reload the old worker accepts nothing new, and lives until its connectio
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-from milter.limits import ByteBudget, Connections
-from milter.settings import Settings
+from milter.config.settings import Settings
+from milter.frontends.limits import ByteBudget, Connections
 
 if TYPE_CHECKING:
-    from milter.corrections import Corrections
-    from milter.filter import Filter
-    from milter.journal import Journal
+    from milter.pipeline.filter import Filter
+    from milter.records.recorder import Recorder
+
+
+class CorrectionTaker(Protocol):
+    async def tell(self, raw: bytes, label: str, user: str) -> bool:
+        """Record a user's correction, and say whether it was news. Raises PostsiftError."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +36,10 @@ class Services:
 
     settings: Settings
     filter: "Filter"
-    journal: "Journal"
+    recorder: "Recorder"
     connections: Connections
     budget: ByteBudget
-    corrections: "Corrections"
+    learning: CorrectionTaker
 
 
 FrontEnd = Callable[[Services], asyncio.BaseProtocol]

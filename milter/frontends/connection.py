@@ -11,7 +11,8 @@ from abc import ABC, abstractmethod
 from typing import cast
 
 from milter.frontends import Services
-from milter.verdict import Envelope, Verdict
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.verdict import Verdict
 
 FAIR_READ_BYTES = 128 << 10
 
@@ -77,7 +78,7 @@ class SessionConnection(asyncio.Protocol, ABC):
 
         def conclude(future: asyncio.Future[Verdict]) -> None:
             self.answer(future.result())
-            self.services.journal.record(envelope, future.result())
+            self.services.recorder.record(envelope, future.result())
 
         def conclude_later(future: asyncio.Future[Verdict]) -> None:
             self._judging = False

@@ -8,7 +8,7 @@ import re
 from http import HTTPStatus
 from typing import cast
 
-from milter.metrics import Metrics
+from milter.records.metrics import Metrics
 
 MAX_REQUEST_BYTES = 8192
 REQUEST_SECONDS = 5.0

@@ -6,10 +6,10 @@ Only earlier corrections count, so a new one never changes the audience of anoth
 from collections.abc import Collection
 from functools import partial
 
+from spam_model.learning.audiences import find_audience
 from spam_model.learning.near_copies import NearCopies
 from spam_model.learning.reach import is_same_sender
-from spam_model.learning.voices import find_audience
-from spam_model.state.ledger import Entry, Ledger
+from spam_model.store.ledger import Entry, Ledger
 
 
 def settle_audiences(ledger: Ledger, quorum: int) -> None:

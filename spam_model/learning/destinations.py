@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from html import unescape
 from itertools import filterfalse, islice
 
-from spam_model import known_names as known
-from spam_model.addresses import all_addresses
-from spam_model.domains import address_host, site, url_host
+from spam_model.addressing.addresses import all_addresses
+from spam_model.addressing.domains import address_host, site, url_host
+from spam_model.features import known_names as known
 from spam_model.reading.budget import Budget
 from spam_model.reading.links import web_target, written_links
 from spam_model.reading.mail import Mail
+from spam_model.reading.mime.transfer import decode_body
 from spam_model.reading.spans import unix_lines
-from spam_model.reading.transfer import decode_body
 
 MAX_LINKS = 400
 MAX_FOREIGN_LETTER_LINKS = 20
@@ -49,7 +49,7 @@ def destinations(mail: Mail) -> frozenset[str]:
 
     for name in ("from", "reply-to"):
         addresses += (a for value in mail.headers.get(name, ())[:9] for a in all_addresses(value))
-    own = {"", mail.sender, *all_addresses(mail.headers.get("to", [""])[0])[:1]}
+    own = {"", mail.author, *all_addresses(mail.headers.get("to", [""])[0])[:1]}
     others = [address for address in dict.fromkeys(addresses) if address not in own]
     # A contact form has another visitor's address each time, so all free mail is one place.
     found.update(FREE_MAIL if "@" in (name := owner(a)) else name for a in others[:MAX_ADDRESSES])
@@ -65,7 +65,7 @@ def destinations(mail: Mail) -> frozenset[str]:
         found.add(PICTURE)
     if has_file(mail):
         found.add(FILE)
-    return frozenset(map(as_mark, found - {"", owner(mail.sender)}))
+    return frozenset(map(as_mark, found - {"", owner(mail.author)}))
 
 
 def has_file(mail: Mail) -> bool:

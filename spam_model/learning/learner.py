@@ -10,11 +10,11 @@ from enum import Enum
 from typing import NamedTuple
 
 from spam_model.errors import PostsiftError
-from spam_model.features import extract
+from spam_model.features.extraction import extract
 from spam_model.identity import KEPT_BYTES, key_of, key_without_tag
-from spam_model.judging import judge_mail
 from spam_model.learning import weights
 from spam_model.learning.agreement import settle_audiences
+from spam_model.learning.audiences import DEFAULT_QUORUM, EVERYONE, audiences_of, user_name
 from spam_model.learning.near_copies import sketch
 from spam_model.learning.reach import UNKNOWN_REST, Traits
 from spam_model.learning.site_rules import NO_RULES, SiteRules
@@ -25,13 +25,13 @@ from spam_model.learning.tables import (
     reading_of,
     stored_tables,
 )
-from spam_model.learning.voices import DEFAULT_QUORUM, EVERYONE, audiences_of, user_name
-from spam_model.marks import unmarked
-from spam_model.model import Model
+from spam_model.model.classifier import Model
+from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail
-from spam_model.reasons import SPAM_POINTS
-from spam_model.state import READ_BATCH_MESSAGES, State
-from spam_model.state.ledger import ADMINISTRATOR, Entry, Ledger, Reading, pack_message
+from spam_model.reading.marks import unmarked
+from spam_model.store.corrections import READ_BATCH_MESSAGES
+from spam_model.store.folder import Store
+from spam_model.store.ledger import ADMINISTRATOR, Entry, Ledger, Reading, pack_message
 
 RETENTION_DAYS = 365
 MAX_USER_CORRECTIONS = 5_000  # beyond this, a user's oldest go
@@ -64,7 +64,7 @@ class Studied(NamedTuple):
 
 
 class Learner:
-    def __init__(self, state: State, model: Model, rules: SiteRules = NO_RULES) -> None:
+    def __init__(self, state: Store, model: Model, rules: SiteRules = NO_RULES) -> None:
         self._state = state
         self._model = model
         self._trusted = set(map(user_name, rules.trusted_users))
@@ -86,7 +86,8 @@ class Learner:
             raise PostsiftError("the message is empty: there is nothing to learn")
         name = ADMINISTRATOR if user is None else user_name(user)
         mail = unmarked(read_mail(raw), self._subject_tag)
-        features, judgement = judge_mail(self._model, mail)
+        features = extract(mail)
+        judgement = self._model.judge(features)
         cover, marks = Traits(mail, features).describe(spam)
         keys = self._keys(raw)
         entry = Entry(
@@ -99,7 +100,7 @@ class Learner:
             mistake=False,  # `record` finds out
             time=time.time(),
             subject_tag=self._subject_tag,
-            sender=mail.sender,
+            sender=mail.author,
             cover=cover,
             marks=marks,
             sketch=sketch(mail, features).tobytes(),
@@ -139,7 +140,7 @@ class Learner:
 
         It takes many short transactions, so that nobody waits for long.
         """
-        with self._state.ledger() as ledger:
+        with self._state.corrections.ledger() as ledger:
             migrated = not ledger.quorum()
             unsettled = migrated or self._quorum not in (None, ledger.quorum())
             unsettled = unsettled and bool(ledger.entries_after(0, 1))
@@ -152,10 +153,10 @@ class Learner:
                 for audience in damaged:
                     ledger.drop_tables(audience)
         self._tables_checked = True
-        with self._state.ledger() as ledger:
+        with self._state.corrections.ledger() as ledger:
             unfitted = ledger.unfitted(self._model.version)
         for audience in unfitted:
-            with self._state.ledger(write=True) as ledger:
+            with self._state.corrections.ledger(write=True) as ledger:
                 fit_missing(ledger, self._model, [audience])
 
     def _keys(self, raw: bytes) -> list[bytes]:
@@ -165,7 +166,7 @@ class Learner:
 
     def _describe_some(self) -> bool:
         """False once no message is left that a migration wants read again."""
-        with self._state.ledger(write=True) as ledger:
+        with self._state.corrections.ledger(write=True) as ledger:
             entries = ledger.undescribed(READ_BATCH_MESSAGES)
             for entry in entries:
                 tagged = entry._replace(subject_tag=self._subject_tag)
@@ -175,7 +176,7 @@ class Learner:
     @contextmanager
     def _changing(self, *, fit: bool = True, expire: bool = True) -> Iterator[Ledger]:
         """A transaction that ends by settling the audiences and fitting the tables it changed."""
-        with self._state.ledger(write=True) as ledger:
+        with self._state.corrections.ledger(write=True) as ledger:
             yield ledger
             if expire:
                 ledger.remove(_expired(ledger))
@@ -209,7 +210,7 @@ def _described_again(entry: Entry, raw: bytes) -> Entry:
     mail = unmarked(read_mail(raw), entry.subject_tag)
     features = extract(mail)
     cover, marks = Traits(mail, features).describe(entry.spam)
-    entry = entry._replace(sender=mail.sender, cover=cover, marks=marks)
+    entry = entry._replace(sender=mail.author, cover=cover, marks=marks)
     if len(raw) < KEPT_BYTES:
         return entry._replace(sketch=sketch(mail, features).tobytes())
     # The sketch was made of the whole message, and so knows more than this copy.

@@ -12,12 +12,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features import Features
+from spam_model.features.extraction import Features
+from spam_model.features.tokens import Hashes
 from spam_model.identity import message_key
 from spam_model.learning.reach import Traits
 from spam_model.reading.mail import Mail
-from spam_model.state.ledger import Entry
-from spam_model.tokens import Hashes
+from spam_model.store.ledger import Entry
 
 Rows = NDArray[np.uint32]
 
@@ -120,7 +120,7 @@ class NearCopies:
         if not len(rows):
             return []
         hashes = sketch(traits.mail, traits.features)
-        near = self._best_of_each_user(hashes, rows, traits.mail.sender, traits.within_reach_of)
+        near = self._best_of_each_user(hashes, rows, traits.mail.author, traits.within_reach_of)
         same = filter(traits.within_reach_of, self._by_key.get(traits.key, ()))
         return list({entry.id: entry for entry in (*same, *near)}.values())
 

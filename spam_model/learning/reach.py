@@ -9,16 +9,16 @@ reported phishing copy stand for its original, which leads only to its sender's 
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 
-from spam_model import known_names as known
-from spam_model.domains import url_host
-from spam_model.features import Features
+from spam_model.addressing.domains import url_host
+from spam_model.features import known_names as known
+from spam_model.features.extraction import Features
 from spam_model.identity import message_key
 from spam_model.learning.destinations import as_mark, destinations, has_file, origin, owner
 from spam_model.reading.mail import Mail
-from spam_model.state.ledger import Entry
+from spam_model.store.ledger import Entry
 
 # A text of fewer words is a cover note: alone, beside links or pictures, or beside a file.
 COVER_WORDS, LINK_COVER_WORDS, FILE_COVER_WORDS = 14, 30, 150
@@ -36,14 +36,6 @@ _BOILERPLATE = re.compile(
     re.I,
 )
 _MAX_COVER_CHARACTERS = 4000
-
-
-def fails_authentication(facts: Collection[str]) -> bool:
-    """Forwarding breaks SPF and lists break DKIM, so either may fail if the other passes."""
-    if "dmarc_fail" in facts:
-        return True
-    failed = any(fact in facts for fact in ("spf_fail", "spf_softfail", "dkim_fail"))
-    return failed and not any(f"{method}_pass" in facts for method in ("dkim", "spf", "dmarc"))
 
 
 class Traits:
@@ -99,7 +91,7 @@ class Traits:
         """Whether a correction of a near copy is about this message too."""
         if entry.spam:
             return entry.key == self.key or self._is_like_spam(entry)
-        if not (is_same_sender(entry.sender, self.mail.sender) or entry.key == self.key):
+        if not (is_same_sender(entry.sender, self.mail.author) or entry.key == self.key):
             return False
         marks = entry.marks.split("\n")
         return self.destinations.issubset(marks) or (
@@ -107,7 +99,7 @@ class Traits:
         )
 
     def _is_like_spam(self, entry: Entry) -> bool:
-        same_address = bool(entry.sender) and entry.sender == self.mail.sender
+        same_address = bool(entry.sender) and entry.sender == self.mail.author
         if entry.cover:
             return same_address or bool(entry.marks and self.carried >= {*entry.marks.split("\n")})
         if entry.marks and "LINK_TO_FROM" in self.features.evidence and not self.foreign_sites:
@@ -129,15 +121,15 @@ class WantedSenders:
         return owner(sender) in self._owners
 
     def new_places(self, traits: Traits) -> frozenset[str]:
-        origins = self._owners.get(owner(traits.mail.sender), {}).values()
+        origins = self._owners.get(owner(traits.mail.author), {}).values()
         return traits.destinations.difference(*(seen for each in origins for seen in each.values()))
 
     def vouch(self, traits: Traits, audience: str) -> bool:
         """Whether this audience's weights may lower the message's score."""
-        place = origin(traits.mail.sender)
+        place = origin(traits.mail.author)
         known_places = [
             by_audience[audience]
-            for other, by_audience in self._owners.get(owner(traits.mail.sender), {}).items()
+            for other, by_audience in self._owners.get(owner(traits.mail.author), {}).items()
             if audience in by_audience and _are_kin(place, other)
         ]
         return bool(known_places) and not traits.destinations.difference(*known_places)

@@ -1,14 +1,24 @@
-"""What learning takes from a site's config."""
+"""What scoring, learning and training take from a site's config."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
+
+from spam_model.findings import Findings
+from spam_model.reading.mail import Mail
+from spam_model.reading.marks import unmarked
 
 
 class SiteRules(NamedTuple):
     trusted_users: Collection[str] = ()
     quorum: int | None = None
-    """None stands for the one that the store was last used with."""
+    """How many users must agree. None stands for the one that the store was last used with."""
     subject_tag: str | None = None
+    check: Callable[[Mail], Findings] = lambda mail: ()
+    """The site's checks, as far as they can be made of mail that has no envelope."""
+
+    def examine(self, mail: Mail) -> tuple[Mail, Findings]:
+        """Stored mail as the daemon scored it: without our own marks, and with its findings."""
+        return unmarked(mail, self.subject_tag), self.check(mail)
 
 
 NO_RULES = SiteRules()

@@ -8,13 +8,13 @@ another model gets its own from the stored messages.
 import time
 from collections.abc import Collection, Iterable
 
-from spam_model.judging import judge_mail
+from spam_model.features.extraction import extract
 from spam_model.learning import weights
-from spam_model.learning.voices import EVERYONE, shared_audiences_around
-from spam_model.marks import unmarked
-from spam_model.model import Judgement, Model
+from spam_model.learning.audiences import EVERYONE, shared_audiences_around
+from spam_model.model.classifier import Judgement, Model
 from spam_model.reading import read_mail
-from spam_model.state.ledger import ADMINISTRATOR, Ledger, Reading
+from spam_model.reading.marks import unmarked
+from spam_model.store.ledger import ADMINISTRATOR, Ledger, Reading
 
 FITTED_CORRECTIONS = 400  # the newest of each class
 ANCHOR_CORRECTIONS = 100  # the newest wanted messages of each layer beneath
@@ -79,6 +79,6 @@ def _read_again(ledger: Ledger, model: Model, correction: int) -> Reading | None
     raw, entry = ledger.message(correction), ledger.entry(correction)
     if not (raw and entry):
         return None
-    reading = reading_of(model, judge_mail(model, unmarked(read_mail(raw), entry.subject_tag))[1])
+    reading = reading_of(model, model.judge(extract(unmarked(read_mail(raw), entry.subject_tag))))
     ledger.add_reading(correction, model.version, reading)
     return reading

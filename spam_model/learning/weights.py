@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features import RANGES, Vector
-from spam_model.reasons import SPAM_POINTS
+from spam_model.features.extraction import RANGES, Vector
+from spam_model.model.score import SPAM_POINTS
 
 SLOTS = 1 << 18
 EVIDENCE_GAIN = 0.45

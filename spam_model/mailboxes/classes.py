@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from spam_model.mailboxes.message import Skipped, StoredMessage, warn
 from spam_model.mailboxes.roles import Role
-from spam_model.reading.fields import split_parameters
-from spam_model.reading.headers import first, read_headers
+from spam_model.reading.mime.field_values import split_parameters
+from spam_model.reading.mime.header_block import first, read_headers
 
 MAX_NAMES_SHOWN = 10
 # Mail that passed several SpamAssassins is wrapped once by each.

@@ -25,7 +25,7 @@ from spam_model.mailboxes.tree import (
     log_left_out,
     read_mailbox,
 )
-from spam_model.reading.headers import first, read_headers
+from spam_model.reading.mime.header_block import first, read_headers
 
 # Beside 1.0 for a message that a user sorted. Most of the filter's own verdicts are right, but
 # learning them in full would fix its mistakes in place.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from time import time as now
 
 from spam_model.mailboxes.roles import Role
-from spam_model.reading.headers import first, read_headers
+from spam_model.reading.mime.header_block import first, read_headers
 
 # Longer messages are cut here and still count. The filter reads far less than this.
 MAX_MESSAGE_BYTES = 32 << 20

@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from spam_model.reading.mime.field_values import first_address
+
+HEADER_START_CHARACTERS = 400
+"""Stored models depend on this."""
+
 
 @dataclass(slots=True)
 class Mail:
@@ -11,10 +16,10 @@ class Mail:
     """The visible text in reading order, bounded, with disguises undone and its case kept."""
     headers: dict[str, list[str]] = field(default_factory=dict)
     """The top-level fields by lower-case name, in their order: unfolded, encoded words kept."""
-    sender_name: str = ""
+    author_name: str = ""
     """The display name of From, decoded, with disguises undone."""
-    sender: str = ""
-    """The address of From in lower case, or "" if it has none."""
+    author: str = ""
+    """The address of From in lower case, or "" if it has none. The envelope names the sender."""
     links: list[str] = field(default_factory=list)
     """The http(s) targets of visible anchors, and the URLs written in plain text."""
     named_links: list[tuple[str, str]] = field(default_factory=list)
@@ -37,6 +42,16 @@ class Mail:
     """(bytes, transfer encoding) of every form of the text, read or not. None if too large."""
     raw: bytes = field(default=b"", compare=False, repr=False)
     """As much of the message as the store keeps, from which its key is made."""
+
+    def header_start(self, name: str) -> str:
+        """The start of the first header of this name, in lower case, or ""."""
+        values = self.headers.get(name)
+        return values[0][:HEADER_START_CHARACTERS].lower() if values else ""
+
+    def address_in(self, name: str) -> str:
+        """The first address in the first header of this name, or ""."""
+        values = self.headers.get(name)
+        return first_address(values[0])[1] if values and "@" in values[0] else ""
 
 
 @dataclass(slots=True)

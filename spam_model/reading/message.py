@@ -5,12 +5,17 @@ from dataclasses import replace
 from spam_model.identity import KEPT_BYTES
 from spam_model.reading.budget import OVERDRAFT, Budget
 from spam_model.reading.charsets import decode_text
-from spam_model.reading.cleaning import MAX_TEXT_CHARS, clean_line, clean_text, strip_filter_tags
-from spam_model.reading.fields import decode_header, first_address
-from spam_model.reading.headers import Headers, decode_raw, decode_raw_values, first
+from spam_model.reading.disguises.cleaning import (
+    MAX_TEXT_CHARS,
+    clean_line,
+    clean_text,
+    strip_filter_tags,
+)
 from spam_model.reading.links import MAX_LINKS, named_host, written_links
 from spam_model.reading.mail import Mail, Page
-from spam_model.reading.mime import Part, Splitter
+from spam_model.reading.mime.field_values import decode_header, first_address
+from spam_model.reading.mime.header_block import Headers, decode_raw, decode_raw_values, first
+from spam_model.reading.mime.parts import Part, Splitter
 from spam_model.reading.plain_text import is_html, read_plain
 from spam_model.reading.spans import both_ends, shorten_evenly
 
@@ -68,8 +73,8 @@ def _read(raw: bytes, budget: Budget) -> Mail:
     if not raw[: root.start].isascii():
         decode_raw_values(mail.headers, reader.charset)
     mail.subject = _subject(mail.headers, reader.charset, mail.tricks)
-    name, mail.sender = first_address(first(mail.headers, "from"))
-    mail.sender_name = name and clean_line(name, mail.tricks)
+    name, mail.author = first_address(first(mail.headers, "from"))
+    mail.author_name = name and clean_line(name, mail.tricks)
     if reader.other_page:
         mail.other_form = replace(mail, links=[], named_links=[], images=[], tags=set())
         _fill(mail.other_form, [reader.other_page])
@@ -174,7 +179,7 @@ class _Reader:
         page = None
         labelled = content_type == "text/html"
         if labelled or ("content-type" not in part.headers and is_html(text)):
-            from spam_model.reading.html_text import read_html  # slow to import, for plain mail
+            from spam_model.reading.html.text import read_html  # slow to import, for plain mail
 
             page = read_html(text, budget)
             # Clients differ on unlabelled markup, so if it shows nothing it is read as it stands.

@@ -51,7 +51,7 @@ def _invitation(text: str, budget: Budget) -> str:
     unfolded = text.replace("\r\n", "\n").replace("\n ", "").replace("\n\t", "")
     shown = _unescape("\n".join(_EVENT_TEXT.findall(unfolded)))
     if html := re.search(_EVENT_HTML, unfolded):
-        from spam_model.reading.html_text import read_html  # slow to import, for plain mail
+        from spam_model.reading.html.text import read_html  # slow to import, for plain mail
 
         # Outlook shows this in place of the description, which mostly says the same.
         rich = read_html(_unescape(html[1]), budget).text

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from spam_model.scale import Scale
+from spam_model.model.score import Scale
 
 FLAGGED_AT_SPAM = 0.004
 """The share of wanted mail meant to reach 5.0: under the promised 0.5%, as mail drifts."""

@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model import blend
-from spam_model.deep import DeepPart
-from spam_model.metrics import auc_error
+from spam_model.model.deep import MAX_SHARE, DeepPart, second_opinion
 from spam_model.training.examples import Example, classes_and_weights
+from spam_model.training.measures import auc_error
 
 if TYPE_CHECKING:
     from spam_model.training.networks import Network
 
 Logits = NDArray[np.float64]
 
-DEEP_SHARES = (0.1, 0.2, blend.MAX_SHARE)
+DEEP_SHARES = (0.1, 0.2, MAX_SHARE)
 CLEAR_WIN_DEVIATIONS = 2.0
 
 
@@ -88,7 +87,7 @@ def choose_deep(
 
 def blended(wide: Logits, deep: Logits, share: float) -> Logits:
     """The logits that a model would give."""
-    return wide + [blend.correction(*pair, share) for pair in zip(wide, deep, strict=True)]
+    return wide + [second_opinion(*pair, share) for pair in zip(wide, deep, strict=True)]
 
 
 def align(deep: Logits, wide: Logits) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from spam_model.errors import PostsiftError
-from spam_model.features import Features, extract
+from spam_model.features.extraction import Features, extract
 from spam_model.mailboxes.classes import class_name
 from spam_model.training.examples import Example
 from spam_model.training.labelled import Label, Labelled

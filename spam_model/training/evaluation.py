@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.metrics import Confusion, auc_error, missed_at
+from spam_model.model.score import SPAM_POINTS, Score
 from spam_model.reading import Mail
-from spam_model.reasons import SPAM_POINTS, Score
 from spam_model.scorer import Scorer
 from spam_model.training.labelled import Label, Labelled
+from spam_model.training.measures import Confusion, auc_error, missed_at
 
 KEPT_MISTAKES = 10  # of each class
 EVEN_ODDS = 0.5

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features import Features
+from spam_model.features.extraction import Features
 
 
 @dataclass(slots=True)

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features import BIAS, EVIDENCE_BUCKETS, RANGES, Features
-from spam_model.metrics import Confusion, auc_error
-from spam_model.model import Model
-from spam_model.model_file import as_stored
-from spam_model.reasons import SPAM_POINTS
+from spam_model.features.extraction import BIAS, EVIDENCE_BUCKETS, RANGES, Features
+from spam_model.model.classifier import Model
+from spam_model.model.file import as_stored
+from spam_model.model.score import SPAM_POINTS
+from spam_model.model.wide import PassageRule, Weights
 from spam_model.training.calibration import calibrate
 from spam_model.training.candidates import Candidate, blended, choose_deep
 from spam_model.training.examples import Example, classes_and_weights
 from spam_model.training.linear import Design, cross_validate, fit_wide
-from spam_model.wide import PassageRule, Weights
+from spam_model.training.measures import Confusion, auc_error
 
 FOLDS = 5
 RUNS = 50

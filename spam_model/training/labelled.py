@@ -10,9 +10,9 @@ from typing import NamedTuple
 from spam_model.identity import format_1_key, message_key
 from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.mailboxes.message import Skipped, source_of
-from spam_model.marks import unmarked
 from spam_model.reading import Mail, read_mail, read_text
-from spam_model.state import Correction
+from spam_model.reading.marks import unmarked
+from spam_model.store.corrections import Correction
 from spam_model.training.extra import needs_extra
 
 MAX_TITLE_CHARACTERS = 100

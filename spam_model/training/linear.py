@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, sparse
 
-from spam_model import wide
-from spam_model.features import BIAS, BUCKETS, RANGES, Features
-from spam_model.wide import Weights
+from spam_model.features.extraction import BIAS, BUCKETS, RANGES, Features
+from spam_model.model import wide
+from spam_model.model.wide import Weights
 
 MARGIN = 6.0
 """The logit that training asks of each spam, and less than its negative of each ham."""

@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from spam_model.mailboxes.classes import class_name
-from spam_model.model import Model
+from spam_model.model.classifier import Model
 from spam_model.training.dataset import Sample
 from spam_model.training.evaluation import Outcome
 from spam_model.training.labelled import Label

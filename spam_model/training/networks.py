@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.deep import VOCABULARY, DeepPart, Window
-from spam_model.features import Features
-from spam_model.metrics import auc_error
+from spam_model.features.extraction import Features
+from spam_model.model.deep import VOCABULARY, DeepPart, Window
 from spam_model.training.examples import Example, classes_and_weights
 from spam_model.training.linear import balanced, log_ratios
+from spam_model.training.measures import auc_error
 from spam_model.training.onnx_export import to_onnx
 from spam_model.training.quiet_keras import keras, silence
 

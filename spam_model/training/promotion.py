@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spam_model.mailboxes.classes import class_name
-from spam_model.metrics import Confusion, auc_error
-from spam_model.model import Model
-from spam_model.reasons import SPAM_POINTS
+from spam_model.model.classifier import Model
+from spam_model.model.score import SPAM_POINTS
 from spam_model.training.dataset import Sample
+from spam_model.training.measures import Confusion, auc_error
 
 FALSE_POSITIVE_COST = 10  # in missed spams
 # Two more mistakes of one kind pass as chance; three do not.

@@ -5,9 +5,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from spam_model.learning.learner import Learner
-from spam_model.model import Model
-from spam_model.model_file import STARTER, load_model
-from spam_model.state import Standing, State
+from spam_model.model.classifier import Model
+from spam_model.model.file import STARTER, load_model
+from spam_model.store.folder import Store
+from spam_model.store.models import Standing
 from spam_model.training.dataset import Dataset
 from spam_model.training.evaluation import Outcome
 from spam_model.training.misfiling import misfiled_at_first
@@ -67,14 +68,14 @@ def judge(dataset: Dataset, result: "Fit", current: Model, seen: set[bytes] | No
 
 
 def keep_version(
-    state: State, dataset: Dataset, result: "Fit", force: bool, at_start: Standing
+    state: Store, dataset: Dataset, result: "Fit", force: bool, at_start: Standing
 ) -> Decision:
     """Add the new model to the state folder, and put it in use if it has earned that.
 
     `at_start` is from before the training. A rollback since then wins, even over `force`.
     """
-    standing = at_start if force else state.standing()
-    model, current = result.model, state.current()
+    standing = at_start if force else state.models.standing()
+    model, current = result.model, state.models.current()
     if current and current.name == model.version:
         return Decision(False, "it is the model in use already, as nothing has changed.")
     if force:
@@ -82,14 +83,14 @@ def keep_version(
     elif standing.held:
         decision = Decision(False, "a rollback holds promotion; see `postsift rollback --release`.")
     else:
-        stored = state.trained_on(current.name) if current else set()
+        stored = state.models.trained_on(current.name) if current else set()
         seen = {label.key for label, _ in dataset.samples if label.is_among(stored)}
-        decision = judge(dataset, result, load_model(state.model_path()), seen if current else None)
+        decision = judge(dataset, result, state.models.load_current(), seen if current else None)
     keys = [sample.label.key for sample in dataset.samples]
-    state.add_version(model, keys, decision.why)
-    if decision.promote and not state.promote(model.version, standing):
+    state.models.add(model, keys, decision.why)
+    if decision.promote and not state.models.promote(model.version, standing):
         decision = Decision(False, "a rollback or another training changed the model meanwhile.")
-        state.add_version(model, keys, decision.why)
+        state.models.add(model, keys, decision.why)
     if decision.promote:
         Learner(state, model).catch_up()
     return decision

@@ -14,23 +14,23 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.evidence import EVIDENCE
-from spam_model.features import BIAS, BUCKETS, EVIDENCE_BUCKETS, extract
+from spam_model.features.evidence import EVIDENCE
+from spam_model.features.extraction import BIAS, BUCKETS, EVIDENCE_BUCKETS, extract
 from spam_model.identity import message_key
-from spam_model.marks import unmarked
-from spam_model.metrics import auc_error
-from spam_model.model import Model
-from spam_model.model_file import STARTER, as_stored, save_model
+from spam_model.model.classifier import Model
+from spam_model.model.file import STARTER, as_stored, save_model
+from spam_model.model.score import SPAM_POINTS
+from spam_model.model.wide import BLATANT_LOGIT, PassageRule, Weights
 from spam_model.reading import Mail, read_mail, read_text
-from spam_model.reasons import SPAM_POINTS
+from spam_model.reading.marks import unmarked
 from spam_model.training.calibration import calibrate
 from spam_model.training.candidates import Candidate, align, blended
 from spam_model.training.corpora import SPLITS, unpacked
 from spam_model.training.examples import Example, classes_and_weights
 from spam_model.training.fit import describe
 from spam_model.training.linear import Design, balanced, cross_validate, fit_wide
+from spam_model.training.measures import auc_error
 from spam_model.training.networks import Network
-from spam_model.wide import BLATANT_LOGIT, PassageRule, Weights
 
 WRITTEN = Path(__file__).with_name("written")
 SPLIT_WEIGHT, MODERN_WEIGHT, WRITTEN_WEIGHT = 0.015, 0.25, 0.45

@@ -9,12 +9,12 @@ import pytest
 from click.testing import CliRunner
 
 from milter.admin import postfix_settings
-from milter.admin.findings import Level
+from milter.admin.diagnosis import Level
 from milter.admin.setups import SETUPS, setup_files
-from milter.auth_results import BORDER
+from milter.checks.auth_results import BORDER
 from milter.cli import postsift
-from milter.config import load_settings
-from milter.plan import make_plan
+from milter.config.loader import load_settings
+from milter.daemon.plan import make_plan
 from tests.support.daemon import Daemon, free_port
 from tests.support.sink import Sink
 

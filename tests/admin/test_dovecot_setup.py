@@ -10,12 +10,12 @@ from unittest.mock import patch
 import pytest
 from click.testing import CliRunner
 
-from milter.admin import dovecot_checks
-from milter.admin.dovecot_settings import PROTOCOLS, Protocol
-from milter.admin.dovecot_wiring import Wiring
-from milter.admin.findings import Level
+from milter.admin.diagnosis import Level
+from milter.admin.dovecot import examination
+from milter.admin.dovecot.doveconf import PROTOCOLS, Protocol
+from milter.admin.dovecot.wiring import Wiring
 from milter.cli.doctor import doctor
-from milter.config import load_settings
+from milter.config.loader import load_settings
 from spam_model.errors import PostsiftError
 from tests.learning.letters import missed
 from tests.support.daemon import Daemon, free_port, wait_until
@@ -223,10 +223,10 @@ def test_doctor_notices_that_learning_is_not_set_up(new_dovecot, site_daemon, tm
     config = tmp_path / "postsift.toml"
     config.write_text(f"milter = {site_daemon.port}")
     with dovecot, patch.dict(os.environ, PATH=dovecot.programs, CONFIG_FILE=str(dovecot.config)):
-        [finding] = dovecot_checks.examine(load_settings(config), None)
+        [finding] = examination.examine(load_settings(config), None)
         assert finding.level is Level.WARNING and "learning is not set up" in finding.text
         set_up(dovecot, site_daemon.config)
-        [finding] = dovecot_checks.examine(load_settings(config), None)
+        [finding] = examination.examine(load_settings(config), None)
         assert finding.level is Level.FAILED and "no learn socket" in finding.text
 
 

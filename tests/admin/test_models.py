@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from milter.cli import postsift
-from spam_model.state import database
+from spam_model.store import database
 
 INFO = {"arch": "linear", "counts": {"ham": 1200, "spam": 34}, "validation": {"auc_error": 0.5}}
 CELLS = ["linear", "1,200", "34", "0.500%"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from milter.metrics import Metrics
+from milter.records.metrics import Metrics
 from tests.support.daemon import Daemon, free_port
 from tests.support.dovecot import UNPACKED
 

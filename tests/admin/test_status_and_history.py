@@ -7,9 +7,10 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
-from milter import config_salvage, history
 from milter.cli import postsift
-from spam_model.state import State
+from milter.config import salvage
+from spam_model.store.folder import Store
+from spam_model.store.history import verdicts
 from tests.daemon.samples import HAM
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import scan
@@ -47,7 +48,7 @@ def test_history_takes_an_address_as_it_prints_it_and_explains_a_miss(tmp_path):
     port = free_port()
     with Daemon(tmp_path, "--milter", port) as daemon:
         scan(port, HAM)
-        (row,) = wait_until(lambda: history.find(daemon.state, 1))
+        (row,) = wait_until(lambda: verdicts.find(daemon.state, 1))
     assert row.id in run("history", daemon.state, f"<{row.sender}>")
     assert "No verdicts found" in run("history", daemon.state, "nobody@example.com")
 
@@ -63,9 +64,9 @@ def invoke(*arguments):
 def state(tmp_path):
     """With a store, and a history of one verdict."""
     state = tmp_path / "kept"
-    State(state).release()
-    row = history.Row(time.time(), "5C1D", *[""] * 6, 1.0, "accept", "score", "", "", "")
-    history.HistoryWriter(state, 14).write([row])
+    Store(state).models.release()
+    row = verdicts.Row(time.time(), "5C1D", *[""] * 6, 1.0, "accept", "score", "", "", "")
+    verdicts.HistoryWriter(state, 14).write([row])
     return state
 
 
@@ -131,17 +132,17 @@ def test_a_faulty_config_that_names_no_state_folder_means_the_default(tmp_path):
 def test_a_default_config_that_cannot_be_read_is_not_taken_for_none(state, monkeypatch):
     link = state.with_name("postsift.toml")
     link.symlink_to("gone")
-    monkeypatch.setattr("milter.config.DEFAULT_CONFIG", link)
-    monkeypatch.setattr(config_salvage, "SYSTEM_STATE", state)
+    monkeypatch.setattr("milter.config.loader.DEFAULT_CONFIG", link)
+    monkeypatch.setattr(salvage, "SYSTEM_STATE", state)
     result = invoke("history")
     assert "5C1D" in result.stdout and "That is a guess" in result.stderr
 
 
-@pytest.mark.parametrize("name", ["store.sqlite", "history.sqlite"])
+@pytest.mark.parametrize("name", ["store.sqlite", "verdicts.sqlite"])
 @pytest.mark.parametrize("trouble", ["locked", "damaged"])
 def test_status_says_what_it_can(state, monkeypatch, name, trouble):
     monkeypatch.setattr("milter.cli.status.STORE_WAIT_SECONDS", 0.05)
-    monkeypatch.setattr(history, "READER_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(verdicts, "READER_WAIT_SECONDS", 0.05)
     with closing(sqlite3.connect(state / name)) as other:
         if trouble == "locked":
             other.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")

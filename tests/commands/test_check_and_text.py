@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milter.cli.batches import BATCH_MESSAGES
-from milter.cli.options import printable
-from spam_model.features import GTUBE
+from milter.cli.output import printable
+from spam_model.features.extraction import GTUBE
 from tests.support.sorted_mail import folder, message, messages, refusal, run
 from tests.support.stored_mail import mbox
 

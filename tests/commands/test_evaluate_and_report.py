@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from spam_model.features import GTUBE
+from spam_model.features.extraction import GTUBE
 from tests.support.sorted_mail import folder, message, messages, refusal, run, sorted_folders
 
 MARKUP = '<script>document.title="ran"</script><img src="x">'

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from spam_model.state import State
 from spam_model.training import retraining
 from tests.learning.letters import chatter
 from tests.support.sorted_mail import folder, message, messages, refusal, run, sorted_folders
+from tests.support.store import StoreAt
 from tests.support.stored_mail import mbox, write
 
 UNITS = Path(__file__).parents[2] / "deploy" / "systemd"
@@ -26,7 +26,7 @@ def mail(tmp_path_factory):
 
 @pytest.fixture
 def state(tmp_path):
-    return State(tmp_path / "state")
+    return StoreAt(tmp_path / "state")
 
 
 def test_the_same_mail_gives_the_same_file_and_touches_no_state(mail, state, tmp_path):
@@ -42,18 +42,18 @@ def test_the_same_mail_gives_the_same_file_and_touches_no_state(mail, state, tmp
 
 def test_promotion_rerun_hold_and_force(mail, state, tmp_path):
     assert "Promoted" in train(*mail, "--state", state.path).stdout
-    first = state.current()
+    first = state.models.current()
     assert "nothing has changed" in train(*mail, "--state", state.path).stdout
-    assert state.versions() == [first]
+    assert state.models.versions() == [first]
     assert "trained on 60 of these" in run("evaluate", *mail, "--state", state.path).stderr
 
     more = [*mail, *sorted_folders(tmp_path, range(30, 40)), "--state", state.path]
     assert "Promoted" in train(*more).stdout
-    state.rollback()
+    state.models.rollback()
     assert "Not promoted: a rollback" in train(*more).stdout
-    assert state.current().name == first.name
+    assert state.models.current().name == first.name
     assert "Promoted" in train(*more, "--force").stdout
-    assert state.current().name != first.name
+    assert state.models.current().name != first.name
 
 
 @pytest.mark.parametrize(
@@ -64,23 +64,23 @@ def test_a_rollback_during_training_stands(mail, state, tmp_path, monkeypatch, s
     work = getattr(retraining, step)
 
     def interrupted(*arguments):
-        if state.current():
-            state.rollback()
+        if state.models.current():
+            state.models.rollback()
         return work(*arguments)
 
     monkeypatch.setattr(retraining, step, interrupted)
     result = train(*mail, *sorted_folders(tmp_path, range(30, 40)), "--state", state.path, *flags)
     assert "Not promoted: a rollback" in result.stdout
-    assert (state.current(), state.held()) == (None, True)
+    assert (state.models.current(), state.models.held()) == (None, True)
 
 
 def test_swapped_labels_are_caught_before_and_after_a_first_training(mail, state, tmp_path):
     swapped = ["--ham", mail[3], "--spam", mail[1], "--state", state.path]
     assert "swapped" in refusal(train(*swapped))
-    assert state.current() is None
+    assert state.models.current() is None
     train(*mail, "--state", state.path)
     assert "swapped" in refusal(train(*swapped))
-    assert len(state.versions()) == 1
+    assert len(state.models.versions()) == 1
     written = train(*swapped, "--out", tmp_path / "out")
     assert written.exit_code == 0
     assert "swapped" in written.stderr
@@ -88,11 +88,11 @@ def test_swapped_labels_are_caught_before_and_after_a_first_training(mail, state
 
 def test_new_mail_in_the_wrong_folders_is_not_promoted(mail, state, tmp_path):
     train(*mail, "--state", state.path)
-    first = state.current()
+    first = state.models.current()
     _, ham, _, spam = sorted_folders(tmp_path, range(30, 50))
     result = train(*mail, "--ham", spam, "--spam", ham, "--state", state.path)
     assert "Not promoted" in result.stdout
-    assert state.current() == first
+    assert state.models.current() == first
 
 
 def test_wanted_mail_filed_as_spam_is_not_promoted_though_no_new_ham_shows_it(
@@ -120,7 +120,7 @@ def test_a_first_training_finds_a_misfiled_mailbox(mail, state, tmp_path, option
     arguments = [*mail, option, box, "--state", state.path]
     last_line = train(*arguments).stdout.splitlines()[-1]
     assert last_line.startswith("Not promoted") and finding in last_line
-    assert state.current() is None
+    assert state.models.current() is None
     assert finding in train(*arguments, "--out", tmp_path / "out").stderr
     assert (tmp_path / "out").exists()
     assert "Promoted" in train(*arguments, "--force").stdout
@@ -144,7 +144,7 @@ def test_corrections_are_trained_on_and_survive(mail, state):
     run("learn", "--spam", "--state", state.path, "-", stdin=missed)
     result = train(*mail, "--state", state.path)
     assert "30 ham and 31 spam (corrections: 1" in result.stdout
-    assert state.current()
+    assert state.models.current()
     checked = run("check", "--json", "--state", state.path, stdin=missed)
     assert json.loads(checked.stdout)["action"] == "tag"
 

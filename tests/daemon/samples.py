@@ -1,7 +1,10 @@
 """Messages and stand-ins that the daemon's tests share."""
 
-from milter.verdict import Action, Cause, Verdict
-from spam_model.reasons import Reason, Score
+from milter.checks.auth_results import verifiers_results
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.verdict import Action, Cause, Verdict
+from spam_model.learning.site_rules import NO_RULES
+from spam_model.model.score import Reason, Score
 from tests.support.daemon import GTUBE
 
 HAM = (
@@ -21,13 +24,19 @@ def verdict(points, action=None, **more):
     return Verdict(action, Cause.SCORE, points, 0.5, 5.0, [Reason("TEXT", points, "words")], **more)
 
 
+def trusted_facts(mail, verifiers, sender=""):
+    return {fact for fact, _ in verifiers_results(verifiers, mail, Envelope("smtp", sender=sender))}
+
+
 class FixedScorer:
     """Gives every message `points`, or a recipient its own."""
+
+    rules = NO_RULES
 
     def __init__(self, points, may_reject=True, own=None):
         self.points, self.may_reject, self.own = points, may_reject, own or {}
 
-    def score_mail(self, mail, users, facts, explain):
-        self.facts = facts
+    def score_mail(self, mail, findings, users, explain):
+        self.findings = findings
         points = [self.own.get(user, self.points) for user in users]
         return [Score(p, 0.5, [Reason("TEXT", p)], self.may_reject) for p in points]

@@ -4,8 +4,10 @@ from itertools import product
 
 import pytest
 
-from milter.auth_results import BORDER, PASSES, trusted_facts
+from milter.checks.auth_results import BORDER
+from spam_model.findings import PASSES
 from spam_model.reading import read_mail
+from tests.daemon.samples import trusted_facts
 
 MX, SPF = "mx.example.org", "spf.mx.example.org"
 RECEIVED = "Received: from a.example.com by mx.example.org (Postfix) with ESMTP id 4F"
@@ -48,19 +50,19 @@ def facts(*fields, sender="", author="ann@example.net", line_end="\n"):
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ([opendkim("pass"), policyd("pass")], "dkim_pass spf_pass"),
-        ([opendkim("none"), policyd("pass"), BORDER_FIELD, RECEIVED], "spf_pass"),
-        ([opendkim("pass", name=f"{MX}/4F"), policyd("fail")], "dkim_pass spf_fail"),
-        ([policyd("fail"), opendkim("pass"), RECEIVED], "dkim_pass spf_fail"),
-        ([results(SPF, "none"), opendkim("pass")], "dkim_pass"),
-        ([RECEIVED, opendkim("pass"), SIGNATURE], "dkim_pass"),
-        ([opendmarc("pass", "fail"), opendkim("pass")], "dmarc_pass dkim_pass spf_fail"),
+        ([opendkim("pass"), policyd("pass")], "DKIM_PASS SPF_PASS"),
+        ([opendkim("none"), policyd("pass"), BORDER_FIELD, RECEIVED], "SPF_PASS"),
+        ([opendkim("pass", name=f"{MX}/4F"), policyd("fail")], "DKIM_PASS SPF_FAIL"),
+        ([policyd("fail"), opendkim("pass"), RECEIVED], "DKIM_PASS SPF_FAIL"),
+        ([results(SPF, "none"), opendkim("pass")], "DKIM_PASS"),
+        ([RECEIVED, opendkim("pass"), SIGNATURE], "DKIM_PASS"),
+        ([opendmarc("pass", "fail"), opendkim("pass")], "DMARC_PASS DKIM_PASS SPF_FAIL"),
         ([opendmarc("pass"), "DKIM-Filter: x", opendkim("none"), policyd("pass")],
-         "dmarc_pass spf_pass"),
-        ([opendmarc("pass"), opendkim("none"), "Received-SPF: Pass (mailfrom)"], "dmarc_pass"),
-        ([opendkim("fail"), policyd("pass"), SIGNATURE], "dkim_fail spf_pass"),
+         "DMARC_PASS SPF_PASS"),
+        ([opendmarc("pass"), opendkim("none"), "Received-SPF: Pass (mailfrom)"], "DMARC_PASS"),
+        ([opendkim("fail"), policyd("pass"), SIGNATURE], "DKIM_FAIL SPF_PASS"),
         ([opendkim("fail", "example.com")], ""),
-        ([results(MX, f"dkim=fail header.d=example.net; {CLAIMS[1]}")], "dkim_pass"),
+        ([results(MX, f"dkim=fail header.d=example.net; {CLAIMS[1]}")], "DKIM_PASS"),
     ],
 )  # fmt: skip
 def test_real_results_count(fields, expected, line_end):
@@ -100,14 +102,14 @@ def test_a_forged_header_changes_nothing_whatever_the_real_ones_say():
     ids=lambda trap: trap[-30:],
 )
 def test_nothing_passes_beside_what_silences_or_misleads_a_verifier(trap):
-    assert facts(opendkim("pass"), policyd("fail"), trap) == {"spf_fail"}
+    assert facts(opendkim("pass"), policyd("fail"), trap) == {"SPF_FAIL"}
 
 
 @pytest.mark.parametrize(
     "flaw", [" x.y=z", " header.s=a..b", " header.s=a.; a=b", ";;", " (c)" * 600, " version=1"]
 )
 def test_a_header_that_opendkim_cannot_remove_is_doubted_beside_a_foreign_signature(flaw):
-    assert facts(results(MX, CLAIMS[1]), SIGNATURE) == {"dkim_pass"}
+    assert facts(results(MX, CLAIMS[1]), SIGNATURE) == {"DKIM_PASS"}
     assert not facts(results(MX, CLAIMS[1] + flaw), SIGNATURE)
 
 
@@ -120,7 +122,7 @@ def test_an_envelope_sender_cannot_add_to_a_real_header(text):
 
 @pytest.mark.parametrize("forged", [results(SPF, CLAIMS[0]), "Received-SPF: pass"])
 def test_a_dmarc_pass_that_may_rest_on_a_forged_one_does_not_count(forged):
-    assert facts(opendmarc("pass"), opendkim("none"), policyd("fail"), forged) == {"spf_fail"}
+    assert facts(opendmarc("pass"), opendkim("none"), policyd("fail"), forged) == {"SPF_FAIL"}
 
 
 @pytest.mark.parametrize("suffix", ["xn--55qx5d.cn", "公司.cn", "co.uk", "github.io"])

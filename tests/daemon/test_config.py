@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from milter.addresses import TcpAddress
 from milter.cli.serve import serve
-from milter.config import load_settings
-from milter.plan import doubts, make_plan
-from milter.settings import Settings, Thresholds
+from milter.config.endpoints import TcpAddress
+from milter.config.loader import load_settings
+from milter.config.settings import Settings, Thresholds
+from milter.daemon.plan import doubts, make_plan
 from spam_model.errors import PostsiftError
 
 ROOT = Path(__file__).parents[2]

@@ -5,35 +5,42 @@ import time
 
 import pytest
 
-from milter import filter as filter_module
-from milter import reading_process
-from milter.filter import MAX_ON_LOOP_BYTES, Filter
-from milter.limits import SMALL_MESSAGE_BYTES, ByteBudget, Connections
-from milter.policy import Policy
-from milter.reading_process import ReadingProcess
-from milter.settings import Settings
-from milter.verdict import Envelope
+from milter.config.settings import Settings
+from milter.frontends.limits import SMALL_MESSAGE_BYTES, ByteBudget, Connections
+from milter.pipeline import filter as filter_module
+from milter.pipeline import reading_process
+from milter.pipeline.checking import Checks
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.filter import MAX_ON_LOOP_BYTES, Filter
+from milter.pipeline.policy import Policy
+from milter.pipeline.reading_process import ReadingProcess
+from milter.pipeline.stages import Pipeline
+from spam_model.findings import Fact, Finding
 from spam_model.reading import read_mail
 from tests.daemon.samples import HAM, FixedScorer
 
 LARGE = HAM + b"x" * MAX_ON_LOOP_BYTES
+NO_CHECKS = Checks()
 both_sizes = pytest.mark.parametrize("raw", [HAM, LARGE], ids=len)
 
 
-def judge_all(scorer, messages, seconds=60, **envelope):
+@pytest.fixture(autouse=True)
+def alarm_handler_put_back():
+    handler = signal.getsignal(signal.SIGALRM)
+    yield
+    signal.signal(signal.SIGALRM, handler)
+
+
+def judge_all(scorer, messages, seconds=60, checks=NO_CHECKS, **envelope):
     async def run():
         reader = ReadingProcess()
-        judge = Filter(scorer, Policy(Settings()), reader, seconds).judge
+        judge = Filter(Pipeline(checks, scorer, Policy(Settings())), reader, seconds).judge
         try:
             return await asyncio.gather(*(judge(m, Envelope("smtp", **envelope)) for m in messages))
         finally:
             reader.stop()
 
-    handler = signal.getsignal(signal.SIGALRM)
-    try:
-        return asyncio.run(run())
-    finally:
-        signal.signal(signal.SIGALRM, handler)
+    return asyncio.run(run())
 
 
 def judge(scorer, raw, **more):
@@ -46,9 +53,9 @@ def test_a_message_is_scored(raw):
 
 
 @both_sizes
-def test_outgoing_mail_is_not_scored(raw):
+def test_outgoing_mail_is_scored_and_accepted(raw):
     verdict = judge(FixedScorer(6), raw, outgoing=True)
-    assert (verdict.action, verdict.score, verdict.cause) == ("accept", None, "outgoing")
+    assert (verdict.action, verdict.score, verdict.cause) == ("accept", 6, "outgoing")
 
 
 @both_sizes
@@ -60,12 +67,76 @@ def test_a_failure_passes_the_message_and_is_logged(raw, caplog):
 
 @both_sizes
 def test_the_deadline_passes_the_message(raw):
-    class Stuck:
+    class Stuck(FixedScorer):
         def score_mail(self, *_):
             time.sleep(60)
 
-    verdict = judge(Stuck(), raw, seconds=0.05)
+    verdict = judge(Stuck(6), raw, seconds=0.05)
     assert (verdict.action, verdict.score, verdict.cause) == ("accept", None, "deadline")
+
+
+def finds(fact, wait=None):
+    async def later():
+        await wait()
+        return (Finding(fact),)
+
+    return lambda *_: later() if wait else (Finding(fact),)
+
+
+@both_sizes
+def test_checks_wait_side_by_side_and_a_matcher_sees_what_they_found(raw):
+    both = asyncio.Barrier(2)
+    lookups = [finds(Fact.SPF_PASS, both.wait), finds(Fact.DKIM_PASS, both.wait)]
+
+    def match(_mail, _envelope, found):
+        return (Finding(Fact.ALLOW_LIST, " ".join(fact for fact, _ in found)),)
+
+    checks = Checks([*lookups, finds(Fact.DMARC_PASS)], [match], wait_seconds=60)
+    verdict = judge(FixedScorer(6), raw, checks=checks)
+    assert verdict.cause == "allow-list"
+    assert verdict.findings[-1].detail == "DMARC_PASS SPF_PASS DKIM_PASS"
+
+
+@both_sizes
+def test_a_check_that_misses_the_deadline_finds_nothing_and_the_message_is_scored(raw):
+    never, soon = (lambda: asyncio.sleep(3600)), (lambda: asyncio.sleep(0))
+    checks = Checks([finds(Fact.DMARC_FAIL, never), finds(Fact.SPF_PASS, soon)], [], 0.2)
+    verdict = judge(FixedScorer(6), raw, checks=checks)
+    assert (verdict.score, verdict.findings) == (6, (Finding(Fact.SPF_PASS),))
+    assert checks.look_up_and_wait(read_mail(HAM), Envelope("check")) == verdict.findings
+
+
+def test_a_message_that_waits_for_a_check_holds_up_no_other():
+    second_is_checked = asyncio.Event()
+
+    def look_up(mail, envelope):
+        if mail.text.endswith("second"):
+            second_is_checked.set()
+            return ()
+        return finds(Fact.SPF_PASS, second_is_checked.wait)()
+
+    verdicts = judge_all(FixedScorer(6), [HAM, HAM + b"second"], checks=Checks([look_up], [], 60))
+    assert [len(verdict.findings) for verdict in verdicts] == [1, 0]
+
+
+@pytest.mark.parametrize("waits", [False, True])
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(lambda: 1 / 0, "scoring-failed"), (lambda: time.sleep(60), "deadline")]
+)
+def test_a_check_that_fails_or_never_ends_passes_the_message(waits, fault, cause):
+    lookup = finds(Fact.SPF_PASS, (lambda: asyncio.sleep(0)) if waits else None)
+    checks = Checks([lookup], [lambda *_: fault()])
+    verdict = judge(FixedScorer(20), HAM, checks=checks, seconds=0.2)
+    assert (verdict.action, verdict.score, verdict.cause) == ("accept", None, cause)
+
+
+def test_a_message_with_nothing_to_wait_for_costs_no_turn_of_the_loop(monkeypatch):
+    async def run():
+        pipeline = Pipeline(Checks([finds(Fact.SPF_PASS)]), FixedScorer(6), Policy(Settings()))
+        return Filter(pipeline, ReadingProcess(), 60).judge(HAM, Envelope("smtp")).done()
+
+    monkeypatch.setattr(filter_module, "MAX_ON_LOOP_SECONDS", 60)
+    assert asyncio.run(run())
 
 
 def spin():

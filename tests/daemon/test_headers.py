@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milter.headers import body_start, is_slow_to_rewrite, rewrite
-from milter.verdict import shown_score
-from spam_model.reasons import Reason
+from milter.pipeline.headers import body_start, is_slow_to_rewrite, rewrite
+from milter.pipeline.verdict import shown_score
+from spam_model.model.score import Reason
 from tests.daemon.samples import FORGED, HAM, UNSCORED, verdict
 
 TAGS = (
@@ -120,7 +120,7 @@ def test_any_message_ends_up_with_our_headers_alone_and_its_own_body(lines, newl
 def test_nothing_depends_on_where_a_window_ends(lines, newline, window):
     raw = newline.join(lines)
     whole = body_start(raw), rewrite(raw, verdict(7))
-    with patch("milter.headers.WINDOW_BYTES", window):
+    with patch("milter.pipeline.headers.WINDOW_BYTES", window):
         assert (body_start(raw), rewrite(raw, verdict(7))) == whole
 
 

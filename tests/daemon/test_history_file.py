@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from milter import history, history_file
 from milter.cli import postsift
 from spam_model.errors import PostsiftError
+from spam_model.store.history import file, verdicts
 from tests.daemon.samples import HAM
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import scan
@@ -37,25 +37,25 @@ def rows(name, count, days_ago=0):
     start = time.time() - days_ago * 86400 - 1
     rest = ("4AB", "milter", "192.0.2.1", "ann@example.net", "", f"{name}@example.org", 1.5)
     rest += ("accept", "score", "9f3c1a7b", "", "TEXT 1.50 some words\n" * 8)
-    return [history.Row(start + n / 1e6, f"{name}{n}", *rest) for n in range(count)]
+    return [verdicts.Row(start + n / 1e6, f"{name}{n}", *rest) for n in range(count)]
 
 
 def write(state, batch, days=14):
-    history.HistoryWriter(state, days).write(batch)
+    verdicts.HistoryWriter(state, days).write(batch)
 
 
 def count(state, name=""):
-    return len(history.find(state, 10**6, recipient=name))
+    return len(verdicts.find(state, 10**6, recipient=name))
 
 
 def size(state):
-    return sum(path.stat().st_size for path in state.glob(f"{history.FILE_NAME}*"))
+    return sum(path.stat().st_size for path in state.glob(f"{verdicts.FILE_NAME}*"))
 
 
 @contextmanager
 def long_reader(state):
     """Another program, in the middle of a read. It must see the same rows to the end."""
-    command = [sys.executable, "-c", READER, state / history.FILE_NAME]
+    command = [sys.executable, "-c", READER, state / verdicts.FILE_NAME]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
         seen = reader.stdout.readline()
         yield lambda: reader.communicate()[0] == seen
@@ -92,15 +92,15 @@ MISHAPS = {
 @pytest.fixture
 def backup(tmp_path):
     write(tmp_path / "backup", rows("restored", 300))
-    return tmp_path / "backup" / history.FILE_NAME
+    return tmp_path / "backup" / verdicts.FILE_NAME
 
 
 def test_old_and_surplus_rows_are_dropped(tmp_path, monkeypatch):
     write(tmp_path, rows("a", 1, days_ago=15) + rows("b", 1, days_ago=13) + rows("c", 1))
-    assert [row.id for row in history.find(tmp_path, 10)] == ["c0", "b0"]
-    monkeypatch.setattr(history, "MAX_ROWS", 1)
+    assert [row.id for row in verdicts.find(tmp_path, 10)] == ["c0", "b0"]
+    monkeypatch.setattr(verdicts, "MAX_ROWS", 1)
     write(tmp_path, [])
-    assert [row.id for row in history.find(tmp_path, 10)] == ["c0"]
+    assert [row.id for row in verdicts.find(tmp_path, 10)] == ["c0"]
 
 
 @pytest.mark.parametrize("held_open", [False, True], ids=["alone", "beside a reader"])
@@ -112,7 +112,7 @@ def test_no_later_row_is_lost(tmp_path, backup, mishap, held_open):
         if held_open:
             stack.enter_context(long_reader(state))
         write(state, rows("early", 20))
-        MISHAPS[mishap](state / history.FILE_NAME, backup)
+        MISHAPS[mishap](state / verdicts.FILE_NAME, backup)
         for _ in range(3):
             write(state, rows("later", 10))
         assert count(state, "later") == 30
@@ -128,7 +128,7 @@ def test_a_batch_under_way_goes_to_the_new_file(tmp_path, backup, mishap, monkey
         MISHAPS[mishap](file.path, backup)
 
     write(tmp_path, rows("early", 100))
-    monkeypatch.setattr(history_file.HistoryFile, "is_wasteful", interfere)
+    monkeypatch.setattr(file.HistoryFile, "is_wasteful", interfere)
     write(tmp_path, rows("later", 10))
     assert (count(tmp_path, "early"), count(tmp_path, "later")) == (0, 10)
 
@@ -138,7 +138,7 @@ def test_two_workers_lose_no_later_verdict(tmp_path, backup):
     with Daemon(tmp_path, "--milter", port, "--workers", 2) as daemon:
         for number, mishap in enumerate(["", *list(MISHAPS)[:-1]]):
             if mishap:
-                MISHAPS[mishap](daemon.state / history.FILE_NAME, backup)
+                MISHAPS[mishap](daemon.state / verdicts.FILE_NAME, backup)
             recipient = f"round{number}@example.org"
             for _ in range(30):
                 scan(port, HAM, recipient)
@@ -157,22 +157,22 @@ def test_a_copy_of_the_folder_keeps_the_rows_in_its_log(tmp_path):
 
 def test_damage_costs_only_the_rows_that_it_hit(tmp_path, caplog):
     write(tmp_path, rows("old", 100, days_ago=10) + rows("kept", 900))
-    path = tmp_path / history.FILE_NAME
+    path = tmp_path / verdicts.FILE_NAME
     overwrite(path, path.read_bytes().index(b"old50") // PAGE * PAGE, bytes(PAGE))
     warnings = []
-    assert len(history.find(tmp_path, 1000, warn=warnings.append)) > 980
+    assert len(verdicts.find(tmp_path, 1000, warn=warnings.append)) > 980
     assert "delete it" in warnings[0]
     write(tmp_path, rows("later", 1), days=5)
-    assert "history.sqlite.damaged" in caplog.text
-    assert len(history.find(tmp_path, 1000, warn=pytest.fail)) == 901
-    os.utime(tmp_path / "history.sqlite.damaged", (0, 0))
+    assert "verdicts.sqlite.damaged" in caplog.text
+    assert len(verdicts.find(tmp_path, 1000, warn=pytest.fail)) == 901
+    os.utime(tmp_path / "verdicts.sqlite.damaged", (0, 0))
     write(tmp_path, [])
-    assert [path.name for path in tmp_path.iterdir()] == [history.FILE_NAME]
+    assert [path.name for path in tmp_path.iterdir()] == [verdicts.FILE_NAME]
 
 
 def test_a_flipped_bit_gives_no_traceback_and_hides_no_later_row(tmp_path):
     write(tmp_path / "sound", rows("early", 25))
-    sound = (tmp_path / "sound" / history.FILE_NAME).read_bytes()
+    sound = (tmp_path / "sound" / verdicts.FILE_NAME).read_bytes()
     chance = random.Random(1)
     used = [at for at, byte in enumerate(sound) if byte or at % PAGE < 100]
     structure = [at for at in used if at % PAGE < 100 or at < 3 * PAGE]
@@ -181,7 +181,7 @@ def test_a_flipped_bit_gives_no_traceback_and_hides_no_later_row(tmp_path):
         state.mkdir()
         at, bit = chance.choice(structure if trial % 2 else used), chance.randrange(8)
         damaged = sound[:at] + bytes([sound[at] ^ 1 << bit]) + sound[at + 1 :]
-        (state / history.FILE_NAME).write_bytes(damaged)
+        (state / verdicts.FILE_NAME).write_bytes(damaged)
         for command in (["history"], ["history", "--json"], ["status"]):
             arguments = [*command, "--state", str(state), "--config", os.devnull]
             result = CliRunner().invoke(postsift, arguments, catch_exceptions=False)
@@ -209,7 +209,7 @@ def test_it_shrinks_beside_a_long_reader_whose_log_stays_small(tmp_path):
         with long_reader(tmp_path):
             for _ in range(150):
                 write(tmp_path, rows("later", 1))
-                assert size(tmp_path) < history_file.USUAL_WAL_BYTES * 1.3
+                assert size(tmp_path) < file.USUAL_WAL_BYTES * 1.3
         assert was_undisturbed()
     assert count(tmp_path) == 250
 
@@ -218,23 +218,23 @@ def test_it_does_not_fill_a_disk_in_order_to_shrink(tmp_path, monkeypatch, caplo
     write(tmp_path, rows("old", 1000, days_ago=10))
     full = shutil.disk_usage(tmp_path)._replace(free=0)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
-    writer = history.HistoryWriter(tmp_path, 5)
+    writer = verdicts.HistoryWriter(tmp_path, 5)
     for _ in range(2):
         writer.write(rows("later", 1))
     assert count(tmp_path) == 2 and caplog.text.count("too little free space") == 1
-    assert [path.name for path in tmp_path.iterdir()] == [history.FILE_NAME]
+    assert [path.name for path in tmp_path.iterdir()] == [verdicts.FILE_NAME]
 
 
 def test_a_link_to_another_disk_stays_a_link(tmp_path):
     write(tmp_path / "disk", rows("old", 1000, days_ago=10))
-    link = tmp_path / history.FILE_NAME
-    link.symlink_to(tmp_path / "disk" / history.FILE_NAME)
+    link = tmp_path / verdicts.FILE_NAME
+    link.symlink_to(tmp_path / "disk" / verdicts.FILE_NAME)
     write(tmp_path, rows("later", 1), days=5)
     assert link.is_symlink() and size(tmp_path / "disk") < 5 * PAGE and count(tmp_path) == 1
 
 
 def test_what_is_not_a_file_is_left_alone(tmp_path):
-    os.mkfifo(tmp_path / history.FILE_NAME)
+    os.mkfifo(tmp_path / verdicts.FILE_NAME)
     with pytest.raises(PostsiftError, match="is not a file"):
         write(tmp_path, rows("later", 1))
-    assert (tmp_path / history.FILE_NAME).is_fifo()
+    assert (tmp_path / verdicts.FILE_NAME).is_fifo()

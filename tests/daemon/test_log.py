@@ -20,7 +20,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milter import log_process, presence
+from milter.daemon import systemd
+from milter.records import log_process
 from tests.daemon.samples import HAM
 from tests.support.daemon import PATIENCE_SECONDS, POSTSIFT, free_port, wait_until
 from tests.support.milter_client import MilterClient, content, packet, scan
@@ -55,7 +56,7 @@ class Served:
         self.process = subprocess.Popen(map(str, command), stderr=theirs, start_new_session=True)
 
     def note(self):
-        return next(iter(presence.running_daemons(self.state)), None)
+        return next(iter(systemd.running_daemons(self.state)), None)
 
     def send(self, times):
         with MilterClient(self.port) as client:
@@ -233,11 +234,11 @@ def test_a_bad_start_ends_though_the_log_is_full(tmp_path):
 
 def test_a_systemd_that_does_not_listen_holds_nobody(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "notify"))
-    monkeypatch.setattr(presence, "NOTIFY_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(systemd, "NOTIFY_WAIT_SECONDS", 0.01)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(tmp_path / "notify"))
         while "cannot tell systemd" not in caplog.text:
-            presence.notify_systemd("READY=1")
+            systemd.notify_systemd("READY=1")
         assert systemd.recv(100) == b"READY=1"
 
 

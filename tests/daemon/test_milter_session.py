@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milter.frontends.milter_session import MilterError, MilterSession
-from milter.verdict import Action
+from milter.frontends.milter.session import MilterError, MilterSession
+from milter.pipeline.verdict import Action
 from tests.daemon.samples import FORGED, HAM, UNSCORED, verdict
 from tests.support.milter_client import (
     added_headers,

@@ -5,21 +5,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milter.auth_results import trusted_facts
-from milter.config import load_settings
-from milter.policy import Policy
-from milter.settings import Settings, Thresholds
-from milter.verdict import Envelope
+from milter.checks import site_checks
+from milter.config.loader import load_settings
+from milter.config.settings import Settings, Thresholds
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.headers import rewrite
+from milter.pipeline.policy import Policy
+from milter.pipeline.stages import Pipeline
 from spam_model.errors import PostsiftError
 from spam_model.reading import read_mail
-from tests.daemon.samples import FixedScorer
+from tests.daemon.samples import HAM, FixedScorer, trusted_facts
 
 VERIFIER = "mx.example.org"
 SIGNED = f"{VERIFIER}; dkim=pass (2048-bit key; unprotected) header.d=example.net"
 
 
-def policy(**flags):
-    return Policy(load_settings(Path(os.devnull), **flags))
+def site(**flags):
+    return load_settings(Path(os.devnull), **flags)
 
 
 def mail(*results, author="Ann <ann@example.net>"):
@@ -27,60 +29,69 @@ def mail(*results, author="Ann <ann@example.net>"):
     return read_mail(f"{head}From: {author}\n\nHello\n".encode())
 
 
-def decide(policy, scorer, *recipients, message=None, **envelope):
+def decide(settings, scorer, *recipients, message=None, **envelope):
     envelope = Envelope("milter", recipients=recipients, **envelope)
-    return policy.decide(scorer, message or mail(), envelope)
+    pipeline = Pipeline(site_checks(settings), scorer, Policy(settings))
+    return pipeline.judge(message or mail(), envelope)
 
 
 @pytest.mark.parametrize(
     ("points", "action"), [(4.99, "accept"), (5, "tag"), (9.99, "tag"), (10, "reject")]
 )
 def test_thresholds_are_inclusive(points, action):
-    assert decide(policy(reject_at=10), FixedScorer(points), "bob@example.org").action == action
+    assert decide(site(reject_at=10), FixedScorer(points), "bob@example.org").action == action
 
 
 def test_the_default_only_tags():
-    assert decide(policy(), FixedScorer(1000)).action == "tag"
+    assert decide(site(), FixedScorer(1000)).action == "tag"
 
 
 @pytest.mark.parametrize("to", ["Postmaster", "abuse@example.org", '"postmaster+x"@example.org'])
 def test_one_postmaster_among_the_recipients_prevents_a_rejection(to):
-    assert decide(policy(reject_at=10), FixedScorer(50), "bob@example.org", to).action == "tag"
+    assert decide(site(reject_at=10), FixedScorer(50), "bob@example.org", to).action == "tag"
 
 
 def test_neither_users_corrections_nor_a_queued_message_cause_a_rejection():
-    assert decide(policy(reject_at=5), FixedScorer(6, may_reject=False)).action == "tag"
-    assert decide(policy(reject_at=5), FixedScorer(6), may_reject=False).action == "tag"
+    assert decide(site(reject_at=5), FixedScorer(6, may_reject=False)).action == "tag"
+    assert decide(site(reject_at=5), FixedScorer(6), may_reject=False).action == "tag"
 
 
 def test_the_most_lenient_domain_decides_and_gives_its_threshold():
-    both = Policy(Settings(reject_at=6, domains={"example.org": Thresholds(8, None)}))
+    both = Settings(reject_at=6, domains={"example.org": Thresholds(8, None)})
     assert decide(both, FixedScorer(7), "a@example.com").action == "reject"
     verdict = decide(both, FixedScorer(7), "a@example.com", "b@Lists.Example.ORG")
     assert (verdict.action, verdict.tag_at) == ("accept", 8)
 
 
 def test_the_most_lenient_users_own_score_decides():
-    verdict = decide(policy(), FixedScorer(7, own={"b@x.org": 2}), "a@x.org", "b@x.org")
+    verdict = decide(site(), FixedScorer(7, own={"b@x.org": 2}), "a@x.org", "b@x.org")
     assert (verdict.action, verdict.score) == ("accept", 2)
 
 
 def test_trial_mode_tags_and_says_what_it_would_have_done():
-    verdict = decide(policy(reject_at=10, trial=True, subject_tag="[SPAM]"), FixedScorer(11))
+    verdict = decide(site(reject_at=10, trial=True, subject_tag="[SPAM]"), FixedScorer(11))
     assert (verdict.action, verdict.cause, verdict.subject_tag) == ("tag", "would-reject", "[SPAM]")
 
 
-def test_only_outgoing_mail_and_listed_networks_are_exempt():
-    exemption = policy(exempt_networks=["10.0.0.0/8"]).exemption
+def test_only_listed_networks_are_exempt():
+    exemption = Policy(site(exempt_networks=["10.0.0.0/8"])).exemption
     assert exemption(Envelope("smtp", "127.0.0.1")) is None
+    assert exemption(Envelope("smtp", "192.0.2.1", outgoing=True)) is None
     assert exemption(Envelope("smtp", "::ffff:10.1.2.3")) == "exempt-network"
-    assert exemption(Envelope("smtp", "192.0.2.1", outgoing=True)) == "outgoing"
+    assert exemption(Envelope("smtp", "10.1.2.3", outgoing=True)) == "outgoing"
+
+
+def test_outgoing_mail_gets_its_own_score_and_nothing_is_done_to_it():
+    strict = site(reject_at=10, subject_tag="[SPAM]", block=["example.net"])
+    verdict = decide(strict, FixedScorer(30, own={"a@x.org": 1}), "a@x.org", outgoing=True)
+    assert (verdict.action, verdict.cause, verdict.score) == ("accept", "outgoing", 30)
+    assert rewrite(HAM, verdict) == HAM
 
 
 def test_an_allowed_name_needs_a_verifier_but_a_network_does_not():
     with pytest.raises(PostsiftError, match=r"forge example\.net.*trusted_verifiers"):
-        policy(allow=["example.net"])
-    verdict = decide(policy(allow=["192.0.2.0/24"]), FixedScorer(30), client="192.0.2.9")
+        site_checks(site(allow=["example.net"]))
+    verdict = decide(site(allow=["192.0.2.0/24"]), FixedScorer(30), client="192.0.2.9")
     assert (verdict.action, verdict.cause) == ("accept", "allow-list")
     assert sum(reason.points for reason in verdict.reasons) == verdict.score == -100
 
@@ -97,7 +108,7 @@ def test_an_allowed_name_needs_a_verifier_but_a_network_does_not():
     ],
 )
 def test_an_aligned_pass_opens_the_allow_list(results):
-    allowing = policy(allow=["ANN@example.net"], trusted_verifiers=[VERIFIER])
+    allowing = site(allow=["ANN@example.net"], trusted_verifiers=[VERIFIER])
     assert decide(allowing, FixedScorer(30), message=mail(results)).cause == "allow-list"
 
 
@@ -123,28 +134,29 @@ def test_an_aligned_pass_opens_the_allow_list(results):
     ],
 )
 def test_a_forged_author_does_not_pass_the_allow_list(message):
-    allowing = policy(allow=["example.net"], trusted_verifiers=[VERIFIER])
+    allowing = site(allow=["example.net"], trusted_verifiers=[VERIFIER])
     verdict = decide(allowing, FixedScorer(30), message=message, sender="ann@example.net")
     assert verdict.action == "tag"
 
 
 def test_a_later_verifier_of_the_same_name_hides_no_pass():
-    assert trusted_facts(mail(f"{VERIFIER}; dmarc=none", SIGNED), {VERIFIER}) == {"dkim_pass"}
+    assert trusted_facts(mail(f"{VERIFIER}; dmarc=none", SIGNED), {VERIFIER}) == {"DKIM_PASS"}
 
 
 def test_results_reach_the_score_only_from_a_trusted_verifier():
     scorer, message = FixedScorer(0), mail(SIGNED, f"{VERIFIER}; spf=fail smtp.mailfrom=a.org")
-    decide(policy(), scorer, message=message)
-    assert not scorer.facts
-    decide(policy(trusted_verifiers=[VERIFIER]), scorer, message=message)
-    assert scorer.facts == {"dkim_pass", "spf_fail"}
+    decide(site(), scorer, message=message)
+    assert not scorer.findings
+    verdict = decide(site(trusted_verifiers=[VERIFIER]), scorer, message=message)
+    expected = (("DKIM_PASS", "example.net"), ("SPF_FAIL", "a.org"))
+    assert scorer.findings == verdict.findings == expected
 
 
 @pytest.mark.parametrize("entry", ["ann@example.net", "@example.net", "bücher.example", "::/0"])
 def test_blocked_mail_is_tagged_and_only_rejected_if_any_mail_is(entry):
     envelope = {"sender": "x@news.xn--bcher-kva.example", "client": "2001:db8::1"}
-    assert decide(policy(block=[entry]), FixedScorer(-3), **envelope).action == "tag"
-    rejecting = policy(block=[entry], reject_at=10)
+    assert decide(site(block=[entry]), FixedScorer(-3), **envelope).action == "tag"
+    rejecting = site(block=[entry], reject_at=10)
     assert decide(rejecting, FixedScorer(-3), **envelope).action == "reject"
 
 
@@ -176,7 +188,7 @@ def test_blocked_mail_is_tagged_and_only_rejected_if_any_mail_is(entry):
 )
 @pytest.mark.parametrize("entry", ["ann@bad.example.org", "example.org"])
 def test_no_way_to_write_a_blocked_sender_escapes(entry, author):
-    verdict = decide(policy(block=[entry]), FixedScorer(0), message=mail(author=author))
+    verdict = decide(site(block=[entry]), FixedScorer(0), message=mail(author=author))
     assert verdict.cause == "block-list"
 
 
@@ -192,7 +204,7 @@ def test_no_way_to_write_a_blocked_sender_escapes(entry, author):
     ],
 )
 def test_a_mere_mention_of_a_blocked_sender_is_not_blocked(author):
-    blocking = policy(block=["bad.example.org"])
+    blocking = site(block=["bad.example.org"])
     assert decide(blocking, FixedScorer(0), message=mail(author=author)).cause == "score"
 
 
@@ -202,13 +214,13 @@ def test_the_lists_know_a_domain_in_either_spelling(entry, host):
     signed = f"{VERIFIER}; dkim=pass header.d=xn--bcher-kva.xn--55qx5d.cn"
     message = mail(signed, author=f"ann@{host}")
     for name in ("allow", "block"):
-        lists = policy(**{name: [f"ann@{entry}"]}, trusted_verifiers=[VERIFIER])
+        lists = site(**{name: [f"ann@{entry}"]}, trusted_verifiers=[VERIFIER])
         assert decide(lists, FixedScorer(0), message=message).cause == f"{name}-list"
 
 
 def test_the_more_exact_entry_decides():
     def cause(allow, block, results=SIGNED):
-        lists = policy(allow=[allow], block=[block], trusted_verifiers=[VERIFIER])
+        lists = site(allow=[allow], block=[block], trusted_verifiers=[VERIFIER])
         envelope = {"sender": "bulk@example.net", "client": "192.0.2.1"}
         return decide(lists, FixedScorer(0), message=mail(results), **envelope).cause
 

@@ -11,8 +11,8 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from milter import history
-from milter.metrics import Metrics
+from milter.records.metrics import Metrics
+from spam_model.store.history import verdicts
 from tests.daemon.samples import HAM, SPAM
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import scan
@@ -28,7 +28,7 @@ def daemon(tmp_path_factory):
         for _ in range(20):
             scan(MILTER, HAM)
         scan(MILTER, SPAM, HOSTILE)
-        wait_until(lambda: len(history.find(daemon.state, 100)) == 21)
+        wait_until(lambda: len(verdicts.find(daemon.state, 100)) == 21)
         yield daemon
 
 
@@ -98,12 +98,12 @@ def test_a_locked_history_holds_back_no_mail_and_loses_no_verdict(tmp_path):
     port = free_port()
     with Daemon(tmp_path, "--milter", port) as daemon:
         scan(port, HAM)
-        wait_until(lambda: history.find(daemon.state, 10))
-        with closing(sqlite3.connect(daemon.state / history.FILE_NAME)) as lock:
+        wait_until(lambda: verdicts.find(daemon.state, 10))
+        with closing(sqlite3.connect(daemon.state / verdicts.FILE_NAME)) as lock:
             lock.execute("BEGIN IMMEDIATE")
             assert [scan(port, HAM)[-1] for _ in range(5)] == [b"c"] * 5
-            daemon.wait_for_log("history.sqlite is locked")
-        wait_until(lambda: len(history.find(daemon.state, 10)) == 6)
+            daemon.wait_for_log("verdicts.sqlite is locked")
+        wait_until(lambda: len(verdicts.find(daemon.state, 10)) == 6)
 
 
 def test_status_shows_the_daemon_and_todays_counts(daemon):

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from milter.admin import postfix_settings
-from milter.config import load_settings
+from milter.config.loader import load_settings
 from tests.daemon.samples import FORGED, HAM, SPAM
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.postfix import OUTSIDE, Postfix

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from milter.verdict import shown_score
+from milter.pipeline.verdict import shown_score
 from tests.daemon.samples import FORGED, HAM, SPAM
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import added_headers, open_socket, scan

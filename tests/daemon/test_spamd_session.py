@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milter.frontends.spamd_session import SpamdError, SpamdSession, verdict_reply
+from milter.frontends.spamd.session import SpamdError, SpamdSession, verdict_reply
 from tests.daemon.samples import FORGED, HAM, UNSCORED, verdict
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from spam_model.model_file import STARTER, load_model, save_model
-from spam_model.state import State
+from spam_model.model.file import STARTER, load_model, save_model
+from spam_model.store.folder import Store
 from tests.daemon.samples import HAM, SPAM
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import MilterClient, added_headers, open_socket, scan
@@ -124,8 +124,8 @@ def test_corrections_and_a_promoted_model_are_picked_up(tmp_path, port):
         wait_until(lambda: is_tagged(scan(port, HAM)))
 
         model = load_model(STARTER)
-        State(daemon.state).add_version(model, [], "a copy")
-        State(daemon.state).promote(model.version)
+        Store(daemon.state).models.add(model, [], "a copy")
+        Store(daemon.state).models.promote(model.version)
         daemon.wait_for_log("now using model")
         assert is_tagged(scan(port, HAM))
 

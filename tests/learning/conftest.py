@@ -4,9 +4,9 @@ import pytest
 
 from spam_model.learning.learner import Learner
 from spam_model.learning.site_rules import SiteRules
-from spam_model.model_file import STARTER, as_stored, load_model
+from spam_model.model.file import STARTER, as_stored, load_model
 from spam_model.scorer import Scorer
-from spam_model.state import State
+from tests.support.store import StoreAt
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +16,7 @@ def starter_model():
 
 @pytest.fixture
 def state(tmp_path):
-    return State(tmp_path / "state")
+    return StoreAt(tmp_path / "state")
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ import pytest
 from spam_model.learning import near_copies
 from spam_model.learning.learner import Label, Learner
 from spam_model.learning.site_rules import SiteRules
-from spam_model.reasons import SPAM_POINTS
+from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
-from spam_model.state import State
 from tests.learning.letters import chatter, flagged, missed
 from tests.support.sorted_mail import run
+from tests.support.store import StoreAt
 
 OTHERS = {"own": "x@a.example", "below": "x@sub.a.example", "other": "x@c.example", "none": None}
 ALL = set(OTHERS)
@@ -65,7 +65,7 @@ def test_a_domains_own_agreement_outranks_that_of_others(learner, score):
 
 
 def audiences(state):
-    with state.ledger() as ledger:
+    with state.corrections.ledger() as ledger:
         return [(entry.key, entry.user, entry.audience) for entry in ledger.entries()]
 
 
@@ -73,12 +73,12 @@ def audiences(state):
 def test_audiences_depend_only_on_the_corrections_that_stand(tmp_path, starter_model, seed):
     choose, quorum = random.Random(seed), 2 + seed % 2
     users = ["a@a.example", "b@a.example", "c@x.a.example", "d@b.example", "e", "f", "a"]
-    state, fresh = State(tmp_path / "one"), State(tmp_path / "other")
+    state, fresh = StoreAt(tmp_path / "one"), StoreAt(tmp_path / "other")
     learner = Learner(state, starter_model, SiteRules(quorum=quorum))
     for _ in range(40):
         label = choose.choice([Label.SPAM, Label.FORGET])
         learner.learn([missed(choose.randrange(2))], label, choose.choice(users))
-    for correction in state.corrections():
+    for correction in state.corrections.messages():
         Learner(fresh, starter_model, SiteRules(quorum=quorum)).learn(
             [correction.raw], Label.SPAM, correction.user
         )

@@ -5,15 +5,15 @@ import zlib
 import pytest
 
 from spam_model.errors import PostsiftError
-from spam_model.features import GTUBE
+from spam_model.features.extraction import GTUBE
 from spam_model.identity import KEPT_BYTES
 from spam_model.learning import learner as learner_module
 from spam_model.learning.learner import Label, Learner, Outcome
 from spam_model.learning.site_rules import SiteRules
-from spam_model.reasons import REJECT_POINTS, SPAM_POINTS
+from spam_model.model.score import REJECT_POINTS, SPAM_POINTS
 from spam_model.scorer import Scorer
-from spam_model.state import State
 from tests.learning.letters import NOTICE, PITCH, chatter, flagged, letter, missed
+from tests.support.store import StoreAt
 
 BOB, ALICE, CAROL = "bob@example.test", "alice@example.test", "carol@example.test"
 
@@ -60,14 +60,14 @@ def test_learning_twice_counts_once_even_after_delivery(learner, score, state):
     delivered = b"Received: by mx\nX-Spam-Score: 1.0\n" + missed()
     outcomes = learner.learn([delivered.replace(b"\n", b"\r\n"), missed()], Label.SPAM)
     assert outcomes == [Outcome.KNOWN] * 2
-    assert state.count_corrections() == (0, 1)
+    assert state.corrections.count() == (0, 1)
     assert score(chatter(1)).points == before
 
 
 def test_moving_a_message_back_reverses_the_correction(learner, score, state):
     learner.learn([missed()], Label.SPAM, BOB)
     assert learner.learn([missed()], Label.HAM, BOB) == [Outcome.REVERSED]
-    assert state.count_corrections() == (1, 0)
+    assert state.corrections.count() == (1, 0)
     assert not tagged(score(missed(1), BOB))
 
 
@@ -184,7 +184,7 @@ def test_a_slip_that_is_taken_back_is_no_mistake_of_the_filters(learner, state):
     learner.learn([flagged(variant) for variant in range(5)], Label.HAM)
     learner.learn([missed()], Label.SPAM)
     learner.learn([missed()], Label.HAM)
-    with state.ledger() as ledger:
+    with state.corrections.ledger() as ledger:
         assert [entry.mistake for entry in ledger.entries()] == [True] * 5 + [False]
 
 
@@ -194,7 +194,10 @@ def test_forgetting_by_user_and_by_time(learner, state):
     learner.learn([flagged()], Label.SPAM, BOB)
     learner.learn([flagged()], Label.SPAM, ALICE)
     assert learner.forget_all(BOB, since=between) == 1
-    assert [(c.user, c.raw) for c in state.corrections()] == [(BOB, missed()), (ALICE, flagged())]
+    assert [(c.user, c.raw) for c in state.corrections.messages()] == [
+        (BOB, missed()),
+        (ALICE, flagged()),
+    ]
 
 
 def test_corrections_are_erased_after_the_retention_period(learner, score, state, monkeypatch):
@@ -203,7 +206,7 @@ def test_corrections_are_erased_after_the_retention_period(learner, score, state
     later = time.time() + (learner_module.RETENTION_DAYS + 1) * 24 * 3600
     monkeypatch.setattr(time, "time", lambda: later)
     learner.catch_up()
-    assert state.count_corrections() == (0, 0)
+    assert state.corrections.count() == (0, 0)
     assert score(missed()) == before
 
 
@@ -211,13 +214,13 @@ def test_a_user_who_floods_the_store_loses_only_their_own_oldest(learner, state,
     monkeypatch.setattr(learner_module, "MAX_USER_CORRECTIONS", 2)
     learner.learn([missed()], Label.SPAM, ALICE)
     learner.learn([chatter(seed) for seed in range(4)], Label.SPAM, BOB)
-    assert [c.raw for c in state.corrections()] == [missed(), chatter(2), chatter(3)]
+    assert [c.raw for c in state.corrections.messages()] == [missed(), chatter(2), chatter(3)]
 
 
 def test_a_large_message_is_stored_in_part_and_still_known(learner, state):
     large = letter("Some words again and again.\n" * 40_000)
     learner.learn([large], Label.SPAM)
-    assert [c.raw for c in state.corrections()] == [large[:KEPT_BYTES]]
+    assert [c.raw for c in state.corrections.messages()] == [large[:KEPT_BYTES]]
     assert learner.learn([large], Label.SPAM) == [Outcome.KNOWN]
 
 
@@ -230,7 +233,7 @@ def test_a_blank_user_is_refused_rather_than_taken_for_the_administrator(learner
 def test_the_subject_tag_is_not_learned_even_when_the_store_is_read_again(tmp_path, another_model):
     scores = []
     for tag in (b"", b"Bulk? "):
-        state = State(tmp_path / f"state{len(tag)}")
+        state = StoreAt(tmp_path / f"state{len(tag)}")
         learner = Learner(state, another_model(1), SiteRules(subject_tag="Bulk?"))
         spam = [chatter(seed).replace(b"Subject: ", b"Subject: " + tag) for seed in range(5)]
         learner.learn(spam, Label.SPAM)

@@ -12,9 +12,9 @@ from click.testing import CliRunner
 from milter.cli import postsift
 from spam_model.identity import message_key
 from spam_model.learning.learner import Label, Learner, Outcome
+from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail
-from spam_model.reasons import SPAM_POINTS
-from spam_model.state.database import FILE_NAME
+from spam_model.store.database import FILE_NAME
 from tests.learning.letters import chatter, flagged, missed
 from tests.support.daemon import POSTSIFT, wait_until
 
@@ -68,8 +68,8 @@ def test_models_lists_versions_and_rollback_changes_them(run, state, another_mod
     assert "starter" in run("models").output
     first, second = another_model(1), another_model(2)
     for model in (first, second):
-        state.add_version(model, [], "no worse")
-        state.promote(model.version)
+        state.models.add(model, [], "no worse")
+        state.models.promote(model.version)
     assert first.version in run("rollback").output
     listed = json.loads(run("models", "--json").output)
     assert (listed["current"], listed["held"]) == (first.version, True)
@@ -77,7 +77,7 @@ def test_models_lists_versions_and_rollback_changes_them(run, state, another_mod
 
     run("rollback", second.version)
     run("rollback", "--release")
-    assert (state.current().name, state.held()) == (second.version, False)
+    assert (state.models.current().name, state.models.held()) == (second.version, False)
     assert "no model version" in run("rollback", "nonesuch").output
 
 
@@ -87,7 +87,7 @@ def test_fifty_at_once_on_a_new_store_lose_nothing(state, starter_model):
 
     with ThreadPoolExecutor(50) as pool:
         assert list(pool.map(learn, range(50))) == [[Outcome.LEARNED]] * 50
-    assert {c.raw for c in state.corrections()} == set(map(chatter, range(50)))
+    assert {c.raw for c in state.corrections.messages()} == set(map(chatter, range(50)))
 
 
 def test_a_kill_while_writing_loses_nothing_acknowledged(state, learner, score, tmp_path):
@@ -105,7 +105,7 @@ def test_a_kill_while_writing_loses_nothing_acknowledged(state, learner, score, 
             time.sleep(random.Random(seed).random() / 50)
             process.kill()
             acknowledged = len(lines + drain.result())
-        stored = {correction.key for correction in state.corrections()}
+        stored = {correction.key for correction in state.corrections.messages()}
         assert {message_key(read_mail(raw)) for raw in messages[:acknowledged]} <= stored
         with closing(sqlite3.connect(state.path / FILE_NAME)) as connection:
             assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)

@@ -1,17 +1,17 @@
 import pytest
 
-from spam_model.features import extract
+from spam_model.features.extraction import extract
 from spam_model.learning.near_copies import NearCopies, sketch
 from spam_model.learning.reach import Traits
 from spam_model.reading import read_mail
-from spam_model.state.ledger import Entry
+from spam_model.store.ledger import Entry
 from tests.learning.letters import NOTICE, PITCH, PRIZE, chatter, copy_of, letter, missed
 
 
 def alike(learned, arriving):
     one, other = read_mail(learned), read_mail(arriving)
     hashes = sketch(one, extract(one)).tobytes()
-    entry = Entry(1, b"", "", False, "", True, True, 0, "", one.sender, False, "", hashes)
+    entry = Entry(1, b"", "", False, "", True, True, 0, "", one.author, False, "", hashes)
     return bool(NearCopies([entry]).of_mail(Traits(other, extract(other))))
 
 

@@ -5,8 +5,10 @@ from email import message_from_bytes, policy
 
 import pytest
 
+from spam_model.findings import Fact, Finding
 from spam_model.learning.learner import Label
-from spam_model.reasons import SPAM_POINTS
+from spam_model.learning.site_rules import SiteRules
+from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import NOTICE, PITCH, PRIZE, chatter, flagged, letter, missed
 
@@ -31,8 +33,9 @@ def lifted(request, learner, state, starter_model):
     def after(wanted, arriving, facts=()):
         learner.learn([chatter(seed) for seed in range(5)], Label.SPAM, request.param)
         learner.learn([wanted], Label.HAM, request.param)
-        before = Scorer(starter_model).score(arriving, facts=facts).points
-        now = Scorer(starter_model, state).score(arriving, user=BOB, facts=facts).points
+        rules = SiteRules(check=lambda _: tuple(Finding(Fact(fact)) for fact in facts))
+        before = Scorer(starter_model, rules=rules).score(arriving).points
+        now = Scorer(starter_model, state, rules).score(arriving, user=BOB).points
         assert before >= SPAM_POINTS and (now < SPAM_POINTS or now >= before)
         return now < before
 
@@ -93,10 +96,10 @@ def test_a_copy_from_elsewhere_or_that_leads_elsewhere_is_not(lifted, arriving):
 @pytest.mark.parametrize(
     ("facts", "expected"),
     [
-        ({"dmarc_fail"}, False),
-        ({"spf_fail"}, False),
-        ({"dkim_fail"}, False),
-        ({"spf_fail", "dkim_pass"}, True),
+        ({"DMARC_FAIL"}, False),
+        ({"SPF_FAIL"}, False),
+        ({"DKIM_FAIL"}, False),
+        ({"SPF_FAIL", "DKIM_PASS"}, True),
     ],
 )
 def test_mail_that_fails_authentication_is_not_lifted(lifted, facts, expected):

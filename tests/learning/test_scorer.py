@@ -1,6 +1,6 @@
 from email import message_from_bytes, policy
 
-from spam_model.reasons import SPAM_POINTS
+from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import PITCH, flagged, missed
 

@@ -11,28 +11,33 @@ import pytest
 
 from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Label, Learner
-from spam_model.learning.memory import Memory
-from spam_model.model_file import STARTER, load_model
-from spam_model.reasons import SPAM_POINTS
+from spam_model.learning.snapshot import Snapshot
+from spam_model.model.file import STARTER
+from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
-from spam_model.state import KEPT_VERSIONS, State
-from spam_model.state.database import FILE_NAME, FORMAT
+from spam_model.store.database import FILE_NAME, FORMAT
+from spam_model.store.models import KEPT_VERSIONS
 from tests.learning.letters import chatter, flagged, missed
+from tests.support.store import StoreAt
 
 FIXTURE = Path(__file__).parent / "store-format-1.sqlite"
 NOBODY = 65534
 
 
 def install(state, model):
-    state.add_version(model, [], "as good as the last")
-    state.promote(model.version)
+    state.models.add(model, [], "as good as the last")
+    state.models.promote(model.version)
     return model
 
 
 def test_reading_creates_nothing(state, starter_model):
     Scorer.open(state=state.path).score(missed())
     Learner(state, starter_model).catch_up()
-    assert (state.versions(), state.held(), list(state.corrections())) == ([], False, [])
+    assert (state.models.versions(), state.models.held(), list(state.corrections.messages())) == (
+        [],
+        False,
+        [],
+    )
     assert not state.path.exists()
 
 
@@ -46,7 +51,7 @@ def test_only_the_owner_may_read_the_state(state, learner, another_model):
 def test_a_store_of_format_1_opens(state):
     state.path.mkdir()
     shutil.copy(FIXTURE, state.path / FILE_NAME)
-    assert [(c.user, c.spam, c.raw) for c in state.corrections()] == [
+    assert [(c.user, c.spam, c.raw) for c in state.corrections.messages()] == [
         (None, True, missed()),
         ("bob@example.test", False, flagged()),
     ]
@@ -76,7 +81,7 @@ def test_a_damaged_store_is_an_error_and_a_running_scorer_keeps_what_it_had(stat
 
 
 def test_an_outdated_snapshot_is_freed_at_once(state, starter_model):
-    snapshot = weakref.ref(Memory(state, starter_model))
+    snapshot = weakref.ref(Snapshot(state, starter_model))
     assert snapshot() is None
 
 
@@ -88,66 +93,68 @@ def test_a_file_in_place_of_the_folder_is_an_error(state):
 
 def test_rollback_goes_back_one_promotion_at_a_time_and_holds(state, another_model):
     first = install(state, another_model(1))
-    state.add_version(another_model(2), [], "refused")
+    state.models.add(another_model(2), [], "refused")
     install(state, another_model(3))
     scorer = Scorer.open(state=state.path)
     assert not scorer.model_changed()
 
-    state.rollback()
-    assert load_model(state.model_path()).version == first.version
+    state.models.rollback()
+    assert state.models.load_current().version == first.version
     assert scorer.model_changed()
-    assert state.held()
-    state.rollback()
-    assert state.model_path() == STARTER
+    assert state.models.held()
+    state.models.rollback()
+    assert state.models.model_path() == STARTER
     with pytest.raises(PostsiftError, match="nothing to roll back"):
-        state.rollback()
-    state.release()
-    assert not state.held()
+        state.models.rollback()
+    state.models.release()
+    assert not state.models.held()
 
 
 def test_no_rollback_moves_forward(state, another_model):
     first, second, _, _ = (install(state, another_model(number)) for number in range(4))
-    state.rollback(second.version)
-    state.rollback()
-    assert state.current().name == first.version
-    state.rollback()
-    assert state.model_path() == STARTER
+    state.models.rollback(second.version)
+    state.models.rollback()
+    assert state.models.current().name == first.version
+    state.models.rollback()
+    assert state.models.model_path() == STARTER
 
 
 def test_a_named_newer_version_can_be_left_for_the_one_that_it_replaced(state, another_model):
     first, second = (install(state, another_model(number)) for number in range(2))
-    state.rollback()
-    state.rollback(second.version)
-    state.rollback()
-    assert state.current().name == first.version
+    state.models.rollback()
+    state.models.rollback(second.version)
+    state.models.rollback()
+    assert state.models.current().name == first.version
 
 
 def test_a_promotion_gives_way_to_a_rollback_since_it_was_decided(state, another_model):
     first, _ = (install(state, another_model(number)) for number in range(2))
-    decided = state.standing()
-    state.rollback()
-    state.add_version(another_model(2), [], "no worse")
-    assert not state.promote(another_model(2).version, decided)
-    assert state.current().name == first.version
+    decided = state.models.standing()
+    state.models.rollback()
+    state.models.add(another_model(2), [], "no worse")
+    assert not state.models.promote(another_model(2).version, decided)
+    assert state.models.current().name == first.version
 
 
 def test_rollback_refuses_a_damaged_model(state, another_model):
     install(state, another_model(1))
-    damaged = state.model_path()
+    damaged = state.models.model_path()
     second = install(state, another_model(2))
     damaged.write_bytes(b"")
     with pytest.raises(PostsiftError):
-        state.rollback()
-    assert state.current().name == second.version
+        state.models.rollback()
+    assert state.models.current().name == second.version
 
 
 def test_refused_versions_never_push_out_the_current_one(state, another_model):
     current = install(state, another_model(0))
     for number in range(1, KEPT_VERSIONS + 3):
-        state.add_version(another_model(number), [bytes([number]) * 16], "refused")
-    assert load_model(state.model_path()).version == current.version
-    assert len(state.versions()) == len(list(state.path.glob("model-*"))) == KEPT_VERSIONS + 1
-    assert state.trained_on(state.versions()[0].name) == {bytes([number]) * 16}
+        state.models.add(another_model(number), [bytes([number]) * 16], "refused")
+    assert state.models.load_current().version == current.version
+    assert (
+        len(state.models.versions()) == len(list(state.path.glob("model-*"))) == KEPT_VERSIONS + 1
+    )
+    assert state.models.trained_on(state.models.versions()[0].name) == {bytes([number]) * 16}
 
 
 def test_corrections_survive_a_new_model(state, learner, another_model):
@@ -172,7 +179,7 @@ def daemons_state(request, require):
         folder = Path(top, "state")
         folder.mkdir(0o700)
         os.chown(folder, NOBODY, NOBODY)
-        yield State(folder)
+        yield StoreAt(folder)
 
 
 def test_root_leaves_every_file_to_the_folders_owner(daemons_state, another_model):

@@ -10,8 +10,9 @@ import pytest
 from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Label, Learner
 from spam_model.scorer import Scorer
-from spam_model.state import State, database
-from spam_model.state.database import FILE_NAME, StoreLocked
+from spam_model.store import database
+from spam_model.store.database import FILE_NAME, StoreLocked
+from spam_model.store.folder import Store
 from tests.learning.letters import chatter, flagged, missed
 from tests.support import milter_client
 from tests.support.daemon import Daemon, free_port, wait_until
@@ -67,14 +68,14 @@ def test_a_writer_that_waits_for_a_backup_keeps_no_reader_out(state, learner):
     with opened(state, "BEGIN", "SELECT count(*) FROM corrections"):
         writer.start()
         writer.join(0.5)
-        assert State(state.path, wait_seconds=30).count_corrections() == (0, 1)
+        assert Store(state.path, wait_seconds=30).corrections.count() == (0, 1)
     writer.join()
-    assert state.count_corrections() == (1, 1)
+    assert state.corrections.count() == (1, 1)
 
 
 def test_a_lock_is_named(state, taught):
     with opened(state, "BEGIN EXCLUSIVE"), pytest.raises(StoreLocked, match="is locked"):
-        State(state.path, wait_seconds=0).count_corrections()
+        Store(state.path, wait_seconds=0).corrections.count()
 
 
 def flip(state, table, column):
@@ -99,7 +100,7 @@ def test_a_damaged_message_is_passed_over_and_can_be_forgotten(state, taught, an
     flip(state, "messages", "raw")
     learner = Learner(state, another_model(1))
     learner.catch_up()
-    assert list(state.corrections()) == []
+    assert list(state.corrections.messages()) == []
     assert learner.learn([missed()], Label.FORGET)[0].changed
 
 

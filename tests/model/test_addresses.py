@@ -5,7 +5,7 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spam_model.addresses import all_addresses, first_mailbox
+from spam_model.addressing.addresses import all_addresses, first_mailbox
 
 GAPS = ["", "", " ", "  ", "(c)", ' (a "b) ', "((x@y.example), <z>)", "(\\()", "(\\\\)"]
 NAMES = ["", "Ann", "A. Lee", '"Lee, (A"', '"<x@y.example>"', '"\\"\\\\"', "=?utf-8?q?=C3=A9?="]

@@ -1,7 +1,8 @@
 import pytest
 
-from spam_model.evidence import EVIDENCE
-from spam_model.features import extract
+from spam_model.features.evidence import EVIDENCE
+from spam_model.features.extraction import extract
+from spam_model.findings import Fact, Finding
 from spam_model.reading import read_mail, read_text
 from tests.support.hostile import fill
 
@@ -14,7 +15,7 @@ def evidence(body=PROSE, facts=(), limits=(), **headers):
     head = "".join(f"{k.replace('_', '-')}: {v}\n" for k, v in (fields | headers).items())
     mail = read_mail(f"{head}\n{body}".encode())
     mail.limits.update(limits)
-    return set(extract(mail, facts).evidence)
+    return set(extract(mail, tuple(Finding(Fact(fact)) for fact in facts)).evidence)
 
 
 def link(url, text="here"):
@@ -67,8 +68,8 @@ CASES = {
     "LIMIT_BLANK": {"body": FILLER},
     "LIMIT_COST": {"limits": ["cost"]},
     **{
-        fact.upper(): {"facts": [fact]}
-        for fact in ("dkim_pass", "spf_pass", "dmarc_pass", "spf_fail", "dmarc_fail")
+        fact: {"facts": [fact]}
+        for fact in ("DKIM_PASS", "SPF_PASS", "DMARC_PASS", "SPF_FAIL", "DMARC_FAIL")
     },
 }
 

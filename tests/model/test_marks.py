@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milter.headers import rewrite
-from milter.verdict import Action, Cause, Verdict
-from spam_model.features import extract
-from spam_model.marks import unmarked
+from milter.pipeline.headers import rewrite
+from milter.pipeline.verdict import Action, Cause, Verdict
+from spam_model.features.extraction import extract
+from spam_model.model.score import Reason
 from spam_model.reading import read_mail
-from spam_model.reasons import Reason
+from spam_model.reading.marks import unmarked
 
 TAGS = [
     "[BULK]",

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from spam_model import model_file
 from spam_model.errors import PostsiftError
-from spam_model.evidence import EVIDENCE, Evidence
-from spam_model.features import BIAS, EVIDENCE_BUCKETS, RANGES, extract
-from spam_model.model_file import STARTER, load_model, save_model
+from spam_model.features.evidence import EVIDENCE, Evidence
+from spam_model.features.extraction import BIAS, EVIDENCE_BUCKETS, RANGES, extract
+from spam_model.model import file
+from spam_model.model.file import STARTER, load_model, save_model
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
 
@@ -104,7 +104,7 @@ def test_a_cut_or_altered_file_is_refused(tmp_path, seed):
 def test_a_newer_format_asks_for_an_upgrade(tmp_path, monkeypatch):
     model = load_model(STARTER)
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT", model_file.FORMAT + 1)
+        patch.setattr(file, "FORMAT", file.FORMAT + 1)
         save_model(model, tmp_path / "model")
     with pytest.raises(PostsiftError, match="Upgrade postsift"):
         load_model(tmp_path / "model")

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spam_model import blend
-from spam_model.features import GTUBE, extract
-from spam_model.model_file import STARTER, load_model
+from spam_model.features.extraction import GTUBE, extract
+from spam_model.model.deep import MAX_SHARE, in_doubt, second_opinion
+from spam_model.model.file import STARTER, load_model
+from spam_model.model.wide import PassageRule
 from spam_model.reading import read_mail, read_text
-from spam_model.wide import PassageRule
 
 PITCH = """Dear friend, I am the auditor of a bank where a late customer left nine million
 dollars with no next of kin. I seek your urgent assistance to transfer this fund to your account.
@@ -104,10 +104,10 @@ def test_the_deep_part_moves_the_score(starter):
 @given(st.floats(-15, 15), st.floats(-30, 30), st.floats(0.01, 5))
 def test_the_blend_rises_with_either_part(wide, deep, step):
     def logit(wide, deep):
-        return wide + blend.correction(wide, deep, blend.MAX_SHARE)
+        return wide + second_opinion(wide, deep, MAX_SHARE)
 
     assert logit(wide + step, deep) > logit(wide, deep) <= logit(wide, deep + step)
-    assert blend.in_doubt(wide) or logit(wide, deep) == wide
+    assert in_doubt(wide) or logit(wide, deep) == wide
 
 
 @given(st.text(max_size=200), st.booleans())

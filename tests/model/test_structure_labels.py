@@ -5,11 +5,11 @@ from string import ascii_lowercase
 
 import pytest
 
-from spam_model import fields
-from spam_model.features import RANGES, buckets, extract
-from spam_model.model_file import STARTER, load_model
+from spam_model.features import labels
+from spam_model.features.extraction import RANGES, buckets, extract
+from spam_model.features.structure import LABELS
+from spam_model.model.file import STARTER, load_model
 from spam_model.reading import read_mail
-from spam_model.structure import LABELS
 from spam_model.training.examples import Example
 from spam_model.training.fit import fit
 from tests.support.sorted_mail import message
@@ -67,5 +67,5 @@ def test_each_structure_label_and_each_style_label_has_its_own_bucket():
     assert len(set(LABELS)) == len(LABELS) <= RANGES["structure"].stop - RANGES["structure"].start
     texts = [sign * count + "a" * (1000 - count) for sign in "!$A" for count in range(1001)]
     texts += ["a" * (1 << bits >> 1) for bits in range(18)]
-    style = {label for text in texts for label in fields.style_labels(text, text).splitlines(True)}
-    assert len(set(buckets("style", fields.hash_labels("".join(style))))) == len(style) > 70
+    style = {label for text in texts for label in labels.style_labels(text, text).splitlines(True)}
+    assert len(set(buckets("style", labels.hash_labels("".join(style))))) == len(style) > 70

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from publicsuffixlist import PSLFILE, PublicSuffixList
 
-from spam_model.domains import address_host, registered_domain, site, url_host
-from spam_model.tokens import MAX_CHARACTERS, fold_links, tokenize
+from spam_model.addressing.domains import address_host, registered_domain, site, url_host
+from spam_model.features.tokens import MAX_CHARACTERS, fold_links, tokenize
 
 
 def words(text):

@@ -34,7 +34,7 @@ def test_disguises_are_undone_in_text_subject_and_name(disguised, trick):
     mail = read_mail(
         f'From: "{disguised}" <a@example.org>\nSubject: {disguised}\n\n{disguised}'.encode()
     )
-    assert mail.text == mail.subject == mail.sender_name == "Free money today"
+    assert mail.text == mail.subject == mail.author_name == "Free money today"
     assert mail.tricks == ({trick} if trick else set())
 
 

@@ -6,8 +6,8 @@ import binascii
 import pytest
 
 from spam_model.reading import read_mail
-from spam_model.reading.fields import decode_header, first_address, split_parameters
-from spam_model.reading.headers import read_headers
+from spam_model.reading.mime.field_values import decode_header, first_address, split_parameters
+from spam_model.reading.mime.header_block import read_headers
 
 TEXT = "Claim the prize today, dear winner"
 B64 = base64.b64encode(TEXT.encode())
@@ -117,7 +117,7 @@ def test_encoded_words_are_decoded(value, decoded):
 def test_raw_headers_are_utf8_or_in_the_charset_of_the_body(codec):
     raw = "Subject: Да\nFrom: Ян <y@example.org>\nContent-Type: text/plain; charset=koi8-r\n\nhi"
     mail = read_mail(raw.encode(codec))
-    assert (mail.subject, mail.sender_name) == ("Да", "Ян")
+    assert (mail.subject, mail.author_name) == ("Да", "Ян")
     assert read_headers(raw.encode(codec)) == mail.headers
 
 

@@ -7,10 +7,10 @@ from textwrap import wrap
 
 import pytest
 
-from milter.auth_results import trusted_facts
+from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail, read_roughly
-from spam_model.reasons import SPAM_POINTS
 from spam_model.scorer import Scorer
+from tests.daemon.samples import trusted_facts
 from tests.support import hostile
 from tests.support.hostile import BASE64, ENCODED, HEAD, HTML, MIXED, PITCH, PROSE, fill
 
@@ -119,7 +119,7 @@ def test_a_verifiers_results_outlast_a_flood_of_headers():
     top = "Authentication-Results: mx; dmarc=fail header.from=example.net\n"
     forged = top.replace("fail", "pass")
     mail = read_mail((top + fill("X-A#: b\n", 200_000) + forged + HEAD + ENCODED).encode())
-    assert trusted_facts(mail, {"mx"}) == {"dmarc_fail"}
+    assert trusted_facts(mail, {"mx"}) == {"DMARC_FAIL"}
 
 
 ROW = "<tr><td>Item # of the stock list</td><td><a href='http://example.net/#'>order</a></td></tr>"

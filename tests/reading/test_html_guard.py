@@ -6,11 +6,12 @@ import re
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
-from spam_model.reading import html_costs, html_parsing, html_tidying, read_mail
+from spam_model.reading import read_mail
 from spam_model.reading.budget import Budget
-from spam_model.reading.html_costs import MAX_ATTRIBUTES, MAX_COPYING, whole_copies
-from spam_model.reading.html_parsing import parse_html
-from spam_model.reading.html_tidying import Tidier
+from spam_model.reading.html import costs, parsing, tidying
+from spam_model.reading.html.costs import MAX_ATTRIBUTES, MAX_COPYING, whole_copies
+from spam_model.reading.html.parsing import parse_html
+from spam_model.reading.html.tidying import Tidier
 from tests.support.hostile import HTML, MARKUP, repeated
 
 IN_TAGS = (*" \t\n\f\v\xa0\0/=\"'<>", "a", "b", "<i", "<p ", "=x", "</i", "<!--", "-->", "<!", "<?")
@@ -48,7 +49,7 @@ def test_no_piece_has_a_crowded_tag_and_none_is_built_without_bound(seed):
     for _ in range(60):
         html = repeated(choose, MARKUP, 20_000)
         runs = "".join(Tidier(html, Budget()).runs())
-        assert not any(html_costs._CROWDED_TAG.findall(runs)), html[:200]
+        assert not any(costs._CROWDED_TAG.findall(runs)), html[:200]
         for piece in parse_html(html, Budget())[0]:
             assert len(piece.tree.css("*")) < 2 * MAX_COPYING / 0.25, html[:200]
 
@@ -90,8 +91,8 @@ def test_a_document_shows_the_same_whole_and_in_pieces(element, monkeypatch):
     documents = [document(choose, (*ELEMENTS, element), 6) for _ in range(150)]
     raws = [f"{HTML}{each}{sheet}".encode() for each in documents]
     whole = [read_mail(raw) for raw in raws]
-    monkeypatch.setattr(html_parsing, "whole_copies", lambda *_: None)
-    monkeypatch.setattr(html_parsing, "PIECE_TAGS", html_tidying.RUN_TAGS)
+    monkeypatch.setattr(parsing, "whole_copies", lambda *_: None)
+    monkeypatch.setattr(parsing, "PIECE_TAGS", tidying.RUN_TAGS)
     pairs = zip(whole, map(read_mail, raws), strict=True)
     differing = [(one.text, other.text) for one, other in pairs if one.text != other.text]
     assert differing == []

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spam_model.reading import mime, read_mail
-from spam_model.reading.cleaning import MAX_TEXT_CHARS
-from spam_model.reading.headers import read_headers
+from spam_model.reading import read_mail
+from spam_model.reading.disguises.cleaning import MAX_TEXT_CHARS
+from spam_model.reading.mime.header_block import read_headers
 
 PITCH = "Claim the prize today, dear winner"
 PLAIN = f"Content-Type: text/plain\n\n{PITCH}"
@@ -166,7 +166,7 @@ PADDED = {
 @pytest.mark.parametrize("repeats_are_found", [True, False])
 def test_padding_does_not_push_the_text_out(name, repeats_are_found, monkeypatch):
     if not repeats_are_found:
-        monkeypatch.setattr(mime, "drop_repeats", lambda data: data)
+        monkeypatch.setattr("spam_model.reading.mime.parts.drop_repeats", lambda data: data)
     assert read(PADDED[name]()).text == PITCH
 
 
@@ -304,7 +304,7 @@ def test_any_bytes_give_text_that_can_be_stored_whatever_their_line_ends(raw):
     mail = read_mail(raw)
     values = [value for values in mail.headers.values() for value in values]
     names = [name for pair in mail.attachments for name in pair]
-    "".join([mail.subject, mail.text, mail.sender, mail.sender_name, *values, *names]).encode()
+    "".join([mail.subject, mail.text, mail.author, mail.author_name, *values, *names]).encode()
     crlf = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
     # Several CRs before an LF are one line end among the headers, as they are to Postfix.
     assert b"\r\r" in raw or read_mail(crlf) == mail

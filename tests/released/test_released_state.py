@@ -8,16 +8,16 @@ from spam_model.identity import KEPT_BYTES, key_of
 from spam_model.learning.learner import Label, Learner, Outcome
 from spam_model.learning.site_rules import SiteRules
 from spam_model.mailboxes import StoredMessage
-from spam_model.model_file import load_model
-from spam_model.reasons import SPAM_POINTS
+from spam_model.model.file import load_model
+from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
-from spam_model.state import State
+from spam_model.store.folder import Store
 from spam_model.training.labelled import from_stored
 from tests.support.sorted_mail import run
 
 
 def test_the_trained_model_is_in_use_and_scores_as_it_did(release):
-    model = load_model(State(release.state).model_path())
+    model = load_model(Store(release.state).models.model_path())
     assert model.version == release.model
     scorer = Scorer(model)
     scores = {name: scorer.score(release.raw(name)).points for name in release.messages}
@@ -35,7 +35,9 @@ def each_correction(release):
 
 
 def test_every_correction_is_there_and_still_acts(release):
-    stored = [(each.user, each.spam, each.raw) for each in State(release.state).corrections()]
+    stored = [
+        (each.user, each.spam, each.raw) for each in Store(release.state).corrections.messages()
+    ]
     assert stored == [
         (user, label == "spam", release.raw(name)[:KEPT_BYTES])
         for user, label, name in each_correction(release)
@@ -53,8 +55,8 @@ def test_the_weights_are_fitted_again_at_once(release):
 
 @pytest.mark.parametrize("delivered", [False, True])
 def test_every_correction_can_be_repeated_reversed_and_forgotten(release, delivered):
-    state = State(release.state)
-    learner = Learner(state, load_model(state.model_path()), SiteRules(["chief@one.example"]))
+    state = Store(release.state)
+    learner = Learner(state, state.models.load_current(), SiteRules(["chief@one.example"]))
     for user, label, name in each_correction(release):
         raw = release.raw(name)
         if delivered:
@@ -63,7 +65,7 @@ def test_every_correction_can_be_repeated_reversed_and_forgotten(release, delive
         outcomes = [learner.learn([raw], each, user)[0] for each in (Label(label), opposite)]
         assert outcomes == [Outcome.KNOWN, Outcome.REVERSED], name
         assert learner.forget([raw], user) == [Outcome.FORGOTTEN]
-    assert state.count_corrections() == (0, 0)
+    assert state.corrections.count() == (0, 0)
 
 
 def test_messages_that_had_different_keys_still_have(release):
@@ -72,7 +74,7 @@ def test_messages_that_had_different_keys_still_have(release):
 
 
 def test_the_mail_that_the_model_trained_on_is_still_known(release):
-    stored = State(release.state).trained_on(release.model)
+    stored = Store(release.state).models.trained_on(release.model)
     messages = [StoredMessage(release.raw(name), name) for name in release.messages]
     known = {label.source for _, label in from_stored(messages) if label.is_among(stored)}
     assert known == {f"{label}-{number:03}" for label in ("ham", "spam") for number in range(80)}

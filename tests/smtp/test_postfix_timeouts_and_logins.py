@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from milter.admin import postfix_settings
-from milter.admin.findings import Level
+from milter.admin.diagnosis import Level
 from milter.admin.setups import setup_files
-from milter.config import load_settings
-from milter.settings import Settings
+from milter.config.loader import load_settings
+from milter.config.settings import Settings
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 RFC_5321_FINAL_DOT_SECONDS = 600

@@ -8,15 +8,16 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from milter.addresses import TcpAddress
-from milter.frontends.smtp.client import (
+from milter.config.endpoints import TcpAddress
+from milter.frontends.smtp.client_info import ClientInfo
+from milter.frontends.smtp.forwarding import (
     XFORWARD_NAMES,
-    Client,
     parse_xforward,
     proxy_header,
     xclient_command,
     xforward_commands,
 )
+from milter.frontends.smtp.host_names import look_up
 from milter.frontends.smtp.next_hop import NextHopError
 from milter.frontends.smtp.relay import Relay
 from milter.frontends.smtp.trace import is_outgoing, received
@@ -93,7 +94,7 @@ def ask(postfix, identity, client, variant=""):
 
 
 def stranger(address=STRANGER, server="192.0.2.1", helo=b"client.test"):
-    return Client(address, 4000, server, 25, helo, extended=True)
+    return ClientInfo(address, 4000, server, 25, helo, extended=True)
 
 
 # After XFORWARD, Postfix judges by our own address, and the test's Postfix sends no mail out.
@@ -111,7 +112,7 @@ def test_no_helo_name_defers_mail_or_opens_a_relay(postfix, identity, helo):
 @example({b"NAME": LONGEST_NAME.encode(), b"HELO": b"+" * 600, b"IDENT": b"a" * 300})
 @example({b"ADDR": b"IPv6:fe80::1%eth0", b"NAME": b"[TEMPUNAVAIL]", b"PORT": b"123456"})
 def test_postfix_takes_whatever_we_forward_at_the_first_try(postfix, attributes):
-    client = Client("127.0.0.1", forwarded={k: xtext(v) for k, v in attributes.items()})
+    client = ClientInfo("127.0.0.1", forwarded={k: xtext(v) for k, v in attributes.items()})
     with Talk(postfix.ports["xforward", ""]) as talk:
         for command in xforward_commands(client, XFORWARD_NAMES.split()):
             assert len(command) <= 510 and talk.say(command).startswith(b"250")
@@ -126,7 +127,9 @@ def test_no_reverse_name_defers_mail_or_opens_a_relay(postfix, reverse_names, na
     for address in (STRANGER, "192.0.2.8"):  # the name leads back to the first alone
         reverse_names[address] = name
         assert b"Relay access" in ask(postfix, "xclient", stranger(address))
-        assert len(xclient_command(stranger(address), [b"REVERSE_NAME", b"PORT"])) <= 510
+        client = stranger(address)
+        client.name, reverse_name = look_up(address)
+        assert len(xclient_command(client, reverse_name, [b"REVERSE_NAME", b"PORT"])) <= 510
 
 
 @pytest.mark.parametrize(
@@ -161,7 +164,7 @@ def test_a_client_that_the_sites_checks_reject_at_once_is_told_so(postfix, ident
 
 @given(st.binary())
 def test_no_name_that_a_client_gives_can_break_out_of_a_header_or_a_command(helo):
-    client = Client("2001:db8::1", 4000, "2001:db8::2", 25, helo=helo)
+    client = ClientInfo("2001:db8::1", 4000, "2001:db8::2", 25, helo=helo)
     assert re.fullmatch(
         rb"Received: from [\w?.:\[\]-]* \(\[IPv6:2001:db8::1\]\)\r\n(\t[ -~]+\r\n){2}",
         received(client, "mx.test", encrypted=False, our_id="1"),
@@ -172,13 +175,13 @@ def test_no_name_that_a_client_gives_can_break_out_of_a_header_or_a_command(helo
 
 
 def test_xforward_names_the_first_client():
-    client = Client("127.0.0.1", forwarded=parse_xforward(b"addr=IPv6:2001:DB8::1 IDENT=4F2"))
+    client = ClientInfo("127.0.0.1", forwarded=parse_xforward(b"addr=IPv6:2001:DB8::1 IDENT=4F2"))
     assert (client.origin, client.queue_id) == ("2001:db8::1", "4F2")
     assert parse_xforward(b"LOGIN=me") is None
 
 
 def outgoing(header, attributes, after_queue=None):
-    client = Client("127.0.0.1", forwarded=parse_xforward(b"ADDR=192.0.2.7 " + attributes))
+    client = ClientInfo("127.0.0.1", forwarded=parse_xforward(b"ADDR=192.0.2.7 " + attributes))
     return is_outgoing(header.replace(b"\n", b"\r\n"), client, after_queue or bool(client.queue_id))
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from milter.config import load_settings
+from milter.config.loader import load_settings
 from milter.frontends.smtp import SmtpProxy
 from spam_model.errors import PostsiftError
 from tests.support.daemon import Daemon, free_port, wait_until

@@ -2,7 +2,7 @@
 
 from benchmarks import faults, postfix_run
 from milter.admin.demo import SAMPLES
-from spam_model.model_file import STARTER
+from spam_model.model.file import STARTER
 from tests.support.smtp import HAM
 
 

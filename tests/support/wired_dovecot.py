@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from milter.cli.doctor import doctor
 from milter.cli.setup_dovecot import dovecot as setup_command
-from spam_model.state import State
+from spam_model.store.folder import Store
 from tests.learning.letters import chatter
 from tests.support.daemon import Daemon, free_port
 
@@ -91,7 +91,9 @@ def move(dovecot, user, place, target):
 
 def taught(daemon, user):
     return [
-        "spam" if c.spam else "ham" for c in State(daemon.state).corrections() if c.user == user
+        "spam" if c.spam else "ham"
+        for c in Store(daemon.state).corrections.messages()
+        if c.user == user
     ]
 
 

@@ -6,8 +6,8 @@ from spam_model.errors import PostsiftError
 from spam_model.identity import KEPT_BYTES
 from spam_model.learning.learner import Label, Learner
 from spam_model.mailboxes import StoredMessage
-from spam_model.model_file import STARTER, load_model
-from spam_model.state import State
+from spam_model.model.file import STARTER, load_model
+from spam_model.store.folder import Store
 from spam_model.training.dataset import FOLDER_ALLOWANCE_MESSAGES, assemble
 from spam_model.training.labelled import from_corrections, from_stored
 from tests.support.sorted_mail import message, messages
@@ -94,7 +94,9 @@ def test_a_correction_settles_a_message_that_is_too_large_to_store_whole(tmp_pat
         b"--b\nContent-Type: application/pdf; name=%d.pdf\n\n%b\n" % (n, b"A" * KEPT_BYTES)
         for n in range(2)
     )
-    state = State(tmp_path)
+    state = Store(tmp_path)
     Learner(state, load_model(STARTER)).learn([large], Label.SPAM)
-    dataset = assemble([*ENOUGH, *labelled([large], False), *from_corrections(state.corrections())])
+    dataset = assemble(
+        [*ENOUGH, *labelled([large], False), *from_corrections(state.corrections.messages())]
+    )
     assert (dataset.count(False), dataset.count(True)) == (10, 11)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spam_model.features import extract
-from spam_model.model_file import STARTER, load_model
+from spam_model.features.extraction import extract
+from spam_model.model.file import STARTER, load_model
+from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail, read_text
-from spam_model.reasons import SPAM_POINTS
 from spam_model.training.calibration import FLAGGED_AT_SPAM, rarely_reached
 from spam_model.training.examples import Example
 from spam_model.training.fit import DEEP_ARCHS, fit

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
-from spam_model.metrics import Confusion, auc_error, missed_at, roc_curve
+from spam_model.training.measures import Confusion, auc_error, missed_at, roc_curve
 
 # Few distinct scores, so that ties are common.
 scored_mail = st.lists(st.tuples(st.booleans(), st.integers(-3, 3))).map(

@@ -10,18 +10,18 @@ import socket
 import ssl
 from pathlib import Path
 
+from milter.config.settings import Settings
 from milter.frontends import Services
-from milter.frontends.smtp.client import DECIDING_IDENTITIES
-from milter.frontends.smtp.maildir import Maildir
+from milter.frontends.smtp.forwarding import DECIDING_IDENTITIES
+from milter.frontends.smtp.maildir import Maildir, Owner
 from milter.frontends.smtp.relay import Relay
 from milter.frontends.smtp.session import Session
-from milter.privileges import serving_account
-from milter.settings import Settings
 from spam_model.errors import PostsiftError
 
 
 class SmtpProxy:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, owner: Owner | None) -> None:
+        """`owner` gets the Maildir, if one is made."""
         _check_next_hop(settings)
         _refuse_open_relay(settings)
         self._hostname = settings.hostname or socket.gethostname()
@@ -30,7 +30,6 @@ class SmtpProxy:
         if settings.relay:
             self._next_hop = Relay(settings.relay, settings.relay_identity, self._hostname)
         elif settings.deliver_to:
-            owner = serving_account(settings.user, settings.state_folder)
             self._next_hop = Maildir(settings.deliver_to, settings.deliver_domains, owner)
 
     def connection(self, services: Services) -> Session:

@@ -17,9 +17,9 @@ import aiosmtpd.smtp
 from aiosmtpd.proxy_protocol import AF, V2_CMD, get_proxy
 from aiosmtpd.smtp import SMTP, TLSSetupException
 
-from milter.addresses import in_networks
+from milter.config.networks import in_networks
 from milter.frontends import Services
-from milter.frontends.smtp.client import Client, plain_address
+from milter.frontends.smtp.client_info import ClientInfo, plain_address
 from milter.frontends.smtp.wire import BLOCK_BYTES, CRLF, Reply
 
 MAX_COMMAND_BYTES = 2048  # as in Postfix
@@ -60,7 +60,7 @@ class _CommandLimits(dict[str, int]):
 
 
 class ClientConnection(SMTP):
-    """A milter.limits.Connection. The subclass adds the mail transaction."""
+    """A limits.Connection. The subclass adds the mail transaction."""
 
     command_size_limits = _CommandLimits()
     line_length_limit = BLOCK_BYTES  # sizes the read buffer; lines of a message have no limit
@@ -78,7 +78,7 @@ class ClientConnection(SMTP):
         )
         self.services = services
         self.settings = services.settings
-        self.client = Client()
+        self.client = ClientInfo()
         self.deadline = math.inf
         self.from_postfix = False
         """The client is this host or a listed one, and so may speak for other clients."""
@@ -135,14 +135,14 @@ class ClientConnection(SMTP):
             log.warning("refused %s, which has reached max_client_connections", address)
             await self.reply(b"421 4.7.0 Too many connections from your address\r\n")
 
-    async def _read_proxy_header(self) -> Client:
+    async def _read_proxy_header(self) -> ClientInfo:
         self.allow(PROXY_HEADER_SECONDS)
         header = await get_proxy(cast(Any, self._reader))
         if not header.valid:
             log.warning("%s is in trusted_proxies but sent no PROXY header", self.client.address)
             await self.reply(b"421 4.7.0 A PROXY header must come first\r\n")
         if header.command == V2_CMD.LOCAL or header.family not in (AF.INET, AF.INET6):
-            return Client()  # a health check, which may do anything but send mail
+            return ClientInfo()  # a health check, which may do anything but send mail
         return _client((header.src_addr, header.src_port), (header.dst_addr, header.dst_port))
 
     # Time
@@ -238,5 +238,7 @@ class ClientConnection(SMTP):
         """The subclass lets go of all that it holds."""
 
 
-def _client(peer: tuple[Any, ...], server: tuple[Any, ...]) -> Client:
-    return Client(plain_address(str(peer[0])), peer[1], plain_address(str(server[0])), server[1])
+def _client(peer: tuple[Any, ...], server: tuple[Any, ...]) -> ClientInfo:
+    return ClientInfo(
+        plain_address(str(peer[0])), peer[1], plain_address(str(server[0])), server[1]
+    )

@@ -9,7 +9,7 @@ import os
 import re
 from typing import Self, cast
 
-from milter.addresses import TcpAddress
+from milter.config.endpoints import TcpAddress
 from milter.frontends.smtp.next_hop import Extensions, NextHopError
 from milter.frontends.smtp.wire import CRLF, Message, Reply, encode_data, one_line
 

@@ -10,20 +10,22 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from milter.frontends.smtp.client import Client
+from milter.frontends.smtp.client_info import ClientInfo
 from milter.frontends.smtp.next_hop import Extensions, NextHopError
 from milter.frontends.smtp.wire import MailPath, Message, Reply
-from milter.headers import MBOX_LINE
-from milter.privileges import Account
-from spam_model.domains import address_host
+from milter.pipeline.headers import MBOX_LINE
+from spam_model.addressing.domains import address_host
 from spam_model.errors import PostsiftError
 
 WRITER_THREADS = 8
 EXTENSIONS = Extensions(frozenset([b"SIZE", b"8BITMIME", b"SMTPUTF8", b"ENHANCEDSTATUSCODES"]))
 
+Owner = tuple[int, int]
+"""The ids of a user and of a group."""
+
 
 class Maildir:
-    def __init__(self, path: Path, domains: tuple[str, ...], owner: Account | None) -> None:
+    def __init__(self, path: Path, domains: tuple[str, ...], owner: Owner | None) -> None:
         """Create what is missing of `path`, for `owner`. With no `domains`, any will do."""
         self._path = path
         self._domains = domains
@@ -33,7 +35,7 @@ class Maildir:
                 if not folder.is_dir():
                     folder.mkdir(mode=0o700, parents=True)
                     if owner:
-                        os.chown(folder, owner.uid, owner.gid, follow_symlinks=False)
+                        os.chown(folder, *owner, follow_symlinks=False)
         except OSError as error:
             raise PostsiftError(
                 f"{path}: cannot make a Maildir there: {error.strerror}. "
@@ -84,10 +86,10 @@ class MaildirDelivery:
         self._maildir = maildir
         self._sender = ""
 
-    async def extensions(self, client: Client) -> Extensions:
+    async def extensions(self, client: ClientInfo) -> Extensions:
         return EXTENSIONS
 
-    async def mail(self, client: Client, sender: MailPath) -> Reply:
+    async def mail(self, client: ClientInfo, sender: MailPath) -> Reply:
         self._sender = sender.address
         return b"250 2.1.0 Ok\r\n"
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from typing import NamedTuple, Protocol
 
-from milter.frontends.smtp.client import Client
+from milter.frontends.smtp.client_info import ClientInfo
 from milter.frontends.smtp.wire import MailPath, Message, Reply
 
 
@@ -28,9 +28,9 @@ class Delivery(Protocol):
     Each step may raise NextHopError. None has a time limit: the session cancels it.
     """
 
-    def extensions(self, client: Client) -> Awaitable[Extensions]: ...
+    def extensions(self, client: ClientInfo) -> Awaitable[Extensions]: ...
 
-    async def mail(self, client: Client, sender: MailPath) -> Reply: ...
+    async def mail(self, client: ClientInfo, sender: MailPath) -> Reply: ...
 
     def rcpt(self, recipient: MailPath) -> Awaitable[Reply]: ...
 

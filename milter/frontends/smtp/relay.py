@@ -14,11 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 
-from milter.addresses import TcpAddress
-from milter.frontends.smtp.client import (
+from milter.config.endpoints import TcpAddress
+from milter.frontends.smtp import host_names
+from milter.frontends.smtp.client_info import ClientInfo
+from milter.frontends.smtp.forwarding import (
     DECIDING_IDENTITIES,
     XFORWARD_NAMES,
-    Client,
     helo_name,
     proxy_header,
     xclient_command,
@@ -36,7 +37,7 @@ DNS_THREADS = 32
 # With smtpd_delay_reject = no, the site's checks answer the greeting and EHLO instead of RCPT.
 _CLIENT_REJECTED = re.compile(rb"554[ -]5\.7\.")
 _HELO_REJECTED = re.compile(rb"5(?!00|02)")  # those two mean that EHLO itself is unknown
-_UNKNOWN_CLIENT = Client(forwarded=dict.fromkeys(XFORWARD_NAMES.split(), UNAVAILABLE))
+_UNKNOWN_CLIENT = ClientInfo(forwarded=dict.fromkeys(XFORWARD_NAMES.split(), UNAVAILABLE))
 
 
 class _ClientRejectedError(NextHopError):
@@ -64,14 +65,14 @@ class Relay:
     def delivery(self) -> "RelayDelivery":
         return RelayDelivery(self)
 
-    async def extensions(self, client: Client) -> Extensions:
+    async def extensions(self, client: ClientInfo) -> Extensions:
         """As of the newest link, since a client says EHLO before it has one of its own."""
         if time.monotonic() >= self._extensions_expire:  # the size limit may have been raised
             with suppress(_ClientRejectedError):  # which the client learns at MAIL
                 (await self.open_link(client)).close()
         return self._extensions
 
-    async def open_link(self, client: Client) -> Link:
+    async def open_link(self, client: ClientInfo) -> Link:
         """A link that is ready for MAIL, on which Postfix knows who the client is."""
         link = await Link.open(self._address)
         try:
@@ -92,10 +93,11 @@ class Relay:
         self._extensions_expire = time.monotonic() + EXTENSIONS_SECONDS
         return link
 
-    async def _send_xclient(self, link: Link, client: Client) -> None:
-        offered = link.extensions.xclient
-        loop = asyncio.get_running_loop()
-        command = await loop.run_in_executor(self._dns, xclient_command, client, offered)
+    async def _send_xclient(self, link: Link, client: ClientInfo) -> None:
+        # Postfix looks up no names after XCLIENT, but its checks need them.
+        names = self._dns.submit(host_names.look_up, client.address)
+        client.name, reverse_name = await asyncio.wrap_future(names)
+        command = xclient_command(client, reverse_name, link.extensions.xclient)
         # After a refusal the link would still work, with our own right to relay.
         reply = await link.command(command)
         _expect(b"220", reply, "XCLIENT (smtpd_authorized_xclient_hosts)", _CLIENT_REJECTED)
@@ -123,7 +125,7 @@ class Relay:
 class RelayDelivery:
     """See next_hop.Delivery."""
 
-    _client: Client
+    _client: ClientInfo
 
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
@@ -131,10 +133,10 @@ class RelayDelivery:
         self._accepted: list[bytes] = []
         """The MAIL and RCPT commands of the message under way."""
 
-    def extensions(self, client: Client) -> Awaitable[Extensions]:
+    def extensions(self, client: ClientInfo) -> Awaitable[Extensions]:
         return self._relay.extensions(client)
 
-    async def mail(self, client: Client, sender: MailPath) -> Reply:
+    async def mail(self, client: ClientInfo, sender: MailPath) -> Reply:
         self._client = client
         command = b"MAIL " + sender.raw
         self._link = self._link or self._relay.take_spare()
@@ -213,7 +215,7 @@ class RelayDelivery:
         return link
 
 
-async def _send_xforward(link: Link, client: Client) -> Reply:
+async def _send_xforward(link: Link, client: ClientInfo) -> Reply:
     """Returns the first refusal, or else the last reply."""
     for command in xforward_commands(client, link.extensions.xforward):
         if not is_positive(reply := await link.command(command)):

@@ -11,12 +11,12 @@ import math
 import re
 import ssl
 from functools import lru_cache
+from typing import assert_never
 
-from milter import headers
 from milter.frontends import Services
 from milter.frontends.smtp import trace
-from milter.frontends.smtp.client import DECIDING_IDENTITIES, XFORWARD_NAMES, parse_xforward
 from milter.frontends.smtp.connection import ClientConnection, Commands
+from milter.frontends.smtp.forwarding import DECIDING_IDENTITIES, XFORWARD_NAMES, parse_xforward
 from milter.frontends.smtp.next_hop import Delivery, Extensions, NextHopError
 from milter.frontends.smtp.wire import (
     BLOCK_BYTES,
@@ -28,7 +28,9 @@ from milter.frontends.smtp.wire import (
     one_line,
     parse_path,
 )
-from milter.verdict import Action, Envelope, Verdict
+from milter.pipeline import headers
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.verdict import Action, Verdict
 
 MAX_RECIPIENTS = 5000
 OFFERED_IF_THE_NEXT_HOP_DOES = (b"8BITMIME", b"SMTPUTF8", b"DSN", b"ENHANCEDSTATUSCODES")
@@ -200,30 +202,41 @@ class Session(ClientConnection):
         verdict = await self.services.filter.judge(raw, envelope)
         reply = NEXT_HOP_FAILED
         try:
-            if verdict.action is Action.REJECT:
-                reply = f"{envelope.rejection}\r\n".encode()
-            else:
-                received = trace.received(self.client, self.hostname, self.encrypted, envelope.id)
-                if headers.is_slow_to_rewrite(raw):
-                    edited = await asyncio.to_thread(_edit, raw, verdict, received)
-                else:
-                    edited = _edit(raw, verdict, received)
-                self.wait_for_next_hop()
-                reply = await self._delivery.data(edited)
-                if queued := _QUEUE_ID.search(reply):
-                    envelope.queue_id = queued[1].decode()
+            match verdict.action:
+                case Action.REJECT:
+                    reply = f"{envelope.rejection}\r\n".encode()
+                case Action.ACCEPT | Action.TAG:
+                    reply = await self._deliver(raw, envelope, verdict)
+                case _:
+                    assert_never(verdict.action)
         finally:
-            self.services.journal.record(envelope, verdict, outcome=one_line(reply))
+            self.services.recorder.record(envelope, verdict, outcome=one_line(reply))
+        return reply
+
+    async def _deliver(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> Reply:
+        received = trace.received(self.client, self.hostname, self.encrypted, envelope.id)
+        if headers.is_slow_to_rewrite(raw):
+            edited = await asyncio.to_thread(_edit, raw, verdict, received)
+        else:
+            edited = _edit(raw, verdict, received)
+        self.wait_for_next_hop()
+        reply = await self._delivery.data(edited)
+        if queued := _QUEUE_ID.search(reply):
+            envelope.queue_id = queued[1].decode()
         return reply
 
     def _envelope(self, raw: bytes) -> Envelope:
         client = self.client
+        outgoing = trace.is_outgoing(raw, client, self._after_queue)
         return Envelope(
             "smtp",
             client.origin,
             self._sender or "",
             self._recipients,
-            outgoing=trace.is_outgoing(raw, client, self._after_queue),
+            helo=client.origin_helo,
+            client_name=client.origin_name,
+            login=trace.login(raw, client) if outgoing else "",
+            outgoing=outgoing,
             may_reject=not self._after_queue,
             queue_id=client.queue_id,
         )

@@ -7,9 +7,9 @@ from email.utils import formatdate
 from functools import lru_cache
 from itertools import islice
 
-from milter.frontends.smtp.client import Client
+from milter.frontends.smtp.client_info import ClientInfo
 from milter.frontends.smtp.host_names import MAX_NAME_BYTES
-from milter.headers import FOLDED_VALUE, WINDOW_BYTES, body_start
+from milter.pipeline.headers import FOLDED_VALUE, WINDOW_BYTES, body_start
 
 _NOT_IN_A_NAME = re.compile(rb"[^\w.:\[\]-]")
 _RECEIVED = re.compile(rb"^Received:(%b)" % FOLDED_VALUE, re.MULTILINE)
@@ -21,10 +21,12 @@ _LOGGED_IN = re.compile(
 )
 _SESSION_HIDDEN = re.compile(rb"by \S+ (?:id (\w+)|for |;)")
 _MAY_SHOW_LOGIN = re.compile(rb"SMTPS?A")
+# With smtpd_sasl_authenticated_header, the last line before "by". No client can start a line.
+_LOGIN = re.compile(rb"\n\t\(Authenticated sender: (.+)\)\r?\n\tby ")
 _OPENING_WORDS = 10
 
 
-def received(client: Client, hostname: str, encrypted: bool, our_id: str) -> bytes:
+def received(client: ClientInfo, hostname: str, encrypted: bool, our_id: str) -> bytes:
     """RFC 5321, 4.4."""
     helo = _NOT_IN_A_NAME.sub(b"?", client.helo[:MAX_NAME_BYTES]).decode()
     literal = f"IPv6:{client.address}" if ":" in client.address else client.address
@@ -41,7 +43,7 @@ def _date(second: int) -> str:
     return formatdate(second, localtime=True)
 
 
-def is_outgoing(raw: bytes, client: Client, after_queue: bool) -> bool:
+def is_outgoing(raw: bytes, client: ClientInfo, after_queue: bool) -> bool:
     """Whether our own Postfix has `raw` from the sendmail command, or from a user who logged in.
 
     XFORWARD cannot tell of a login, but Postfix's Received header does, with an A (RFC 3848). A
@@ -55,12 +57,23 @@ def is_outgoing(raw: bytes, client: Client, after_queue: bool) -> bool:
         return False
     if client.is_local_source and not client.origin:
         return True
-    topmost = _RECEIVED.search(raw, 0, body_start(raw[:WINDOW_BYTES]))
-    if not topmost or not (client.is_local_source or _MAY_SHOW_LOGIN.search(topmost[1])):
+    topmost = _topmost(raw)
+    if not (client.is_local_source or _MAY_SHOW_LOGIN.search(topmost)):
         return False  # most mail, which is spared the parsing
-    opening = b" ".join(islice(_words(topmost[1]), _OPENING_WORDS))
+    opening = b" ".join(islice(_words(topmost), _OPENING_WORDS))
     found = _LOGGED_IN.match(opening) or (client.is_local_source and _SESSION_HIDDEN.match(opening))
     return bool(found and (not after_queue or found[1] == client.queue_id.encode()))
+
+
+def login(raw: bytes, client: ClientInfo) -> str:
+    """Of a message that `is_outgoing`, if Postfix has put the name into its Received header."""
+    found = _LOGIN.search(_topmost(raw)) if client.origin else None
+    return found[1].decode(errors="replace") if found else ""
+
+
+def _topmost(raw: bytes) -> bytes:
+    found = _RECEIVED.search(raw, 0, body_start(raw[:WINDOW_BYTES]))
+    return found[1] if found else b""
 
 
 def _words(value: bytes) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from spam_model.atomic import write_atomically
-from spam_model.model import Model
+from spam_model.model.classifier import Model
 from spam_model.training.dataset import Dataset
 from spam_model.training.evaluation import Evaluation
 from spam_model.training.extra import needs_extra

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from spam_model.metrics import roc_curve
-from spam_model.reasons import SPAM_POINTS
+from spam_model.model.score import SPAM_POINTS
 from spam_model.training.evaluation import Evaluation
+from spam_model.training.measures import roc_curve
 
 SIZE_INCHES = (5.2, 2.9)
 CURVE_INCHES = (3.1, 2.6)

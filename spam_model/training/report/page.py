@@ -4,7 +4,7 @@ from collections import deque
 
 import jinja2
 
-from spam_model.reasons import SPAM_POINTS, Reason
+from spam_model.model.score import SPAM_POINTS, Reason
 from spam_model.training.evaluation import MEASURES, percent
 from spam_model.training.report import charts
 

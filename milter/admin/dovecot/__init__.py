@@ -1,0 +1,1 @@
+"""Connecting postsift to Dovecot, and examining that connection."""

@@ -1,0 +1,121 @@
+"""The text of 95-postsift.conf, fitted to what a site has set already.
+
+Dovecot 2.3 cannot add to a Sieve setting, and numbers its scripts with no gaps, so no fixed file
+suits every site. Those in deploy/dovecot are this text for a site that has set nothing.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from milter.admin.dovecot.doveconf import COMPILER, DELIVERY, IMAP, PIPE, Protocol
+
+FILE = Path("conf.d/95-postsift.conf")
+FOLDER = Path("postsift")
+"""Both lie beside dovecot.conf."""
+FILING_SCRIPT = "file-spam.sieve"
+LEARNING_SCRIPT = "learn.sieve"
+LEARNING_PROGRAM = "postsift-learn"
+
+SIEVE_PLUGINS = ("sieve_imapsieve", "sieve_extprograms")
+# What the two scripts require.
+FILING_EXTENSIONS = ("fileinto", "mailbox")
+LEARNING_EXTENSIONS = (
+    "copy", "environment", "imapsieve", "regex", "special-use", "variables",
+    "vnd.dovecot.imapsieve", PIPE,
+)  # fmt: skip
+
+_HEAD = """\
+# postsift for Dovecot {version}: file tagged mail into Junk, and learn from moves in and out.
+# `postsift setup dovecot` writes this file to fit your other Sieve settings, so run that again
+# when they change. A copy made by hand overrides those that it repeats: see `postsift doctor`.
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Wiring:
+    site: Mapping[str, Protocol]
+    """The settings without our file."""
+    folder: Path
+    group: str
+    """The one that may use the learn socket."""
+    set_later: Mapping[tuple[str, str], Sequence[str]] = field(default_factory=dict)
+    """By protocol and setting, words that `$NAME` lacks because Dovecot reads them after ours."""
+
+    @property
+    def version(self) -> str:
+        return self.site[IMAP].version
+
+    @property
+    def pipe_folder(self) -> Path:
+        """Dovecot has only one, so our program joins the site's own."""
+        return Path(self.site[IMAP].value("sieve_pipe_bin_dir") or self.folder)
+
+    def text(self) -> str:
+        bodies = {IMAP: self._learning(), **{name: self._filing(name) for name in DELIVERY}}
+        both = FILING_EXTENSIONS + LEARNING_EXTENSIONS
+        bodies[COMPILER] = self._sieve_settings(self._language(COMPILER, both))
+        blocks = ("\n".join(_block(f"protocol {name}", body)) for name, body in bodies.items())
+        return _HEAD.format(version=self.version) + "".join(f"\n{block}\n" for block in blocks)
+
+    def _learning(self) -> Iterator[str]:
+        yield "# The group that may use the learn socket. Users' own programs do not get it."
+        yield from self._add(IMAP, "mail_access_groups", [self.group])
+        yield from self._add(IMAP, "mail_plugins", ["imap_sieve"])
+        script = self.folder / LEARNING_SCRIPT
+        lines = [*self._language(IMAP, LEARNING_EXTENSIONS)]
+        if not self.site[IMAP].value("sieve_pipe_bin_dir"):
+            lines.append(f"sieve_pipe_bin_dir = {self.folder}")
+        if self.version == "2.3":
+            rule = f"imapsieve_mailbox{len(self.site[IMAP].imapsieve_rules()) + 1}"
+            lines += [
+                "# Every folder. A rule for a single * would be skipped if the site had one too.",
+                f"{rule}_name = **",
+                f"{rule}_causes = COPY APPEND",
+                f"{rule}_before = file:{script}",
+            ]
+        else:
+            settings = ["type = before", "cause = copy append", f"path = {script}"]
+            lines += _block("sieve_script postsift-learn", settings)
+        yield from self._sieve_settings(lines)
+
+    def _filing(self, protocol: str) -> Iterator[str]:
+        yield from self._add(protocol, "mail_plugins", ["sieve"])
+        script = self.folder / FILING_SCRIPT
+        lines = [*self._allow(protocol, FILING_EXTENSIONS)]
+        if self.version == "2.3":
+            lines.append(f"{self.site[protocol].next_after()} = {script}")
+        else:
+            lines += _block("sieve_script postsift-file", ["type = after", f"path = {script}"])
+        yield from self._sieve_settings(lines)
+
+    def _language(self, protocol: str, extensions: Iterable[str]) -> Iterator[str]:
+        yield from self._add(protocol, "sieve_plugins", SIEVE_PLUGINS)
+        yield from self._allow(protocol, extensions)
+
+    def _allow(self, protocol: str, extensions: Iterable[str]) -> list[str]:
+        """For the administrator's scripts alone. Listing one that users have would take it away."""
+        lacking = [name for name in extensions if not self.site[protocol].users_have(name)]
+        return self._add(protocol, "sieve_global_extensions", lacking)
+
+    def _add(self, protocol: str, name: str, words: Iterable[str]) -> list[str]:
+        """The lines that add to a list whatever it lacks."""
+        site = self.site[protocol]
+        new = [word for word in words if not site.has(name, word)]
+        if not new:
+            return []
+        if self.version != "2.3":
+            return _block(name, [f"{word} = yes" for word in new])
+        if name.startswith("mail_"):
+            old = [f"${name}", *self.set_later.get((protocol, name), ())]
+        else:
+            old = site.words(name)
+        sign = "+" if name.endswith("_extensions") else ""
+        return [" ".join([name, "=", *old, *(sign + word for word in new)])]
+
+    def _sieve_settings(self, lines: Iterable[str]) -> Iterator[str]:
+        yield from _block("plugin", lines) if self.version == "2.3" else lines
+
+
+def _block(heading: str, lines: Iterable[str]) -> list[str]:
+    return [f"{heading} {{", *(f"  {line}" for line in lines), "}"]

@@ -1,0 +1,140 @@
+"""From the TOML config file and the flags to Settings.
+
+Any fault raises PostsiftError, with the file and the line where there is one.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, get_args
+
+from milter.config import networks, values
+from milter.config.settings import Settings, Thresholds
+from spam_model.errors import PostsiftError
+
+DEFAULT_CONFIG = Path("/etc/postsift/postsift.toml")
+READERS = {f.name: get_args(f.type)[1] for f in fields(Settings) if f.name != "domains"}
+_DOMAIN_KEYS = [f.name for f in fields(Thresholds)]
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Read `config`, else the default file if there is one. Flags that are not None win."""
+    given = {key: _read_flag(key, value) for key, value in flags.items() if value is not None}
+    if config is None and not has_default_config():
+        return Settings(**given)
+    path = config or DEFAULT_CONFIG
+    return ConfigFile(path, read_content(path)).settings(given)
+
+
+def read_value(config: Path, read: values.Reader, value: Any) -> Any:
+    result = read(value)
+    # Commands start in different folders, and must all mean the same file.
+    return config.parent.absolute() / result if isinstance(result, Path) else result
+
+
+def has_default_config() -> bool:
+    """A file behind a closed folder or a broken link is one that cannot be read, not none."""
+    try:
+        DEFAULT_CONFIG.lstat()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
+    return True
+
+
+def read_content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise PostsiftError(f"{path}: cannot read the config: {error.strerror}") from error
+
+
+def _read_flag(key: str, value: Any) -> Any:
+    try:
+        return READERS[key](value)
+    except ValueError as error:
+        raise PostsiftError(f"--{key.replace('_', '-')}: {error}") from error
+
+
+class ConfigFile:
+    def __init__(self, path: Path, content: bytes) -> None:
+        import tomllib  # here, since most commands run with no config file
+
+        self._path = path
+        try:
+            self._text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
+            self._table = tomllib.loads(self._text)
+        except UnicodeDecodeError as error:
+            raise PostsiftError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
+        except tomllib.TOMLDecodeError as error:
+            raise PostsiftError(
+                f"{path}: not valid TOML: {error}. {_syntax_fix(str(error), self._text)}"
+            ) from error
+        except (ValueError, RecursionError) as error:
+            raise PostsiftError(f"{path}: a value is too long, or nested too deeply.") from error
+
+    def settings(self, flags: Mapping[str, Any]) -> Settings:
+        domains = self._table.pop("domains", {})
+        found = self._read(self._table, [*READERS, "domains"])
+        if flags.keys() & {"relay", "deliver_to"}:
+            # There is one next hop, so a flag for either kind replaces the file's.
+            found |= {"relay": None, "deliver_to": None}
+        settings = Settings(**found | dict(flags))
+        return replace(settings, domains=self._read_domains(domains, settings.thresholds))
+
+    def _read_domains(self, domains: Any, general: Thresholds) -> dict[str, Thresholds]:
+        hint = 'write each domain as a table, with its name in quotes: [domains."example.org"]'
+        if not isinstance(domains, dict):
+            raise self._error("domains", hint)
+        found = {}
+        for name, table in domains.items():
+            if not isinstance(table, dict) or any(isinstance(v, dict) for v in table.values()):
+                raise self._error(name, hint)
+            own = self._read(table, _DOMAIN_KEYS, table_name=name)
+            found[self._value(name, name, networks.domain)] = replace(general, **own)
+        return found
+
+    def _read(
+        self, table: Mapping[str, Any], known: Collection[str], table_name: str = ""
+    ) -> dict[str, Any]:
+        for key in table:
+            if key not in known:
+                raise self._error(key, _why_unknown(key, known), table_name)
+        return {k: self._value(k, value, READERS[k], table_name) for k, value in table.items()}
+
+    def _value(self, key: str, value: Any, read: values.Reader, table_name: str = "") -> Any:
+        try:
+            return read_value(self._path, read, value)
+        except ValueError as error:
+            raise self._error(key, str(error), table_name) from error
+
+    def _error(self, key: str, problem: str, table_name: str = "") -> PostsiftError:
+        # tomllib keeps no positions, so look for the key in the text, past any comments.
+        start = self._find(table_name, 0) if table_name else 0
+        line = self._text.count("\n", 0, self._find(key, start)) + 1
+        return PostsiftError(f"{self._path}, line {line}: {key}: {problem}")
+
+    def _find(self, key: str, start: int) -> int:
+        pattern = rf"""^[^#\n]*?(?<![\w-])({re.escape(key)})["']?\s*[=.\]]"""
+        line_start = self._text.rfind("\n", 0, start) + 1
+        match = re.compile(pattern, re.MULTILINE).search(self._text, line_start)
+        return match.start(1) if match else start
+
+
+def _syntax_fix(problem: str, text: str) -> str:
+    if re.match("Cannot (overwrite|declare)", problem):
+        return "That is set twice: keep one."
+    place = re.search(r"line (\d+), column (\d+)", problem)
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    if not found.isascii() or found == "\0":
+        return f"Retype the character U+{ord(found):04X} there, and save the file as UTF-8."
+    return 'Write name = value, with text in "quotes" and # before each comment.'
+
+
+def _why_unknown(key: str, known: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    if key in READERS:
+        return "a domain cannot have its own. Move the line above the first [domains] table."
+    (nearest,) = get_close_matches(key.lower(), list(known), n=1, cutoff=0)
+    return f"no such setting. The nearest is {nearest}."

@@ -1,0 +1,61 @@
+"""Networks, domains and senders, as administrators write them. Bad text raises ValueError."""
+
+import re
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_interface
+from typing import Any
+
+from milter.config.values import text
+from spam_model.addressing.addresses import first_mailbox
+from spam_model.addressing.domains import ascii_domain
+
+Network = IPv4Network | IPv6Network
+_DOMAIN = re.compile(r"(?:[a-z0-9_-]+\.)*[a-z0-9-]*[a-z][a-z0-9-]*")
+
+
+def network(value: Any) -> Network:
+    try:
+        # Postfix writes IPv6 networks as [2001:db8::]/32.
+        found = ip_interface(text(value).replace("[", "").replace("]", ""))
+    except ValueError:
+        raise ValueError(f"expected a network such as 192.0.2.0/24, not {value!r}") from None
+    # Postfix refuses these too: with one digit lost, 192.0.2.0/2 is a quarter of the internet.
+    if int(found.ip) != int(found.network.network_address):
+        raise ValueError(
+            f"expected the host {found.ip} or the network {found.network}, not {value!r}"
+        )
+    return found.network
+
+
+def domain(value: Any) -> str:
+    name = ascii_domain(text(value))
+    if not _DOMAIN.fullmatch(name):
+        raise ValueError(f"expected a domain such as example.org, not {value!r}")
+    return name
+
+
+def sender(value: Any) -> str | Network:
+    """An entry of an allow or block list: an address, a domain or a network."""
+    local, _, host = text(value).lower().rpartition("@")
+    if not local and re.fullmatch(r"[\d./]+|.*:.*", host):
+        return network(host)
+    with suppress(ValueError):
+        if local in ("", "*"):
+            return domain(host)
+        if not re.search(r"[\s<*,]", local):
+            return first_mailbox(f"{local}@{domain(host)}").address
+    raise ValueError(f"expected ann@example.org, example.org or 192.0.2.0/24, not {value!r}")
+
+
+def parse_ip(written: str) -> IPv4Address | IPv6Address | None:
+    """None for anything but an IP address. An IPv4 client of an IPv6 socket counts as IPv4."""
+    try:
+        address = ip_address(written)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def in_networks(client: str, networks: tuple[Network, ...]) -> bool:
+    address = parse_ip(client) if networks else None
+    return address is not None and any(address in network for network in networks)

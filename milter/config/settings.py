@@ -1,0 +1,106 @@
+"""Every setting, with its default and its kind. deploy/postsift.toml explains each one.
+
+A field's name is its key in the config file and, with dashes, its flag. Its annotation carries
+the function that reads its value.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from milter.config import endpoints, networks, values
+from milter.config.endpoints import LOOPBACK_HOST, Address, TcpAddress
+from milter.config.networks import Network
+from milter.config.values import list_of, one_of, or_off
+
+DEFAULT_METRICS = TcpAddress(LOOPBACK_HOST, 9725)
+RELAY_IDENTITIES = ("proxy", "xclient", "xforward")
+LOG_FORMATS = ("text", "json")
+MEBIBYTE = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    """The settings that a recipient domain may have of its own."""
+
+    tag_at: float
+    reject_at: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    # The daemon
+    model: Annotated[Path | None, values.path] = None
+    state: Annotated[Path | None, values.path] = None
+    workers: Annotated[int, values.count] = 1
+    user: Annotated[str | None, values.text] = None
+
+    # The SMTP proxy
+    listen: Annotated[TcpAddress | None, endpoints.tcp_address] = None
+    relay: Annotated[TcpAddress | None, endpoints.tcp_address] = None
+    relay_identity: Annotated[str | None, one_of(*RELAY_IDENTITIES)] = None
+    deliver_to: Annotated[Path | None, values.path] = None
+    deliver_domains: Annotated[tuple[str, ...], list_of(networks.domain)] = ()
+    tls_cert: Annotated[Path | None, values.path] = None
+    tls_key: Annotated[Path | None, values.path] = None
+    postfix_hosts: Annotated[tuple[Network, ...], list_of(networks.network)] = ()
+    """If any are listed, only they may connect to the proxy."""
+    trusted_proxies: Annotated[tuple[Network, ...], list_of(networks.network)] = ()
+    """Load balancers, which send a PROXY protocol header."""
+    after_queue: Annotated[bool, values.switch] = False
+    hostname: Annotated[str | None, networks.domain] = None
+
+    # The milter and spamd
+    milter: Annotated[Address | None, endpoints.address] = None
+    spamd: Annotated[Address | None, endpoints.address] = None
+    allow_tell: Annotated[bool, values.switch] = False
+    socket_group: Annotated[str | None, values.text] = None
+
+    # Policy
+    tag_at: Annotated[float, values.tenths] = 5.0
+    reject_at: Annotated[float | None, or_off(values.number)] = None
+    trial: Annotated[bool, values.switch] = False
+    subject_tag: Annotated[str | None, or_off(values.ascii_text)] = None
+    exempt_networks: Annotated[tuple[Network, ...], list_of(networks.network)] = ()
+    allow: Annotated[tuple[str | Network, ...], list_of(networks.sender)] = ()
+    block: Annotated[tuple[str | Network, ...], list_of(networks.sender)] = ()
+    trusted_verifiers: Annotated[tuple[str, ...], list_of(values.word)] = ()
+    domains: Mapping[str, Thresholds] = field(default_factory=dict)
+
+    # Learning
+    learn_socket: Annotated[Path | None, values.path] = None
+    trusted_users: Annotated[tuple[str, ...], list_of(values.word)] = ()
+    quorum: Annotated[int, values.count] = 2
+
+    # Limits. Those on connections and on bytes held count in each worker.
+    max_message_bytes: Annotated[int, values.count] = 50 * MEBIBYTE
+    max_held_bytes: Annotated[int, values.count] = 256 * MEBIBYTE
+    max_connections: Annotated[int, values.count] = 4000
+    max_client_connections: Annotated[int, values.count] = 100
+    idle_seconds: Annotated[float, values.seconds] = 300.0
+    message_seconds: Annotated[float, values.seconds] = 1800.0
+    """The longest that one message may take to arrive, however steadily it drips."""
+    relay_seconds: Annotated[float, values.seconds] = 600.0
+    """The longest wait for one reply of the next hop. RFC 5321, 4.5.3.2.6 asks this for the last.
+
+    A next hop that is given up on may still deliver the message, and each retry of it too.
+    """
+    scoring_seconds: Annotated[float, values.seconds] = 10.0
+    stop_seconds: Annotated[float, values.seconds] = 60.0
+
+    # Records
+    log_format: Annotated[str, one_of(*LOG_FORMATS)] = "text"
+    history_days: Annotated[int | None, or_off(values.count)] = 14
+    metrics: Annotated[TcpAddress | None, or_off(endpoints.tcp_address)] = DEFAULT_METRICS
+
+    @property
+    def thresholds(self) -> Thresholds:
+        """For recipients whose domain has none of its own."""
+        return Thresholds(self.tag_at, self.reject_at)
+
+    @property
+    def state_folder(self) -> Path:
+        from platformdirs import user_data_path  # slow, and `text` has no use for it
+
+        return self.state or user_data_path("postsift")

@@ -1,0 +1,1 @@
+"""The processes of `postsift serve`: a supervisor, and the workers that it forks."""

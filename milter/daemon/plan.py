@@ -1,0 +1,90 @@
+"""What the settings ask the daemon to serve, checked as a whole before any worker acts on it.
+
+Settings that do not fit together raise PostsiftError.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from milter.checks import site_checks
+from milter.config.endpoints import Address
+from milter.config.settings import Settings
+from milter.daemon.privileges import serving_account
+from milter.frontends import FrontEnd
+from milter.frontends.milter.connection import MilterConnection
+from milter.frontends.spamd.connection import SpamdConnection
+from milter.pipeline.checking import Checks
+from spam_model.errors import PostsiftError
+
+MAX_WORKERS = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    """An address that is served, with the name of its setting."""
+
+    name: str
+    address: Address
+    front_end: FrontEnd
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    settings: Settings
+    state: Path
+    checks: Checks
+    listeners: list[Listener]
+
+
+def make_plan(settings: Settings) -> Plan:
+    """Binds nothing, and loads no model."""
+    if settings.workers > MAX_WORKERS:
+        raise PostsiftError(f"workers: at most {MAX_WORKERS}. One for each core is enough.")
+    if settings.max_held_bytes < settings.max_message_bytes:
+        raise PostsiftError(
+            "max_held_bytes is below max_message_bytes, so a large message could never pass. "
+            "Raise the first, or lower the second."
+        )
+    return Plan(settings, settings.state_folder, site_checks(settings), _listeners(settings))
+
+
+def doubts(settings: Settings) -> Iterator[str]:
+    """Settings that can be served, but are likely mistakes."""
+    for domain, own in {"": settings.thresholds, **settings.domains}.items():
+        if own.reject_at is not None and own.reject_at < own.tag_at:
+            yield (
+                f"reject_at ({own.reject_at:g}) is below tag_at ({own.tag_at:g})"
+                f"{domain and ' for '}{domain}, so mail that is not spam is refused. "
+                'Raise reject_at, or set it to "off".'
+            )
+
+
+def _listeners(settings: Settings) -> list[Listener]:
+    listeners = []
+    if settings.listen:
+        from milter.frontends.smtp import SmtpProxy  # megabytes that a milter does not need
+
+        account = settings.deliver_to and serving_account(settings.user, settings.state_folder)
+        proxy = SmtpProxy(settings, (account.uid, account.gid) if account else None)
+        listeners.append(Listener("listen", settings.listen, proxy.connection))
+    elif settings.relay or settings.deliver_to:
+        raise PostsiftError("the SMTP proxy has a next hop but no address: add --listen HOST:PORT")
+    if settings.milter:
+        listeners.append(Listener("milter", settings.milter, MilterConnection))
+    if settings.spamd:
+        spamd = partial(SpamdConnection, may_tell=settings.allow_tell)
+        listeners.append(Listener("spamd", settings.spamd, spamd))
+    if not listeners:
+        raise PostsiftError(
+            "nothing to serve: give --milter, --spamd or --listen, or set one in the config. "
+            "For example: postsift serve --milter 127.0.0.1:8891"
+        )
+    if settings.learn_socket:
+        spamd = partial(SpamdConnection, may_tell=True)
+        listeners.append(Listener("learn_socket", settings.learn_socket, spamd))
+    addresses = [settings.metrics, *(listener.address for listener in listeners)]
+    if twice := [address for address in addresses if addresses.count(address) > 1]:
+        raise PostsiftError(f"two listeners have the address {twice[0]}: give each its own")
+    return listeners

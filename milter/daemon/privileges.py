@@ -1,0 +1,68 @@
+"""Giving up root, once the listening sockets are bound. An unknown user raises PostsiftError."""
+
+import encodings
+import importlib
+import logging
+import os
+import pkgutil
+import pwd
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from spam_model.errors import PostsiftError
+from spam_model.store.ownership import ROOT
+
+log = logging.getLogger(__name__)
+
+
+class Account(NamedTuple):
+    name: str | None
+    uid: int
+    gid: int
+
+
+def serving_account(user: str | None, state: Path) -> Account | None:
+    """Who root should become: `user`, else the state folder's owner. None means no change."""
+    if user is None:
+        owner = state.stat() if os.geteuid() == ROOT and state.exists() else None
+        if owner is None or owner.st_uid == ROOT:
+            return None
+        try:
+            user = pwd.getpwuid(owner.st_uid).pw_name
+        except KeyError:  # as with a container's volume
+            return Account(None, owner.st_uid, owner.st_gid or owner.st_uid)
+    try:
+        entry = pwd.getpwnam(user)
+    except KeyError:
+        raise PostsiftError(f"there is no user {user}: create it, or set another `user`") from None
+    if os.geteuid() not in (ROOT, entry.pw_uid):
+        raise PostsiftError(f"only root can become {user}: start as root or as {user}")
+    return None if entry.pw_uid == os.geteuid() else Account(user, entry.pw_uid, entry.pw_gid)
+
+
+def create_for(account: Account, folder: Path) -> None:
+    """Make a folder that the account will need, and could not make for itself."""
+    with suppress(OSError):  # if it exists it stays as it is; other trouble shows when it is used
+        folder.mkdir(mode=0o700, parents=True)
+        os.chown(folder, account.uid, account.gid, follow_symlinks=False)
+
+
+def become(account: Account) -> None:
+    """For good: there is no way back to root."""
+    _import_what_is_loaded_on_demand()
+    os.setgroups(os.getgrouplist(account.name, account.gid) if account.name else [])
+    os.setgid(account.gid)
+    os.setuid(account.uid)
+
+
+def _import_what_is_loaded_on_demand() -> None:
+    """Python itself may lie in root's home folder, as pipx and uv put it, and so go out of reach.
+
+    A charset's codec is imported for the first message that needs it.
+    """
+    for module in pkgutil.iter_modules(encodings.__path__):
+        with suppress(ImportError):  # some are for Windows
+            importlib.import_module(f"encodings.{module.name}")
+    for name in ("difflib", "prometheus_client.core", "tomllib"):
+        importlib.import_module(name)

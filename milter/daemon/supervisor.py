@@ -1,0 +1,240 @@
+"""The daemon's first process. It holds the sockets and the model, and never reads mail itself.
+
+Workers are forked from it, and so share the model's memory. Bad settings stop a start with
+PostsiftError. On a reload they are logged, and the old settings, certificate and model stay.
+"""
+
+import gc
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from milter.checks import site_rules
+from milter.config.endpoints import Address
+from milter.config.settings import DEFAULT_METRICS, Settings
+from milter.daemon import listeners, privileges, process
+from milter.daemon.plan import Plan, doubts, make_plan
+from milter.daemon.status_file import StatusFile, model_facts
+from milter.daemon.systemd import notify_systemd
+from milter.daemon.worker import WorkerContext
+from milter.daemon.worker_pool import SUPERVISOR_ROW, WorkerPool
+from milter.records.chore import Chore
+from milter.records.log import LogLines
+from milter.records.log_outlet import LogOutlet
+from milter.records.metrics import Metrics
+from spam_model.errors import PostsiftError
+from spam_model.scorer import Scorer
+from spam_model.store.database import LOCK_WAIT_SECONDS, StoreLocked
+from spam_model.store.folder import Store
+from spam_model.store.ownership import ROOT
+
+POLL_SECONDS = 0.5
+STORE_WAIT_SECONDS = 0.1
+"""While the supervisor waits for a lock, it replaces no worker and heeds no signal."""
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    """The caller calls `process.block_signals` first."""
+
+    def __init__(self, read_settings: Callable[[], Settings]) -> None:
+        self._read_settings = read_settings
+        self._started = self._settings_read = time.time()
+        self._reload_error: str | None = None
+        self._sockets: dict[Address, socket.socket] = {}
+        self._metrics = Metrics()
+        self._outlet = LogOutlet(self._metrics, SUPERVISOR_ROW)
+        self._pool = WorkerPool(self._metrics)
+        self._following_model = Chore("the old model stays in use")
+        self._forking = Chore("cannot start a worker")
+        self._writing_status = Chore("`postsift status` will not see this daemon")
+
+    def run(self) -> None:
+        """Serve until SIGTERM or Ctrl-C."""
+        try:
+            self._start()
+            self._outlet.tend()
+            while (arrived := process.wait_for_signal(POLL_SECONDS)) not in process.STOP:
+                self._pool.reap()
+                if arrived == process.RELOAD:
+                    self._reload()
+                else:
+                    self._follow_model()
+                self._fill_pool()
+                self._outlet.tend()
+        finally:
+            self._keep_sockets({})
+            self._outlet.tend()
+        notify_systemd("STOPPING=1")
+        log.info("stopping after the messages under way")
+        self._pool.stop(self._plan.settings.stop_seconds)
+        self._status_file.remove()
+        log.info("stopped")
+
+    def _start(self) -> None:
+        settings = self._read_settings()
+        self._user = settings.user
+        self._lines = LogLines(settings.log_format, self._outlet).install()
+        account = privileges.serving_account(settings.user, settings.state_folder)
+        plan = make_plan(replace(settings, user=account.name if account else None))
+        scorer = _first_scorer(plan)
+        self._bind(plan, account.gid if account else os.getegid())
+        process.allow_many_files()
+        process.map_large_blocks()
+        if account:
+            privileges.create_for(account, plan.state)
+            for address in self._sockets:
+                if isinstance(address, Path):
+                    os.chown(address, account.uid, -1, follow_symlinks=False)
+            privileges.become(account)
+            with suppress(StoreLocked):
+                scorer.refresh()  # which fails now, if the account cannot read the state
+        elif os.geteuid() == ROOT:
+            log.warning("serving as root. Set `user`, or give the state folder to another user.")
+        self._status_file = StatusFile(plan.state)
+        self._adopt(plan, scorer)
+        _log_doubts(settings)
+        notify_systemd("READY=1")
+        log.info("postsift is ready: %s", self._summary())
+
+    def _reload(self) -> None:
+        began = time.time()
+        try:
+            settings = self._read_settings()
+            if (settings.state_folder, settings.user) != (self._plan.state, self._user):
+                raise PostsiftError("a change of `state` or `user` needs a restart")
+            plan = make_plan(settings)
+            scorer = self._reloaded_scorer(plan)
+            self._bind(plan, os.getegid())
+        except Exception as error:
+            self._metrics.row(SUPERVISOR_ROW).count_event("reload_failures")
+            expected = isinstance(error, PostsiftError | OSError)
+            self._reload_error = str(error)
+            self._write_status()  # `systemctl reload` only sends the signal, and so reports success
+            log.error("reload failed, so nothing has changed: %s", error, exc_info=not expected)
+            return
+        self._lines = LogLines(plan.settings.log_format, self._outlet).install()
+        self._settings_read, self._reload_error = began, None
+        self._adopt(plan, scorer)
+        _log_doubts(settings)
+        log.info("reload done: %s", self._summary())
+
+    def _reloaded_scorer(self, plan: Plan) -> Scorer:
+        try:
+            return _ready_scorer(plan)
+        except StoreLocked:
+            if plan.settings.model != self._plan.settings.model:
+                raise
+            return self._scorer  # the model and the corrections follow once the lock is gone
+
+    def _follow_model(self) -> None:
+        with self._following_model, suppress(StoreLocked):
+            if self._scorer.model_changed():
+                self._adopt(self._plan, _ready_scorer(self._plan))
+                log.info("now using model %s", self._scorer.model.version)
+
+    def _adopt(self, plan: Plan, scorer: Scorer) -> None:
+        """Move to new workers. Connections that come meanwhile wait in the sockets' queues."""
+        self._plan, self._scorer = plan, scorer
+        scorer.rules = site_rules(plan.settings)
+        self._metrics.model_version = scorer.model.version
+        # The collector writes to each object that it visits, which would unshare its page.
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
+        self._pool.retire()
+        self._fill_pool()
+        self._write_status()
+
+    def _write_status(self) -> None:
+        with self._writing_status:
+            self._status_file.write(
+                {
+                    "pid": os.getpid(),
+                    "started": self._started,
+                    "settings_read": self._settings_read,
+                    "reload_error": self._reload_error,
+                    "workers": self._plan.settings.workers,
+                    "listeners": self._listeners(),
+                    "model": model_facts(self._scorer.model),
+                }
+            )
+
+    def _fill_pool(self) -> None:
+        make_context = partial(
+            WorkerContext, self._plan, self._scorer, self._sockets, self._lines, self._metrics
+        )
+        with self._forking:
+            self._pool.fill(self._plan.settings.workers, make_context)
+
+    def _bind(self, plan: Plan, own_group: int) -> None:
+        """Listen where `plan` says, keeping the sockets that are open. All or nothing."""
+        sockets: dict[Address, socket.socket] = {}
+        with ExitStack() as undo:
+
+            def add(address: Address) -> None:
+                sockets[address] = self._sockets.get(address) or listeners.listen(address)
+                if address not in self._sockets:
+                    undo.callback(listeners.close, address, sockets[address])
+
+            for listener in plan.listeners:
+                add(listener.address)
+                if isinstance(listener.address, Path):
+                    learning = listener.name == "learn_socket"
+                    listeners.share(
+                        listener.address, own_group if learning else plan.settings.socket_group
+                    )
+            try:
+                if plan.settings.metrics:
+                    add(plan.settings.metrics)
+            except PostsiftError as error:
+                if plan.settings.metrics != DEFAULT_METRICS:
+                    raise
+                log.warning("serving no metrics: %s", error)  # a second daemon, most likely
+            undo.pop_all()
+        self._keep_sockets(sockets)
+
+    def _keep_sockets(self, sockets: dict[Address, socket.socket]) -> None:
+        for address in self._sockets.keys() - sockets.keys():
+            listeners.close(address, self._sockets[address])
+        self._sockets = sockets
+
+    def _listeners(self) -> dict[str, str]:
+        names = {listener.address: listener.name for listener in self._plan.listeners}
+        return {names.get(address, "metrics"): str(address) for address in self._sockets}
+
+    def _summary(self) -> str:
+        served = " ".join(f"{name}={address}" for name, address in self._listeners().items())
+        return f"{served} model={self._scorer.model.version} workers={self._plan.settings.workers}"
+
+
+def _ready_scorer(plan: Plan) -> Scorer:
+    """Loaded in full, so that a bad model fails here and the workers share a good one."""
+    state = Store(plan.state, STORE_WAIT_SECONDS)
+    scorer = Scorer.open(plan.settings.model, state, site_rules(plan.settings))
+    scorer.warm_up()
+    return scorer
+
+
+def _first_scorer(plan: Plan) -> Scorer:
+    """Only the store knows the model, so a start waits for it. No socket is open yet."""
+    give_up = time.monotonic() + LOCK_WAIT_SECONDS
+    with suppress(StoreLocked):
+        return _ready_scorer(plan)
+    log.warning("waiting for the store, which another process has locked")
+    while time.monotonic() < give_up and process.wait_for_signal(POLL_SECONDS) not in process.STOP:
+        with suppress(StoreLocked):
+            return _ready_scorer(plan)
+    return _ready_scorer(plan)
+
+
+def _log_doubts(settings: Settings) -> None:
+    for doubt in doubts(settings):
+        log.warning("%s", doubt)

@@ -1,0 +1,1 @@
+"""SpamAssassin's spamd protocol, for spamc and Exim."""

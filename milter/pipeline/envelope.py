@@ -1,0 +1,45 @@
+"""What a front end knows about a message, besides its bytes."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+
+def _new_id() -> str:
+    return f"{random.getrandbits(48):012X}"
+
+
+@dataclass(slots=True)
+class Envelope:
+    front_end: str
+    """The way that it came in: smtp, milter or spamd."""
+    client: str = ""
+    """The IP address of the original client, or "" if it is unknown."""
+    sender: str = ""
+    """From MAIL FROM, with no angle brackets; "" is the null sender."""
+    recipients: Sequence[str] = ()
+    """Addresses with no angle brackets, or spamd's user name."""
+    helo: str = ""
+    """The name that the original client gave itself, which can be any text. "" if unknown."""
+    client_name: str = ""
+    """Its host name, if that leads back to its address. "" if it does not, or is unknown."""
+    login: str = ""
+    """The name under which it logged in. "" if it did not, or if we are not told the name."""
+    outgoing: bool = False
+    """The client logged in, or the message was submitted on the mail server itself."""
+    may_reject: bool = True
+    """False where a refusal would become a bounce, or is not ours to give."""
+    queue_id: str = ""
+    """Postfix's, once it is known."""
+    id: str = field(default_factory=_new_id)
+    """Ours, which a rejected sender can quote."""
+
+    @property
+    def users(self) -> Sequence[str | None]:
+        """Those for whom the message is scored. None is nobody in particular."""
+        return self.recipients if self.recipients and not self.outgoing else (None,)
+
+    @property
+    def rejection(self) -> str:
+        """The SMTP reply for spam. It names no score or reason for a spammer to tune against."""
+        return f"550 5.7.1 Message refused as spam. If that is wrong, tell postmaster id {self.id}"

@@ -1,0 +1,123 @@
+"""Runs the pipeline in a worker, for every front end, so that no message holds up the others.
+
+It never raises. If a stage fails or passes its deadline, the message is accepted with no score.
+A stage that computes is ended by SIGALRM, and one that waits by the event loop's clock.
+"""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from types import FrameType
+from typing import TypeVar
+
+from milter.pipeline.checking import PendingFindings
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.reading_process import ReadingProcess
+from milter.pipeline.stages import Pipeline
+from milter.pipeline.verdict import Action, Cause, Verdict
+from spam_model.reading import read_mail
+from spam_model.reading.mail import Mail
+
+# The trip to another process costs as much as reading a small message, so only large ones take
+# it. What comes back is bounded, and is scored on the loop like the rest.
+MAX_ON_LOOP_BYTES = 64 << 10
+MAX_ON_LOOP_SECONDS = 0.008
+"""A small message that takes longer to read makes the trip too, and is read the same there."""
+
+Result = TypeVar("Result")
+Outcome = Verdict | Awaitable[Verdict]
+
+log = logging.getLogger(__name__)
+
+
+class _Overdue(BaseException):
+    """Not an Exception, so that the reader does not take it for a broken message."""
+
+
+class Filter:
+    """Belongs to a worker's main thread, and takes over its SIGALRM."""
+
+    def __init__(self, pipeline: Pipeline, reader: ReadingProcess, deadline_seconds: float) -> None:
+        self._pipeline = pipeline
+        self._reader = reader
+        self._deadline_seconds = deadline_seconds
+        self._loop = asyncio.get_running_loop()
+        self._timed = False
+        signal.signal(signal.SIGALRM, self._alarm)
+
+    def judge(self, raw: bytes, envelope: Envelope) -> asyncio.Future[Verdict]:
+        """With nothing to wait for, the future is done already, which saves a turn of the loop."""
+        began = time.perf_counter()
+        try:
+            outcome = self._read(raw, envelope)
+        except (_Overdue, Exception) as error:
+            outcome = _unscored(error, envelope)
+        if not isinstance(outcome, Verdict):
+            return self._loop.create_task(_finish(outcome, envelope, began))
+        outcome.seconds = time.perf_counter() - began
+        future = self._loop.create_future()
+        future.set_result(outcome)
+        return future
+
+    def _read(self, raw: bytes, envelope: Envelope) -> Outcome:
+        if exemption := self._pipeline.policy.exemption(envelope):
+            return Verdict(Action.ACCEPT, exemption)
+        mail = None
+        if len(raw) <= MAX_ON_LOOP_BYTES:
+            with suppress(_Overdue, Exception):  # the reading process also deals with any fault
+                mail = self._within(MAX_ON_LOOP_SECONDS, read_mail, raw)
+        if mail is None:
+            return self._read_apart(raw, envelope)
+        return self._within(self._deadline_seconds, self._check, mail, envelope)
+
+    async def _read_apart(self, raw: bytes, envelope: Envelope) -> Verdict:
+        # Shielded, or each client that hangs up would cost a new reading process.
+        mail = await asyncio.shield(self._reader.read(raw, self._deadline_seconds))
+        outcome = self._within(self._deadline_seconds, self._check, mail, envelope)
+        return outcome if isinstance(outcome, Verdict) else await outcome
+
+    def _check(self, mail: Mail, envelope: Envelope) -> Outcome:
+        if isinstance(findings := self._pipeline.checks.look_up(mail, envelope), tuple):
+            return self._pipeline.decide(mail, envelope, findings)
+        return self._decide_later(mail, envelope, findings)
+
+    async def _decide_later(
+        self, mail: Mail, envelope: Envelope, pending: PendingFindings
+    ) -> Verdict:
+        findings = await pending
+        return self._within(self._deadline_seconds, self._pipeline.decide, mail, envelope, findings)
+
+    def _within(self, seconds: float, work: Callable[..., Result], *arguments: object) -> Result:
+        """Raises _Overdue."""
+        try:
+            self._timed = True
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            return work(*arguments)
+        finally:
+            self._timed = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _alarm(self, _signal: int, _frame: FrameType | None) -> None:
+        if self._timed:  # and not just finished
+            self._timed = False
+            raise _Overdue
+
+
+async def _finish(outcome: Awaitable[Verdict], envelope: Envelope, began: float) -> Verdict:
+    try:
+        verdict = await outcome
+    except (_Overdue, Exception) as error:
+        verdict = _unscored(error, envelope)
+    verdict.seconds = time.perf_counter() - began
+    return verdict
+
+
+def _unscored(error: BaseException, envelope: Envelope) -> Verdict:
+    if isinstance(error, _Overdue | TimeoutError):
+        return Verdict(Action.ACCEPT, Cause.DEADLINE)
+    # A bug of ours says nothing about the message, so it must not hold it back.
+    log.error("scoring failed for id=%s; the message goes on unscored", envelope.id, exc_info=error)
+    return Verdict(Action.ACCEPT, Cause.SCORING_FAILED)

@@ -1,0 +1,101 @@
+"""From a message's findings and scores to one verdict: thresholds, lists and trial mode.
+
+It looks at no message, and calls no other stage.
+"""
+
+from collections.abc import Sequence
+from typing import assert_never
+
+from milter.config.networks import in_networks
+from milter.config.settings import Settings, Thresholds
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.verdict import Action, Cause, Verdict
+from spam_model.addressing.addresses import local_part
+from spam_model.addressing.domains import address_host, domain_and_parents
+from spam_model.findings import Fact, Findings
+from spam_model.model.score import Reason, Score
+
+LIST_POINTS = 100.0
+# RFC 5321, 4.5.1 and RFC 2142: whoever we refuse by mistake must be able to tell someone.
+NEVER_REJECTED = frozenset({"postmaster", "abuse"})
+_LISTS = {Fact.ALLOW_LIST: Cause.ALLOW_LIST, Fact.BLOCK_LIST: Cause.BLOCK_LIST}
+
+
+class Policy:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._general = settings.thresholds
+
+    def exemption(self, envelope: Envelope) -> Cause | None:
+        """Why this message is not to be scored at all, if so."""
+        if not in_networks(envelope.client, self._settings.exempt_networks):
+            return None
+        return Cause.OUTGOING if envelope.outgoing else Cause.EXEMPT_NETWORK
+
+    def decide(self, envelope: Envelope, findings: Findings, scores: Sequence[Score]) -> Verdict:
+        """`scores` are for `envelope.users`. One reply covers all, so the most lenient wins."""
+        if envelope.outgoing:
+            verdict = self._verdict(scores[0], Cause.OUTGOING, "", may_reject=False)
+            verdict.action = Action.ACCEPT
+            return verdict
+        listed = next(((_LISTS[fact], entry) for fact, entry in findings if fact in _LISTS), None)
+        if listed:
+            scores = [_listed_score(score, *listed) for score in scores]
+        cause = listed[0] if listed else Cause.SCORE
+        verdicts = [
+            self._verdict(score, cause, recipient or "", envelope.may_reject)
+            for recipient, score in zip(envelope.users, scores, strict=True)
+        ]
+        verdict = min(verdicts, key=lambda v: (_severity(v.action), v.score))
+        if verdict.action is Action.REJECT and self._settings.trial:
+            assert verdict.score is not None
+            verdict.action = Action.TAG if verdict.score >= verdict.tag_at else Action.ACCEPT
+            verdict.cause = Cause.WOULD_REJECT
+        if verdict.is_spam:
+            verdict.subject_tag = self._settings.subject_tag
+        return verdict
+
+    def _verdict(self, score: Score, cause: Cause, recipient: str, may_reject: bool) -> Verdict:
+        own = self._thresholds(recipient)
+        if (
+            own.reject_at is not None
+            and score.points >= own.reject_at
+            and may_reject
+            and score.may_reject
+            and not _is_never_rejected(recipient)
+        ):
+            action = Action.REJECT
+        else:
+            action = Action.TAG if score.points >= own.tag_at else Action.ACCEPT
+        return Verdict(action, cause, score.points, score.probability, own.tag_at, score.reasons)
+
+    def _thresholds(self, recipient: str) -> Thresholds:
+        if domains := self._settings.domains:
+            for name in domain_and_parents(address_host(recipient)):
+                if name in domains:
+                    return domains[name]
+        return self._general
+
+
+def _severity(action: Action) -> int:
+    match action:
+        case Action.ACCEPT:
+            return 0
+        case Action.TAG:
+            return 1
+        case Action.REJECT:
+            return 2
+        case _:
+            assert_never(action)
+
+
+def _is_never_rejected(recipient: str) -> bool:
+    return local_part(recipient).partition("+")[0] in NEVER_REJECTED
+
+
+def _listed_score(score: Score, cause: Cause, entry: str) -> Score:
+    """The score itself moves, since users' Sieve rules may test it rather than the flag."""
+    blocked = cause is Cause.BLOCK_LIST
+    points = max(score.points, LIST_POINTS) if blocked else -LIST_POINTS
+    reason = Reason(cause.name, points - score.points, f"{entry} is on the {cause}")
+    return Score(points, float(blocked), [reason, *score.reasons])

@@ -1,0 +1,69 @@
+"""What the filter decides about a message. Every front end puts the same Verdict on its wire."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import assert_never
+
+from spam_model.findings import Findings
+from spam_model.model.score import Reason
+
+
+class Action(StrEnum):
+    """Whatever acts on one ends its `match` in `assert_never`, so mypy finds a missed case."""
+
+    ACCEPT = "accept"
+    TAG = "tag"
+    REJECT = "reject"
+
+
+class Cause(StrEnum):
+    """Why the action was taken, as the log and the history name it."""
+
+    SCORE = "score"
+    ALLOW_LIST = "allow-list"
+    BLOCK_LIST = "block-list"
+    WOULD_REJECT = "would-reject"
+    OUTGOING = "outgoing"
+    EXEMPT_NETWORK = "exempt-network"
+    SCORING_FAILED = "scoring-failed"
+    DEADLINE = "deadline"
+
+
+@dataclass(slots=True)
+class Verdict:
+    action: Action
+    cause: Cause
+    score: float | None = None
+    """None if the message was not scored."""
+    probability: float | None = None
+    tag_at: float = 0.0
+    reasons: Sequence[Reason] = ()
+    subject_tag: str | None = None
+    """The text to put before the subject, if any."""
+    author: str = ""
+    """The address in From."""
+    findings: Findings = ()
+    seconds: float = 0.0
+    """The time that reading, checking and scoring took."""
+
+    @property
+    def is_spam(self) -> bool:
+        match self.action:
+            case Action.ACCEPT:
+                return False
+            case Action.TAG | Action.REJECT:
+                return True
+            case _:
+                assert_never(self.action)
+
+    @property
+    def incoming_score(self) -> float | None:
+        """The score for our headers. Outgoing mail gets none: its score is only for the records."""
+        return None if self.cause is Cause.OUTGOING else self.score
+
+
+def shown_score(points: float) -> str:
+    """One decimal, rounded down, so that 4.96 does not look as if it had reached 5.0."""
+    return f"{math.floor(points * 10) / 10:.1f}"

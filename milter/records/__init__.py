@@ -1,0 +1,1 @@
+"""What is kept of each message: a log line, metrics and a row of history."""

@@ -1,0 +1,112 @@
+"""Counters in memory that all the daemon's processes share, and their Prometheus form.
+
+Each worker adds to a row of its own, so there are no locks. A later worker takes the row over
+with its counts, so the sums never fall while the supervisor lives.
+"""
+
+import mmap
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import accumulate, product
+from typing import Any
+
+from milter.pipeline.verdict import Action, Cause, Verdict
+
+ROWS = 512
+FRONT_ENDS = ("smtp", "milter", "spamd")
+SCORE_BUCKETS = (0.0, 2.5, 5.0, 7.5, 10.0, 15.0)
+SECONDS_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0)
+CELL_BYTES = 8
+
+_MESSAGES = list(product(FRONT_ENDS, Action))
+_HISTOGRAMS = {"score": SCORE_BUCKETS, "scoring_seconds": SECONDS_BUCKETS}
+_GAUGES = {"connections": "Open connections", "held_bytes": "Bytes of mail held in memory"}
+_EVENTS = {
+    "worker_deaths": "Workers that ended when they should not have",
+    "reload_failures": "Reloads that kept the old settings and model",
+    "history_dropped": "Verdicts that could not be written to the history",
+    "log_dropped": "Lines that the log did not take",
+}
+_CELLS = [
+    *_MESSAGES,
+    *Cause,
+    *_GAUGES,
+    *_EVENTS,
+    # A histogram is a cell for each bucket, one for all that is larger, and the sum.
+    *((name, cell) for name, bounds in _HISTOGRAMS.items() for cell in range(len(bounds) + 2)),
+]
+_COLUMN: dict[Any, int] = {key: column for column, key in enumerate(_CELLS)}
+
+
+class Counters:
+    """One process's row."""
+
+    def __init__(self, cells: "memoryview[float]") -> None:
+        self._cells = cells
+
+    def count_message(self, front_end: str, verdict: Verdict) -> None:
+        self._cells[_COLUMN[front_end, verdict.action]] += 1
+        self._cells[_COLUMN[verdict.cause]] += 1
+        if (points := verdict.incoming_score) is not None:
+            self._observe("score", points)
+            self._observe("scoring_seconds", verdict.seconds)
+
+    def count_event(self, name: str, times: int = 1) -> None:
+        self._cells[_COLUMN[name]] += times
+
+    def set_load(self, connections: int, held_bytes: int) -> None:
+        self._cells[_COLUMN["connections"]] = connections
+        self._cells[_COLUMN["held_bytes"]] = held_bytes
+
+    def _observe(self, name: str, value: float) -> None:
+        first, bounds = _COLUMN[name, 0], _HISTOGRAMS[name]
+        self._cells[first + bisect_left(bounds, value)] += 1
+        self._cells[first + len(bounds) + 1] += value
+
+
+class Metrics:
+    """The whole table. Make it before the first fork."""
+
+    def __init__(self) -> None:
+        self._table = memoryview(mmap.mmap(-1, ROWS * len(_CELLS) * CELL_BYTES)).cast("d")
+        self.model_version = ""
+
+    def row(self, number: int) -> Counters:
+        return Counters(self._table[number * len(_CELLS) : (number + 1) * len(_CELLS)])
+
+    def total(self, key: Any) -> float:
+        return sum(self._table[_COLUMN[key] :: len(_CELLS)])
+
+    def exposition(self) -> tuple[str, bytes]:
+        """The content type and the body of a reply to Prometheus."""
+        import prometheus_client  # here, since it costs megabytes and many sites never scrape
+
+        return "text/plain; version=0.0.4; charset=utf-8", prometheus_client.generate_latest(self)
+
+    def collect(self) -> Iterator[Any]:
+        from prometheus_client import core
+
+        total = {key: self.total(key) for key in _CELLS}
+        messages = core.CounterMetricFamily(
+            "postsift_messages", "Messages by front end and action", labels=["via", "action"]
+        )
+        for key in _MESSAGES:
+            messages.add_metric(key, total[key])
+        causes = core.CounterMetricFamily(
+            "postsift_causes", "Messages by the cause of their action", labels=["cause"]
+        )
+        for cause in Cause:
+            causes.add_metric([cause], total[cause])
+        yield from (messages, causes)
+        for name, meaning in _EVENTS.items():
+            yield core.CounterMetricFamily(f"postsift_{name}", meaning, total[name])
+        for name, meaning in _GAUGES.items():
+            yield core.GaugeMetricFamily(f"postsift_{name}", meaning, total[name])
+        for name, bounds in _HISTOGRAMS.items():
+            *counts, value_sum = (total[name, cell] for cell in range(len(bounds) + 2))
+            buckets = list(zip([*map(str, bounds), "+Inf"], accumulate(counts), strict=True))
+            meaning = f"Scored messages by their {name.replace('_', ' ')}"
+            yield core.HistogramMetricFamily(f"postsift_{name}", meaning, buckets, value_sum)
+        yield core.InfoMetricFamily(
+            "postsift_model", "The model in use", {"version": self.model_version}
+        )

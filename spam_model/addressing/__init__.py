@@ -1,0 +1,1 @@
+"""Mail addresses and host names, each in the one spelling in which it is compared."""

@@ -1,0 +1,60 @@
+"""What the checks found out about a message, beyond what it says of itself.
+
+What could not be checked has no finding: it is unknown, and never a failure. Findings are stored
+with verdicts and corrections, so a fact keeps its name for good.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+MAX_DETAIL_CHARACTERS = 320
+
+
+class Fact(StrEnum):
+    """One that is also a name in `features.evidence.EVIDENCE` has a weight in the model."""
+
+    DKIM_PASS = "DKIM_PASS"
+    DKIM_FAIL = "DKIM_FAIL"
+    SPF_PASS = "SPF_PASS"
+    SPF_FAIL = "SPF_FAIL"
+    SPF_SOFTFAIL = "SPF_SOFTFAIL"
+    DMARC_PASS = "DMARC_PASS"
+    DMARC_FAIL = "DMARC_FAIL"
+    ALLOW_LIST = "ALLOW_LIST"
+    BLOCK_LIST = "BLOCK_LIST"
+
+
+class Finding(NamedTuple):
+    fact: Fact
+    detail: str = ""
+    """Such as the domain that was checked, or the list's entry. A sender may have written it."""
+
+
+Findings = tuple[Finding, ...]
+
+PASSES = frozenset({Fact.DKIM_PASS, Fact.SPF_PASS, Fact.DMARC_PASS})
+"""Each is found only for the registered domain of From."""
+_PARTIAL_FAILURES = frozenset({Fact.DKIM_FAIL, Fact.SPF_FAIL, Fact.SPF_SOFTFAIL})
+
+
+def is_verified(findings: Findings) -> bool:
+    """Whether the message comes from the domain of its author."""
+    return any(finding.fact in PASSES for finding in findings)
+
+
+def fails_authentication(findings: Findings) -> bool:
+    """Forwarding breaks SPF and lists break DKIM, so either may fail if the other passes."""
+    facts = {finding.fact for finding in findings}
+    return Fact.DMARC_FAIL in facts or bool(facts & _PARTIAL_FAILURES and not facts & PASSES)
+
+
+def pack_findings(findings: Findings) -> str:
+    """As they are stored: one a line, with a space between the fact and its detail."""
+    lines = (" ".join([fact, *detail[:MAX_DETAIL_CHARACTERS].split()]) for fact, detail in findings)
+    return "\n".join(lines)
+
+
+def unpack_findings(packed: str) -> Findings:
+    """A line that is damaged, or has a later release's fact, is left out."""
+    lines = (line.partition(" ") for line in packed.split("\n"))
+    return tuple(Finding(Fact(name), rest) for name, _, rest in lines if name in Fact.__members__)

@@ -1,0 +1,123 @@
+"""Whose word counts for whose mail.
+
+The administrator's counts for all mail and outranks the rest. A user's counts for that user's
+mail, and for everyone's if the user is trusted. Where a quorum of users agree, their word counts
+in the domain that they share, or if they share none for everyone.
+
+An audience is the mail that a word counts for: ADMINISTRATOR or EVERYONE for all of it, "+" and a
+domain for that domain and its subdomains, or a user's name.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from itertools import takewhile
+
+from spam_model.addressing.addresses import local_part
+from spam_model.addressing.domains import address_host, site
+from spam_model.errors import PostsiftError
+from spam_model.store.ledger import ADMINISTRATOR, Entry
+
+EVERYONE = "+"
+"""No user's name starts with this, since a detail is cut off."""
+DEFAULT_QUORUM = 2
+MAX_NAME_CHARACTERS = 320
+
+
+def user_name(user: str) -> str:
+    """The name that a correction is stored under."""
+    name = _normalised(user)
+    if not name or not name.isprintable() or len(name) > MAX_NAME_CHARACTERS:
+        raise PostsiftError(f"{user[:40]!r} is not a user: give a login or a mail address")
+    return name
+
+
+@lru_cache(maxsize=4096)
+def audiences_of(recipient: str | None) -> tuple[str, ...]:
+    """Those that a recipient's mail belongs to, from the widest to the recipient's own address."""
+    name = _normalised(recipient or "")[:MAX_NAME_CHARACTERS]
+    login, domain = local_part(name), address_host(name)
+    labels = domain.split(".") if domain else []
+    domains = [EVERYONE + ".".join(labels[start:]) for start in reversed(range(len(labels)))]
+    return tuple(dict.fromkeys((ADMINISTRATOR, EVERYONE, *domains, login, name)))
+
+
+def shared_audiences_around(audience: str) -> list[str]:
+    """Those of more than one user that hold this one, the widest first."""
+    member = audience.replace(EVERYONE, "@", 1) if audience.startswith(EVERYONE) else audience
+    shared = [each for each in audiences_of(member) if is_shared(each)]
+    return shared[: shared.index(audience)] if audience in shared else shared
+
+
+def is_shared(audience: str) -> bool:
+    return audience == ADMINISTRATOR or audience.startswith(EVERYONE)
+
+
+def agreed_audience(users: Collection[str], quorum: int) -> str | None:
+    """Where the word of these users counts, or None if they are too few.
+
+    A login with no domain is that name in any domain, so it is no second person beside it.
+    """
+    addresses = [user for user in users if "@" in user]
+    logins = {user for user in users if "@" not in user}
+    if len(logins) >= quorum:
+        return EVERYONE
+    if len(addresses) + len(logins.difference(map(local_part, addresses))) < quorum:
+        return None
+    domains = set(map(address_host, addresses))
+    if len({site(domain).domain for domain in domains}) > 1:
+        return EVERYONE
+    columns = zip(*(domain.split(".")[::-1] for domain in domains), strict=False)
+    shared = [labels[0] for labels in takewhile(lambda labels: len(set(labels)) == 1, columns)]
+    return EVERYONE + ".".join(shared[::-1]) if shared else None
+
+
+def find_audience(entry: Entry, copies: Sequence[Entry], quorum: int) -> tuple[str, list[Entry]]:
+    """The audience that other users' `copies` give an entry, and the few that it rests on."""
+    audience = agreed_audience({entry.user, *(copy.user for copy in copies)}, quorum)
+    needed: list[Entry] = []
+    reached = agreed_audience({entry.user}, quorum)
+    for copy in copies:
+        if reached == audience:
+            break
+        if reached not in audiences_of(copy.user):
+            needed.append(copy)
+            reached = agreed_audience({entry.user, *(each.user for each in needed)}, quorum)
+    return audience or entry.user, needed
+
+
+class LastWords:
+    """Which of the corrections on copies of one message decides, for each audience."""
+
+    def __init__(self, copies: Sequence[Entry], quorum: int) -> None:
+        """`copies` are best first."""
+        self._ranks = {entry.id: rank for rank, entry in enumerate(copies)}
+        self._words: dict[str, Entry] = {}
+        groups: dict[tuple[bool, str | None], list[Entry]] = {}
+        for entry in copies:
+            self._offer(entry.user, entry)
+            if entry.trusted:
+                self._offer(EVERYONE, entry)
+            if entry.user != ADMINISTRATOR:
+                for domain in (None, address_host(entry.user)):
+                    groups.setdefault((entry.spam, domain), []).append(entry)
+        for group in groups.values():
+            if audience := agreed_audience({entry.user for entry in group}, quorum):
+                self._offer(audience, group[0])
+
+    def for_recipient(self, audiences: Sequence[str]) -> Entry | None:
+        """The administrator's word, else the recipient's own, else that of the nearest others."""
+        heard = [each for each in audiences if each in self._words]
+        if not heard or heard[0] == ADMINISTRATOR:
+            return self._words.get(ADMINISTRATOR)
+        own = [self._words[each] for each in heard if not is_shared(each)]
+        return min(own, key=lambda entry: self._ranks[entry.id], default=self._words[heard[-1]])
+
+    def _offer(self, audience: str, entry: Entry) -> None:
+        rival = self._words.setdefault(audience, entry)
+        if self._ranks[entry.id] < self._ranks[rival.id]:
+            self._words[audience] = entry
+
+
+def _normalised(user: str) -> str:
+    user = user.strip().strip("<>")
+    return local_part(user).partition("+")[0] + (f"@{address_host(user)}" if "@" in user else "")

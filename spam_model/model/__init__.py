@@ -1,0 +1,1 @@
+"""The model: its wide and deep parts, its score with the reasons, and its file."""

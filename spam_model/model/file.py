@@ -1,0 +1,135 @@
+"""A model as one safetensors file: plain arrays and JSON, so that loading runs no code from it.
+
+The arrays are `wide` (16-bit floats) and `deep` (the bytes of an ONNX graph; may be empty). The
+metadata entry `postsift` holds the format, a checksum, the scale and the model's own account.
+A damaged or newer file raises PostsiftError.
+
+An older file is migrated as it loads, and keeps its version: blocks that it lacks weigh nothing,
+and evidence that it lacks has its prior.
+"""
+
+import json
+import zlib
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from spam_model.atomic import write_atomically
+from spam_model.errors import PostsiftError
+from spam_model.features.evidence import EVIDENCE
+from spam_model.features.extraction import BUCKETS, EVIDENCE_BUCKETS, RANGES
+from spam_model.model.classifier import Model
+from spam_model.model.deep import DeepPart, Window
+from spam_model.model.score import Scale
+from spam_model.model.wide import PassageRule, Weights
+
+FORMAT = 2
+"""Raise this with any change to the file, or to how a message becomes features.
+
+Evidence that is added at the end needs no new format, and neither does a better reader.
+"""
+_STORED_BUCKETS = {1: RANGES["grams"].stop, 2: RANGES["structure"].stop}
+_IMPLIED_BY_FORMAT_1 = {"trained_evidence": 43, "structure_in_style": True}
+_OF_THE_FILE = ("format", "created")
+STARTER = Path(__file__).parents[1] / "starter.model"
+
+
+def save_model(model: Model, path: Path) -> None:
+    """Replace the file in one step, so that a reader sees the old model or the new one."""
+    meta, arrays = _disassemble(model)
+    write_atomically(path, safetensors.numpy.save(arrays, {"postsift": json.dumps(meta)}))
+
+
+def as_stored(model: Model) -> Model:
+    """The model as its file will give it back: with its version, and its weights rounded."""
+    return _assemble(*_disassemble(model))
+
+
+def load_model(path: Path) -> Model:
+    path.open("rb").close()  # the library's own errors do not say why a file cannot be read
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            meta = json.loads(file.metadata()["postsift"])
+            if meta["format"] > FORMAT:
+                raise PostsiftError(
+                    f"{path}: the model has format {meta['format']}, but this release reads up to "
+                    f"{FORMAT}. Upgrade postsift, or train again with this release."
+                )
+            model = _assemble(meta, {name: file.get_tensor(name) for name in ("wide", "deep")})
+    except PostsiftError:
+        raise
+    except Exception as error:  # a damaged file can raise any type, in safetensors or here
+        raise PostsiftError(
+            f"{path}: not a postsift model, or a damaged one. Restore the file, or train again."
+        ) from error
+    # The file holds no time of its own: the same mail and seed must give the same bytes.
+    written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    model.info["created"] = written.isoformat(timespec="seconds")
+    return model
+
+
+def _disassemble(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    weights = model.weights.astype("<f2")
+    weights[list(_priors(model.trained_evidence))] = 0  # or a changed prior would change the file
+    arrays = {
+        "wide": weights,
+        "deep": np.frombuffer(model.deep.graph if model.deep else b"", np.uint8),
+    }
+    meta = {
+        "format": FORMAT,
+        "scale": asdict(model.scale),
+        "passages": model.passages,
+        "deep_window": model.deep.window if model.deep else None,
+        "deep_share": model.deep_share,
+        "trained_evidence": model.trained_evidence,
+        "structure_in_style": model.structure_in_style,
+        "info": {key: value for key, value in model.info.items() if key not in _OF_THE_FILE},
+    }
+    return {**meta, "checksum": _checksum(meta, arrays)}, arrays
+
+
+def _assemble(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+    version = meta.pop("checksum")
+    shape = (_STORED_BUCKETS[meta["format"]],)
+    if version != _checksum(meta, arrays) or arrays["wide"].shape != shape:
+        raise ValueError("wrong checksum or shape")
+    if meta["format"] == 1:
+        meta |= _IMPLIED_BY_FORMAT_1
+    graph = arrays["deep"].tobytes()
+    return Model(
+        _completed(arrays["wide"], meta["trained_evidence"]),
+        PassageRule(*meta["passages"]),
+        Scale(**meta["scale"]),
+        DeepPart(graph, Window(*meta["deep_window"])) if graph else None,
+        meta["deep_share"],
+        {**meta["info"], "format": meta["format"]},
+        version,
+        meta["trained_evidence"],
+        meta["structure_in_style"],
+    )
+
+
+def _completed(stored: np.ndarray, trained_evidence: int) -> Weights:
+    weights = np.zeros(BUCKETS, np.float32)
+    weights[: len(stored)] = stored
+    for bucket, prior in _priors(trained_evidence).items():
+        weights[bucket] = prior
+    return weights
+
+
+def _priors(trained_evidence: int) -> dict[int, float]:
+    """By bucket, for the evidence that a model has no weights for."""
+    untrained = list(EVIDENCE)[trained_evidence:]
+    return {EVIDENCE_BUCKETS[name]: EVIDENCE[name].prior for name in untrained}
+
+
+def _checksum(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    checksum = zlib.crc32(json.dumps(meta).encode())
+    for array in arrays.values():
+        checksum = zlib.crc32(array.data, checksum)
+    return f"{checksum:08x}"

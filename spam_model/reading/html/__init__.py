@@ -1,0 +1,1 @@
+"""What an HTML part shows, once its styles are applied."""

@@ -1,0 +1,217 @@
+"""What an HTML part shows: its text, links and images. Text that no reader sees is left out."""
+
+import re
+
+from selectolax.lexbor import LexborNode
+
+from spam_model.reading.budget import Budget
+from spam_model.reading.disguises.cleaning import VISIBLE
+from spam_model.reading.html.cascade import STYLING, Attributes, Cascade, Scope
+from spam_model.reading.html.parsing import Piece, parse_html
+from spam_model.reading.html.rough import add_roughly
+from spam_model.reading.html.sheets import for_media
+from spam_model.reading.html.styles import BREAK, FOLDED, GONE, MIN_FONT_PIXELS, PLAIN, Look
+from spam_model.reading.links import MAX_URL_CHARS, named_host, web_target
+from spam_model.reading.mail import Page
+
+MAX_TAG_NAMES = 200
+MAX_SOURCE_CHARS = 500
+"""How much of an image's address is kept."""
+PREHEADER_LETTERS = 200
+"""Honest mail hides about this much text, as the preview line of the inbox."""
+MIN_SPLIT_WORDS = 3
+"""So many words, cut in two by markup that shows nothing, are no accident."""
+
+_UNSEEN = frozenset((
+    "script", "style", "title", "template", "head", "noembed", "noframes", "iframe", "datalist",
+    "rp", "meta", "link", "base", "-comment", "-",
+))  # fmt: skip
+# Marks for the edge of a table cell, and for markup that shows nothing.
+_CELL = "\f"
+_SEAM = "\0"
+_BLOCKS = (
+    "address", "article", "aside", "blockquote", "br", "caption", "center", "dd", "details", "div",
+    "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5",
+    "h6", "header", "hr", "legend", "li", "main", "nav", "ol", "option", "p", "pre", "section",
+    "summary", "table", "textarea", "tr", "ul", "xmp",
+)  # fmt: skip
+_GAPS = dict.fromkeys(_BLOCKS, BREAK) | {"td": _CELL, "th": _CELL}
+_INLINE = frozenset(("span", "a", "b", "i", "u", "em", "strong", "font", "small"))
+_SVG_NOTES = frozenset(("desc", "metadata"))
+_SVG_GROUPS = ("svg", "g")
+_SHOWN_EMPTY = ("img", "area")
+_BLANK_CHARS = 16
+_SAMPLE_CHARS = 20_000
+_DOT = ("0", "1", "0px", "1px")
+_SPLIT_WORD = re.compile(r"\0(?<=[^\W\d]\0)\0*+[^\W\d]")
+_LETTERS = re.compile(r"[^\W\d_]{2,}")
+
+
+def read_html(html: str, budget: Budget) -> Page:
+    pieces, rest = parse_html(html, budget)
+    page = Page()
+    found = {
+        tag: nodes
+        for tag in ("style", "base", "script")
+        if (nodes := [node for piece in pieces for node in piece.tree.tags(tag)])
+    }
+    page.tags.update(found)
+    sheet = "".join(
+        [
+            for_media(node.text().strip(), node.attributes.get("media"))
+            for node in found.get("style", ())
+        ]
+    )
+    base = next(filter(None, (node.attributes.get("href") for node in found.get("base", ()))), None)
+    cascade = Cascade(sheet, html, budget)
+    shown: list[str] = []
+    hidden: list[str] = []
+    for piece in pieces:
+        _walk(piece, cascade, base and web_target(base, None), page, shown, hidden)
+    page.tags -= {"body", "wbr"} if pieces[1:] else {"body"}
+    if len(page.tags) > MAX_TAG_NAMES:
+        page.tags = set(sorted(page.tags, key=lambda tag: (len(tag), tag))[:MAX_TAG_NAMES])
+    text = "".join(shown)
+    for large in (shown, pieces, found):
+        large.clear()
+    if len(_SPLIT_WORD.findall(text, 0, 5 * _SAMPLE_CHARS)) >= MIN_SPLIT_WORDS:
+        page.tricks.add("split_words")
+    text = text.replace(_SEAM, "").replace(_CELL * 2, " ").replace(_CELL, " ").replace("\n", " ")
+    page.text = "\n".join(filter(None, map(str.strip, text.split(BREAK))))
+    if hidden and _is_filler(hidden, page.text):
+        page.tricks.add("hidden_text")
+    if rest:
+        page.checked_chars = len(page.text)
+        add_roughly(rest, page, budget)
+    return page
+
+
+def _walk(
+    piece: Piece,
+    cascade: Cascade,
+    base: str | None,
+    page: Page,
+    shown: list[str],
+    hidden: list[str],
+) -> None:
+    """Add the text that shows and the text that does not; note the rest in `page`.
+
+    It is one loop with a stack of its own, as elements are many and may nest deeply.
+    """
+    node: LexborNode | None = piece.tree.body
+    _, continued, unfinished = piece
+    tags, images, looks = page.tags, page.images, cascade.looks
+    look = PLAIN
+    scope = cascade.match("html", {}, frozenset())[1]
+    chars = 0  # of the text that shows
+    href: str | None = None
+    target = ""
+    hurried = cascade.budget.is_low
+    # For each open element: it, the look and scope around it, its gap, and where its link began.
+    stack: list[tuple[LexborNode, Look, Scope, str, tuple[str, int, int, int] | None]] = []
+    while True:
+        while node is not None:
+            if (text := node.text_content) is not None:
+                if text.isspace():
+                    shown.append(text[:2])  # Two spaces part the words of spaced-out letters.
+                elif look.shows:
+                    if "!" <= text < "~" or VISIBLE.search(text):
+                        chars += len(text)
+                    elif len(text) > _BLANK_CHARS:
+                        text = " " if " " in text else text[0]
+                    shown.append(text)
+                elif look.turned:
+                    chars += len(text)
+                    shown.append(f"\u202e{text}\u202c")
+                else:
+                    hidden.append(text[:_SAMPLE_CHARS])
+                    shown.append(_SEAM)
+            elif (tag := node.tag or "-") in _UNSEEN or (
+                tag in _SVG_NOTES and stack and stack[-1][0].tag in _SVG_GROUPS
+            ):
+                shown.append(_SEAM)
+            elif hurried and tag not in _SHOWN_EMPTY and node.first_child is None:
+                shown.append(_GAPS.get(tag, _SEAM))
+            else:
+                tags.add(tag)
+                attributes = node.attributes
+                css, inner_scope = "", scope
+                if cascade.rules:
+                    css, inner_scope = cascade.match(tag, attributes, scope)
+                inner, gap, link = look, _GAPS.get(tag, ""), None
+                if attributes and not STYLING.isdisjoint(attributes):
+                    css = cascade.declared(tag, attributes, css)
+                if css:
+                    inner = looks.get((look, css)) or cascade.restyle(look, css)
+                    if not inner.shows and tag in _INLINE:
+                        if inner.gone:
+                            css = ";display:inline" + css
+                            inner = looks.get((look, css)) or cascade.restyle(look, css)
+                        elif inner.font_pixels < MIN_FONT_PIXELS and _is_blank(node):
+                            inner = GONE
+                    if inner.gone:
+                        if inner is not FOLDED:
+                            hidden.append(node.text()[:_SAMPLE_CHARS])
+                        shown.append(_SEAM)
+                        node = node.next
+                        continue
+                    if inner.gap is not None:
+                        gap = inner.gap
+                if tag == "a" or tag == "area":
+                    # The parser copies an anchor that was left open into every later block.
+                    if (written := attributes.get("href")) != href:
+                        href, target = written, web_target(written, base)
+                    if target:
+                        link = target, len(shown), chars, len(images) - (tag == "area")
+                elif tag == "img" and inner.visible and (source := _image_source(attributes)):
+                    images.append(source)
+                    gap = gap or " "
+                child = node.first_child
+                if child is not None or link:
+                    shown.append("" if continued and node.mem_id in continued else gap)
+                    if unfinished and node.mem_id in unfinished:
+                        gap = ""
+                    stack.append((node, look, scope, gap, link))
+                    node, look, scope = child, inner, inner_scope
+                    continue
+                shown.append(gap or ("" if tag == "wbr" else _SEAM))
+            node = node.next
+        if not stack:
+            return
+        node, look, scope, gap, link = stack.pop()
+        if link and (chars > link[2] or len(images) > link[3]):
+            _add_link(link[0], shown[link[1] :] if chars - link[2] < MAX_URL_CHARS else [], page)
+        shown.append(gap)
+        node = node.next if stack else None
+
+
+def _is_blank(element: LexborNode) -> bool:
+    """Whether it holds white space alone. Between elements that still parts words: columns."""
+    child = element.first_child
+    return child is not None and child.next is None and (child.text_content or "").isspace()
+
+
+def _image_source(attributes: Attributes) -> str:
+    """Return where an image comes from, or "" for a tracking pixel or spacer."""
+    source = (attributes.get("src") or "").strip()
+    if attributes.get("width") in _DOT or attributes.get("height") in _DOT:
+        return ""
+    return source[:40] if source.startswith("data:") else source[:MAX_SOURCE_CHARS]
+
+
+def _add_link(target: str, pieces: list[str], page: Page) -> None:
+    page.links.append(target)
+    if host := named_host("".join(pieces).replace(_SEAM, "").strip()):
+        page.named_links.append((host, target))
+
+
+def _is_filler(hidden: list[str], shown: str) -> bool:
+    """Whether more is hidden than a preview line, or a second layout of the same words."""
+    text = " ".join(hidden)
+    if len(text) <= PREHEADER_LETTERS:
+        return False
+    words = _LETTERS.findall(text.strip(), 0, _SAMPLE_CHARS)
+    if sum(map(len, words)) <= PREHEADER_LETTERS:
+        return False
+    seen = set(_LETTERS.findall(shown, 0, _SAMPLE_CHARS))
+    return sum(len(word) for word in words if word not in seen) > PREHEADER_LETTERS

@@ -1,0 +1,1 @@
+"""The structure of a message: its header fields, its parts and their encodings."""

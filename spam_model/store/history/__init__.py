@@ -1,0 +1,1 @@
+"""Recent verdicts, in a file of their own."""

@@ -1,0 +1,175 @@
+"""The model versions in the store, and which of them is in use."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spam_model.errors import PostsiftError
+from spam_model.identity import KEY_BYTES
+from spam_model.model.classifier import Model
+from spam_model.model.file import STARTER, load_model, save_model
+from spam_model.store import database
+from spam_model.store.ownership import as_owner
+
+KEPT_VERSIONS = 5  # of the promoted ones, and as many of the others
+
+_PROMOTE = (
+    "UPDATE versions SET promotion = (SELECT coalesce(max(promotion), 0) + 1 FROM versions)"
+    " WHERE name = ?"
+)
+_LINE = "SELECT name, added FROM versions WHERE promotion ORDER BY promotion DESC"
+"""The current version, then those that a rollback would reach."""
+
+
+class Version(NamedTuple):
+    name: str
+    added: float
+    promotion: int | None
+    """Its place in the line of promoted versions; None if refused or rolled back."""
+    note: str
+    info: dict[str, Any]
+
+
+class Standing(NamedTuple):
+    """What a rollback or a promotion changes."""
+
+    current: str | None
+    held: bool
+
+
+class ModelVersions:
+    def __init__(self, folder: Path, wait_seconds: float) -> None:
+        self._folder = folder
+        self._wait_seconds = wait_seconds
+
+    def versions(self) -> list[Version]:
+        """Newest first."""
+        rows = self._query(
+            "SELECT name, added, promotion, note, info FROM versions ORDER BY added DESC"
+        )
+        return [self._version(*row) for row in rows]
+
+    def current(self) -> Version | None:
+        """The version in use, or None while that is the starter."""
+        promoted = [version for version in self.versions() if version.promotion]
+        return max(promoted, key=lambda version: version.promotion or 0, default=None)
+
+    def load_current(self) -> Model:
+        return load_model(self.model_path())
+
+    def model_path(self) -> Path:
+        line = self._query(_LINE)
+        return self._file(line[0][0]) if line else STARTER
+
+    def add(self, model: Model, trained_on: Iterable[bytes], note: str) -> None:
+        """Keep a model, not yet in use, with the keys of the messages that it was trained on."""
+        row = (model.version, time.time(), note, json.dumps(model.info), b"".join(trained_on))
+        with self._transaction(write=True) as connection:
+            save_model(model, self._file(model.version))
+            self._file(model.version).chmod(0o600)
+            connection.execute(
+                "INSERT INTO versions (name, added, note, info, trained_on) VALUES (?, ?, ?, ?, ?)"
+                " ON CONFLICT (name) DO UPDATE SET note = excluded.note,"
+                " trained_on = excluded.trained_on, added ="
+                " CASE WHEN promotion THEN added ELSE excluded.added END",
+                row,
+            )
+            dropped = connection.execute(
+                "SELECT name FROM (SELECT name, row_number() OVER (PARTITION BY promotion IS NULL"
+                " ORDER BY promotion DESC, added DESC) AS age FROM versions) WHERE age > ?",
+                (KEPT_VERSIONS,),
+            ).fetchall()
+            connection.executemany("DELETE FROM versions WHERE name = ?", dropped)
+        with as_owner(self._folder):
+            for (name,) in dropped:
+                self._file(name).unlink(missing_ok=True)
+
+    def trained_on(self, name: str) -> set[bytes]:
+        """Message keys. Those of a version from a store of format 1 are of that format."""
+        rows = self._query("SELECT CAST(trained_on AS BLOB) FROM versions WHERE name = ?", name)
+        keys = (rows[0][0] if rows else None) or b""
+        return {keys[start : start + KEY_BYTES] for start in range(0, len(keys), KEY_BYTES)}
+
+    def promote(self, name: str, expected: Standing | None = None) -> bool:
+        """Put a version in use, unless a rollback or a promotion has come since `expected`."""
+        self._known(name)
+        with self._transaction(write=True) as connection:
+            if expected and expected != _standing(connection):
+                return False
+            connection.execute(_PROMOTE, (name,))
+            connection.execute("UPDATE versions SET added = ? WHERE name = ?", (time.time(), name))
+        return True
+
+    def standing(self) -> Standing:
+        with self._transaction() as connection:
+            return _standing(connection)
+
+    def rollback(self, name: str | None = None) -> None:
+        """Leave the current version for `name`, else for the one before it, and hold promotion.
+
+        Every version that is newer than the target leaves the line, so that the next rollback
+        goes further back.
+        """
+        if name is None and self.standing().current is None:
+            raise PostsiftError(f"nothing to roll back: {self._folder} uses the starter model")
+        if name:
+            self._known(name)
+        with self._transaction(write=True) as connection:
+            line = connection.execute(_LINE).fetchall()
+            target = name or next((each for each, added in line if added < line[0][1]), None)
+            if target:
+                load_model(self._file(target))  # never switch to a damaged file
+            connection.execute(
+                "UPDATE versions SET promotion = NULL, note = 'rolled back' WHERE promotion"
+                " AND added > coalesce((SELECT added FROM versions WHERE name = ?), 0)",
+                (target,),
+            )
+            connection.execute(_PROMOTE, (target,))
+            connection.execute("UPDATE status SET held = 1")
+
+    def held(self) -> bool:
+        """Whether a rollback holds off promotion."""
+        return self.standing().held
+
+    def release(self) -> None:
+        with self._transaction(write=True) as connection:
+            connection.execute("UPDATE status SET held = 0")
+
+    def _version(self, name: str, added: float, promotion: int, note: str, info: str) -> Version:
+        try:
+            place = promotion and int(promotion)
+            return Version(str(name), float(added), place, str(note), dict(json.loads(info)))
+        except (TypeError, ValueError) as error:
+            raise self._damaged() from error
+
+    def _damaged(self) -> PostsiftError:
+        return PostsiftError(f"the store in {self._folder} is damaged: restore it from a backup")
+
+    def _known(self, name: str) -> str:
+        if name not in (version.name for version in self.versions()):
+            raise PostsiftError(
+                f"no model version {name!r} in {self._folder}: see `postsift models`"
+            )
+        return name
+
+    def _file(self, name: str) -> Path:
+        if not (isinstance(name, str) and name.isalnum()):
+            raise self._damaged()
+        return self._folder / f"model-{name}{STARTER.suffix}"
+
+    def _transaction(self, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+        return (database.writing if write else database.reading)(self._folder, self._wait_seconds)
+
+    def _query(self, query: str, *values: object) -> list[Any]:
+        with self._transaction() as connection:
+            return connection.execute(query, values).fetchall()
+
+
+def _standing(connection: sqlite3.Connection) -> Standing:
+    (held,) = connection.execute("SELECT max(held) FROM status").fetchone()
+    current = connection.execute(_LINE).fetchone()
+    return Standing(current[0] if current else None, bool(held))
