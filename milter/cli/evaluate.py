@@ -32,6 +32,8 @@ def evaluate(
     spam: tuple[str, ...],
     csv: tuple[str, ...],
     encoding: str | None,
+    label_column: str | None,
+    text_column: str | None,
     report: Path | None,
     model: Path | None,
     state: Path | None,
@@ -50,7 +52,10 @@ def evaluate(
     if not (csv or (ham and spam)):
         raise PostsiftError("measuring needs both classes; give --ham and --spam, or --csv")
     skipped = Skipped()
-    sources = chain(labelled.from_paths(ham, spam, skipped), labelled.from_csv(csv, encoding))
+    sources = chain(
+        labelled.from_paths(ham, spam, skipped),
+        labelled.from_csv(csv, encoding, label_column, text_column),
+    )
     page = Report(report) if report else None
     folder = None if model else state or load_settings(config).state_folder
     scorer = Scorer.open(model or load_settings(config).model, folder)

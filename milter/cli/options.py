@@ -38,9 +38,14 @@ paths_argument = click.argument("paths", nargs=-1, type=_MAIL, metavar="PATH..."
 
 
 def labelled_mail_options(command: Command) -> Command:
-    """--ham, --spam, --csv and --encoding."""
+    """--ham, --spam, and --csv with the options that say how to read it."""
     kinds = "a message, mbox, Maildir, folder of these, imaps:// URL, or -. May be repeated."
+    column = "a column's name, or its number from 1."
     for option in (
+        click.option(
+            "--text-column", metavar="COLUMN", help=f"The texts in the CSV files: {column}"
+        ),
+        click.option("--label-column", metavar="COLUMN", help=f"The labels in them: {column}"),
         click.option("--encoding", metavar="NAME", help="Of the CSV files. Default: UTF-8."),
         click.option(
             "--csv", type=_MAIL, multiple=True, metavar="FILE", help="Rows of a label and a text."

@@ -60,6 +60,8 @@ def train(
     spam: tuple[str, ...],
     csv: tuple[str, ...],
     encoding: str | None,
+    label_column: str | None,
+    text_column: str | None,
     mail_root: str | None,
     arch: str,
     seed: int,
@@ -85,7 +87,10 @@ def train(
             "training needs both classes; give --ham and --spam, or --mail-root, or --csv"
         )
     skipped = Skipped()
-    sources = [labelled.from_paths(ham, spam, skipped), labelled.from_csv(csv, encoding)]
+    sources = [
+        labelled.from_paths(ham, spam, skipped),
+        labelled.from_csv(csv, encoding, label_column, text_column),
+    ]
     if mail_root:
         sources.append(_from_mail_root(mail_root, skipped))
     if out:

@@ -39,7 +39,12 @@ Rows = dict[int, list[str]]
 """The cells of each row that is not empty, by line number."""
 
 
-def read_rows(path: str | os.PathLike[str], encoding: str | None = None) -> list[tuple[str, bool]]:
+def read_rows(
+    path: str | os.PathLike[str],
+    encoding: str | None = None,
+    label_column: str | None = None,
+    text_column: str | None = None,
+) -> list[tuple[str, bool]]:
     """(text, whether it is spam) for each row that has a text, in the file's order."""
     try:
         content = _decoded(Path(path), encoding or "utf-8")

@@ -57,12 +57,19 @@ def from_stored(messages: Iterable[StoredMessage]) -> Iterator[Labelled]:
         yield mail, label._replace(time=stored.time or 0, user=stored.user, weight=stored.weight)
 
 
-def from_csv(paths: Sequence[str], encoding: str | None) -> Iterator[Labelled]:
+def from_csv(
+    paths: Sequence[str],
+    encoding: str | None = None,
+    label_column: str | None = None,
+    text_column: str | None = None,
+) -> Iterator[Labelled]:
     if not paths:
         return iter(())
     with needs_extra("--csv"):
         from spam_model.training.csv_rows import read_rows
-    tables = [(source_of(path), read_rows(path, encoding)) for path in paths]
+    tables = [
+        (source_of(path), read_rows(path, encoding, label_column, text_column)) for path in paths
+    ]
     return (
         (mail := read_text(text), _label(mail, spam, f"{source}#{number}"))
         for source, rows in tables

@@ -43,9 +43,9 @@ def test_train_takes_the_tag_off_corrections_and_keeps_their_keys(twins, config,
     ):
         run("learn", "--spam", "--state", state.path, "-", stdin=raw)
         run("train", "--arch", "linear", "--state", state.path, *mail, *config)
-    name = states[0].current().name
-    assert states[1].current().name == name
-    assert next(states[1].corrections()).key in states[1].trained_on(name)
+    name = states[0].models.current().name
+    assert states[1].models.current().name == name
+    assert next(states[1].corrections()).key in states[1].models.trained_on(name)
     assert "trained on 30 of these" in run("evaluate", *twins[1], "--state", states[1].path).stderr
 
 
@@ -70,4 +70,4 @@ def test_a_broken_config_stops_the_command_only_if_it_was_named(config, monkeypa
     monkeypatch.setattr(configuration, "DEFAULT_CONFIG", config[1])
     result = run("text", stdin=message(True, 1))
     assert result.exit_code == 0
-    assert "going on without subject_tag" in result.stderr
+    assert "going on without the config" in result.stderr

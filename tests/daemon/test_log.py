@@ -234,7 +234,7 @@ def test_a_bad_start_ends_though_the_log_is_full(tmp_path):
 
 def test_a_systemd_that_does_not_listen_holds_nobody(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "notify"))
-    monkeypatch.setattr(systemd, "NOTIFY_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("milter.daemon.systemd.NOTIFY_WAIT_SECONDS", 0.01)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(tmp_path / "notify"))
         while "cannot tell systemd" not in caplog.text:

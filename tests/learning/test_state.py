@@ -185,7 +185,7 @@ def daemons_state(request, require):
 def test_root_leaves_every_file_to_the_folders_owner(daemons_state, another_model):
     model = install(daemons_state, another_model(1))
     Learner(daemons_state, model).learn([missed()], Label.SPAM)
-    daemons_state.rollback()
+    daemons_state.models.rollback()
     assert [path.stat().st_uid for path in daemons_state.path.iterdir()] == [NOBODY] * 2
 
 
