@@ -16,9 +16,9 @@ PLAIN = 'ham,"Lunch, then?"\nspam,Win £5 now\nham,no\n'
 def rows_of(tmp_path_factory):
     path = tmp_path_factory.mktemp("csv") / "rows.csv"
 
-    def read(content, encoding=None):
+    def read(content, *options, **columns):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_rows(path, encoding)
+        return read_rows(path, *options, **columns)
 
     return read
 
@@ -36,6 +36,9 @@ def rows_of(tmp_path_factory):
         "sep=;\ntext;spam\nLunch, then?;FALSE\nWin £5 now;true\nno;False\n",
         "Lunch, then?|0\nWin £5 now|1.0\nno|0\n",
         'id,message,label\n0,"Lunch, then?",0\n1,Win £5 now,1\n2,no,0\n',
+        'Export\nsentence,y\n"Lunch, then?",no\nWin £5 now,yes\nno,no\n',
+        '7,"Lunch, then?",ham,Mon\n8,Win £5 now,junk,Mon\n9,no,not spam,Tue\n',
+        'ham,"Lunch, then?",Mon\nspam,Win £5 now,Mon\nham,no,Tue\n',
         'text,is_ham\n"Lunch, then?",1\nWin £5 now,0\nno,1\n',
         ',label,text,label_num\n0,ham,"Lunch, then?",0\n1,spam,Win £5 now,1\n2,ham,no,0\n',
     ],
@@ -52,6 +55,18 @@ def test_bare_quotes_are_text(rows_of, texts):
 def test_a_first_row_that_may_be_data_is_not_dropped_silently(rows_of, caplog):
     assert rows_of("spma,Buy this\n" + PLAIN) == ROWS
     assert "Line 1" in caplog.text
+
+
+@pytest.mark.parametrize(("label", "text"), [("Bad", "note"), ("2", "3")])
+def test_columns_can_be_named_or_numbered(rows_of, label, text):
+    content = "read,bad,note,link\n1,0,Hi,https://example.org/1\n1,1,Win,https://example.org/2\n"
+    assert rows_of(content, label=label, text=text) == [("Hi", False), ("Win", True)]
+
+
+@pytest.mark.parametrize("column", ["nothing", "0", "9", "²"])
+def test_a_column_that_is_not_there_is_an_error(rows_of, column):
+    with pytest.raises(PostsiftError, match=r"no one column is|no column of text"):
+        rows_of("text,label\nHi,ham\n", text=column)
 
 
 def test_a_subject_column_goes_before_the_text(rows_of):
@@ -73,12 +88,12 @@ def test_another_encoding_must_be_named(rows_of, encoding):
         (PLAIN + "maybe,what\n", "line 4: 'maybe' is not a label"),
         (PLAIN + ",what\n", "line 4: '' is not a label"),
         ("good,a\ngood,b\nspam,c\n", "line 1: 'good' is not a label"),
-        ("0,1,hello\n1,1,there\n1,0,you\n", "columns 1 and 2"),
+        ("0,1,hello\n1,1,there\n1,0,you\n", "columns 1 and 2.*--label-column"),
         ("text,spam\na,n/a\nb,1\n", "line 2: 'n/a' is not a label"),
         ("label,text\nmaybe,a\nham,b\n", "line 2: 'maybe' is not a label"),
         ("text,spam\n", "no column of text"),
         ("id,label\n7,ham\n8,spam\n", "no column of text"),
-        (b"PK\x03\x04", "workbook"),
+        (b"PK\x03\x04\x14\x00\xa4", "workbook"),
     ],
 )
 def test_what_is_unclear_is_an_error_that_says_where(rows_of, content, words):
