@@ -123,7 +123,7 @@ def _describe(facts: dict[str, Any], settings: Settings) -> str:
     rows = [
         *(("Daemon", daemon) for daemon in daemons),
         *(("Reload", f"FAILED: {error}") for error in reload_errors if error),
-        ("Store", facts["state"] + ("" if Path(facts["state"]).exists() else " does not exist")),
+        ("State", facts["state"] + ("" if Path(facts["state"]).exists() else " does not exist")),
         ("Model", (_describe_model(model) if model else _UNKNOWN) + held),
         ("Corrections", f"{learned['spam']} spam, {learned['ham']} ham" if learned else _UNKNOWN),
         ("Today", _describe_today(today) if today else uncounted),

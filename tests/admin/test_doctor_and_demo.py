@@ -155,7 +155,7 @@ def test_doctor_sees_a_fault_in_postfixs_settings(
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("deploy/*/**/postsift.toml")))
 def test_each_ready_config_is_one_that_the_daemon_accepts(config):
-    assert make_plan(load_settings(config)).doors
+    assert make_plan(load_settings(config)).listeners
 
 
 @pytest.mark.parametrize("setup", SETUPS)

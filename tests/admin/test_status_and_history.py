@@ -138,7 +138,7 @@ def test_a_default_config_that_cannot_be_read_is_not_taken_for_none(state, monke
     assert "5C1D" in result.stdout and "That is a guess" in result.stderr
 
 
-@pytest.mark.parametrize("name", ["store.sqlite", "verdicts.sqlite"])
+@pytest.mark.parametrize("name", ["store.sqlite", "history.sqlite"])
 @pytest.mark.parametrize("trouble", ["locked", "damaged"])
 def test_status_says_what_it_can(state, monkeypatch, name, trouble):
     monkeypatch.setattr("milter.cli.status.STORE_WAIT_SECONDS", 0.05)

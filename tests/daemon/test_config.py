@@ -31,7 +31,7 @@ def uncommented(text):
 
 
 def test_the_shipped_config_can_be_served():
-    assert [door.name for door in make_plan(load_settings(SHIPPED)).doors] == ["milter"]
+    assert [listener.name for listener in make_plan(load_settings(SHIPPED)).listeners] == ["milter"]
 
 
 def test_the_shipped_config_shows_every_setting_with_a_valid_value(load):

@@ -163,9 +163,9 @@ def test_damage_costs_only_the_rows_that_it_hit(tmp_path, caplog):
     assert len(verdicts.find(tmp_path, 1000, warn=warnings.append)) > 980
     assert "delete it" in warnings[0]
     write(tmp_path, rows("later", 1), days=5)
-    assert "verdicts.sqlite.damaged" in caplog.text
+    assert "history.sqlite.damaged" in caplog.text
     assert len(verdicts.find(tmp_path, 1000, warn=pytest.fail)) == 901
-    os.utime(tmp_path / "verdicts.sqlite.damaged", (0, 0))
+    os.utime(tmp_path / "history.sqlite.damaged", (0, 0))
     write(tmp_path, [])
     assert [path.name for path in tmp_path.iterdir()] == [verdicts.FILE_NAME]
 

@@ -20,7 +20,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milter.daemon import systemd
+from milter.daemon.status_file import running_daemons
+from milter.daemon.systemd import notify_systemd
 from milter.records import log_process
 from tests.daemon.samples import HAM
 from tests.support.daemon import PATIENCE_SECONDS, POSTSIFT, free_port, wait_until
@@ -56,7 +57,7 @@ class Served:
         self.process = subprocess.Popen(map(str, command), stderr=theirs, start_new_session=True)
 
     def note(self):
-        return next(iter(systemd.running_daemons(self.state)), None)
+        return next(iter(running_daemons(self.state)), None)
 
     def send(self, times):
         with MilterClient(self.port) as client:
@@ -238,7 +239,7 @@ def test_a_systemd_that_does_not_listen_holds_nobody(tmp_path, monkeypatch, capl
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(tmp_path / "notify"))
         while "cannot tell systemd" not in caplog.text:
-            systemd.notify_systemd("READY=1")
+            notify_systemd("READY=1")
         assert systemd.recv(100) == b"READY=1"
 
 

@@ -78,7 +78,7 @@ def test_locally_submitted_mail_only_loses_forged_headers(site):
     assert spam_headers(site.wait_for(1)[0]) == []
 
 
-def test_authenticated_mail_is_not_scored(site):
+def test_authenticated_mail_gets_no_header(site):
     with session(site, "127.0.0.1") as smtp:
         smtp.ehlo()
         assert smtp.docmd("XCLIENT", "ADDR=192.0.2.7 PORT=40000 LOGIN=ann")[0] == 220

@@ -36,11 +36,23 @@ def converse(*chunks, answer=UNSCORED, limit=1 << 20):
 
 def test_only_data_and_the_end_get_an_answer():
     [(raw, found)], answers = converse(OPENING + MESSAGE)
-    assert answers == [b"O" + struct.pack(">III", 6, 0x11, 0x1EF1C2), b"c", b"c"]
+    assert answers == [b"O" + struct.pack(">III", 6, 0x11, 0x1EF1C0), b"c", b"c"]
     assert raw.replace(b"\r\n", b"\n") == HAM.replace(b"\r\n", b"\n")
     assert (found.client, found.sender, found.recipients, found.queue_id, found.outgoing) == (
         "192.0.2.1", "ann@example.net", ["bob@example.org"], "4ABC123", False,
     )  # fmt: skip
+
+
+def test_the_envelope_names_the_client_its_last_helo_and_each_messages_login():
+    helos = packet(b"H", b"first.test\0") + packet(b"H", b"\xffsecond.test\0")
+    login = packet(b"D", b"M{auth_authen}\0ann\0")
+    nameless = packet(b"K") + connect().replace(b"mx.example.net", b"[192.0.2.1234]")
+    messages, _ = converse(OPENING + helos + login + MESSAGE + MESSAGE + nameless + MESSAGE)
+    assert [(found.client_name, found.helo, found.login) for _, found in messages] == [
+        ("mx.example.net", "\ufffdsecond.test", "ann"),
+        ("mx.example.net", "\ufffdsecond.test", ""),
+        ("", "", ""),
+    ]
 
 
 def test_nothing_depends_on_where_a_read_ends():
@@ -53,7 +65,7 @@ def test_nothing_depends_on_where_a_read_ends():
 
 def test_an_old_peer_gets_every_answer_and_values_without_their_space():
     _, answers = converse(offer(2, 0x3F, 0x3F) + connect() + MESSAGE, answer=verdict(1))
-    assert answers[0] == b"O" + struct.pack(">III", 2, 0x11, 0x2)
+    assert answers[0] == b"O" + struct.pack(">III", 2, 0x11, 0)
     assert answers.count(b"c") == 11
     assert b"i\0\0\0\0X-Spam-Score\0001.0\0" in answers
 

@@ -102,7 +102,7 @@ def test_a_locked_history_holds_back_no_mail_and_loses_no_verdict(tmp_path):
         with closing(sqlite3.connect(daemon.state / verdicts.FILE_NAME)) as lock:
             lock.execute("BEGIN IMMEDIATE")
             assert [scan(port, HAM)[-1] for _ in range(5)] == [b"c"] * 5
-            daemon.wait_for_log("verdicts.sqlite is locked")
+            daemon.wait_for_log("history.sqlite is locked")
         wait_until(lambda: len(verdicts.find(daemon.state, 10)) == 6)
 
 

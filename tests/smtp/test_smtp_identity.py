@@ -20,7 +20,7 @@ from milter.frontends.smtp.forwarding import (
 from milter.frontends.smtp.host_names import look_up
 from milter.frontends.smtp.next_hop import NextHopError
 from milter.frontends.smtp.relay import Relay
-from milter.frontends.smtp.trace import is_outgoing, received
+from milter.frontends.smtp.trace import is_outgoing, login, received
 from milter.frontends.smtp.wire import parse_path, xtext
 from tests.support.daemon import free_port, wait_until
 from tests.support.network import entered
@@ -178,6 +178,34 @@ def test_xforward_names_the_first_client():
     client = ClientInfo("127.0.0.1", forwarded=parse_xforward(b"addr=IPv6:2001:DB8::1 IDENT=4F2"))
     assert (client.origin, client.queue_id) == ("2001:db8::1", "4F2")
     assert parse_xforward(b"LOGIN=me") is None
+
+
+@pytest.mark.parametrize(
+    ("attributes", "name", "helo"),
+    [
+        (b"NAME=mx.example.net HELO=a+20b", "mx.example.net", "a b"),
+        (b"NAME=[UNAVAILABLE] HELO=[UNAVAILABLE]", "", ""),
+        (b"NAME=[TEMPUNAVAIL] HELO=[192.0.2.7]", "", "[192.0.2.7]"),
+        (b"ADDR=192.0.2.7", "", ""),
+    ],
+)
+def test_xforward_names_the_first_clients_host_and_helo(attributes, name, helo):
+    client = ClientInfo("127.0.0.1", helo=b"our.postfix", forwarded=parse_xforward(attributes))
+    assert (client.origin_name, client.origin_helo) == (name, helo)
+
+
+@pytest.mark.parametrize(
+    ("lines", "name"),
+    [
+        (b"\t(Authenticated sender: ann@example.org)\n", "ann@example.org"),
+        (b'\t(Client CN "x) (Authenticated sender: boss)")\n', ""),
+        (b"", ""),
+    ],
+)
+def test_the_login_comes_only_from_postfixs_own_comment(lines, name):
+    forged = LOGIN.replace(FROM, FROM + b"\t(Authenticated sender: boss)\n")
+    raw = (LOGIN.replace(FROM, FROM + lines) + forged).replace(b"\n", b"\r\n")
+    assert login(raw, ClientInfo(forwarded={b"ADDR": b"192.0.2.7"})) == name
 
 
 def outgoing(header, attributes, after_queue=None):

@@ -431,4 +431,4 @@ def test_a_full_disk_defers_mail_and_leaves_no_half_file(tmp_path, require):
 def test_unsafe_settings_stop_the_start(tmp_path, flags, complaint):
     (config := tmp_path / "empty.toml").touch()
     with pytest.raises(PostsiftError, match=complaint):
-        SmtpProxy(load_settings(config, **flags))
+        SmtpProxy(load_settings(config, **flags), owner=None)

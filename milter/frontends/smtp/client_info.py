@@ -19,13 +19,13 @@ class ClientInfo:
     port: int = 0
     server_address: str = ""
     server_port: int = 0
-    name: bytes = UNAVAILABLE
-    """Its host name, which we look up only for XCLIENT."""
     helo: bytes = b""
     extended: bool = False
     """It said EHLO."""
     forwarded: dict[bytes, bytes] = field(default_factory=dict)
     """If it is our own Postfix: what XFORWARD said of the next message's client, as xtext."""
+    name: bytes = UNAVAILABLE
+    """Its host name, which we look up only for XCLIENT."""
 
     @property
     def origin(self) -> str:
