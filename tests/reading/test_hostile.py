@@ -35,7 +35,7 @@ def test_no_shape_hides_the_pitch_or_shows_hidden_prose(scorer, name, size):
 def test_generated_messages_are_read_within_caps_on_memory_and_cpu():
     """The cap on CPU is tens of times what they take: it stops only what grows without bound."""
     program = """if True:
-        from milter import reading_process
+        from milter.pipeline import reading_process
         from spam_model.reading import read_mail
         from tests.support.hostile import generated
 

@@ -221,7 +221,7 @@ def test_a_client_that_reads_no_replies_is_not_read_from_either(talk):
 
 
 def test_a_bug_of_ours_defers_the_message_and_is_logged_once(tmp_path, own_sink):
-    with proxy(tmp_path, own_sink, command=patched("headers", "rewrite = None")) as daemon:
+    with proxy(tmp_path, own_sink, command=patched("pipeline.headers", "rewrite = None")) as daemon:
         with Talk(daemon.port) as talk:
             assert (talk.deliver()[:3], talk.read()) == (b"421", b"")
         assert daemon.stop() == 0
