@@ -57,7 +57,7 @@ def structure_labels(mail: Mail) -> str:
 
 def link_labels(hosts: list[str]) -> str:
     labels: list[str] = []
-    for host in set(hosts):
+    for host in dict.fromkeys(hosts):
         domain = site(host).domain
         labels += (f"host:{host}", f"domain:{domain}", f"ending:{domain.rpartition('.')[2]}")
     return _lines(labels)
