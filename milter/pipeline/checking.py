@@ -14,7 +14,7 @@ from spam_model.reading.mail import Mail
 MAX_WAIT_SECONDS = 4.0
 
 Lookup = Callable[[Mail, Envelope], Findings | Awaitable[Findings]]
-"""Finds facts out, at once if it can. Otherwise it returns what to wait for."""
+"""Finds facts out, at once if it can. Otherwise it returns what to wait for, which we may cancel."""
 Matcher = Callable[[Mail, Envelope, Findings], Findings]
 """Compares the message, and all that has been found, with what the site has listed."""
 PendingFindings = Coroutine[None, None, Findings]
@@ -58,6 +58,7 @@ class Checks(NamedTuple):
         finally:
             for task in tasks:
                 task.cancel()
-        for task in filter(done.__contains__, tasks):
-            found += task.result()
+        for task in tasks:
+            if task in done and not task.cancelled():
+                found += task.result()
         return found

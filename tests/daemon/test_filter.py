@@ -106,6 +106,14 @@ def test_a_check_that_misses_the_deadline_finds_nothing_and_the_message_is_score
     assert checks.look_up_and_wait(read_mail(HAM), Envelope("check")) == verdict.findings
 
 
+def test_a_check_that_is_cancelled_finds_nothing():
+    async def cancelled():
+        raise asyncio.CancelledError
+
+    verdict = judge(FixedScorer(6), HAM, checks=Checks([finds(Fact.DMARC_FAIL, cancelled)]))
+    assert (verdict.score, verdict.findings) == (6, ())
+
+
 def test_a_message_that_waits_for_a_check_holds_up_no_other():
     second_is_checked = asyncio.Event()
 
