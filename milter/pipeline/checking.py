@@ -14,7 +14,7 @@ from spam_model.reading.mail import Mail
 MAX_WAIT_SECONDS = 4.0
 
 Lookup = Callable[[Mail, Envelope], Findings | Awaitable[Findings]]
-"""Finds facts out, at once if it can. Otherwise it returns what to wait for, which we may cancel."""
+"""Finds facts out, at once if it can. Otherwise it returns what to wait for, or to cancel."""
 Matcher = Callable[[Mail, Envelope, Findings], Findings]
 """Compares the message, and all that has been found, with what the site has listed."""
 PendingFindings = Coroutine[None, None, Findings]
