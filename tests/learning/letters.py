@@ -7,7 +7,7 @@ PITCH = """Hello {name},
 
 Following our chat at the garden club I have put the seedling rota on {link} so that you can
 pick a weekend. We have {number} trays of leeks and runner beans to water, and the greenhouse key
-hangs behind the blue shed listener as usual. Let me know which Saturday suits you and I will tell
+hangs behind the blue shed door as usual. Let me know which Saturday suits you and I will tell
 the others.
 
 Thanks, Marta
