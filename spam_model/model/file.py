@@ -4,12 +4,13 @@ The arrays are `wide` (16-bit floats) and `deep` (the bytes of an ONNX graph; ma
 metadata entry `postsift` holds the format, a checksum, the scale and the model's own account.
 A damaged or newer file raises PostsiftError.
 
-An older file is migrated as it loads, and keeps its version: blocks that it lacks weigh nothing,
-and evidence that it lacks has its prior.
+An older file is migrated as it loads, one format at a time, and keeps its version. Evidence that a
+file lacks has its prior.
 """
 
 import json
 import zlib
+from collections.abc import Callable, Hashable
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,19 +23,30 @@ import safetensors.numpy
 from spam_model.atomic import write_atomically
 from spam_model.errors import PostsiftError
 from spam_model.features.evidence import EVIDENCE
-from spam_model.features.extraction import BUCKETS, EVIDENCE_BUCKETS, RANGES
+from spam_model.features.extraction import BUCKETS, EVIDENCE_BUCKETS
 from spam_model.model.classifier import Model
 from spam_model.model.deep import DeepPart, Window
 from spam_model.model.score import Scale
 from spam_model.model.wide import PassageRule, Weights
 
-FORMAT = 2
-"""Raise this with any change to the file, or to how a message becomes features.
+Meta = dict[str, Any]
+Arrays = dict[str, np.ndarray]
 
-Evidence that is added at the end needs no new format, and neither does a better reader.
+
+def _to_format_2(meta: Meta, arrays: Arrays) -> None:
+    """Structure got a block of its own. This model has learned it in the block for style."""
+    meta.update(trained_evidence=43, structure_in_style=True)
+    arrays["wide"] = np.pad(arrays["wide"], (0, 512))
+
+
+_MIGRATIONS: dict[int, Callable[[Meta, Arrays], None]] = {2: _to_format_2}
+"""By the format that each leads to. A step never changes, so it names no constant of today's."""
+FORMAT = max(_MIGRATIONS)
+"""Add a step for any change to the file, or to how a message becomes features.
+
+Evidence and structure labels that are added at the end need none, and neither does a better reader.
+tests/model/test_model_file.py holds each format to the features that it was made with.
 """
-_STORED_BUCKETS = {1: RANGES["grams"].stop, 2: RANGES["structure"].stop}
-_IMPLIED_BY_FORMAT_1 = {"trained_evidence": 43, "structure_in_style": True}
 _OF_THE_FILE = ("format", "created")
 STARTER = Path(__file__).parents[1] / "starter.model"
 
@@ -73,7 +85,13 @@ def load_model(path: Path) -> Model:
     return model
 
 
-def _disassemble(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def file_stamp(path: Path) -> Hashable:
+    """Changes when the file is replaced."""
+    status = path.stat()
+    return path, status.st_ino, status.st_mtime_ns
+
+
+def _disassemble(model: Model) -> tuple[Meta, Arrays]:
     weights = model.weights.astype("<f2")
     weights[list(_priors(model.trained_evidence))] = 0  # or a changed prior would change the file
     arrays = {
@@ -93,16 +111,17 @@ def _disassemble(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return {**meta, "checksum": _checksum(meta, arrays)}, arrays
 
 
-def _assemble(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+def _assemble(meta: Meta, arrays: Arrays) -> Model:
     version = meta.pop("checksum")
-    shape = (_STORED_BUCKETS[meta["format"]],)
-    if version != _checksum(meta, arrays) or arrays["wide"].shape != shape:
-        raise ValueError("wrong checksum or shape")
-    if meta["format"] == 1:
-        meta |= _IMPLIED_BY_FORMAT_1
+    if version != _checksum(meta, arrays):
+        raise ValueError("wrong checksum")
+    for number in range(meta["format"] + 1, FORMAT + 1):
+        _MIGRATIONS[number](meta, arrays)
+    if arrays["wide"].shape != (BUCKETS,):
+        raise ValueError("wrong shape")
     graph = arrays["deep"].tobytes()
     return Model(
-        _completed(arrays["wide"], meta["trained_evidence"]),
+        _with_priors(arrays["wide"], meta["trained_evidence"]),
         PassageRule(*meta["passages"]),
         Scale(**meta["scale"]),
         DeepPart(graph, Window(*meta["deep_window"])) if graph else None,
@@ -114,9 +133,8 @@ def _assemble(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     )
 
 
-def _completed(stored: np.ndarray, trained_evidence: int) -> Weights:
-    weights = np.zeros(BUCKETS, np.float32)
-    weights[: len(stored)] = stored
+def _with_priors(stored: np.ndarray, trained_evidence: int) -> Weights:
+    weights = stored.astype(np.float32)
     for bucket, prior in _priors(trained_evidence).items():
         weights[bucket] = prior
     return weights
@@ -128,7 +146,7 @@ def _priors(trained_evidence: int) -> dict[int, float]:
     return {EVIDENCE_BUCKETS[name]: EVIDENCE[name].prior for name in untrained}
 
 
-def _checksum(meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+def _checksum(meta: Meta, arrays: Arrays) -> str:
     checksum = zlib.crc32(json.dumps(meta).encode())
     for array in arrays.values():
         checksum = zlib.crc32(array.data, checksum)

@@ -30,7 +30,7 @@ def stored(number, folder):
 
 
 def test_a_format_1_file_opens_and_scores_as_it_did(tmp_path):
-    """If this fails, stored models have changed their meaning: raise FORMAT and migrate."""
+    """If this fails, stored models have changed their meaning: add a format, with its step."""
     model = load_model(stored(1, tmp_path))
     assert model.version == "7f0e4cbd"
     assert model.info["format"] == 1
