@@ -6,17 +6,19 @@
 Scoring is safe in threads and after a fork. It writes nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
+from threading import Lock
 
 from spam_model.errors import PostsiftError
 from spam_model.features.extraction import extract
 from spam_model.findings import Findings
-from spam_model.learning.reach import Traits
+from spam_model.learning.reach import MailProfile
+from spam_model.learning.scores import CorrectedScores
 from spam_model.learning.site_rules import NO_RULES, SiteRules
 from spam_model.learning.snapshot import Snapshot
 from spam_model.model.classifier import Model
-from spam_model.model.file import STARTER, load_model
+from spam_model.model.file import STARTER, file_stamp, load_model
 from spam_model.model.score import SPAM_POINTS, Score
 from spam_model.reading import read_mail
 from spam_model.reading.mail import Mail
@@ -26,16 +28,23 @@ from spam_model.store.folder import Store
 
 class Scorer:
     def __init__(
-        self, model: Model, state: Store | None = None, rules: SiteRules = NO_RULES
+        self, model: Model, store: Store | None = None, rules: SiteRules = NO_RULES
     ) -> None:
         self.model = model
         self.rules = rules
-        self._state = state
-        if state:
-            _finish_migration(state, model, rules)
-        self._snapshot = Snapshot(state, model) if state else None
+        self._store = store
         self._named_file: Path | None = None
-        self._loaded: tuple[Path, int, int] | None = None
+        self._model_stamp: Hashable = None
+        self._snapshot = Snapshot()
+        self._refreshing = Lock()
+        self._lost_track = False
+        """The store was unreadable, so whatever is there next may have been mended by hand."""
+        if store and not store.corrections.quorum():
+            # A store of an earlier release needs its messages read again before it scores in full.
+            from spam_model.learning.learner import Learner
+
+            Learner(store, model, rules).catch_up(expire=False)
+        self.refresh()
 
     @classmethod
     def open(
@@ -46,9 +55,10 @@ class Scorer:
     ) -> "Scorer":
         """Use the file `model`, else the current model of the folder `state`, else the starter."""
         store = state if state is None or isinstance(state, Store) else Store(state)
-        loaded = _model_file(model, store)
-        scorer = cls(load_model(loaded[0]), store, rules)
-        scorer._named_file, scorer._loaded = model, loaded
+        stamp = _model_stamp(model, store)  # first, so that no change goes unnoticed
+        loaded = store.models.load_current() if store and not model else None
+        scorer = cls(loaded or load_model(Path(model or STARTER)), store, rules)
+        scorer._named_file, scorer._model_stamp = model, stamp
         return scorer
 
     def warm_up(self) -> None:
@@ -59,21 +69,22 @@ class Scorer:
 
     def refresh(self) -> None:
         """Pick up new corrections. If that fails, the ones in use stay."""
-        if self._state and self._snapshot:
+        if self._store is None:
+            return
+        with self._refreshing:
+            since = None if self._lost_track else self._snapshot.position
             try:
-                with self._state.corrections.ledger() as ledger:
-                    revision = ledger.revision()
-                if revision != self._snapshot.revision:
-                    self._snapshot = Snapshot(self._state, self.model, self._snapshot)
-            except StoreLocked:
+                changes = self._store.corrections.changes(self.model.version, since)
+            except PostsiftError as error:
+                self._lost_track |= not isinstance(error, StoreLocked)
                 raise
-            except PostsiftError:
-                self._snapshot.revision = None
-                raise
+            self._snapshot, self._lost_track = self._snapshot.after(changes), False
 
     def model_changed(self) -> bool:
         """Whether `open` would now load another model."""
-        return bool(self._loaded) and self._loaded != _model_file(self._named_file, self._state)
+        if self._model_stamp is None:
+            return False
+        return self._model_stamp != _model_stamp(self._named_file, self._store)
 
     def score(self, raw: bytes, *, user: str | None = None, explain: bool = False) -> Score:
         """Score a message. With `user`, a recipient or login, that user's corrections apply too."""
@@ -91,28 +102,17 @@ class Scorer:
         features = extract(mail, findings)
         judgement = self.model.judge(features)
         score = self.model.present(judgement, explain)
-        if self._snapshot is None:
+        snapshot = self._snapshot
+        if not snapshot.size:
             return [score] * len(users)
-        traits = Traits(mail, features)
+        profile = MailProfile(mail, features)
+        corrected = CorrectedScores(snapshot, profile, findings, self.rules.quorum)
         if explain and score.points >= SPAM_POINTS:
-            score.reasons += self._snapshot.why_not_lifted(traits, findings)
-        return self._snapshot.correct(
-            score, traits, judgement.vector, users, findings, self.rules.quorum
-        )
+            score.reasons += corrected.why_not_lifted()
+        return corrected.for_users(score, judgement.vector, self.model.scale, users)
 
 
-def _finish_migration(state: Store, model: Model, rules: SiteRules) -> None:
-    """A store of an earlier release needs its messages read again before it scores in full."""
-    with state.corrections.ledger() as ledger:
-        if ledger.quorum():
-            return
-    from spam_model.learning.learner import Learner
-
-    Learner(state, model, rules).catch_up(expire=False)
-
-
-def _model_file(model: Path | None, state: Store | None) -> tuple[Path, int, int]:
-    """The file to load, with what changes when it is replaced."""
-    path = Path(model or (state.models.model_path() if state else STARTER))
-    status = path.stat()
-    return path, status.st_ino, status.st_mtime_ns
+def _model_stamp(model: Path | None, store: Store | None) -> Hashable:
+    if store and not model:
+        return store.models.current_stamp()
+    return file_stamp(Path(model or STARTER))

@@ -12,7 +12,8 @@ from milter.cli.options import config_option, json_option, state_option
 from milter.cli.output import printable, warn
 from milter.pipeline.headers import MIN_TEST_POINTS
 from milter.pipeline.verdict import Action, Cause, shown_score
-from spam_model.store.history.verdicts import find
+from milter.records.log import quoted
+from spam_model.store.folder import Store
 
 
 @click.command()
@@ -52,8 +53,7 @@ def history(
     settings = settings_despite_faults(state, config)
     folder = settings.state_folder
     cause = Cause.WOULD_REJECT if would_reject else ""
-    rows = find(
-        folder,
+    rows = Store(folder).history.find(
         limit,
         term=_bare(id_ or term),
         sender=_bare(sender),
@@ -79,12 +79,21 @@ def _describe(row: dict[str, Any]) -> str:
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(row["time"]))
     score = "not scored" if row["score"] is None else f"score {shown_score(row['score'])}"
     cause = "" if row["cause"] == Cause.SCORE else f" ({row['cause']})"
-    route = {"via": row["via"], "client": row["client"], "queue id": row["queue_id"]}
+    route = {
+        "via": row["via"],
+        "client": row["client"],
+        "name": row["client_name"],
+        "helo": row["helo"] and quoted(row["helo"]),
+        "login": row["login"] and quoted(row["login"]),
+        "queue id": row["queue_id"],
+    }
+    findings = [f"{each['name']} {each['detail']}".rstrip() for each in row["findings"]]
     author = "" if row["author"] in ("", row["sender"].lower()) else f" (From: {row['author']})"
     lines = [
         f"{when}  {row['id']}  {row['action']}{cause}, {score}",
         f"  from <{row['sender']}>{author} to {', '.join(row['recipients']) or 'no one named'}",
         "  " + ", ".join(f"{k} {v}" for k, v in (route | {"model": row["model"]}).items() if v),
+        *([f"  found: {', '.join(findings)}"] if findings else []),
         *([f"  reply: {row['outcome']}"] if row["outcome"] else []),
         *(
             f"  {reason['points']:+7.1f}  {reason['name']:<20} {reason['detail']}".rstrip()

@@ -16,7 +16,7 @@ from milter.cli.messages import Skipped
 from milter.cli.output import printable
 from milter.config.loader import load_settings
 from spam_model.errors import PostsiftError
-from spam_model.learning.learner import Learner, Outcome, Studied
+from spam_model.learning.learner import Learner, Outcome, PreparedCorrection
 from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.model.file import load_model
 from spam_model.store.folder import Store
@@ -72,7 +72,8 @@ def learn(
 
     settings = load_settings(config)
     store = Store(state or settings.state_folder)
-    in_use = load_model(model or settings.model or store.models.model_path())
+    named = model or settings.model
+    in_use = load_model(named) if named else store.models.load_current()
     learner = Learner(store, in_use, site_rules(settings))
     start = since.timestamp() if since and since.year >= EPOCH_YEAR else 0
     if not paths:
@@ -101,12 +102,12 @@ def learn(
 def _learn(
     learner: Learner, messages: Iterable[StoredMessage], spam: bool, user: str | None
 ) -> Iterator[tuple[list[str], list[Outcome]]]:
-    def study(batch: list[StoredMessage]) -> tuple[list[str], list[Studied]]:
-        return [m.source for m in batch], [learner.study(m.raw, spam, user) for m in batch]
+    def prepare(batch: list[StoredMessage]) -> tuple[list[str], list[PreparedCorrection]]:
+        return [m.source for m in batch], [learner.prepare(m.raw, spam, user) for m in batch]
 
-    for number, (sources, studied) in enumerate(map_batches(study, messages)):
+    for number, (sources, prepared) in enumerate(map_batches(prepare, messages)):
         # A single batch is complete in one transaction. More are fitted once, at the end.
-        yield sources, learner.record(studied, fit=number == 0)
+        yield sources, learner.record(prepared, fit=number == 0)
 
 
 def _forget(

@@ -1,37 +1,24 @@
-"""`postsift status`: whether the daemon is up, its model, what it has learned and done today.
-
-It is asked when something is wrong, so a part that cannot be read costs only its own line.
-"""
+"""`postsift status`: whether the daemon is up, its model, what it has learned and done today."""
 
 import json
 import time
-from collections import Counter
-from collections.abc import Callable
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from milter.admin.status import gather
 from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, json_option, model_option, state_option
 from milter.cli.output import printable, warn
 from milter.config.settings import Settings
-from milter.daemon.status_file import model_facts, running_daemons
-from milter.pipeline.verdict import Action, Cause
-from spam_model.errors import PostsiftError
-from spam_model.model.file import STARTER, load_model
-from spam_model.store.database import StoreLocked
-from spam_model.store.folder import Store
-from spam_model.store.history.verdicts import Warn, count_since
+from milter.pipeline.verdict import Cause
 
 EXIT_NOT_RUNNING = 3  # as with `systemctl status`
-STORE_WAIT_SECONDS = 2
 _AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 _NOTABLE = (Cause.WOULD_REJECT, Cause.SCORING_FAILED, Cause.DEADLINE)
 _UNKNOWN = "unknown: see the warning"
-
-Fact = TypeVar("Fact")
 
 
 @click.command()
@@ -50,7 +37,7 @@ def status(
       postsift status --state /var/lib/postsift
     """
     settings = settings_despite_faults(state, config)
-    facts, broken = _gather(settings, model)
+    facts, broken = gather(settings, model)
     for fault in facts["faults"]:
         warn(fault)
     click.echo(json.dumps(facts) if as_json else _describe(facts, settings))
@@ -58,60 +45,6 @@ def status(
         raise SystemExit(1)
     if check and not facts["running"]:
         raise SystemExit(EXIT_NOT_RUNNING)
-
-
-def _gather(settings: Settings, named_model: Path | None) -> tuple[dict[str, Any], bool]:
-    """The facts, and whether the store or the model is damaged or unreadable."""
-    state = Store(settings.state_folder, STORE_WAIT_SECONDS)
-    daemons = running_daemons(settings.state_folder)
-    faults: list[str] = []
-    errors: list[Exception] = []
-
-    def attempt(part: str, read: Callable[[], Fact]) -> Fact | None:
-        try:
-            return read()
-        except Exception as error:  # damage takes many shapes
-            errors.append(error)
-            expected = isinstance(error, PostsiftError)
-            faults.append(str(error) if expected else f"cannot read {part}: {error!r}")
-            return None
-
-    stored = attempt(
-        "the store",
-        lambda: (state.corrections.count(), state.models.held(), state.models.model_path()),
-    )
-    counts, held, current = stored or (None, None, None)
-    model: dict[str, str] | None = None
-    if named_model:
-        model = model_facts(load_model(named_model))
-    elif daemons:
-        model = daemons[0]["model"]
-    elif path := settings.model or current:
-        model = attempt("the model", lambda: model_facts(load_model(path)))
-    broken = not all(isinstance(error, StoreLocked) for error in errors)
-    today = None
-    if settings.history_days:
-        today = attempt("the history", lambda: _count_today(settings.state_folder, faults.append))
-    return {
-        "running": bool(daemons),
-        "daemons": daemons,
-        "state": str(settings.state_folder),
-        "model": model and model | {"starter": model["version"] == load_model(STARTER).version},
-        "promotion_held": held,
-        "corrections": counts and {"ham": counts[0], "spam": counts[1]},
-        "today": today,
-        "faults": faults,
-    }, broken
-
-
-def _count_today(state: Path, damaged: Warn) -> dict[str, Any]:
-    midnight = time.mktime(date.today().timetuple())
-    actions: Counter[str] = Counter(dict.fromkeys(Action, 0))
-    causes: Counter[str] = Counter()
-    for action, cause, count in count_since(state, midnight, damaged):
-        actions[action] += count
-        causes[cause] += count
-    return {"messages": actions.total(), "actions": actions, "causes": causes}
 
 
 def _describe(facts: dict[str, Any], settings: Settings) -> str:

@@ -9,8 +9,7 @@ from typing import IO, Any
 
 from spam_model.errors import PostsiftError
 from spam_model.model.classifier import Model
-from spam_model.store.database import create_folder
-from spam_model.store.ownership import as_owner
+from spam_model.store.ownership import as_owner, create_folder
 
 _PATTERN = "daemon-*.json"
 

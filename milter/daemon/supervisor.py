@@ -30,8 +30,8 @@ from milter.records.log_outlet import LogOutlet
 from milter.records.metrics import Metrics
 from spam_model.errors import PostsiftError
 from spam_model.scorer import Scorer
-from spam_model.store.database import LOCK_WAIT_SECONDS, StoreLocked
-from spam_model.store.folder import Store
+from spam_model.store.database import StoreLocked
+from spam_model.store.folder import LOCK_WAIT_SECONDS, Store
 from spam_model.store.ownership import ROOT
 
 POLL_SECONDS = 0.5
@@ -217,8 +217,8 @@ class Supervisor:
 
 def _ready_scorer(plan: Plan) -> Scorer:
     """Loaded in full, so that a bad model fails here and the workers share a good one."""
-    state = Store(plan.state, STORE_WAIT_SECONDS)
-    scorer = Scorer.open(plan.settings.model, state, site_rules(plan.settings))
+    store = Store(plan.state, STORE_WAIT_SECONDS)
+    scorer = Scorer.open(plan.settings.model, store, site_rules(plan.settings))
     scorer.warm_up()
     return scorer
 

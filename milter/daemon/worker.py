@@ -36,7 +36,6 @@ from milter.records.recorder import Recorder
 from spam_model.learning.learner import Learner
 from spam_model.scorer import Scorer
 from spam_model.store.folder import Store
-from spam_model.store.history.verdicts import HistoryWriter
 
 MAX_RETIREMENT_SECONDS = 3600
 TICK_SECONDS = 0.25
@@ -71,16 +70,17 @@ class Worker:
         self._chores: list[asyncio.Task[None]] = []
         self._stop_at = math.inf
         self._reader = ReadingProcess()
-        settings, model, state = context.plan.settings, context.scorer.model, context.plan.state
-        days = settings.history_days
-        history = HistoryWriter(state, days) if days else None
-        learner = Learner(Store(state), model, site_rules(settings))
+        settings, model = context.plan.settings, context.scorer.model
+        store = Store(context.plan.state)
+        learner = Learner(store, model, site_rules(settings))
         self._learning = Learning(context.scorer, learner)
         pipeline = Pipeline(context.plan.checks, context.scorer, Policy(settings))
         self._services = Services(
             settings,
             Filter(pipeline, self._reader, settings.scoring_seconds),
-            Recorder(context.lines, context.counters, history, model.version),
+            Recorder(
+                context.lines, context.counters, store.history, settings.history_days, model.version
+            ),
             Connections(settings.max_connections, settings.max_client_connections),
             ByteBudget(settings.max_held_bytes, settings.max_message_bytes),
             self._learning,

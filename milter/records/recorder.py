@@ -13,25 +13,31 @@ from milter.pipeline.verdict import Verdict, shown_score
 from milter.records.chore import Chore
 from milter.records.log import MAX_FIELD_CHARS, LogLines, quoted
 from milter.records.metrics import Counters
-from spam_model.store.history.verdicts import HistoryLockedError, HistoryWriter, Row
+from spam_model.findings import pack_findings
+from spam_model.store.database import StoreLocked
+from spam_model.store.history.schema import HistoryRow
+from spam_model.store.history.verdicts import History
 
 BATCH_SECONDS = 0.2
 PRUNE_SECONDS = 3600
 MAX_WAITING_ROWS = 20_000
+MAX_FINDINGS = 50
 
-_Entry = tuple[float, Envelope, Verdict, str]
+_Waiting = tuple[float, Envelope, Verdict, str]
 
 
 class Recorder:
     def __init__(
-        self, lines: LogLines, counters: Counters, history: HistoryWriter | None, model: str
+        self, lines: LogLines, counters: Counters, history: History, days: int | None, model: str
     ) -> None:
+        """The history is kept for so many `days`. With none, it is left as it is."""
         self._lines = lines
         self._counters = counters
         self._history = history
+        self._days = days or 0
         self._model = model
-        self._waiting: list[_Entry] = []
-        self._held_up: list[Row] = []
+        self._waiting: list[_Waiting] = []
+        self._held_up: list[HistoryRow] = []
         """Belongs to the thread."""
         self._due = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, "history")
@@ -44,7 +50,7 @@ class Recorder:
             self._log_json(envelope, verdict, outcome)
         else:
             self._log_text(envelope, verdict, outcome)
-        if self._history is None:
+        if not self._days:
             return
         if len(self._waiting) < MAX_WAITING_ROWS:
             self._waiting.append((time.time(), envelope, verdict, outcome))
@@ -54,8 +60,8 @@ class Recorder:
 
     async def keep_history(self) -> None:
         """Write what is waiting, until cancelled. With no mail, old rows must still expire."""
-        while self._history:
-            await self._flush(self._history)
+        while self._days:
+            await self._flush()
             pause = 0 if self._held_up else PRUNE_SECONDS
             timer = asyncio.get_running_loop().call_later(pause, self._due.set)
             await self._due.wait()
@@ -63,32 +69,30 @@ class Recorder:
             await asyncio.sleep(BATCH_SECONDS)
 
     async def close(self) -> None:
-        if self._history:
-            await self._flush(self._history)
+        if self._days:
+            await self._flush()
             self._counters.count_event("history_dropped", len(self._held_up))
 
-    async def _flush(self, history: HistoryWriter) -> None:
+    async def _flush(self) -> None:
         entries, self._waiting = self._waiting, []
         self._due.clear()
-        await asyncio.shield(
-            asyncio.wrap_future(self._thread.submit(self._write, history, entries))
-        )
+        await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._write, entries)))
 
-    def _write(self, history: HistoryWriter, entries: list[_Entry]) -> None:
+    def _write(self, entries: list[_Waiting]) -> None:
         rows, self._held_up = self._held_up, []
         due = len(rows) + len(entries)
         with self._writing:
             rows += [self._row(*entry) for entry in entries]
             try:
-                history.write(rows)
-            except HistoryLockedError:
+                self._history.add(rows, self._days)
+            except StoreLocked:
                 self._held_up = rows[:MAX_WAITING_ROWS]
                 raise
             return
         self._counters.count_event("history_dropped", due - len(self._held_up))
 
-    def _row(self, when: float, envelope: Envelope, verdict: Verdict, outcome: str) -> Row:
-        return Row(
+    def _row(self, when: float, envelope: Envelope, verdict: Verdict, outcome: str) -> HistoryRow:
+        return HistoryRow(
             when,
             envelope.id,
             _storable(envelope.queue_id),
@@ -105,6 +109,10 @@ class Recorder:
             "\n".join(
                 [f"{name} {points:.2f} {detail}" for name, points, detail in verdict.reasons]
             ),
+            _storable(envelope.helo),
+            _storable(envelope.client_name),
+            _storable(envelope.login),
+            pack_findings(verdict.findings[:MAX_FINDINGS]).encode(errors="replace").decode(),
         )
 
     def _log_text(self, envelope: Envelope, verdict: Verdict, outcome: str) -> None:

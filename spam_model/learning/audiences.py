@@ -15,7 +15,7 @@ from itertools import takewhile
 from spam_model.addressing.addresses import local_part
 from spam_model.addressing.domains import address_host, site
 from spam_model.errors import PostsiftError
-from spam_model.store.ledger import ADMINISTRATOR, Entry
+from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
 
 EVERYONE = "+"
 """No user's name starts with this, since a detail is cut off."""
@@ -71,51 +71,57 @@ def agreed_audience(users: Collection[str], quorum: int) -> str | None:
     return EVERYONE + ".".join(shared[::-1]) if shared else None
 
 
-def find_audience(entry: Entry, copies: Sequence[Entry], quorum: int) -> tuple[str, list[Entry]]:
-    """The audience that other users' `copies` give an entry, and the few that it rests on."""
-    audience = agreed_audience({entry.user, *(copy.user for copy in copies)}, quorum)
-    needed: list[Entry] = []
-    reached = agreed_audience({entry.user}, quorum)
+def find_audience(
+    correction: CorrectionSummary, copies: Sequence[CorrectionSummary], quorum: int
+) -> tuple[str, list[CorrectionSummary]]:
+    """The audience that other users' `copies` give a correction, and the few that it rests on."""
+    audience = agreed_audience({correction.user, *(copy.user for copy in copies)}, quorum)
+    needed: list[CorrectionSummary] = []
+    reached = agreed_audience({correction.user}, quorum)
     for copy in copies:
         if reached == audience:
             break
         if reached not in audiences_of(copy.user):
             needed.append(copy)
-            reached = agreed_audience({entry.user, *(each.user for each in needed)}, quorum)
-    return audience or entry.user, needed
+            reached = agreed_audience({correction.user, *(each.user for each in needed)}, quorum)
+    return audience or correction.user, needed
 
 
-class LastWords:
+class Precedence:
     """Which of the corrections on copies of one message decides, for each audience."""
 
-    def __init__(self, copies: Sequence[Entry], quorum: int) -> None:
+    def __init__(self, copies: Sequence[CorrectionSummary], quorum: int) -> None:
         """`copies` are best first."""
-        self._ranks = {entry.id: rank for rank, entry in enumerate(copies)}
-        self._words: dict[str, Entry] = {}
-        groups: dict[tuple[bool, str | None], list[Entry]] = {}
-        for entry in copies:
-            self._offer(entry.user, entry)
-            if entry.trusted:
-                self._offer(EVERYONE, entry)
-            if entry.user != ADMINISTRATOR:
-                for domain in (None, address_host(entry.user)):
-                    groups.setdefault((entry.spam, domain), []).append(entry)
+        self._ranks = {correction.id: rank for rank, correction in enumerate(copies)}
+        self._deciding: dict[str, CorrectionSummary] = {}
+        groups: dict[tuple[bool, str | None], list[CorrectionSummary]] = {}
+        for correction in copies:
+            self._offer(correction.user, correction)
+            if correction.trusted:
+                self._offer(EVERYONE, correction)
+            if correction.user != ADMINISTRATOR:
+                for domain in (None, address_host(correction.user)):
+                    groups.setdefault((correction.spam, domain), []).append(correction)
         for group in groups.values():
-            if audience := agreed_audience({entry.user for entry in group}, quorum):
+            if audience := agreed_audience({correction.user for correction in group}, quorum):
                 self._offer(audience, group[0])
 
-    def for_recipient(self, audiences: Sequence[str]) -> Entry | None:
+    def for_recipient(self, audiences: Sequence[str]) -> CorrectionSummary | None:
         """The administrator's word, else the recipient's own, else that of the nearest others."""
-        heard = [each for each in audiences if each in self._words]
+        heard = [each for each in audiences if each in self._deciding]
         if not heard or heard[0] == ADMINISTRATOR:
-            return self._words.get(ADMINISTRATOR)
-        own = [self._words[each] for each in heard if not is_shared(each)]
-        return min(own, key=lambda entry: self._ranks[entry.id], default=self._words[heard[-1]])
+            return self._deciding.get(ADMINISTRATOR)
+        own = [self._deciding[each] for each in heard if not is_shared(each)]
+        return min(
+            own,
+            key=lambda correction: self._ranks[correction.id],
+            default=self._deciding[heard[-1]],
+        )
 
-    def _offer(self, audience: str, entry: Entry) -> None:
-        rival = self._words.setdefault(audience, entry)
-        if self._ranks[entry.id] < self._ranks[rival.id]:
-            self._words[audience] = entry
+    def _offer(self, audience: str, correction: CorrectionSummary) -> None:
+        rival = self._deciding.setdefault(audience, correction)
+        if self._ranks[correction.id] < self._ranks[rival.id]:
+            self._deciding[audience] = correction
 
 
 def _normalised(user: str) -> str:

@@ -1,37 +1,34 @@
 """Record corrections and take them back.
 
-Each call is one transaction: when it returns, its work is on disk.
+Each call is one unit of work: when it returns, that work is safe in the store.
 """
 
+import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
 from typing import NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.features.extraction import extract
+from spam_model.findings import Findings
 from spam_model.identity import KEPT_BYTES, key_of, key_without_tag
 from spam_model.learning import weights
 from spam_model.learning.agreement import settle_audiences
 from spam_model.learning.audiences import DEFAULT_QUORUM, EVERYONE, audiences_of, user_name
-from spam_model.learning.near_copies import sketch
-from spam_model.learning.reach import UNKNOWN_REST, Traits
+from spam_model.learning.reach import UNKNOWN_REST, MailProfile
 from spam_model.learning.site_rules import NO_RULES, SiteRules
-from spam_model.learning.tables import (
-    KEPT_MODELS,
-    damaged_tables,
-    fit_missing,
-    reading_of,
-    stored_tables,
-)
+from spam_model.learning.sketches import sketch
+from spam_model.learning.tables import KEPT_MODELS, fit_missing, scored_vector, stored_tables
 from spam_model.model.classifier import Model
 from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail
 from spam_model.reading.marks import unmarked
 from spam_model.store.corrections import READ_BATCH_MESSAGES
 from spam_model.store.folder import Store
-from spam_model.store.ledger import ADMINISTRATOR, Entry, Ledger, Reading, pack_message
+from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary, ScoredVector, pack_message
+from spam_model.store.unit_of_work import UnitOfWork
 
 RETENTION_DAYS = 365
 MAX_USER_CORRECTIONS = 5_000  # beyond this, a user's oldest go
@@ -55,20 +52,23 @@ class Outcome(Enum):
         return self not in (Outcome.KNOWN, Outcome.UNKNOWN)
 
 
-class Studied(NamedTuple):
-    entry: Entry
-    packed: bytes
-    reading: Reading
+class PreparedCorrection(NamedTuple):
+    """One whose message has been read and scored, and that is ready to be stored."""
+
+    summary: CorrectionSummary
+    packed_message: bytes
+    findings: Findings
+    scored: ScoredVector
     keys: list[bytes]
     """Without the subject tag, and then with it if that makes another."""
 
 
 class Learner:
-    def __init__(self, state: Store, model: Model, rules: SiteRules = NO_RULES) -> None:
-        self._state = state
+    def __init__(self, store: Store, model: Model, rules: SiteRules = NO_RULES) -> None:
+        self._corrections = store.corrections
         self._model = model
+        self._rules = rules
         self._trusted = set(map(user_name, rules.trusted_users))
-        self._quorum = rules.quorum
         self._subject_tag = rules.subject_tag or ""
         self._tables_checked = False
 
@@ -78,19 +78,18 @@ class Learner:
         """Record `user`'s word on each message, or with no user the administrator's."""
         if label is Label.FORGET:
             return self.forget(messages, user)
-        return self.record([self.study(raw, label is Label.SPAM, user) for raw in messages])
+        return self.record([self.prepare(raw, label is Label.SPAM, user) for raw in messages])
 
-    def study(self, raw: bytes, spam: bool, user: str | None) -> Studied:
+    def prepare(self, raw: bytes, spam: bool, user: str | None) -> PreparedCorrection:
         """The slow half of `learn`. It needs no store, so several processes may share it."""
         if not raw or raw.isspace():
             raise PostsiftError("the message is empty: there is nothing to learn")
         name = ADMINISTRATOR if user is None else user_name(user)
-        mail = unmarked(read_mail(raw), self._subject_tag)
-        features = extract(mail)
-        judgement = self._model.judge(features)
-        cover, marks = Traits(mail, features).describe(spam)
+        mail, findings = self._rules.examine(read_mail(raw))
+        features = extract(mail, findings)
+        cover, marks = MailProfile(mail, features).describe(spam)
         keys = self._keys(raw)
-        entry = Entry(
+        summary = CorrectionSummary(
             id=0,
             key=keys[0],
             user=name,
@@ -100,25 +99,26 @@ class Learner:
             mistake=False,  # `record` finds out
             time=time.time(),
             subject_tag=self._subject_tag,
-            sender=mail.author,
+            author=mail.author,
             cover=cover,
             marks=marks,
             sketch=sketch(mail, features).tobytes(),
         )
-        return Studied(entry, pack_message(raw), reading_of(self._model, judgement), keys)
+        scored = scored_vector(self._model, features)
+        return PreparedCorrection(summary, pack_message(raw), findings, scored, keys)
 
-    def record(self, batch: Sequence[Studied], *, fit: bool = True) -> list[Outcome]:
+    def record(self, batch: Sequence[PreparedCorrection], *, fit: bool = True) -> list[Outcome]:
         """The other half. Without `fit`, the weights are left to a later `catch_up`."""
-        with self._changing(fit=fit) as ledger:
-            ledger.use_model(self._model.version, time.time(), KEPT_MODELS)
-            # Read first, since each entry drops the tables that it changes.
+        with self._changing(fit=fit) as work:
+            work.use_model(self._model.version, time.time(), KEPT_MODELS)
+            # Read first, since each correction drops the tables that it changes.
             tables = {
-                user: stored_tables(ledger, self._model, audiences_of(user))
-                for user in {studied.entry.user for studied in batch}
+                user: stored_tables(work, self._model, audiences_of(user))
+                for user in {prepared.summary.user for prepared in batch}
             }
-            outcomes = [self._enter(ledger, each, tables[each.entry.user]) for each in batch]
+            outcomes = [self._add(work, each, tables[each.summary.user]) for each in batch]
             for user in tables.keys() - {ADMINISTRATOR}:
-                ledger.remove(ledger.entries_of(user, skip=MAX_USER_CORRECTIONS))
+                work.remove(work.made_by(user, skip=MAX_USER_CORRECTIONS))
         return outcomes
 
     def forget(
@@ -126,38 +126,38 @@ class Learner:
     ) -> list[Outcome]:
         """Erase `user`'s corrections of these messages, or with no user anyone's."""
         keys = list(map(self._keys, messages))
-        with self._changing() as ledger:
-            counts = [ledger.remove(_chosen(ledger.entries_on(*own), user, since)) for own in keys]
+        with self._changing() as work:
+            counts = [work.remove(_chosen(work.with_keys(own), user, since)) for own in keys]
         return [Outcome.FORGOTTEN if count else Outcome.UNKNOWN for count in counts]
 
     def forget_all(self, user: str | None = None, since: float = 0) -> int:
         """Erase `user`'s corrections since a time, or with no user anyone's. Returns how many."""
-        with self._changing() as ledger:
-            return ledger.remove(_chosen(ledger.entries(), user, since))
+        with self._changing() as work:
+            made = work.everything() if user is None else work.made_by(user_name(user))
+            return work.remove(_chosen(made, user, since))
 
     def catch_up(self, *, expire: bool = True) -> None:
         """Erase what is past retention, and derive what the store lacks or holds damaged.
 
-        It takes many short transactions, so that nobody waits for long.
+        It takes many short units of work, so that nobody waits for long.
         """
-        with self._state.corrections.ledger() as ledger:
-            migrated = not ledger.quorum()
-            unsettled = migrated or self._quorum not in (None, ledger.quorum())
-            unsettled = unsettled and bool(ledger.entries_after(0, 1))
-            expired = expire and bool(_expired(ledger))
-            damaged = [] if self._tables_checked else damaged_tables(ledger, self._model)
+        corrections, version = self._corrections, self._model.version
+        quorum = corrections.quorum()
+        migrated = not quorum
+        unsettled = migrated or self._rules.quorum not in (None, quorum)
+        unsettled = unsettled and corrections.any_before(math.inf)
+        expired = expire and corrections.any_before(_oldest_kept())
+        damaged = [] if self._tables_checked else corrections.with_damaged_tables(version)
         while migrated and self._describe_some():
             pass
         if unsettled or expired or damaged:
-            with self._changing(fit=False, expire=expire) as ledger:
+            with self._changing(fit=False, expire=expire) as work:
                 for audience in damaged:
-                    ledger.drop_tables(audience)
+                    work.drop_tables(audience)
         self._tables_checked = True
-        with self._state.corrections.ledger() as ledger:
-            unfitted = ledger.unfitted(self._model.version)
-        for audience in unfitted:
-            with self._state.corrections.ledger(write=True) as ledger:
-                fit_missing(ledger, self._model, [audience])
+        for audience in corrections.unfitted(version):
+            with corrections.unit_of_work() as work:
+                fit_missing(work, self._model, [audience])
 
     def _keys(self, raw: bytes) -> list[bytes]:
         key = key_of(raw)
@@ -166,61 +166,64 @@ class Learner:
 
     def _describe_some(self) -> bool:
         """False once no message is left that a migration wants read again."""
-        with self._state.corrections.ledger(write=True) as ledger:
-            entries = ledger.undescribed(READ_BATCH_MESSAGES)
-            for entry in entries:
-                tagged = entry._replace(subject_tag=self._subject_tag)
-                ledger.describe(_described_again(tagged, ledger.message(entry.id)))
-        return bool(entries)
+        with self._corrections.unit_of_work() as work:
+            batch = work.undescribed(READ_BATCH_MESSAGES)
+            for correction in batch:
+                tagged = correction._replace(subject_tag=self._subject_tag)
+                message = work.message(correction.id)
+                work.describe(_described_again(tagged, message.raw) if message else tagged)
+        return bool(batch)
 
     @contextmanager
-    def _changing(self, *, fit: bool = True, expire: bool = True) -> Iterator[Ledger]:
-        """A transaction that ends by settling the audiences and fitting the tables it changed."""
-        with self._state.corrections.ledger(write=True) as ledger:
-            yield ledger
+    def _changing(self, *, fit: bool = True, expire: bool = True) -> Iterator[UnitOfWork]:
+        """A unit of work that ends by settling the audiences and fitting the tables it changed."""
+        with self._corrections.unit_of_work() as work:
+            yield work
             if expire:
-                ledger.remove(_expired(ledger))
+                work.remove(work.made_before(_oldest_kept()))
             # After a migration, that waits until `catch_up` has described every message.
-            if ledger.quorum() or not ledger.undescribed(1):
-                settle_audiences(ledger, self._quorum or ledger.quorum() or DEFAULT_QUORUM)
-            if ADMINISTRATOR in ledger.changed:
-                ledger.drop_tables(EVERYONE)  # it is fitted on top of the administrator's
+            if work.quorum() or not work.undescribed(1):
+                settle_audiences(work, self._rules.quorum or work.quorum() or DEFAULT_QUORUM)
+            if ADMINISTRATOR in work.changed:
+                work.drop_tables(EVERYONE)  # it is fitted on top of the administrator's
             if fit:
-                fit_missing(ledger, self._model, ledger.changed)
+                fit_missing(work, self._model, work.changed)
 
-    def _enter(self, ledger: Ledger, studied: Studied, tables: list[weights.Table]) -> Outcome:
-        entry, packed, reading, keys = studied
-        earlier = [other for other in ledger.entries_on(*keys) if other.user == entry.user]
-        if {(other.spam, other.trusted) for other in earlier} == {(entry.spam, entry.trusted)}:
+    def _add(
+        self, work: UnitOfWork, prepared: PreparedCorrection, tables: list[weights.Table]
+    ) -> Outcome:
+        summary, packed_message, findings, scored, keys = prepared
+        earlier = [other for other in work.with_keys(keys) if other.user == summary.user]
+        if {(other.spam, other.trusted) for other in earlier} == {(summary.spam, summary.trusted)}:
             return Outcome.KNOWN
-        ledger.remove(earlier)
+        work.remove(earlier)
         # Taking back a slip shows no mistake of the filter's, though the slip has moved the score.
-        moved = 0 if earlier else weights.shift(tables, weights.unpack_vector(reading.vector))
+        moved = 0 if earlier else weights.shift(tables, weights.unpack_vector(scored.vector))
         # Weights lower the score only for known senders, and this one is taken to be new.
-        points = reading.points + max(0, moved)
-        entry = entry._replace(mistake=(points >= SPAM_POINTS) != entry.spam)
-        ledger.add_reading(ledger.add(entry, packed), self._model.version, reading)
+        points = scored.points + max(0, moved)
+        summary = summary._replace(mistake=(points >= SPAM_POINTS) != summary.spam)
+        work.set_vector(work.add(summary, packed_message, findings), self._model.version, scored)
         return Outcome.REVERSED if earlier else Outcome.LEARNED
 
 
-def _described_again(entry: Entry, raw: bytes) -> Entry:
-    """The entry as today's reader sees its stored message."""
-    if not raw:
-        return entry  # damaged
-    mail = unmarked(read_mail(raw), entry.subject_tag)
+def _described_again(correction: CorrectionSummary, raw: bytes) -> CorrectionSummary:
+    """The correction as today's reader sees its stored message."""
+    mail = unmarked(read_mail(raw), correction.subject_tag)
     features = extract(mail)
-    cover, marks = Traits(mail, features).describe(entry.spam)
-    entry = entry._replace(sender=mail.author, cover=cover, marks=marks)
+    cover, marks = MailProfile(mail, features).describe(correction.spam)
+    correction = correction._replace(author=mail.author, cover=cover, marks=marks)
     if len(raw) < KEPT_BYTES:
-        return entry._replace(sketch=sketch(mail, features).tobytes())
+        return correction._replace(sketch=sketch(mail, features).tobytes())
     # The sketch was made of the whole message, and so knows more than this copy.
-    return entry if entry.spam else entry._replace(marks=f"{marks}\n{UNKNOWN_REST}")
+    return correction if correction.spam else correction._replace(marks=f"{marks}\n{UNKNOWN_REST}")
 
 
-def _chosen(entries: Iterable[Entry], user: str | None, since: float) -> list[Entry]:
+def _chosen(
+    corrections: Sequence[CorrectionSummary], user: str | None, since: float
+) -> list[CorrectionSummary]:
     name = None if user is None else user_name(user)
-    return [entry for entry in entries if name in (None, entry.user) and entry.time >= since]
+    return [each for each in corrections if name in (None, each.user) and each.time >= since]
 
 
-def _expired(ledger: Ledger) -> list[Entry]:
-    return ledger.entries_before(time.time() - RETENTION_DAYS * 24 * 3600)
+def _oldest_kept() -> float:
+    return time.time() - RETENTION_DAYS * 24 * 3600

@@ -10,15 +10,17 @@ reported phishing copy stand for its original, which leads only to its sender's 
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 from spam_model.addressing.domains import url_host
 from spam_model.features import known_names as known
 from spam_model.features.extraction import Features
 from spam_model.identity import message_key
 from spam_model.learning.destinations import as_mark, destinations, has_file, origin, owner
+from spam_model.learning.persistent_map import PersistentMap
 from spam_model.reading.mail import Mail
-from spam_model.store.ledger import Entry
+from spam_model.store.rows import CorrectionSummary
 
 # A text of fewer words is a cover note: alone, beside links or pictures, or beside a file.
 COVER_WORDS, LINK_COVER_WORDS, FILE_COVER_WORDS = 14, 30, 150
@@ -38,7 +40,7 @@ _BOILERPLATE = re.compile(
 _MAX_COVER_CHARACTERS = 4000
 
 
-class Traits:
+class MailProfile:
     """What corrections are compared with, of one message. Each is found when first needed."""
 
     def __init__(self, mail: Mail, features: Features) -> None:
@@ -87,52 +89,91 @@ class Traits:
         marks = sorted(self.carried) if self.is_cover_note else self.foreign_sites
         return self.is_cover_note, "\n".join(marks[:MAX_SPAM_MARKS])
 
-    def within_reach_of(self, entry: Entry) -> bool:
+    def within_reach_of(self, correction: CorrectionSummary) -> bool:
         """Whether a correction of a near copy is about this message too."""
-        if entry.spam:
-            return entry.key == self.key or self._is_like_spam(entry)
-        if not (is_same_sender(entry.sender, self.mail.author) or entry.key == self.key):
+        if correction.spam:
+            return correction.key == self.key or self._is_like_spam(correction)
+        if not (is_same_sender(correction.author, self.mail.author) or correction.key == self.key):
             return False
-        marks = entry.marks.split("\n")
+        marks = correction.marks.split("\n")
         return self.destinations.issubset(marks) or (
-            UNKNOWN_REST in marks and entry.key == self.key
+            UNKNOWN_REST in marks and correction.key == self.key
         )
 
-    def _is_like_spam(self, entry: Entry) -> bool:
-        same_address = bool(entry.sender) and entry.sender == self.mail.author
-        if entry.cover:
-            return same_address or bool(entry.marks and self.carried >= {*entry.marks.split("\n")})
-        if entry.marks and "LINK_TO_FROM" in self.features.evidence and not self.foreign_sites:
+    def _is_like_spam(self, correction: CorrectionSummary) -> bool:
+        same_address = bool(correction.author) and correction.author == self.mail.author
+        if correction.cover:
+            return same_address or bool(
+                correction.marks and self.carried >= {*correction.marks.split("\n")}
+            )
+        if correction.marks and "LINK_TO_FROM" in self.features.evidence and not self.foreign_sites:
             return False
         return same_address or not self.is_cover_note
 
 
+Counts = dict[str, Any]
+"""Nested dicts, with counts at the bottom."""
+
+
 class WantedSenders:
-    """The senders of the wanted corrections, and where their mail led, for each audience."""
+    """The senders of the wanted corrections, and where their mail led. It never changes."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
-        self._owners: dict[str, dict[str, dict[str, set[str]]]] = {}
-        for entry in entries:
-            if not entry.spam and (name := owner(entry.sender)):
-                by_audience = self._owners.setdefault(name, {}).setdefault(origin(entry.sender), {})
-                by_audience.setdefault(entry.audience, set()).update(entry.marks.split("\n"))
+    def __init__(self, owners: PersistentMap[str, Counts] | None = None) -> None:
+        """By the author's owner, its origin, the audience and the mark: how many corrections."""
+        self._owners = owners or PersistentMap()
 
-    def know(self, sender: str) -> bool:
-        return owner(sender) in self._owners
+    def changed(
+        self, removed: Iterable[CorrectionSummary], added: Iterable[CorrectionSummary]
+    ) -> "WantedSenders":
+        changes: Counts = {}
+        owner_of, origin_of = cache(owner), cache(origin)  # many corrections share an author
+        for step, corrections in ((-1, removed), (1, added)):
+            for each in corrections:
+                if not each.spam and (name := owner_of(each.author)):
+                    by_audience = changes.setdefault(name, {}).setdefault(
+                        origin_of(each.author), {}
+                    )
+                    marks = by_audience.setdefault(each.audience, {})
+                    for mark in each.marks.split("\n"):
+                        marks[mark] = marks.get(mark, 0) + step
+        for name, change in changes.items():
+            changes[name] = _summed(self._owners.get(name) or {}, change) or None
+        return WantedSenders(self._owners.changed(changes))
 
-    def new_places(self, traits: Traits) -> frozenset[str]:
-        origins = self._owners.get(owner(traits.mail.author), {}).values()
-        return traits.destinations.difference(*(seen for each in origins for seen in each.values()))
+    def know(self, author: str) -> bool:
+        return bool(self._origins(author))
 
-    def vouch(self, traits: Traits, audience: str) -> bool:
+    def new_places(self, profile: MailProfile) -> frozenset[str]:
+        origins = self._origins(profile.mail.author).values()
+        return profile.destinations.difference(
+            *(seen for each in origins for seen in each.values())
+        )
+
+    def vouch(self, profile: MailProfile, audience: str) -> bool:
         """Whether this audience's weights may lower the message's score."""
-        place = origin(traits.mail.author)
+        place = origin(profile.mail.author)
         known_places = [
             by_audience[audience]
-            for other, by_audience in self._owners.get(owner(traits.mail.author), {}).items()
+            for other, by_audience in self._origins(profile.mail.author).items()
             if audience in by_audience and _are_kin(place, other)
         ]
-        return bool(known_places) and not traits.destinations.difference(*known_places)
+        return bool(known_places) and not profile.destinations.difference(*known_places)
+
+    def _origins(self, author: str) -> Counts:
+        return self._owners.get(owner(author)) or {}
+
+
+def _summed(counts: Counts, changes: Counts) -> Counts:
+    """A copy that shares what has not changed, and lacks what has come to nothing."""
+    total = counts.copy()
+    for key, change in changes.items():
+        if isinstance(change, dict):
+            total[key] = _summed(counts.get(key, {}), change)
+        else:
+            total[key] = counts.get(key, 0) + change
+        if not total[key]:
+            del total[key]
+    return total
 
 
 def is_same_sender(one: str, other: str) -> bool:

@@ -1,20 +1,24 @@
-"""Fit the tables of weights that the store lacks for a model, within one transaction.
+"""Fit the tables of weights that the store lacks for a model, within one unit of work.
 
 Each audience has a table. They lie in layers, which scoring adds up: the administrator's,
 everyone's, a domain's and a user's own. They belong to the model whose mistakes they mend, so
-another model gets its own from the stored messages.
+another model gets its own from the stored messages and their findings.
 """
 
 import time
 from collections.abc import Collection, Iterable
 
-from spam_model.features.extraction import extract
+import numpy as np
+
+from spam_model.features.extraction import EVIDENCE_BUCKETS, Features, Vector, extract
+from spam_model.findings import Fact
 from spam_model.learning import weights
 from spam_model.learning.audiences import EVERYONE, shared_audiences_around
-from spam_model.model.classifier import Judgement, Model
+from spam_model.model.classifier import Model
 from spam_model.reading import read_mail
 from spam_model.reading.marks import unmarked
-from spam_model.store.ledger import ADMINISTRATOR, Ledger, Reading
+from spam_model.store.rows import ADMINISTRATOR, ScoredVector
+from spam_model.store.unit_of_work import UnitOfWork
 
 FITTED_CORRECTIONS = 400  # the newest of each class
 ANCHOR_CORRECTIONS = 100  # the newest wanted messages of each layer beneath
@@ -24,61 +28,67 @@ SITE_LAYERS = (ADMINISTRATOR, EVERYONE)
 # weights: so many, and so many more for each of its own corrections.
 BASE_WEIGHTS, WEIGHTS_A_CORRECTION = 2000, 200
 
-
-def reading_of(model: Model, judgement: Judgement) -> Reading:
-    packed = weights.pack_vector(weights.reduced(judgement.vector))
-    return Reading(model.scale.points(judgement.logit), packed)
+_FINDING_BUCKETS = [bucket for name, bucket in EVIDENCE_BUCKETS.items() if name in Fact.__members__]
 
 
-def stored_tables(ledger: Ledger, model: Model, audiences: Iterable[str]) -> list[weights.Table]:
+def scored_vector(model: Model, features: Features) -> ScoredVector:
+    """Findings count in the points, and are left out of the vector, so they get no weights.
+
+    Most mail shares them. A few reports of signed spam would count against all signed mail, and
+    one wanted message that a list had broken would count for all forged mail.
+    """
+    judgement = model.judge(features)
+    indices, values = judgement.vector
+    kept = np.isin(indices, _FINDING_BUCKETS, invert=True)
+    packed = weights.pack_vector(weights.reduced(Vector(indices[kept], values[kept])))
+    return ScoredVector(model.scale.points(judgement.logit), packed)
+
+
+def stored_tables(work: UnitOfWork, model: Model, audiences: Iterable[str]) -> list[weights.Table]:
     """Of those audiences that have one."""
-    packed = (ledger.table(model.version, audience) for audience in audiences)
+    packed = (work.table(model.version, audience) for audience in audiences)
     return [weights.unpack_table(table) for table in packed if table]
 
 
-def fit_missing(ledger: Ledger, model: Model, audiences: Collection[str]) -> None:
+def fit_missing(work: UnitOfWork, model: Model, audiences: Collection[str]) -> None:
     """Fit those of these audiences, and of the layers beneath them, that have no table."""
-    missing = ledger.unfitted(model.version)
     layers = [
         layer for each in sorted(audiences) for layer in (*shared_audiences_around(each), each)
     ]
     for audience in dict.fromkeys((*SITE_LAYERS, *layers)):
-        if audience in missing:
-            ledger.use_model(model.version, time.time(), KEPT_MODELS)
-            lessons = _lessons(ledger, model, audience)
-            own = sum(not lesson.anchor for lesson in lessons)
+        if work.is_unfitted(model.version, audience):
+            work.use_model(model.version, time.time(), KEPT_MODELS)
+            observations = _observations(work, model, audience)
+            own = sum(not observation.anchor for observation in observations)
             most = BASE_WEIGHTS + WEIGHTS_A_CORRECTION * own
-            table = weights.fit(lessons if own else [])
+            table = weights.fit(observations if own else [])
             packed = weights.pack_table(table, weights.SLOTS if audience in SITE_LAYERS else most)
-            ledger.set_table(model.version, audience, packed)
+            work.add_table(model.version, audience, packed)
 
 
-def damaged_tables(ledger: Ledger, model: Model) -> list[str]:
-    fitted = ledger.fitted(model.version)
-    return [audience for audience in fitted if ledger.table(model.version, audience) is None]
-
-
-def _lessons(ledger: Ledger, model: Model, audience: str) -> list[weights.Lesson]:
+def _observations(work: UnitOfWork, model: Model, audience: str) -> list[weights.Observation]:
     beneath = shared_audiences_around(audience)
-    tables = stored_tables(ledger, model, beneath)
+    tables = stored_tables(work, model, beneath)
     groups = [(audience, spam, FITTED_CORRECTIONS) for spam in (False, True)]
     groups += [(layer, False, ANCHOR_CORRECTIONS) for layer in beneath]
-    lessons = []
+    observations = []
     for layer, spam, count in groups:
-        for correction, mistake, stored in ledger.readings(model.version, layer, spam, count):
-            if reading := stored or _read_again(ledger, model, correction):
-                vector = weights.unpack_vector(reading.vector)
-                moved = weights.shift(tables, vector)
-                anchor = layer != audience
-                lessons.append(weights.Lesson(vector, spam, mistake, reading.points, moved, anchor))
-    return lessons
+        for correction, mistake, stored in work.vectors(model.version, layer, spam, count):
+            if scored := stored or _score_again(work, model, correction):
+                vector = weights.unpack_vector(scored.vector)
+                moved, anchor = weights.shift(tables, vector), layer != audience
+                observations.append(
+                    weights.Observation(vector, spam, mistake, scored.points, moved, anchor)
+                )
+    return observations
 
 
-def _read_again(ledger: Ledger, model: Model, correction: int) -> Reading | None:
+def _score_again(work: UnitOfWork, model: Model, correction: int) -> ScoredVector | None:
     """None if the stored message is damaged."""
-    raw, entry = ledger.message(correction), ledger.entry(correction)
-    if not (raw and entry):
+    message, found = work.message(correction), work.with_ids([correction])
+    if not (message and found):
         return None
-    reading = reading_of(model, model.judge(extract(unmarked(read_mail(raw), entry.subject_tag))))
-    ledger.add_reading(correction, model.version, reading)
-    return reading
+    mail = unmarked(read_mail(message.raw), found[0].subject_tag)
+    scored = scored_vector(model, extract(mail, message.findings or ()))
+    work.set_vector(correction, model.version, scored)
+    return scored

@@ -7,6 +7,22 @@ Corrections of one class say little, since what spam shares with other spam is m
 with all mail, such as a list's footer or a gateway's banner. So a class moves scores only as far as
 reported mistakes of the other class hold the rest in place, and a shift that would move all mail
 alike is left out.
+
+Each corrected message i is an observation, with a vector x_i and an aim t_i in points. Its named
+evidence is scaled by EVIDENCE_GAIN. The table w and a common shift b, which is then dropped,
+minimise
+
+    sum((w.x_i + b - t_i)^2 / (RIDGE * |x_i|^2))  +  |w|^2  +  b^2 / (SHIFT_SHARE * mean(|x_i|^2))
+
+With s = +1 for spam and -1 for ham, and `other` for the other class, the aim comes from
+
+    count     = a class's mistakes + CONFIRMATION_WEIGHT * its other corrections
+    trust     = count[other] / (count[other] + 1 + OPPOSITION_RATIO * count[own])
+                (for a correction that was no mistake, the lower of the two classes' trust)
+    shortfall = SPAM_MARGIN_POINTS or HAM_MARGIN_POINTS - s * (the model's points - SPAM_POINTS)
+    unopposed = min(shortfall, 0 for spam or UNOPPOSED_HAM_POINTS for ham)
+    distance  = trust * shortfall + (1 - trust) * unopposed
+    t         = s * max(0, distance - s * what the tables beneath add), or 0 for an anchor
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,6 +37,7 @@ from spam_model.model.score import SPAM_POINTS
 
 SLOTS = 1 << 18
 EVIDENCE_GAIN = 0.45
+"""Unscaled, one piece of evidence would be as long in the vector as all the words together."""
 # How far past the threshold a correction aims. Far, since unseen mail gets only a part of it.
 SPAM_MARGIN_POINTS = 14.0
 HAM_MARGIN_POINTS = 16.0
@@ -31,7 +48,9 @@ OPPOSITION_RATIO = 0.025
 CONFIRMATION_WEIGHT = 0.01
 """In mistakes. Mail that was judged rightly does not show that anyone would report a wrong tag."""
 RIDGE = 0.1
+"""An observation that shares no feature gets about 1 / (1 + RIDGE) of its aim, at any size."""
 SHIFT_SHARE = 0.1
+"""The shift acts as a feature of every observation, with this share of the mean squared length."""
 SOLVER_STEPS = 20
 
 _FIRST_GRAM = np.array(RANGES["grams"].start, np.uint32)
@@ -55,7 +74,9 @@ class SparseTable:
 Table = NDArray[np.float32] | SparseTable
 
 
-class Lesson(NamedTuple):
+class Observation(NamedTuple):
+    """One corrected message in the regression."""
+
     vector: Vector
     spam: bool
     mistake: bool
@@ -78,13 +99,17 @@ def shift(tables: Iterable[Table], vector: Vector) -> float:
     return sum(float(table.take(vector.indices).dot(vector.values)) for table in tables)
 
 
-def fit(lessons: Sequence[Lesson]) -> NDArray[np.float32]:
-    if not lessons:
+def fit(observations: Sequence[Observation]) -> NDArray[np.float32]:
+    if not observations:
         return np.zeros(SLOTS, np.float32)
-    slots = np.concatenate([lesson.vector.indices for lesson in lessons], dtype=np.intp)
-    values = np.concatenate([lesson.vector.values for lesson in lessons], dtype=np.float64)
+    slots = np.concatenate(
+        [observation.vector.indices for observation in observations], dtype=np.intp
+    )
+    values = np.concatenate(
+        [observation.vector.values for observation in observations], dtype=np.float64
+    )
     values[slots < RANGES["evidence"].stop] *= EVIDENCE_GAIN
-    sizes = np.array([len(lesson.vector.values) for lesson in lessons])
+    sizes = np.array([len(observation.vector.values) for observation in observations])
     starts = sizes.cumsum() - sizes
     norms = np.add.reduceat(values * values, starts)
 
@@ -96,9 +121,9 @@ def fit(lessons: Sequence[Lesson]) -> NDArray[np.float32]:
         shifts = np.add.reduceat(table(shares).take(slots) * values, starts)
         return shifts + SHIFT_SHARE * norms.mean() * shares.sum() + RIDGE * norms * shares
 
-    # Conjugate gradients, for each lesson's share in the table.
-    shares = np.zeros(len(lessons))
-    direction = residual = _aims(lessons)
+    # The best table is a sum of the vectors. Conjugate gradients find the share of each.
+    shares = np.zeros(len(observations))
+    direction = residual = _aims(observations)
     for _ in range(SOLVER_STEPS):
         error = residual @ residual
         if error < 1e-6:
@@ -113,9 +138,9 @@ def fit(lessons: Sequence[Lesson]) -> NDArray[np.float32]:
     return fitted
 
 
-def _aims(lessons: Sequence[Lesson]) -> np.ndarray:
-    """The points that each lesson should gain."""
-    _, spam, mistake, points, moved, anchor = zip(*lessons, strict=True)
+def _aims(observations: Sequence[Observation]) -> np.ndarray:
+    """The points that each observation should gain."""
+    _, spam, mistake, points, moved, anchor = zip(*observations, strict=True)
     sign = np.where(spam, 1, -1)
     counts = np.bincount(spam, np.where(mistake, 1, CONFIRMATION_WEIGHT), 2)
     by_class = counts[::-1] / (counts[::-1] + 1 + OPPOSITION_RATIO * counts)

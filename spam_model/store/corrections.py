@@ -1,13 +1,14 @@
-"""The corrections in the store."""
+"""The corrections in the store, and the tables of weights that were fitted to them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 from spam_model.findings import Findings
-from spam_model.store import database
-from spam_model.store.ledger import Ledger
+from spam_model.store.change_log import ChangeLog, Changes, Position, read_changes
+from spam_model.store.file import StoreFile
+from spam_model.store.rows import read_message, read_quorum, read_summaries, read_tables
+from spam_model.store.unit_of_work import UnitOfWork
 
 READ_BATCH_MESSAGES = 200
 
@@ -25,37 +26,77 @@ class Correction(NamedTuple):
 
 
 class Corrections:
-    def __init__(self, folder: Path, wait_seconds: float) -> None:
-        self._folder = folder
-        self._wait_seconds = wait_seconds
+    def __init__(self, file: StoreFile) -> None:
+        self._file = file
 
     @contextmanager
-    def ledger(self, *, write: bool = False) -> Iterator[Ledger]:
-        """One transaction on the corrections. Others wait for it, so keep it short."""
-        with (database.writing if write else database.reading)(
-            self._folder, self._wait_seconds
-        ) as connection:
-            yield Ledger(connection)
+    def unit_of_work(self) -> Iterator[UnitOfWork]:
+        """All of the block's changes are safe when it ends, or none were made.
+
+        One runs at a time, so keep it short.
+        """
+        with self._file.writing() as connection:
+            log = ChangeLog(connection)
+            yield UnitOfWork(connection, log)
+            log.trim()
+
+    def changes(self, model: str, since: Position | None = None) -> Changes:
+        """To the corrections, and to this model's tables, since the last answer's position."""
+        with self._file.reading() as connection:
+            return read_changes(connection, model, since)
 
     def messages(self) -> Iterator[Correction]:
         """Every correction whose message is sound. No lock is held while the caller works."""
         last = 0
         while True:
-            with self.ledger() as ledger:
-                entries = ledger.entries_after(last, READ_BATCH_MESSAGES)
-                messages = [ledger.message(entry.id) for entry in entries]
-            if not entries:
+            with self._file.reading() as connection:
+                clause = "WHERE id > ? ORDER BY id LIMIT ?"
+                batch = read_summaries(connection, clause, last, READ_BATCH_MESSAGES)
+                messages = [read_message(connection, summary.id) for summary in batch]
+            if not batch:
                 return
-            for entry, raw in zip(entries, messages, strict=True):
-                if raw:
-                    user, spam, trusted = entry.user or None, bool(entry.spam), bool(entry.trusted)
-                    yield Correction(entry.key, raw, spam, user, trusted, entry.time)
-            last = entries[-1].id
+            for summary, message in zip(batch, messages, strict=True):
+                if message:
+                    yield Correction(
+                        summary.key,
+                        message.raw,
+                        bool(summary.spam),
+                        summary.user or None,
+                        bool(summary.trusted),
+                        summary.time,
+                        message.findings,
+                    )
+            last = batch[-1].id
 
     def count(self) -> tuple[int, int]:
         """(ham, spam)"""
-        with database.reading(self._folder, self._wait_seconds) as connection:
-            total, spam = connection.execute(
-                "SELECT count(*), total(spam) FROM corrections"
-            ).fetchone()
-        return total - int(spam), int(spam)
+        with self._file.reading() as connection:
+            query = "SELECT count(*), coalesce(sum(spam != 0), 0) FROM corrections"
+            total, spam = connection.execute(query).fetchone()
+        return total - spam, spam
+
+    def any_before(self, time: float) -> bool:
+        with self._file.reading() as connection:
+            return bool(read_summaries(connection, "WHERE time < ? LIMIT 1", time))
+
+    def quorum(self) -> int:
+        """The one that the audiences were found with; 0 if a migration has left that undone."""
+        with self._file.reading() as connection:
+            return read_quorum(connection)
+
+    def unfitted(self, model: str) -> set[str]:
+        """The audiences that have corrections, and no table for this model."""
+        with self._file.reading() as connection:
+            rows = connection.execute(
+                "SELECT CAST(coalesce(audience, '') AS TEXT) FROM"
+                " (SELECT DISTINCT audience FROM corrections) AS own WHERE NOT EXISTS"
+                " (SELECT * FROM weights WHERE audience = own.audience AND model = ?)",
+                (model,),
+            )
+            return {audience for (audience,) in rows}
+
+    def with_damaged_tables(self, model: str) -> list[str]:
+        """The audiences whose table for this model is damaged."""
+        with self._file.reading() as connection:
+            tables = read_tables(connection, "WHERE model = ?", model)
+            return [table.audience for table in tables if table.packed is None]

@@ -1,162 +1,114 @@
-"""The store's SQLite file: transactions on it.
+"""What the store's two SQLite files share: connections, the wording of faults, and migrations.
 
-Each transaction has a connection of its own, so callers may use threads and fork. A store that
-is damaged, unreadable or from a newer release raises PostsiftError. An older one is migrated.
+No connection outlives one piece of work, so callers may use threads and fork.
 """
 
 import sqlite3
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.store.ownership import as_owner
-from spam_model.store.schema import FORMAT, migrate
 
-FILE_NAME = "store.sqlite"
-LOCK_WAIT_SECONDS = 120
-KNOCK_SECONDS = 0.05
-
-# The journal is SQLite's default one, deleted at each commit. A write-ahead log would keep
-# forgotten mail on disk, and would make every reader create files.
-PRAGMAS = """
-PRAGMA foreign_keys = ON;
-PRAGMA secure_delete = ON;
-PRAGMA synchronous = EXTRA;
-PRAGMA cache_spill = OFF;
-PRAGMA trusted_schema = OFF;
-"""
+SQLITE_ERRORS = (sqlite3.Error, UnicodeDecodeError, MemoryError)
+"""The sqlite3 module raises the last two for damage too: to a name, and to a length."""
+_LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+_NOT_THE_FILES_FAULT = (
+    *_LOCKED,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PERM,
+)
 
 
 class StoreLocked(PostsiftError):
-    """Another process kept the store for longer than we would wait."""
+    """Another process held a lock for longer than we would wait. Nothing was written."""
+
+
+class Schema(NamedTuple):
+    """Numbered steps of SQL. A file's format is the number of the last step that it has taken.
+
+    A new file takes them all, and an old one the rest. So a step never changes: add another.
+    """
+
+    steps: Sequence[str]
+    functions: Mapping[str, Callable[[Any], Any]] = {}
+    """What the steps call, by its name in SQL."""
+
+    @property
+    def format(self) -> int:
+        return len(self.steps)
+
+    def migrate(self, connection: sqlite3.Connection, found: int) -> None:
+        """From format `found`, within the caller's transaction. Foreign keys must be off."""
+        for name, function in self.functions.items():
+            connection.create_function(name, 1, function)
+        for number, step in enumerate(self.steps[found:], found + 1):
+            # executescript would commit the open transaction first.
+            for statement in step.split(";"):
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {number}")
+
+
+def stored_format(connection: sqlite3.Connection) -> int:
+    """0 if the file has none."""
+    return max(0, connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def connect(
+    path: Path | None, wait_seconds: float = 0, *, immutable: bool = False
+) -> closing[sqlite3.Connection]:
+    """To a file that exists, or with no path to a temporary one. It begins no transaction."""
+    connection = sqlite3.connect(
+        uri(path, immutable) if path else "", timeout=wait_seconds, isolation_level=None, uri=True
+    )
+    connection.text_factory = lambda text: text.decode(errors="replace")  # it may be damaged
+    # Neither reads the file, so neither fails.
+    connection.executescript("PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF")
+    return closing(connection)
+
+
+def uri(path: Path, immutable: bool = False) -> str:
+    # Even a reader asks to write, since it may have to roll back a killed writer's journal.
+    return f"{path.absolute().as_uri()}?{'immutable=1' if immutable else 'mode=rw'}"
 
 
 @contextmanager
-def reading(folder: Path, wait_seconds: float) -> Iterator[sqlite3.Connection]:
-    """One consistent view. A store that does not exist reads as an empty one."""
-    with _guarded(folder):
-        if _exists(folder):
-            with closing(_connect(folder, wait_seconds)) as connection:
-                if _format(connection, folder):
-                    _bring_up_to_date(connection, folder, wait_seconds)
-                    connection.execute("BEGIN")
-                    yield connection
-                    return
-        with closing(sqlite3.connect(":memory:")) as connection:
-            migrate(connection, 0)
-            yield connection
-
-
-@contextmanager
-def writing(folder: Path, wait_seconds: float) -> Iterator[sqlite3.Connection]:
-    """All of the block's changes are on disk when it ends, or none of them are."""
-    with _guarded(folder):
-        if not _exists(folder):
-            create_folder(folder)
-            with suppress(FileExistsError):
-                (folder / FILE_NAME).touch(mode=0o600, exist_ok=False)
-        with closing(_connect(folder, wait_seconds)) as connection:
-            _bring_up_to_date(connection, folder, wait_seconds)
-            changes = connection.total_changes
-            _begin_writing(connection, wait_seconds)
-            yield connection
-            if connection.total_changes > changes:
-                connection.execute("UPDATE status SET revision = revision + 1")
-            connection.execute("COMMIT")
-
-
-def create_folder(folder: Path) -> None:
-    with as_owner(folder):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-
-
-@contextmanager
-def _guarded(folder: Path) -> Iterator[None]:
+def guarded(path: Path, last_resort: str) -> Iterator[None]:
+    """Work on `path` as its folder's owner. Each fault becomes a PostsiftError with its fix."""
     try:
-        with as_owner(folder):
+        with as_owner(path.parent):
             yield
-    except OSError as error:
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise PostsiftError(
-            f"cannot use the state folder {folder}: {error.strerror}. "
-            "Run as its owner, or choose another with --state."
+            f"cannot use {error.filename or path}: {error.strerror}. Run as root or as the owner "
+            "of the state folder, or choose another with --state."
         ) from error
-    except (sqlite3.Error, UnicodeDecodeError) as error:  # the second, of a damaged schema
-        if _is_busy(error):
+    except (OSError, *SQLITE_ERRORS) as error:
+        if is_locked(error):
             raise StoreLocked(
-                f"{folder / FILE_NAME} is locked. Let the backup or command that holds it end."
+                f"{path} is locked. Let the backup or program that holds it end."
             ) from error
         raise PostsiftError(
-            f"cannot use {folder / FILE_NAME}: {error}. "
-            "Check its owner and the free space, or restore it from a backup. With none, move it "
-            "away: that loses the corrections, and the starter serves until you train again."
+            f"cannot use {getattr(error, 'filename', None) or path}: "
+            f"{getattr(error, 'strerror', None) or error}. Check the free space, and that the file "
+            f"and its folder belong to the daemon's user. {last_resort}"
         ) from error
 
 
-def _exists(folder: Path) -> bool:
-    path = folder / FILE_NAME
-    if path.is_symlink():
-        raise PostsiftError(f"{path} is a symbolic link: put the store itself there")
-    try:
-        path.stat()
-    except FileNotFoundError:
-        return False
-    return True
+def is_locked(error: BaseException) -> bool:
+    return _primary_code(error) in _LOCKED
 
 
-def _connect(folder: Path, wait_seconds: float) -> sqlite3.Connection:
-    # Even a reader asks to write, since it may have to roll back a killed writer's journal.
-    uri = f"{(folder / FILE_NAME).absolute().as_uri()}?mode=rw"
-    connection = sqlite3.connect(uri, timeout=wait_seconds, isolation_level=None, uri=True)
-    connection.text_factory = lambda text: text.decode(errors="replace")  # it may be damaged
-    try:
-        connection.executescript(PRAGMAS)
-    except BaseException:
-        connection.close()
-        raise
-    return connection
+def is_damage(error: BaseException) -> bool:
+    """Damage goes by many codes: in the header, say, it can read as "readonly database"."""
+    if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_SHORT_READ:
+        return True
+    return isinstance(error, SQLITE_ERRORS) and _primary_code(error) not in _NOT_THE_FILES_FAULT
 
 
-def _format(connection: sqlite3.Connection, folder: Path) -> int:
-    """0 for a file that is not set up yet."""
-    (found,) = connection.execute("PRAGMA user_version").fetchone()
-    if found > FORMAT:
-        raise PostsiftError(
-            f"{folder / FILE_NAME} has format {found}, but this release reads up to {FORMAT}. "
-            "Upgrade postsift."
-        )
-    return found
-
-
-def _bring_up_to_date(connection: sqlite3.Connection, folder: Path, wait_seconds: float) -> None:
-    if _format(connection, folder) < FORMAT:
-        connection.execute("PRAGMA foreign_keys = OFF")
-        _begin_writing(connection, wait_seconds)
-        migrate(connection, _format(connection, folder))  # another process may have come first
-        connection.execute("COMMIT")
-        connection.execute("PRAGMA foreign_keys = ON")
-
-
-def _begin_writing(connection: sqlite3.Connection, wait_seconds: float) -> None:
-    """Begin once no long reader, such as a backup, is left.
-
-    A commit that waits for a reader shuts out all new ones. So knock briefly, and let go between.
-    """
-    give_up = time.monotonic() + wait_seconds
-    connection.execute(f"PRAGMA busy_timeout = {KNOCK_SECONDS * 1000:.0f}")
-    while True:
-        try:
-            connection.execute("BEGIN EXCLUSIVE")
-            break
-        except sqlite3.OperationalError as error:
-            if not _is_busy(error) or time.monotonic() > give_up:
-                raise
-            time.sleep(2 * KNOCK_SECONDS)
-    connection.execute("ROLLBACK")
-    connection.execute(f"PRAGMA busy_timeout = {wait_seconds * 1000:.0f}")
-    connection.execute("BEGIN IMMEDIATE")
-
-
-def _is_busy(error: Exception) -> bool:
-    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+def _primary_code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

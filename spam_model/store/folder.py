@@ -3,17 +3,25 @@
 from pathlib import Path
 
 from spam_model.store.corrections import Corrections
-from spam_model.store.database import LOCK_WAIT_SECONDS
+from spam_model.store.file import StoreFile
+from spam_model.store.history.verdicts import History
 from spam_model.store.models import ModelVersions
+
+LOCK_WAIT_SECONDS = 120
 
 
 class Store:
     def __init__(self, folder: Path, wait_seconds: float = LOCK_WAIT_SECONDS) -> None:
-        """It waits so long for another process's lock, and then raises StoreLocked."""
-        self.models = ModelVersions(Path(folder), wait_seconds)
-        self.corrections = Corrections(Path(folder), wait_seconds)
+        """Each call waits for another process's lock, and after `wait_seconds` raises StoreLocked.
+
+        The history has short waits of its own: its writer tries again, and its reader is a person.
+        """
+        self._file = StoreFile(Path(folder), wait_seconds)
+        self.models = ModelVersions(self._file)
+        self.corrections = Corrections(self._file)
+        self.history = History(Path(folder))
 
     def check_writable(self) -> None:
         """Raises PostsiftError now, for a caller that would write only after long work."""
-        with self.corrections.ledger(write=True):
+        with self._file.writing():
             pass

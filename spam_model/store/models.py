@@ -3,16 +3,15 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.identity import KEY_BYTES
 from spam_model.model.classifier import Model
-from spam_model.model.file import STARTER, load_model, save_model
-from spam_model.store import database
+from spam_model.model.file import STARTER, file_stamp, load_model, save_model
+from spam_model.store.file import StoreFile
 from spam_model.store.ownership import as_owner
 
 KEPT_VERSIONS = 5  # of the promoted ones, and as many of the others
@@ -32,6 +31,7 @@ class Version(NamedTuple):
     """Its place in the line of promoted versions; None if refused or rolled back."""
     note: str
     info: dict[str, Any]
+    """What the model says of itself. Empty if that record is damaged."""
 
 
 class Standing(NamedTuple):
@@ -42,9 +42,9 @@ class Standing(NamedTuple):
 
 
 class ModelVersions:
-    def __init__(self, folder: Path, wait_seconds: float) -> None:
-        self._folder = folder
-        self._wait_seconds = wait_seconds
+    def __init__(self, file: StoreFile) -> None:
+        self._file = file
+        self._folder = file.folder
 
     def versions(self) -> list[Version]:
         """Newest first."""
@@ -59,18 +59,18 @@ class ModelVersions:
         return max(promoted, key=lambda version: version.promotion or 0, default=None)
 
     def load_current(self) -> Model:
-        return load_model(self.model_path())
+        return load_model(self._current_path())
 
-    def model_path(self) -> Path:
-        line = self._query(_LINE)
-        return self._file(line[0][0]) if line else STARTER
+    def current_stamp(self) -> Hashable:
+        """Quick to get, and another whenever `load_current` may give another model."""
+        return file_stamp(self._current_path())
 
     def add(self, model: Model, trained_on: Iterable[bytes], note: str) -> None:
         """Keep a model, not yet in use, with the keys of the messages that it was trained on."""
         row = (model.version, time.time(), note, json.dumps(model.info), b"".join(trained_on))
-        with self._transaction(write=True) as connection:
-            save_model(model, self._file(model.version))
-            self._file(model.version).chmod(0o600)
+        with self._file.writing() as connection:
+            save_model(model, self._path(model.version))
+            self._path(model.version).chmod(0o600)
             connection.execute(
                 "INSERT INTO versions (name, added, note, info, trained_on) VALUES (?, ?, ?, ?, ?)"
                 " ON CONFLICT (name) DO UPDATE SET note = excluded.note,"
@@ -86,7 +86,7 @@ class ModelVersions:
             connection.executemany("DELETE FROM versions WHERE name = ?", dropped)
         with as_owner(self._folder):
             for (name,) in dropped:
-                self._file(name).unlink(missing_ok=True)
+                self._path(name).unlink(missing_ok=True)
 
     def trained_on(self, name: str) -> set[bytes]:
         """Message keys. Those of a version from a store of format 1 are of that format."""
@@ -96,8 +96,8 @@ class ModelVersions:
 
     def promote(self, name: str, expected: Standing | None = None) -> bool:
         """Put a version in use, unless a rollback or a promotion has come since `expected`."""
-        self._known(name)
-        with self._transaction(write=True) as connection:
+        self._require(name)
+        with self._file.writing() as connection:
             if expected and expected != _standing(connection):
                 return False
             connection.execute(_PROMOTE, (name,))
@@ -105,7 +105,7 @@ class ModelVersions:
         return True
 
     def standing(self) -> Standing:
-        with self._transaction() as connection:
+        with self._file.reading() as connection:
             return _standing(connection)
 
     def rollback(self, name: str | None = None) -> None:
@@ -117,12 +117,12 @@ class ModelVersions:
         if name is None and self.standing().current is None:
             raise PostsiftError(f"nothing to roll back: {self._folder} uses the starter model")
         if name:
-            self._known(name)
-        with self._transaction(write=True) as connection:
+            self._require(name)
+        with self._file.writing() as connection:
             line = connection.execute(_LINE).fetchall()
             target = name or next((each for each, added in line if added < line[0][1]), None)
             if target:
-                load_model(self._file(target))  # never switch to a damaged file
+                load_model(self._path(target))  # never switch to a damaged file
             connection.execute(
                 "UPDATE versions SET promotion = NULL, note = 'rolled back' WHERE promotion"
                 " AND added > coalesce((SELECT added FROM versions WHERE name = ?), 0)",
@@ -136,37 +136,44 @@ class ModelVersions:
         return self.standing().held
 
     def release(self) -> None:
-        with self._transaction(write=True) as connection:
+        with self._file.writing() as connection:
             connection.execute("UPDATE status SET held = 0")
 
     def _version(self, name: str, added: float, promotion: int, note: str, info: str) -> Version:
         try:
             place = promotion and int(promotion)
-            return Version(str(name), float(added), place, str(note), dict(json.loads(info)))
+            return Version(str(name), float(added), place, str(note), _parsed(info))
         except (TypeError, ValueError) as error:
             raise self._damaged() from error
 
     def _damaged(self) -> PostsiftError:
         return PostsiftError(f"the store in {self._folder} is damaged: restore it from a backup")
 
-    def _known(self, name: str) -> str:
+    def _require(self, name: str) -> None:
         if name not in (version.name for version in self.versions()):
             raise PostsiftError(
                 f"no model version {name!r} in {self._folder}: see `postsift models`"
             )
-        return name
 
-    def _file(self, name: str) -> Path:
+    def _current_path(self) -> Path:
+        line = self._query(_LINE)
+        return self._path(line[0][0]) if line else STARTER
+
+    def _path(self, name: str) -> Path:
         if not (isinstance(name, str) and name.isalnum()):
             raise self._damaged()
         return self._folder / f"model-{name}{STARTER.suffix}"
 
-    def _transaction(self, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
-        return (database.writing if write else database.reading)(self._folder, self._wait_seconds)
-
     def _query(self, query: str, *values: object) -> list[Any]:
-        with self._transaction() as connection:
+        with self._file.reading() as connection:
             return connection.execute(query, values).fetchall()
+
+
+def _parsed(info: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(info))
+    except (TypeError, ValueError):
+        return {}
 
 
 def _standing(connection: sqlite3.Connection) -> Standing:

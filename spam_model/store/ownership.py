@@ -56,3 +56,13 @@ def _only_root_reaches(folder: Path) -> bool:
         if not status.st_mode & (stat.S_IXGRP | stat.S_IXOTH):
             return True
     return False
+
+
+def create_folder(folder: Path) -> None:
+    with as_owner(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def may_write(path: Path) -> bool:
+    """Whether this thread may change the file, and put a journal beside it."""
+    return all(os.access(each, os.W_OK, effective_ids=True) for each in (path, path.parent))

@@ -1,14 +1,10 @@
-"""The store's tables, as numbered steps. A new store takes them all, and an old one the rest.
-
-A step that was released never changes.
-"""
-
-import sqlite3
+"""The tables of model versions and corrections, as numbered steps."""
 
 from spam_model.addressing.addresses import local_part
 from spam_model.addressing.domains import address_host
 from spam_model.identity import key_of
-from spam_model.store.ledger import unpack_message
+from spam_model.store.database import Schema
+from spam_model.store.rows import unpack_message
 
 _FORMAT_1 = """
 CREATE TABLE status (
@@ -115,19 +111,40 @@ CREATE TABLE weights (
     PRIMARY KEY (audience, model)
 )"""
 
-_STEPS = (_FORMAT_1, _FORMAT_2)
-FORMAT = len(_STEPS)
+# The log of changes takes the place of the revision, and names each table of weights by an id.
+_FORMAT_3 = """
+ALTER TABLE corrections RENAME COLUMN sender TO author;
+ALTER TABLE messages ADD findings TEXT;  -- one a line. NULL if they were not recorded
+ALTER TABLE readings RENAME TO vectors;
 
+CREATE TABLE new_status (
+    held INTEGER NOT NULL,      -- a rollback holds off promotion
+    quorum INTEGER NOT NULL     -- that the audiences are for. 0 until they have been found
+);
+INSERT INTO new_status SELECT held, quorum FROM status;
+DROP TABLE status;
+ALTER TABLE new_status RENAME TO status;
 
-def migrate(connection: sqlite3.Connection, found: int) -> None:
-    """From format `found`, within the caller's transaction. Foreign keys must be off."""
-    connection.create_function("key_of", 1, _key_of_packed)
-    connection.create_function("in_punycode", 1, _in_punycode)
-    for step in _STEPS[found:]:
-        # executescript would commit the open transaction first.
-        for statement in step.split(";"):
-            connection.execute(statement)
-    connection.execute(f"PRAGMA user_version = {FORMAT}")
+CREATE TABLE new_weights (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    audience TEXT,
+    model TEXT REFERENCES fitted_models ON DELETE CASCADE,
+    checksum INTEGER NOT NULL,
+    packed BLOB NOT NULL,
+    UNIQUE (audience, model)
+);
+INSERT INTO new_weights (audience, model, checksum, packed)
+    SELECT audience, model, checksum, packed FROM weights;
+DROP TABLE weights;
+ALTER TABLE new_weights RENAME TO weights;
+
+CREATE TABLE changes (          -- empty only while the store has never had a correction
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    stamp INTEGER NOT NULL,     -- random, to tell this line from that of another store
+    correction INTEGER,         -- the id of one that was added, changed or erased
+    weights INTEGER             -- or of such a table
+);
+INSERT INTO changes (stamp) SELECT random() WHERE EXISTS (SELECT * FROM corrections)"""
 
 
 def _key_of_packed(packed: bytes) -> bytes | None:
@@ -137,3 +154,8 @@ def _key_of_packed(packed: bytes) -> bytes | None:
 
 def _in_punycode(user: str) -> str:
     return local_part(user) + (f"@{address_host(user)}" if "@" in user else "")
+
+
+SCHEMA = Schema(
+    (_FORMAT_1, _FORMAT_2, _FORMAT_3), {"key_of": _key_of_packed, "in_punycode": _in_punycode}
+)

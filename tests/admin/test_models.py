@@ -2,19 +2,22 @@
 
 import json
 import os
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
 
 from milter.cli import postsift
-from spam_model.store import database
+from spam_model.model.file import STARTER, load_model
+from spam_model.store.file import StoreFile
+from spam_model.store.folder import Store
 
 INFO = {"arch": "linear", "counts": {"ham": 1200, "spam": 34}, "validation": {"auc_error": 0.5}}
 CELLS = ["linear", "1,200", "34", "0.500%"]
 
 
 def models(state, info, *options, added=1e9):
-    with database.writing(state, 1) as connection:
+    with StoreFile(state, 1).writing() as connection:
         connection.execute(
             "REPLACE INTO versions (name, added, promotion, note, info, trained_on)"
             " VALUES ('abc123', ?, 1, 'first', ?, x'')",
@@ -61,9 +64,11 @@ def test_a_version_is_listed_whatever_types_its_record_holds(tmp_path, value):
 
 
 @pytest.mark.parametrize("info", ["null", "7", '"text"', "[1]", '{"arch'])
-def test_a_record_that_is_no_object_gives_no_traceback(tmp_path, info):
-    result = models(tmp_path, info)
-    assert "abc123" in result.stdout or "is damaged" in result.stderr
+def test_a_record_that_is_no_object_hides_no_version(tmp_path, info):
+    sound = replace(load_model(STARTER), version="def456")
+    Store(tmp_path).models.add(sound, [], "refused")
+    result = models(tmp_path, info, added=4e9)
+    assert row(result)[2:] == ["-"] * len(CELLS) and "def456" in result.stdout
 
 
 @pytest.mark.parametrize("added", [1e18, 1e300, float("inf")])

@@ -11,6 +11,7 @@ from milter.cli import postsift
 from milter.config import salvage
 from spam_model.store.folder import Store
 from spam_model.store.history import verdicts
+from spam_model.store.history.schema import HistoryRow
 from tests.daemon.samples import HAM
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import scan
@@ -48,7 +49,7 @@ def test_history_takes_an_address_as_it_prints_it_and_explains_a_miss(tmp_path):
     port = free_port()
     with Daemon(tmp_path, "--milter", port) as daemon:
         scan(port, HAM)
-        (row,) = wait_until(lambda: verdicts.find(daemon.state, 1))
+        (row,) = wait_until(lambda: Store(daemon.state).history.find(1))
     assert row.id in run("history", daemon.state, f"<{row.sender}>")
     assert "No verdicts found" in run("history", daemon.state, "nobody@example.com")
 
@@ -65,8 +66,8 @@ def state(tmp_path):
     """With a store, and a history of one verdict."""
     state = tmp_path / "kept"
     Store(state).models.release()
-    row = verdicts.Row(time.time(), "5C1D", *[""] * 6, 1.0, "accept", "score", "", "", "")
-    verdicts.HistoryWriter(state, 14).write([row])
+    row = HistoryRow(time.time(), "5C1D", *[""] * 6, 1.0, "accept", "score", "", "", "")
+    Store(state).history.add([row], 14)
     return state
 
 
@@ -141,7 +142,7 @@ def test_a_default_config_that_cannot_be_read_is_not_taken_for_none(state, monke
 @pytest.mark.parametrize("name", ["store.sqlite", "history.sqlite"])
 @pytest.mark.parametrize("trouble", ["locked", "damaged"])
 def test_status_says_what_it_can(state, monkeypatch, name, trouble):
-    monkeypatch.setattr("milter.cli.status.STORE_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("milter.admin.status.STORE_WAIT_SECONDS", 0.05)
     monkeypatch.setattr(verdicts, "READER_WAIT_SECONDS", 0.05)
     with closing(sqlite3.connect(state / name)) as other:
         if trouble == "locked":

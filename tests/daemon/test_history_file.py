@@ -16,7 +16,9 @@ from click.testing import CliRunner
 
 from milter.cli import postsift
 from spam_model.errors import PostsiftError
-from spam_model.store.history import file, verdicts
+from spam_model.store.folder import Store
+from spam_model.store.history import file, verdicts, writer
+from spam_model.store.history.schema import SCHEMA, HistoryRow
 from tests.daemon.samples import HAM
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import scan
@@ -37,15 +39,15 @@ def rows(name, count, days_ago=0):
     start = time.time() - days_ago * 86400 - 1
     rest = ("4AB", "milter", "192.0.2.1", "ann@example.net", "", f"{name}@example.org", 1.5)
     rest += ("accept", "score", "9f3c1a7b", "", "TEXT 1.50 some words\n" * 8)
-    return [verdicts.Row(start + n / 1e6, f"{name}{n}", *rest) for n in range(count)]
+    return [HistoryRow(start + n / 1e6, f"{name}{n}", *rest) for n in range(count)]
 
 
 def write(state, batch, days=14):
-    verdicts.HistoryWriter(state, days).write(batch)
+    Store(state).history.add(batch, days)
 
 
 def count(state, name=""):
-    return len(verdicts.find(state, 10**6, recipient=name))
+    return len(Store(state).history.find(10**6, recipient=name))
 
 
 def size(state):
@@ -97,10 +99,10 @@ def backup(tmp_path):
 
 def test_old_and_surplus_rows_are_dropped(tmp_path, monkeypatch):
     write(tmp_path, rows("a", 1, days_ago=15) + rows("b", 1, days_ago=13) + rows("c", 1))
-    assert [row.id for row in verdicts.find(tmp_path, 10)] == ["c0", "b0"]
-    monkeypatch.setattr(verdicts, "MAX_ROWS", 1)
+    assert [row.id for row in Store(tmp_path).history.find(10)] == ["c0", "b0"]
+    monkeypatch.setattr(writer, "MAX_ROWS", 1)
     write(tmp_path, [])
-    assert [row.id for row in verdicts.find(tmp_path, 10)] == ["c0"]
+    assert [row.id for row in Store(tmp_path).history.find(10)] == ["c0"]
 
 
 @pytest.mark.parametrize("held_open", [False, True], ids=["alone", "beside a reader"])
@@ -160,11 +162,11 @@ def test_damage_costs_only_the_rows_that_it_hit(tmp_path, caplog):
     path = tmp_path / verdicts.FILE_NAME
     overwrite(path, path.read_bytes().index(b"old50") // PAGE * PAGE, bytes(PAGE))
     warnings = []
-    assert len(verdicts.find(tmp_path, 1000, warn=warnings.append)) > 980
+    assert len(Store(tmp_path).history.find(1000, warn=warnings.append)) > 980
     assert "delete it" in warnings[0]
     write(tmp_path, rows("later", 1), days=5)
     assert "history.sqlite.damaged" in caplog.text
-    assert len(verdicts.find(tmp_path, 1000, warn=pytest.fail)) == 901
+    assert len(Store(tmp_path).history.find(1000, warn=pytest.fail)) == 901
     os.utime(tmp_path / "history.sqlite.damaged", (0, 0))
     write(tmp_path, [])
     assert [path.name for path in tmp_path.iterdir()] == [verdicts.FILE_NAME]
@@ -193,6 +195,38 @@ def test_a_flipped_bit_gives_no_traceback_and_hides_no_later_row(tmp_path):
         assert count(state, "later") == 30, (at, bit)
 
 
+@pytest.mark.parametrize("bit", range(16))
+def test_no_later_row_is_lost_to_a_page_that_misstates_its_free_space(tmp_path, bit):
+    write(tmp_path, rows("early", 25))
+    path = tmp_path / verdicts.FILE_NAME
+    at = path.stat().st_size - PAGE + 5  # where the last page says that its rows begin
+    overwrite(path, at, (int.from_bytes(path.read_bytes()[at : at + 2]) ^ 1 << bit).to_bytes(2))
+    for _ in range(2):
+        write(tmp_path, rows("later", 15))
+    assert count(tmp_path, "later") == 30
+
+
+@pytest.mark.parametrize("number", [0, 1, SCHEMA.format + 1, -1])
+def test_a_wrong_format_number_loses_no_row(tmp_path, number):
+    write(tmp_path, [row._replace(helo="mx.example") for row in rows("early", 10)])
+    with closing(sqlite3.connect(tmp_path / verdicts.FILE_NAME)) as connection:
+        connection.execute(f"PRAGMA user_version = {number}")
+    assert count(tmp_path) == 10
+    write(tmp_path, rows("later", 10))
+    assert [row.helo for row in Store(tmp_path).history.find(99)].count("mx.example") == 10
+    assert count(tmp_path) == 20
+
+
+def test_a_later_releases_file_is_used_as_it_is(tmp_path):
+    write(tmp_path, rows("early", 10))
+    later = SCHEMA._replace(steps=(*SCHEMA.steps, "ALTER TABLE verdicts ADD later DEFAULT ''"))
+    with closing(sqlite3.connect(tmp_path / verdicts.FILE_NAME)) as connection:
+        later.migrate(connection, SCHEMA.format)
+        write(tmp_path, rows("later", 10))
+        assert connection.execute("PRAGMA user_version").fetchone() == (later.format,)
+    assert count(tmp_path) == 20
+
+
 def test_the_file_shrinks_when_rows_expire(tmp_path):
     write(tmp_path, rows("old", 3000, days_ago=10) + rows("kept", 100))
     before = size(tmp_path)
@@ -218,9 +252,9 @@ def test_it_does_not_fill_a_disk_in_order_to_shrink(tmp_path, monkeypatch, caplo
     write(tmp_path, rows("old", 1000, days_ago=10))
     full = shutil.disk_usage(tmp_path)._replace(free=0)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
-    writer = verdicts.HistoryWriter(tmp_path, 5)
+    history = Store(tmp_path).history
     for _ in range(2):
-        writer.write(rows("later", 1))
+        history.add(rows("later", 1), 5)
     assert count(tmp_path) == 2 and caplog.text.count("too little free space") == 1
     assert [path.name for path in tmp_path.iterdir()] == [verdicts.FILE_NAME]
 

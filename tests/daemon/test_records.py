@@ -1,17 +1,24 @@
 """The log, the history, `status` and the metrics."""
 
+import asyncio
 import json
 import re
 import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.verdict import Action, Cause, Verdict
 from milter.records.metrics import Metrics
+from milter.records.recorder import Recorder
+from spam_model.findings import Fact, Finding
+from spam_model.store.folder import Store
 from spam_model.store.history import verdicts
 from tests.daemon.samples import HAM, SPAM
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
@@ -28,7 +35,7 @@ def daemon(tmp_path_factory):
         for _ in range(20):
             scan(MILTER, HAM)
         scan(MILTER, SPAM, HOSTILE)
-        wait_until(lambda: len(verdicts.find(daemon.state, 100)) == 21)
+        wait_until(lambda: len(Store(daemon.state).history.find(100)) == 21)
         yield daemon
 
 
@@ -88,6 +95,33 @@ def test_the_history_finds_mail_by_its_from_header(tmp_path):
         assert "from <ann@example.net> (From: news@shop.example)" in shown
 
 
+def test_the_history_keeps_what_the_checks_found(tmp_path):
+    port, config = free_port(), 'trusted_verifiers = ["mx.example.org"]'
+    result = b"Authentication-Results: mx.example.org; dmarc=fail header.from=example.net\r\n"
+    with Daemon(tmp_path, "--milter", port, config=config) as daemon:
+        scan(port, result + HAM)
+        daemon.stop()
+    row = json.loads(run("history", daemon.state, "--json"))
+    assert row["findings"] == [{"name": "DMARC_FAIL", "detail": "example.net"}]
+    assert "found: DMARC_FAIL example.net" in run("history", daemon.state)
+
+
+def test_what_a_peer_says_of_itself_is_bounded_and_stays_text(tmp_path):
+    said = "\udcff\x1b[2J\nDKIM_PASS, login root" + "x" * 5000
+    envelope = Envelope("smtp", helo=said, client_name=f"mx.{said}", login=f"ann{said}")
+    verdict = Verdict(Action.ACCEPT, Cause.SCORE, findings=(Finding(Fact.SPF_FAIL, said),) * 99)
+    recorder = Recorder(Mock(as_json=False), Mock(), Store(tmp_path).history, 14, "")
+    recorder.record(envelope, verdict)
+    asyncio.run(recorder.close())
+    row = json.loads(run("history", tmp_path, "--json"))
+    assert [row[key][:3] for key in ("helo", "client_name", "login")] == ["?\x1b[", "mx.", "ann"]
+    assert [finding["name"] for finding in row["findings"]] == ["SPF_FAIL"] * 50
+    texts = (row["helo"], row["client_name"], row["login"], row["findings"][0]["detail"])
+    assert max(map(len, texts)) <= 320
+    shown = run("history", tmp_path)
+    assert "\x1b" not in shown and len(shown.splitlines()) == 4 and 'helo "?' in shown
+
+
 def test_the_history_is_private_and_safe_for_a_terminal(daemon):
     shown = run("history", daemon.state, "eve")
     assert "tag (would-reject)" in shown and "\x1b" not in shown
@@ -98,12 +132,12 @@ def test_a_locked_history_holds_back_no_mail_and_loses_no_verdict(tmp_path):
     port = free_port()
     with Daemon(tmp_path, "--milter", port) as daemon:
         scan(port, HAM)
-        wait_until(lambda: verdicts.find(daemon.state, 10))
+        wait_until(lambda: Store(daemon.state).history.find(10))
         with closing(sqlite3.connect(daemon.state / verdicts.FILE_NAME)) as lock:
             lock.execute("BEGIN IMMEDIATE")
             assert [scan(port, HAM)[-1] for _ in range(5)] == [b"c"] * 5
             daemon.wait_for_log("history.sqlite is locked")
-        wait_until(lambda: len(verdicts.find(daemon.state, 10)) == 6)
+        wait_until(lambda: len(Store(daemon.state).history.find(10)) == 6)
 
 
 def test_status_shows_the_daemon_and_todays_counts(daemon):

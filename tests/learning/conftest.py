@@ -15,19 +15,19 @@ def starter_model():
 
 
 @pytest.fixture
-def state(tmp_path):
+def store(tmp_path):
     return StoreAt(tmp_path / "state")
 
 
 @pytest.fixture
-def learner(state, starter_model):
-    return Learner(state, starter_model, SiteRules(["Trusty@example.test"]))
+def learner(store, starter_model):
+    return Learner(store, starter_model, SiteRules(["Trusty@example.test"]))
 
 
 @pytest.fixture
-def score(state, starter_model):
+def score(store, starter_model):
     """Scores as a running daemon does: one Scorer, refreshed."""
-    scorer = Scorer(starter_model, state)
+    scorer = Scorer(starter_model, store)
 
     def refreshed(raw, user=None):
         scorer.refresh()

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from spam_model.learning import near_copies
+from spam_model.learning import sketches
 from spam_model.learning.learner import Label, Learner
 from spam_model.learning.site_rules import SiteRules
 from spam_model.model.score import SPAM_POINTS
@@ -39,11 +39,11 @@ def tagged_for(scorer):
         (1, "ann@a.example", {"own", "below"}),
     ],
 )
-def test_agreement_acts_in_the_users_domain(state, starter_model, quorum, users, expected):
-    learner = Learner(state, starter_model, SiteRules(quorum=quorum))
+def test_agreement_acts_in_the_users_domain(store, starter_model, quorum, users, expected):
+    learner = Learner(store, starter_model, SiteRules(quorum=quorum))
     for variant, user in enumerate(users.split()):
         learner.learn([missed(variant)], Label.SPAM, user)
-    assert tagged_for(Scorer(starter_model, state)) == expected
+    assert tagged_for(Scorer(starter_model, store)) == expected
 
 
 def test_one_domains_corrections_move_no_weight_in_another(learner, score):
@@ -64,47 +64,46 @@ def test_a_domains_own_agreement_outranks_that_of_others(learner, score):
     assert score(missed(), "x@a.example").points < SPAM_POINTS <= score(missed()).points
 
 
-def audiences(state):
-    with state.corrections.ledger() as ledger:
-        return [(entry.key, entry.user, entry.audience) for entry in ledger.entries()]
+def audiences(store):
+    return [(c.key, c.user, c.audience) for c in store.corrections.changes("").corrections]
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_audiences_depend_only_on_the_corrections_that_stand(tmp_path, starter_model, seed):
     choose, quorum = random.Random(seed), 2 + seed % 2
     users = ["a@a.example", "b@a.example", "c@x.a.example", "d@b.example", "e", "f", "a"]
-    state, fresh = StoreAt(tmp_path / "one"), StoreAt(tmp_path / "other")
-    learner = Learner(state, starter_model, SiteRules(quorum=quorum))
+    store, fresh = StoreAt(tmp_path / "one"), StoreAt(tmp_path / "other")
+    learner = Learner(store, starter_model, SiteRules(quorum=quorum))
     for _ in range(40):
         label = choose.choice([Label.SPAM, Label.FORGET])
         learner.learn([missed(choose.randrange(2))], label, choose.choice(users))
-    for correction in state.corrections.messages():
+    for correction in store.corrections.messages():
         Learner(fresh, starter_model, SiteRules(quorum=quorum)).learn(
             [correction.raw], Label.SPAM, correction.user
         )
-    assert audiences(state) == audiences(fresh) != []
+    assert audiences(store) == audiences(fresh) != []
 
 
-def test_a_new_quorum_applies_to_old_corrections(learner, state, starter_model, tmp_path):
+def test_a_new_quorum_applies_to_old_corrections(learner, store, starter_model, tmp_path):
     for user in ("ann@a.example", "bob@b.example"):
         learner.learn([missed()], Label.SPAM, user)
     (tmp_path / "three.toml").write_text("quorum = 3")
-    options = ["--state", state.path, "--config", tmp_path / "three.toml"]
+    options = ["--state", store.path, "--config", tmp_path / "three.toml"]
     assert "spam" in run("check", *options[:2], "-", stdin=missed(1)).stdout
     assert "ham" in run("check", *options, "-", stdin=missed(1)).stdout
-    Learner(state, starter_model, SiteRules(quorum=3)).catch_up()
-    assert [user for _, user, _ in audiences(state)] == [to for *_, to in audiences(state)]
+    Learner(store, starter_model, SiteRules(quorum=3)).catch_up()
+    assert [user for _, user, _ in audiences(store)] == [to for *_, to in audiences(store)]
 
 
 def test_a_campaign_costs_comparisons_by_its_users_not_by_its_reports(learner, score, monkeypatch):
     compared = []
-    overlap = near_copies._overlap
+    overlap = sketches._overlap
 
     def counting(one, others, sampled):
         compared.append(len(others))
         return overlap(one, others, sampled=sampled)
 
-    monkeypatch.setattr(near_copies, "_overlap", counting)
+    monkeypatch.setattr(sketches, "_overlap", counting)
     for user in range(3):
         learner.learn([missed(100 * user + n) for n in range(100)], Label.SPAM, f"{user}@a.example")
     learner.forget_all("0@a.example")

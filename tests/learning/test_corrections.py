@@ -54,20 +54,20 @@ def test_gtube_cannot_be_unlearned(learner, score):
     assert score(letter(GTUBE)).points == 1000
 
 
-def test_learning_twice_counts_once_even_after_delivery(learner, score, state):
+def test_learning_twice_counts_once_even_after_delivery(learner, score, store):
     learner.learn([missed()], Label.SPAM)
     before = score(chatter(1)).points
     delivered = b"Received: by mx\nX-Spam-Score: 1.0\n" + missed()
     outcomes = learner.learn([delivered.replace(b"\n", b"\r\n"), missed()], Label.SPAM)
     assert outcomes == [Outcome.KNOWN] * 2
-    assert state.corrections.count() == (0, 1)
+    assert store.corrections.count() == (0, 1)
     assert score(chatter(1)).points == before
 
 
-def test_moving_a_message_back_reverses_the_correction(learner, score, state):
+def test_moving_a_message_back_reverses_the_correction(learner, score, store):
     learner.learn([missed()], Label.SPAM, BOB)
     assert learner.learn([missed()], Label.HAM, BOB) == [Outcome.REVERSED]
-    assert state.corrections.count() == (1, 0)
+    assert store.corrections.count() == (1, 0)
     assert not tagged(score(missed(1), BOB))
 
 
@@ -85,9 +85,9 @@ def test_forgetting_in_any_order_restores_every_score_exactly(learner, score, se
     assert [score(raw, BOB) for raw in messages] == before
 
 
-def test_forgetting_leaves_nothing_of_the_message_on_disk(learner, state):
+def test_forgetting_leaves_nothing_of_the_message_on_disk(learner, store):
     def on_disk():
-        return b"".join(path.read_bytes() for path in state.path.iterdir())
+        return b"".join(path.read_bytes() for path in store.path.iterdir())
 
     packed = zlib.compress(missed(), zlib.Z_BEST_SPEED)[10:40]
     learner.learn([missed(), flagged()], Label.SPAM)
@@ -180,47 +180,47 @@ def test_wanted_mail_that_was_never_tagged_does_not_let_spam_move_other_mail(lea
     assert not tagged(score(letter("Are you free for lunch on Friday? I will book a table.")))
 
 
-def test_a_slip_that_is_taken_back_is_no_mistake_of_the_filters(learner, state):
+def test_a_slip_that_is_taken_back_is_no_mistake_of_the_filters(learner, store):
     learner.learn([flagged(variant) for variant in range(5)], Label.HAM)
     learner.learn([missed()], Label.SPAM)
     learner.learn([missed()], Label.HAM)
-    with state.corrections.ledger() as ledger:
-        assert [entry.mistake for entry in ledger.entries()] == [True] * 5 + [False]
+    mistakes = [each.mistake for each in store.corrections.changes("").corrections]
+    assert mistakes == [True] * 5 + [False]
 
 
-def test_forgetting_by_user_and_by_time(learner, state):
+def test_forgetting_by_user_and_by_time(learner, store):
     learner.learn([missed()], Label.SPAM, BOB)
     between = time.time()
     learner.learn([flagged()], Label.SPAM, BOB)
     learner.learn([flagged()], Label.SPAM, ALICE)
     assert learner.forget_all(BOB, since=between) == 1
-    assert [(c.user, c.raw) for c in state.corrections.messages()] == [
+    assert [(c.user, c.raw) for c in store.corrections.messages()] == [
         (BOB, missed()),
         (ALICE, flagged()),
     ]
 
 
-def test_corrections_are_erased_after_the_retention_period(learner, score, state, monkeypatch):
+def test_corrections_are_erased_after_the_retention_period(learner, score, store, monkeypatch):
     before = score(missed())
     learner.learn([missed()], Label.SPAM)
     later = time.time() + (learner_module.RETENTION_DAYS + 1) * 24 * 3600
     monkeypatch.setattr(time, "time", lambda: later)
     learner.catch_up()
-    assert state.corrections.count() == (0, 0)
+    assert store.corrections.count() == (0, 0)
     assert score(missed()) == before
 
 
-def test_a_user_who_floods_the_store_loses_only_their_own_oldest(learner, state, monkeypatch):
+def test_a_user_who_floods_the_store_loses_only_their_own_oldest(learner, store, monkeypatch):
     monkeypatch.setattr(learner_module, "MAX_USER_CORRECTIONS", 2)
     learner.learn([missed()], Label.SPAM, ALICE)
     learner.learn([chatter(seed) for seed in range(4)], Label.SPAM, BOB)
-    assert [c.raw for c in state.corrections.messages()] == [missed(), chatter(2), chatter(3)]
+    assert [c.raw for c in store.corrections.messages()] == [missed(), chatter(2), chatter(3)]
 
 
-def test_a_large_message_is_stored_in_part_and_still_known(learner, state):
+def test_a_large_message_is_stored_in_part_and_still_known(learner, store):
     large = letter("Some words again and again.\n" * 40_000)
     learner.learn([large], Label.SPAM)
-    assert [c.raw for c in state.corrections.messages()] == [large[:KEPT_BYTES]]
+    assert [c.raw for c in store.corrections.messages()] == [large[:KEPT_BYTES]]
     assert learner.learn([large], Label.SPAM) == [Outcome.KNOWN]
 
 
@@ -233,19 +233,19 @@ def test_a_blank_user_is_refused_rather_than_taken_for_the_administrator(learner
 def test_the_subject_tag_is_not_learned_even_when_the_store_is_read_again(tmp_path, another_model):
     scores = []
     for tag in (b"", b"Bulk? "):
-        state = StoreAt(tmp_path / f"state{len(tag)}")
-        learner = Learner(state, another_model(1), SiteRules(subject_tag="Bulk?"))
+        store = StoreAt(tmp_path / f"state{len(tag)}")
+        learner = Learner(store, another_model(1), SiteRules(subject_tag="Bulk?"))
         spam = [chatter(seed).replace(b"Subject: ", b"Subject: " + tag) for seed in range(5)]
         learner.learn(spam, Label.SPAM)
         learner.learn([flagged()], Label.HAM)
-        Learner(state, another_model(2)).catch_up()
+        Learner(store, another_model(2)).catch_up()
         probe = letter("Lunch on Friday?", "Bulk order")
-        scores.append([Scorer(another_model(n), state).score(probe).points for n in (1, 2)])
+        scores.append([Scorer(another_model(n), store).score(probe).points for n in (1, 2)])
     assert scores[0] == scores[1]
 
 
-def test_a_copy_with_our_subject_tag_is_the_same_message(state, starter_model):
-    learner = Learner(state, starter_model, SiteRules(subject_tag="JUNK?"))
+def test_a_copy_with_our_subject_tag_is_the_same_message(store, starter_model):
+    learner = Learner(store, starter_model, SiteRules(subject_tag="JUNK?"))
     tagged = missed().replace(b"Subject: ", b"Subject: JUNK? ")
     learner.learn([missed()], Label.SPAM)
     assert learner.learn([tagged], Label.HAM) == [Outcome.REVERSED]

@@ -1,18 +1,21 @@
 import pytest
 
 from spam_model.features.extraction import extract
-from spam_model.learning.near_copies import NearCopies, sketch
-from spam_model.learning.reach import Traits
+from spam_model.learning.near_copies import NearCopies
+from spam_model.learning.reach import MailProfile
+from spam_model.learning.sketches import sketch
 from spam_model.reading import read_mail
-from spam_model.store.ledger import Entry
+from spam_model.store.rows import CorrectionSummary
 from tests.learning.letters import NOTICE, PITCH, PRIZE, chatter, copy_of, letter, missed
 
 
 def alike(learned, arriving):
     one, other = read_mail(learned), read_mail(arriving)
     hashes = sketch(one, extract(one)).tobytes()
-    entry = Entry(1, b"", "", False, "", True, True, 0, "", one.author, False, "", hashes)
-    return bool(NearCopies([entry]).of_mail(Traits(other, extract(other))))
+    summary = CorrectionSummary(
+        1, b"", "", False, "", True, True, 0, "", one.author, False, "", hashes
+    )
+    return bool(NearCopies([summary]).of_mail(MailProfile(other, extract(other))))
 
 
 @pytest.mark.parametrize(

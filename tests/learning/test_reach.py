@@ -27,7 +27,7 @@ def alert(sender=BANK, link=HOME, header=b"", text=PRIZE, message_id="2"):
 
 
 @pytest.fixture(params=[None, BOB, "trusty@example.test"])
-def lifted(request, learner, state, starter_model):
+def lifted(request, learner, store, starter_model):
     """Whether a wanted correction lowers another message's score at all, with weights in play."""
 
     def after(wanted, arriving, facts=()):
@@ -35,7 +35,7 @@ def lifted(request, learner, state, starter_model):
         learner.learn([wanted], Label.HAM, request.param)
         rules = SiteRules(check=lambda _: tuple(Finding(Fact(fact)) for fact in facts))
         before = Scorer(starter_model, rules=rules).score(arriving).points
-        now = Scorer(starter_model, state, rules).score(arriving, user=BOB).points
+        now = Scorer(starter_model, store, rules).score(arriving, user=BOB).points
         assert before >= SPAM_POINTS and (now < SPAM_POINTS or now >= before)
         return now < before
 
@@ -163,9 +163,9 @@ def test_a_reported_phishing_copy_is_not_about_its_original(learner, score):
     assert score(alert()).points < SPAM_POINTS <= score(alert(link="https://a.example/")).points
 
 
-def test_an_explanation_says_why_a_wanted_correction_is_no_help(learner, state):
+def test_an_explanation_says_why_a_wanted_correction_is_no_help(learner, store):
     learner.learn([alert(message_id="1")], Label.HAM)
-    score = Scorer.open(state=state.path).score(alert(link="https://evil.example/"), explain=True)
+    score = Scorer.open(state=store.path).score(alert(link="https://evil.example/"), explain=True)
     assert any("somewhere new: evil.example" in reason.detail for reason in score.reasons)
 
 

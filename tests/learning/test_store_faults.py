@@ -10,8 +10,8 @@ import pytest
 from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Label, Learner
 from spam_model.scorer import Scorer
-from spam_model.store import database
-from spam_model.store.database import FILE_NAME, StoreLocked
+from spam_model.store.database import StoreLocked
+from spam_model.store.file import FILE_NAME
 from spam_model.store.folder import Store
 from tests.learning.letters import chatter, flagged, missed
 from tests.support import milter_client
@@ -22,8 +22,8 @@ USERS = [f"user{n}@domain{n}.example" for n in range(20)]
 
 
 @contextmanager
-def opened(state, *statements):
-    with closing(sqlite3.connect(state.path / FILE_NAME, isolation_level=None)) as connection:
+def opened(store, *statements):
+    with closing(sqlite3.connect(store.path / FILE_NAME, isolation_level=None)) as connection:
         for statement in statements:
             connection.execute(statement)
         yield connection
@@ -37,21 +37,21 @@ def taught(learner):
         learner.learn([chatter(number)], Label.SPAM, user)
 
 
-def test_scoring_never_opens_the_store(state, taught, monkeypatch):
-    expected = [Scorer.open(state=state.path).score(chatter(50), user=user) for user in USERS]
-    scorer = Scorer.open(state=state.path)
-    monkeypatch.delattr(database, "_connect")
+def test_scoring_never_opens_the_store(store, taught, monkeypatch):
+    expected = [Scorer.open(state=store.path).score(chatter(50), user=user) for user in USERS]
+    scorer = Scorer.open(state=store.path)
+    monkeypatch.delattr(sqlite3, "connect")
     assert [scorer.score(chatter(50), user=user) for user in USERS] == expected
     assert len({score.points for score in expected}) > 10
 
 
-def test_a_locked_store_stops_nothing_in_the_daemon(tmp_path, state, taught):
+def test_a_locked_store_stops_nothing_in_the_daemon(tmp_path, store, taught):
     port = free_port()
 
     def flag():
         return milter_client.added_headers(milter_client.scan(port, missed(1), *USERS))
 
-    with Daemon(tmp_path, "--milter", port) as daemon, opened(state, "BEGIN EXCLUSIVE"):
+    with Daemon(tmp_path, "--milter", port) as daemon, opened(store, "BEGIN EXCLUSIVE"):
         assert flag()["X-Spam-Flag"] == "YES"
         daemon.workers()[0].kill()
         daemon.wait_for_log("starting another")
@@ -62,53 +62,53 @@ def test_a_locked_store_stops_nothing_in_the_daemon(tmp_path, state, taught):
         assert daemon.stop() == 0
 
 
-def test_a_writer_that_waits_for_a_backup_keeps_no_reader_out(state, learner):
+def test_a_writer_that_waits_for_a_backup_keeps_no_reader_out(store, learner):
     learner.learn([missed()], Label.SPAM)
     writer = Thread(target=learner.learn, args=([flagged()], Label.HAM))
-    with opened(state, "BEGIN", "SELECT count(*) FROM corrections"):
+    with opened(store, "BEGIN", "SELECT count(*) FROM corrections"):
         writer.start()
         writer.join(0.5)
-        assert Store(state.path, wait_seconds=30).corrections.count() == (0, 1)
+        assert Store(store.path, wait_seconds=30).corrections.count() == (0, 1)
     writer.join()
-    assert state.corrections.count() == (1, 1)
+    assert store.corrections.count() == (1, 1)
 
 
-def test_a_lock_is_named(state, taught):
-    with opened(state, "BEGIN EXCLUSIVE"), pytest.raises(StoreLocked, match="is locked"):
-        Store(state.path, wait_seconds=0).corrections.count()
+def test_a_lock_is_named(store, taught):
+    with opened(store, "BEGIN EXCLUSIVE"), pytest.raises(StoreLocked, match="is locked"):
+        Store(store.path, wait_seconds=0).corrections.count()
 
 
-def flip(state, table, column):
-    with opened(state) as connection:
+def flip(store, table, column):
+    with opened(store) as connection:
         for row, value in connection.execute(f"SELECT rowid, {column} FROM {table}").fetchall():
             damaged = value[:7] + bytes([value[7] ^ 0x40]) + value[8:]
             connection.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (damaged, row))
 
 
-def test_damaged_weights_are_left_out_and_fitted_again(state, taught, starter_model, caplog):
-    before = Scorer.open(state=state.path).score(chatter(50))
-    flip(state, "weights", "packed")
-    flip(state, "readings", "vector")
-    assert Scorer.open(state=state.path).score(chatter(50)) == Scorer.open().score(chatter(50))
+def test_damaged_weights_are_left_out_and_fitted_again(store, taught, starter_model, caplog):
+    before = Scorer.open(state=store.path).score(chatter(50))
+    flip(store, "weights", "packed")
+    flip(store, "vectors", "vector")
+    assert Scorer.open(state=store.path).score(chatter(50)) == Scorer.open().score(chatter(50))
     assert "damaged" in caplog.text
-    assert "spam" in run("check", "--state", state.path, "-", stdin=missed(1)).stdout
-    Learner(state, starter_model).catch_up()
-    assert Scorer.open(state=state.path).score(chatter(50)) == before
+    assert "spam" in run("check", "--state", store.path, "-", stdin=missed(1)).stdout
+    Learner(store, starter_model).catch_up()
+    assert Scorer.open(state=store.path).score(chatter(50)) == before
 
 
-def test_a_damaged_message_is_passed_over_and_can_be_forgotten(state, taught, another_model):
-    flip(state, "messages", "raw")
-    learner = Learner(state, another_model(1))
+def test_a_damaged_message_is_passed_over_and_can_be_forgotten(store, taught, another_model):
+    flip(store, "messages", "raw")
+    learner = Learner(store, another_model(1))
     learner.catch_up()
-    assert list(state.corrections.messages()) == []
+    assert list(store.corrections.messages()) == []
     assert learner.learn([missed()], Label.FORGET)[0].changed
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_flipped_bit_anywhere_gives_scores_or_a_clear_error(state, learner, starter_model, seed):
+def test_a_flipped_bit_anywhere_gives_scores_or_a_clear_error(store, learner, starter_model, seed):
     learner.learn([missed()], Label.SPAM, "bob")
     learner.learn([flagged()], Label.HAM)
-    path, choose = state.path / FILE_NAME, random.Random(seed)
+    path, choose = store.path / FILE_NAME, random.Random(seed)
     sound = path.read_bytes()
     places = [place for place, byte in enumerate(sound) if byte]
     scored = 0
@@ -117,7 +117,7 @@ def test_a_flipped_bit_anywhere_gives_scores_or_a_clear_error(state, learner, st
         content[place] ^= 1 << choose.randrange(8)
         path.write_bytes(content)
         try:
-            scorer = Scorer(starter_model, state)
+            scorer = Scorer(starter_model, store)
         except PostsiftError:
             continue
         scored += all(

@@ -1,33 +1,24 @@
 """What users stored with an earlier release opens, whole."""
 
-import json
-
 import pytest
 
 from spam_model.identity import KEPT_BYTES, key_of
 from spam_model.learning.learner import Label, Learner, Outcome
 from spam_model.learning.site_rules import SiteRules
 from spam_model.mailboxes import StoredMessage
-from spam_model.model.file import load_model
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from spam_model.store.folder import Store
 from spam_model.training.labelled import from_stored
-from tests.support.sorted_mail import run
 
 
 def test_the_trained_model_is_in_use_and_scores_as_it_did(release):
-    model = load_model(Store(release.state).models.model_path())
+    model = Store(release.state).models.load_current()
     assert model.version == release.model
     scorer = Scorer(model)
     scores = {name: scorer.score(release.raw(name)).points for name in release.messages}
     recorded = {name: facts["model"] for name, facts in release.messages.items()}
     assert scores == pytest.approx(recorded, abs=0.01)
-
-
-def test_the_history_is_all_there(release):
-    lines = run("history", "--json", "--state", release.state).stdout.splitlines()
-    assert list(map(json.loads, lines)) == release.history
 
 
 def each_correction(release):
@@ -55,8 +46,8 @@ def test_the_weights_are_fitted_again_at_once(release):
 
 @pytest.mark.parametrize("delivered", [False, True])
 def test_every_correction_can_be_repeated_reversed_and_forgotten(release, delivered):
-    state = Store(release.state)
-    learner = Learner(state, state.models.load_current(), SiteRules(["chief@one.example"]))
+    store = Store(release.state)
+    learner = Learner(store, store.models.load_current(), SiteRules(["chief@one.example"]))
     for user, label, name in each_correction(release):
         raw = release.raw(name)
         if delivered:
@@ -65,7 +56,7 @@ def test_every_correction_can_be_repeated_reversed_and_forgotten(release, delive
         outcomes = [learner.learn([raw], each, user)[0] for each in (Label(label), opposite)]
         assert outcomes == [Outcome.KNOWN, Outcome.REVERSED], name
         assert learner.forget([raw], user) == [Outcome.FORGOTTEN]
-    assert state.corrections.count() == (0, 0)
+    assert store.corrections.count() == (0, 0)
 
 
 def test_messages_that_had_different_keys_still_have(release):

@@ -1,1 +1,1 @@
-"""Recent verdicts, in a file of their own."""
+"""Recent verdicts, in a file of their own, so that losing it costs nothing but the history."""

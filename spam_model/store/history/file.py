@@ -13,46 +13,19 @@ import sqlite3
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from spam_model.errors import PostsiftError
+from spam_model.store.database import SQLITE_ERRORS, connect
+from spam_model.store.history.schema import SCHEMA
+from spam_model.store.ownership import may_write
 
 # The file is made anew when a fifth of it is waste, so each row is copied only a few times.
 MAX_WASTE_SHARE = 0.2
 MIN_WASTE_BYTES = 32 << 10
 USUAL_WAL_BYTES = 1 << 20
 POLL_SECONDS = 0.01
-
-SQLITE_ERRORS = (sqlite3.Error, UnicodeDecodeError, MemoryError)
-"""The sqlite3 module raises the last two for damage too: to a name, and to a length."""
-_LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
-_NOT_THE_FILES_FAULT = (
-    *_LOCKED,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_PERM,
-)
-
-
-def is_locked(error: BaseException) -> bool:
-    return _primary_code(error) in _LOCKED
-
-
-def is_damage(error: BaseException) -> bool:
-    """Damage goes by many codes: in the header, say, it can read as "readonly database"."""
-    if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_SHORT_READ:
-        return True
-    return isinstance(error, SQLITE_ERRORS) and _primary_code(error) not in _NOT_THE_FILES_FAULT
-
-
-def lenient_text(stored: bytes) -> str:
-    return stored.decode(errors="replace")
-
-
-def _primary_code(error: BaseException) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 class HistoryFile:
@@ -64,7 +37,6 @@ class HistoryFile:
         self._shm = self._beside("-shm")
         self._mark = self._beside("-wal-of")
         """Names the file that a log belongs to, while another program keeps that log alive."""
-        self.uri = f"{self.path.as_uri()}?mode=rw"
 
     @contextmanager
     def turn(self, wait_seconds: float | None = None) -> Iterator[None]:
@@ -87,29 +59,33 @@ class HistoryFile:
             raise PostsiftError(f"{self.path} is not a file: move it away")
         return status.st_size > 0
 
+    def is_read_only(self) -> bool:
+        """SQLite reads such a file only as immutable, since it cannot create a log beside it."""
+        return not (may_write(self.path) or self._wal.exists())
+
     @contextmanager
     def reading(self, wait_seconds: float) -> Iterator[sqlite3.Connection | None]:
-        """One consistent view, or None if there is no history. Only opening it takes a turn."""
-        with ExitStack() as stack:
-            connection = None
-            with self.turn(wait_seconds):
-                if self.has_content():
-                    connection = stack.enter_context(self._connect(wait_seconds))
-                    connection.text_factory = lenient_text
-                    connection.executescript("BEGIN; PRAGMA schema_version")
-            yield connection
+        """One consistent view, or None if there is no history."""
+        with ExitStack() as turn:
+            turn.enter_context(self.turn(wait_seconds))
+            if not self.has_content():
+                yield None
+                return
+            immutable = self.is_read_only()
+            with connect(self.path, wait_seconds, immutable=immutable) as connection:
+                connection.executescript("BEGIN; PRAGMA schema_version")
+                if not immutable:
+                    turn.close()  # from here on, the write-ahead log keeps the view as it is
+                yield connection
 
     @contextmanager
     def writing(self, wait_seconds: float) -> Iterator[sqlite3.Connection]:
         """In a turn. Raises FileNotFoundError if the file went away under what was written."""
         before = self.path.stat()
         try:
-            with self._connect(wait_seconds) as connection:
+            with connect(self.path, wait_seconds) as connection:
                 # A crash of the machine may lose the last few rows, and damages nothing.
-                connection.executescript(
-                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                    " PRAGMA secure_delete = ON"
-                )
+                connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
                 yield connection
         finally:
             if not (self.has_content() and os.path.samestat(before, self.path.stat())):
@@ -129,7 +105,7 @@ class HistoryFile:
     def shrink(self, wait_seconds: float) -> None:
         """In a turn."""
         # While our connection is open, no reader's is the last one, which would remove the log.
-        with self._connect(wait_seconds) as connection, self.renewal() as draft:
+        with connect(self.path, wait_seconds) as connection, self.renewal() as draft:
             size, free = _sizes(connection)
             if not self.has_room_for(size - free):
                 raise OSError("there is too little free space for a copy")
@@ -148,7 +124,7 @@ class HistoryFile:
             yield self._draft
             # With a write-ahead log, readers and writers never wait for each other. Turning it
             # on does wait for readers, so do that before there can be any.
-            with suppress(*SQLITE_ERRORS), closing(sqlite3.connect(self._draft)) as connection:
+            with suppress(*SQLITE_ERRORS), connect(self._draft) as connection:
                 connection.execute("PRAGMA journal_mode = WAL")
             with self._draft.open("rb") as draft:
                 os.fsync(draft.fileno())
@@ -160,11 +136,6 @@ class HistoryFile:
             self._draft.replace(self.path)
         finally:
             self._draft.unlink(missing_ok=True)
-
-    def _connect(self, wait_seconds: float) -> closing[sqlite3.Connection]:
-        return closing(
-            sqlite3.connect(self.uri, timeout=wait_seconds, isolation_level=None, uri=True)
-        )
 
     def _drop_foreign_wal(self) -> None:
         """SQLite would apply a log to whatever file has the name now, and so ruin that file."""
@@ -190,6 +161,16 @@ class HistoryFile:
 
     def _beside(self, ending: str) -> Path:
         return Path(f"{self.path}{ending}")
+
+
+@contextmanager
+def new_history(draft: Path | None) -> Iterator[sqlite3.Connection]:
+    """Makes an empty history of an empty file. With no file, a temporary one."""
+    with connect(draft) as connection:
+        connection.executescript("PRAGMA journal_mode = MEMORY; BEGIN")
+        SCHEMA.migrate(connection, 0)
+        connection.execute("COMMIT")
+        yield connection
 
 
 def _sizes(connection: sqlite3.Connection) -> tuple[int, int]:

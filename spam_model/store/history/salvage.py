@@ -5,29 +5,34 @@ import sqlite3
 import time
 from collections.abc import Sequence
 
-from spam_model.store.history.file import SQLITE_ERRORS, is_damage
+from spam_model.store.database import SQLITE_ERRORS, is_damage, uri
+from spam_model.store.history.file import HistoryFile
+from spam_model.store.history.schema import COLUMN_COUNTS, HistoryRow
 
 MAX_STEP_ROWS = 4096
 MAX_ROWID = 2**62
 
 
-def salvage(
-    into: sqlite3.Connection, damaged_uri: str, columns: Sequence[str], seconds: float | None = None
-) -> None:
+def salvage(into: sqlite3.Connection, damaged: HistoryFile, seconds: float | None = None) -> None:
     """Given `seconds`, it begins with the newest rows and stops after that long."""
     # With writable_schema, SQLite opens a file that was cut short, or whose index is ill-defined.
     into.executescript(
         "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA writable_schema = ON"
     )
     try:
-        into.execute("ATTACH ? AS damaged", (damaged_uri,))
+        into.execute("ATTACH ? AS damaged", (uri(damaged.path, damaged.is_read_only()),))
+        # The columns are taken by their places, since their names or the format may be damaged.
+        query = "SELECT count(*) FROM pragma_table_info('verdicts', 'damaged')"
+        (count,) = into.execute(query).fetchone()
     except SQLITE_ERRORS:
+        return
+    if count not in COLUMN_COUNTS.values():
         return
     deadline = time.monotonic() + (seconds or math.inf)
     # From both ends, since a leap over damage lands some way beyond it. Rows added in rising
     # order fill their pages, and in falling order only half.
     for direction in (-1, 1) if seconds else (1, -1):
-        _sweep(into, columns, direction, deadline)
+        _sweep(into, HistoryRow._fields[:count], direction, deadline)
     into.execute("DETACH damaged")
 
 

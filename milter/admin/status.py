@@ -1,0 +1,84 @@
+"""The facts that `postsift status` shows: the daemon, its model, the corrections and today's mail.
+
+They are asked for when something is wrong, so a part that cannot be read costs only its own facts.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from datetime import date
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from milter.config.settings import Settings
+from milter.daemon.status_file import model_facts, running_daemons
+from milter.pipeline.verdict import Action
+from spam_model.errors import PostsiftError
+from spam_model.model.file import STARTER, load_model
+from spam_model.store.database import StoreLocked
+from spam_model.store.folder import Store
+from spam_model.store.history.verdicts import History, Warn
+
+STORE_WAIT_SECONDS = 2
+
+Part = TypeVar("Part")
+
+
+class Status(NamedTuple):
+    facts: dict[str, Any]
+    """As `status --json` prints them. A part that could not be read is None."""
+    broken: bool
+    """The store or the model is damaged or unreadable, and not merely locked."""
+
+
+def gather(settings: Settings, named_model: Path | None = None) -> Status:
+    store = Store(settings.state_folder, STORE_WAIT_SECONDS)
+    daemons = running_daemons(settings.state_folder)
+    faults: list[str] = []
+    errors: list[Exception] = []
+
+    def attempt(part: str, read: Callable[[], Part]) -> Part | None:
+        try:
+            return read()
+        except Exception as error:  # damage takes many shapes
+            errors.append(error)
+            expected = isinstance(error, PostsiftError)
+            faults.append(str(error) if expected else f"cannot read {part}: {error!r}")
+            return None
+
+    stored = attempt("the store", lambda: (store.corrections.count(), store.models.held()))
+    counts, held = stored or (None, None)
+    model: dict[str, str] | None = None
+    if named_model:
+        model = model_facts(load_model(named_model))
+    elif daemons:
+        model = daemons[0]["model"]
+    elif path := settings.model:
+        model = attempt("the model", lambda: model_facts(load_model(path)))
+    elif stored:
+        model = attempt("the model", lambda: model_facts(store.models.load_current()))
+    broken = not all(isinstance(error, StoreLocked) for error in errors)
+    today = None
+    if settings.history_days:
+        today = attempt("the history", lambda: _count_today(store.history, faults.append))
+    facts = {
+        "running": bool(daemons),
+        "daemons": daemons,
+        "state": str(settings.state_folder),
+        "model": model and model | {"starter": model["version"] == load_model(STARTER).version},
+        "promotion_held": held,
+        "corrections": counts and {"ham": counts[0], "spam": counts[1]},
+        "today": today,
+        "faults": faults,
+    }
+    return Status(facts, broken)
+
+
+def _count_today(history: History, damaged: Warn) -> dict[str, Any]:
+    midnight = time.mktime(date.today().timetuple())
+    actions: Counter[str] = Counter(dict.fromkeys(Action, 0))
+    causes: Counter[str] = Counter()
+    for action, cause, count in history.count_since(midnight, damaged):
+        actions[action] += count
+        causes[cause] += count
+    return {"messages": actions.total(), "actions": actions, "causes": causes}

@@ -1,0 +1,48 @@
+"""A dict that never changes, and whose changed copy costs only as much as the changes.
+
+So a scoring thread may read one version while the next is made, with no lock.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Generic, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+SHARDS = 256
+MAX_CHANGED_SHARE = 0.25
+
+
+class PersistentMap(Generic[Key, Value]):
+    """Versions share one large dict. Changes lie over it in small ones, until they are many."""
+
+    def __init__(self, base: Mapping[Key, Value] | None = None) -> None:
+        self._base = base or {}
+        self._shards: list[dict[Key, Value | None]] = [{}] * SHARDS
+        self._room = int(MAX_CHANGED_SHARE * len(self._base))
+
+    def get(self, key: Key) -> Value | None:
+        shard = self._shards[hash(key) % SHARDS]
+        return shard[key] if key in shard else self._base.get(key)
+
+    def values(self) -> Iterable[Value]:
+        return self._merged({}).values()
+
+    def changed(self, changes: Mapping[Key, Value | None]) -> "PersistentMap[Key, Value]":
+        """A value of None removes its key."""
+        if len(changes) > self._room:
+            return PersistentMap(self._merged(changes))
+        new = PersistentMap(self._base)
+        new._shards, new._room = self._shards.copy(), self._room - len(changes)
+        for key, value in changes.items():
+            place = hash(key) % SHARDS
+            if new._shards[place] is self._shards[place]:
+                new._shards[place] = self._shards[place].copy()
+            new._shards[place][key] = value
+        return new
+
+    def _merged(self, changes: Mapping[Key, Value | None]) -> dict[Key, Value]:
+        merged: dict[Key, Value | None] = dict(self._base)
+        for layer in (*self._shards, changes):
+            merged.update(layer)
+        return {key: value for key, value in merged.items() if value is not None}

@@ -1,0 +1,128 @@
+"""What the corrections in a snapshot make of the model's score, for each recipient."""
+
+from collections.abc import Sequence
+
+from spam_model.features.extraction import Vector
+from spam_model.findings import Findings, fails_authentication
+from spam_model.learning import weights
+from spam_model.learning.audiences import Precedence, audiences_of
+from spam_model.learning.reach import MailProfile, is_same_sender
+from spam_model.learning.snapshot import Snapshot
+from spam_model.model.score import GTUBE_POINTS, REJECT_POINTS, SPAM_POINTS, Reason, Scale, Score
+from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
+
+LEARNED_SPAM_POINTS = SPAM_POINTS + 1
+LEARNED_HAM_POINTS = SPAM_POINTS - 1
+# Corrections take no score past these. They are too few to be sure enough for a rejection, and
+# a sender that nobody has verified may be forged.
+HIGHEST_POINTS = REJECT_POINTS - 1
+LOWEST_POINTS = 1.0
+
+
+class CorrectedScores:
+    """Of one message. What several recipients have in common is worked out once."""
+
+    def __init__(
+        self, snapshot: Snapshot, profile: MailProfile, findings: Findings, quorum: int | None
+    ) -> None:
+        """With no `quorum`, the store's is used."""
+        self._snapshot = snapshot
+        self._profile = profile
+        self._quorum = quorum or snapshot.quorum
+        self._may_lift = not (findings and fails_authentication(findings))
+        self._moves: dict[str, float] = {}
+        self._vouched: dict[str, bool] = {}
+        self._copies: dict[bool, list[CorrectionSummary]] = {} if self._may_lift else {False: []}
+        self._precedence: Precedence | None = None
+
+    def for_users(
+        self, score: Score, vector: Vector, scale: Scale, users: Sequence[str | None]
+    ) -> list[Score]:
+        """The model's score as each user sees it."""
+        if score.points >= GTUBE_POINTS:
+            return [score] * len(users)
+        vector = weights.reduced(vector)
+        administrators = self._weigh(score.points, vector, [ADMINISTRATOR])
+        without_users = min(administrators, max(score.points, HIGHEST_POINTS))
+        # Users can have a message tagged, but cannot raise one that is tagged already.
+        ceiling = LEARNED_SPAM_POINTS if without_users < SPAM_POINTS else without_users
+        scores = []
+        for audiences in map(audiences_of, users):
+            weighed = min(self._weigh(score.points, vector, audiences), ceiling)
+            deciding = self._deciding_copy(audiences, weighed)
+            points, reasons = _moved(score.points, weighed, ceiling, deciding)
+            if points == score.points:
+                scores.append(score)
+                continue
+            decreed = deciding is not None and deciding.user == ADMINISTRATOR
+            may_reject = score.may_reject and (decreed or points <= without_users)
+            probability = scale.probability(scale.logit(points))
+            scores.append(Score(points, probability, score.reasons + reasons, may_reject))
+        return scores
+
+    def why_not_lifted(self) -> list[Reason]:
+        """For spam from a sender whose mail has been learned as wanted."""
+        senders = self._snapshot.senders
+        if not senders.know(self._profile.mail.author):
+            return []
+        why = "" if self._may_lift else "it fails authentication"
+        if not why and (places := senders.new_places(self._profile)):
+            why = f"it leads somewhere new: {', '.join(sorted(places)[:3])}"
+        return (
+            [Reason("LEARNED", 0.0, f"this sender's wanted mail is no help: {why}")] if why else []
+        )
+
+    def _weigh(self, points: float, vector: Vector, audiences: Sequence[str]) -> float:
+        """Add up the layers. One that does not vouch for the message can only raise it."""
+        snapshot, moves, vouched = self._snapshot, self._moves, self._vouched
+        total, floor = points, min(points, LOWEST_POINTS)
+        for audience in audiences:
+            if (table := snapshot.tables.get(audience)) is None:
+                continue
+            if audience not in moves:
+                moves[audience] = weights.shift([table], vector)
+            total += moves[audience]
+            if total < points and points > floor and audience not in vouched:
+                vouched[audience] = self._may_lift and snapshot.senders.vouch(
+                    self._profile, audience
+                )
+            if total >= points or vouched.get(audience):
+                points = total
+        return max(points, floor)
+
+    def _deciding_copy(self, audiences: Sequence[str], points: float) -> CorrectionSummary | None:
+        """The correction that decides for a recipient, or None if none could change `points`."""
+        # Mail seldom looks like that of the other class, so these searches end early.
+        may_rise = points <= LEARNED_SPAM_POINTS and self._search(True)
+        if not (may_rise or (points > LEARNED_HAM_POINTS and self._search(False))):
+            return None
+        if self._precedence is None:
+            copies = sorted(self._search(True) + self._search(False), key=self._closeness)
+            self._precedence = Precedence(copies[::-1], self._quorum)
+        return self._precedence.for_recipient(audiences)
+
+    def _search(self, spam: bool) -> list[CorrectionSummary]:
+        if spam not in self._copies:
+            self._copies[spam] = self._snapshot.copies[spam].of_mail(self._profile)
+        return self._copies[spam]
+
+    def _closeness(self, copy: CorrectionSummary) -> tuple[bool, bool, bool, float, int]:
+        author, same_key = self._profile.mail.author, copy.key == self._profile.key
+        same_sender = is_same_sender(copy.author, author)
+        return same_key, copy.author == author, same_sender, copy.time, copy.id
+
+
+def _moved(
+    start: float, weighed: float, ceiling: float, copy: CorrectionSummary | None
+) -> tuple[float, list[Reason]]:
+    """The points after the weights and then the deciding copy, with a reason for each step."""
+    points, reasons = weighed, []
+    if weighed != start:
+        reasons.append(Reason("LEARNED", weighed - start, "resembles corrected mail"))
+    if copy and copy.spam and weighed < (least := min(LEARNED_SPAM_POINTS, ceiling)):
+        points = least
+        reasons.append(Reason("LEARNED_SPAM", points - weighed, "a copy was learned as spam"))
+    elif copy and not copy.spam and weighed > LEARNED_HAM_POINTS:
+        points = LEARNED_HAM_POINTS
+        reasons.append(Reason("LEARNED_HAM", points - weighed, "a copy was learned as wanted"))
+    return points, reasons

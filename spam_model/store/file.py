@@ -1,0 +1,126 @@
+"""The SQLite file of model versions and corrections: transactions on it.
+
+One that is damaged, unreadable or from a newer release raises PostsiftError. An older one is
+migrated by whoever opens it first.
+"""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from spam_model.errors import PostsiftError
+from spam_model.store.database import connect, guarded, is_locked, stored_format
+from spam_model.store.ownership import create_folder, may_write
+from spam_model.store.schema import SCHEMA
+
+FILE_NAME = "store.sqlite"
+KNOCK_SECONDS = 0.05
+
+# The journal is SQLite's default one, deleted at each commit. A write-ahead log would keep
+# forgotten mail on disk, and would make every reader create files.
+_PRAGMAS = "PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA; PRAGMA cache_spill = OFF"
+_LAST_RESORT = (
+    "If it is damaged, restore it from a backup. With none, move it away: that loses the "
+    "corrections, and the starter serves until you train again."
+)
+
+
+class StoreFile:
+    def __init__(self, folder: Path, wait_seconds: float) -> None:
+        self.folder = folder
+        self._path = folder / FILE_NAME
+        self._wait_seconds = wait_seconds
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view. A store that does not exist reads as an empty one."""
+        with guarded(self._path, _LAST_RESORT):
+            if self._exists():
+                with connect(self._path, self._wait_seconds) as connection:
+                    if self._format(connection):
+                        self._set_up(connection)
+                        connection.execute("BEGIN")
+                        yield connection
+                        return
+            with connect(None) as connection:
+                connection.executescript(_empty_store())
+                yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """All of the block's changes are on disk when it ends, or none of them are."""
+        with guarded(self._path, _LAST_RESORT):
+            if not self._exists():
+                create_folder(self.folder)
+                with suppress(FileExistsError):
+                    self._path.touch(mode=0o600, exist_ok=False)
+            with connect(self._path, self._wait_seconds) as connection:
+                self._set_up(connection)
+                self._begin_writing(connection)
+                self._format(connection)  # a newer release may have migrated it while we waited
+                yield connection
+                connection.execute("COMMIT")
+
+    def _exists(self) -> bool:
+        if self._path.is_symlink():
+            raise PostsiftError(f"{self._path} is a symbolic link: put the store itself there")
+        try:
+            self._path.stat()
+        except FileNotFoundError:
+            return False
+        return True
+
+    def _format(self, connection: sqlite3.Connection) -> int:
+        """0 for a file that is not set up yet."""
+        if (found := stored_format(connection)) > SCHEMA.format:
+            raise PostsiftError(
+                f"{self._path} has format {found}, but this release reads up to {SCHEMA.format}. "
+                "Upgrade postsift."
+            )
+        return found
+
+    def _set_up(self, connection: sqlite3.Connection) -> None:
+        connection.executescript(_PRAGMAS)
+        if (found := self._format(connection)) == SCHEMA.format:
+            return
+        if found and not may_write(self._path):
+            raise PostsiftError(
+                f"{self._path} is an earlier release's, and cannot be migrated since it is "
+                "read-only. Run as its owner, or use a copy of the state folder with --state."
+            )
+        connection.execute("PRAGMA foreign_keys = OFF")
+        self._begin_writing(connection)
+        SCHEMA.migrate(connection, self._format(connection))  # another process may have come first
+        connection.execute("COMMIT")
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    def _begin_writing(self, connection: sqlite3.Connection) -> None:
+        """Begin once no long reader, such as a backup, is left.
+
+        A commit that waits for a reader shuts out all new ones. So knock briefly, and let go
+        between.
+        """
+        give_up = time.monotonic() + self._wait_seconds
+        connection.execute(f"PRAGMA busy_timeout = {KNOCK_SECONDS * 1000:.0f}")
+        while True:
+            try:
+                connection.execute("BEGIN EXCLUSIVE")
+                break
+            except sqlite3.OperationalError as error:
+                if not is_locked(error) or time.monotonic() > give_up:
+                    raise
+                time.sleep(2 * KNOCK_SECONDS)
+        connection.execute("ROLLBACK")
+        connection.execute(f"PRAGMA busy_timeout = {self._wait_seconds * 1000:.0f}")
+        connection.execute("BEGIN IMMEDIATE")
+
+
+@cache
+def _empty_store() -> str:
+    """As SQL. A daemon with no store asks several times a second, and the steps are slow."""
+    with connect(None) as connection:
+        SCHEMA.migrate(connection, 0)
+        return "\n".join(connection.iterdump())

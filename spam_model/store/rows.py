@@ -1,0 +1,130 @@
+"""What the store keeps of a correction, and reading it back from rows that may be damaged.
+
+Sketches, vectors and tables of weights are opaque bytes here; spam_model.learning gives them
+meaning. SQLite does not notice a changed bit inside a value. So messages, vectors and tables have
+checksums, and one that fails its own reads as missing.
+"""
+
+import sqlite3
+import zlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from spam_model.findings import Findings, unpack_findings
+from spam_model.identity import KEPT_BYTES
+
+ADMINISTRATOR = ""
+IDS_A_QUERY = 500
+
+
+class CorrectionSummary(NamedTuple):
+    """One person's word on one message, with what scoring needs to know of that message."""
+
+    id: int
+    key: bytes
+    user: str
+    trusted: bool
+    audience: str
+    """Whose table of weights it goes into."""
+    spam: bool
+    mistake: bool
+    """Whether the filter had it wrong when this was said."""
+    time: float
+    subject_tag: str
+    """The site's at that time, which the message may carry."""
+    author: str
+    """The address in From."""
+    cover: bool
+    """Spam whose text is only a cover note."""
+    marks: str
+    """One a line: where the message leads, or what a cover note carries."""
+    sketch: bytes
+
+
+class CorrectedMessage(NamedTuple):
+    raw: bytes
+    findings: Findings | None
+    """None if an earlier release stored it."""
+
+
+class ScoredVector(NamedTuple):
+    """A corrected message as one model sees it."""
+
+    points: float
+    vector: bytes
+
+    def checksum(self) -> int:
+        return zlib.crc32(self.vector, zlib.crc32(repr(self.points).encode()))
+
+
+class WeightTable(NamedTuple):
+    id: int
+    """A table never changes. The next one for its audience has another id."""
+    audience: str
+    packed: bytes | None
+    """None if it is damaged."""
+
+
+# A damaged row may hold any type in any column.
+_SQL_TYPES = {int: "INTEGER", bool: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
+_TYPED_COLUMNS = ", ".join(
+    f"CAST(coalesce({name}, '') AS {_SQL_TYPES[kind]})"
+    for name, kind in CorrectionSummary.__annotations__.items()
+)
+
+
+def pack_message(raw: bytes) -> bytes:
+    return zlib.compress(raw[:KEPT_BYTES], zlib.Z_BEST_SPEED)
+
+
+def unpack_message(packed: bytes) -> bytes:
+    """Empty if it is damaged."""
+    try:
+        return zlib.decompress(packed)
+    except (zlib.error, TypeError):
+        return b""
+
+
+def read_summaries(
+    connection: sqlite3.Connection, clause: str, *values: object
+) -> list[CorrectionSummary]:
+    rows = connection.execute(f"SELECT {_TYPED_COLUMNS} FROM corrections {clause}", values)
+    return list(map(CorrectionSummary._make, rows))
+
+
+def read_summaries_by_id(
+    connection: sqlite3.Connection, ids: Iterable[int]
+) -> list[CorrectionSummary]:
+    """Those that exist, oldest first."""
+    ordered, found = sorted(ids), []
+    for start in range(0, len(ordered), IDS_A_QUERY):
+        some = ordered[start : start + IDS_A_QUERY]
+        clause = f"WHERE id IN ({', '.join('?' * len(some))}) ORDER BY id"
+        found += read_summaries(connection, clause, *some)
+    return found
+
+
+def read_message(connection: sqlite3.Connection, correction: int) -> CorrectedMessage | None:
+    """None if it is damaged."""
+    query = "SELECT raw, CAST(findings AS TEXT) FROM messages WHERE correction = ?"
+    packed, findings = connection.execute(query, (correction,)).fetchone() or (b"", None)
+    if not (raw := unpack_message(packed)):
+        return None
+    return CorrectedMessage(raw, None if findings is None else unpack_findings(findings))
+
+
+def read_tables(
+    connection: sqlite3.Connection, clause: str, *values: object
+) -> Iterable[WeightTable]:
+    rows = connection.execute(
+        "SELECT id, CAST(coalesce(audience, '') AS TEXT), checksum,"
+        f" CAST(coalesce(packed, '') AS BLOB) FROM weights {clause}",
+        values,
+    )
+    for number, audience, checksum, packed in rows:
+        yield WeightTable(number, audience, packed if checksum == zlib.crc32(packed) else None)
+
+
+def read_quorum(connection: sqlite3.Connection) -> int:
+    query = "SELECT CAST(coalesce(max(quorum), 0) AS INTEGER) FROM status"
+    return connection.execute(query).fetchone()[0]

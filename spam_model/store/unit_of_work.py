@@ -1,0 +1,196 @@
+"""One atomic change to the corrections, and to what is derived from them.
+
+It reads what it has written. A change to an audience's corrections drops its tables of weights, so
+a stored table is never out of date.
+"""
+
+import sqlite3
+import zlib
+from collections.abc import Iterable, Sequence
+
+from spam_model.findings import Findings, pack_findings
+from spam_model.store.change_log import ChangeLog
+from spam_model.store.rows import (
+    ADMINISTRATOR,
+    CorrectedMessage,
+    CorrectionSummary,
+    ScoredVector,
+    read_message,
+    read_quorum,
+    read_summaries,
+    read_summaries_by_id,
+    read_tables,
+)
+
+_STORED = CorrectionSummary._fields[1:]
+_INSERT = f"INSERT INTO corrections ({', '.join(_STORED)}) VALUES ({', '.join('?' * len(_STORED))})"
+
+
+class UnitOfWork:
+    def __init__(self, connection: sqlite3.Connection, log: ChangeLog) -> None:
+        self._connection = connection
+        self._run = connection.execute
+        self._log = log
+        self.changed: set[str] = set()
+        """The audiences whose corrections it has changed."""
+        self.unsettled: set[int] = set()
+        """The corrections that it has added, or that have lost a seconder."""
+
+    def quorum(self) -> int:
+        """The one that the audiences were found with; 0 if a migration has left that undone."""
+        return read_quorum(self._connection)
+
+    def set_quorum(self, quorum: int) -> None:
+        self._run("UPDATE status SET quorum = ?", (quorum,))
+
+    def with_ids(self, ids: Iterable[int]) -> list[CorrectionSummary]:
+        """Those that exist, oldest first."""
+        return read_summaries_by_id(self._connection, ids)
+
+    def with_keys(self, keys: Iterable[bytes]) -> list[CorrectionSummary]:
+        return [found for key in keys for found in self._summaries("WHERE key = ?", key)]
+
+    def made_before(self, time: float) -> list[CorrectionSummary]:
+        return self._summaries("WHERE time < ?", time)
+
+    def made_by(self, user: str, *, skip: int = 0) -> list[CorrectionSummary]:
+        """All but the newest `skip`."""
+        newest_skipped = (
+            "SELECT id FROM corrections WHERE user = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
+        )
+        return self._summaries(f"WHERE user = ? AND id <= ({newest_skipped})", user, user, skip)
+
+    def everything(self) -> list[CorrectionSummary]:
+        """Oldest first."""
+        return self._summaries("ORDER BY id")
+
+    def undescribed(self, limit: int) -> list[CorrectionSummary]:
+        """Those whose messages a migration wants read again."""
+        return self._summaries("WHERE marks IS NULL LIMIT ?", limit)
+
+    def sketch_parts(self, spam: bool, part: slice) -> list[tuple[int, bytes]]:
+        """(id, those bytes of its sketch) for the users' corrections of a class, bar cover notes"""
+        return self._run(
+            "SELECT id, substr(CAST(sketch AS BLOB), ?, ?) FROM corrections"
+            " WHERE user != ? AND spam = ? AND NOT cover AND length(sketch) >= ?",
+            (part.start + 1, part.stop - part.start, ADMINISTRATOR, spam, part.stop),
+        ).fetchall()
+
+    def message(self, correction: int) -> CorrectedMessage | None:
+        """None if it is damaged."""
+        return read_message(self._connection, correction)
+
+    def add(self, correction: CorrectionSummary, packed_message: bytes, findings: Findings) -> int:
+        """Store it under a new id, higher than any before it, and return that."""
+        number = self._run(_INSERT, correction[1:]).lastrowid or 0
+        # SQLite refuses the stand-ins for bytes that were not UTF-8.
+        packed_findings = pack_findings(findings).encode(errors="replace").decode()
+        self._run(
+            "INSERT INTO messages (correction, raw, findings) VALUES (?, ?, ?)",
+            (number, packed_message, packed_findings),
+        )
+        self._note_change(number, correction.audience)
+        if correction.user != ADMINISTRATOR:
+            self.unsettled.add(number)
+        return number
+
+    def describe(self, correction: CorrectionSummary) -> None:
+        """Replace what the store says of its message."""
+        self._run(
+            "UPDATE corrections SET subject_tag = :subject_tag, author = :author, cover = :cover,"
+            " marks = :marks, sketch = :sketch WHERE id = :id",
+            correction._asdict(),
+        )
+        self._note_change(correction.id, correction.audience)
+
+    def remove(self, corrections: Sequence[CorrectionSummary]) -> int:
+        """Erase corrections with their messages. Returns how many."""
+        for correction in corrections:
+            rows = self._run(
+                "SELECT correction FROM seconders WHERE seconder = ?", (correction.id,)
+            )
+            self.unsettled.update(seconded for (seconded,) in rows)
+            self._run("DELETE FROM corrections WHERE id = ?", (correction.id,))
+            self._note_change(correction.id, correction.audience)
+        return len(corrections)
+
+    def set_audience(
+        self, correction: CorrectionSummary, audience: str, seconders: Iterable[CorrectionSummary]
+    ) -> None:
+        self._run("DELETE FROM seconders WHERE correction = ?", (correction.id,))
+        for seconder in seconders:
+            self._run("INSERT INTO seconders VALUES (?, ?)", (correction.id, seconder.id))
+        if audience != correction.audience:
+            self._run("UPDATE corrections SET audience = ? WHERE id = ?", (audience, correction.id))
+            self._note_change(correction.id, correction.audience)
+            self.drop_tables(audience)
+
+    def use_model(self, model: str, now: float, kept: int) -> None:
+        """Allow vectors and tables for `model`. Drop those of all but the `kept` last in use."""
+        self._run(
+            "INSERT INTO fitted_models VALUES (?, ?)"
+            " ON CONFLICT (model) DO UPDATE SET used = excluded.used",
+            (model, now),
+        )
+        others = "SELECT model FROM fitted_models WHERE model != ? ORDER BY used DESC"
+        for (unused,) in self._run(others, (model,)).fetchall()[kept - 1 :]:
+            self._log.note_tables("WHERE model = ?", unused)
+            self._run("DELETE FROM fitted_models WHERE model = ?", (unused,))
+
+    def vectors(
+        self, model: str, audience: str, spam: bool, newest: int
+    ) -> list[tuple[int, bool, ScoredVector | None]]:
+        """(correction, whether it was a mistake, its vector if this model has one)
+
+        Cover notes are left out, since their words say nothing of spam.
+        """
+        rows = self._run(
+            "SELECT id, mistake, checksum, points, CAST(coalesce(vector, '') AS BLOB)"
+            " FROM corrections LEFT JOIN vectors ON correction = id AND model = ?"
+            " WHERE audience = ? AND spam = ? AND NOT cover ORDER BY id DESC LIMIT ?",
+            (model, audience, spam, newest),
+        )
+        found = []
+        for correction, mistake, checksum, *stored in rows:
+            scored = ScoredVector(*stored)
+            sound = checksum == scored.checksum()
+            found.append((correction, bool(mistake), scored if sound else None))
+        return found
+
+    def set_vector(self, correction: int, model: str, scored: ScoredVector) -> None:
+        row = (correction, model, *scored, scored.checksum())
+        self._run("REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)", row)
+
+    def is_unfitted(self, model: str, audience: str) -> bool:
+        """Whether the audience has corrections, and no table for this model."""
+        query = (
+            "SELECT EXISTS (SELECT * FROM corrections WHERE audience = :audience) AND NOT EXISTS"
+            " (SELECT * FROM weights WHERE audience = :audience AND model = :model)"
+        )
+        return bool(self._run(query, {"model": model, "audience": audience}).fetchone()[0])
+
+    def table(self, model: str, audience: str) -> bytes | None:
+        """None if it is missing or damaged."""
+        clause = "WHERE model = ? AND audience = ?"
+        tables = list(read_tables(self._connection, clause, model, audience))
+        return tables[0].packed if tables else None
+
+    def add_table(self, model: str, audience: str, packed: bytes) -> None:
+        """For an audience that is unfitted."""
+        number = self._run(
+            "INSERT INTO weights (audience, model, checksum, packed) VALUES (?, ?, ?, ?)",
+            (audience, model, zlib.crc32(packed), packed),
+        ).lastrowid
+        self._log.note_tables("WHERE id = ?", number)
+
+    def drop_tables(self, audience: str) -> None:
+        self._log.note_tables("WHERE audience = ?", audience)
+        self._run("DELETE FROM weights WHERE audience = ?", (audience,))
+        self.changed.add(audience)
+
+    def _note_change(self, correction: int, audience: str) -> None:
+        self._log.note_correction(correction)
+        self.drop_tables(audience)
+
+    def _summaries(self, clause: str, *values: object) -> list[CorrectionSummary]:
+        return read_summaries(self._connection, clause, *values)

@@ -1,0 +1,80 @@
+"""Each step of the store's schema, on a file that the code of the format before it made."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from spam_model.errors import PostsiftError
+from spam_model.learning.learner import Label, Learner
+from spam_model.model.score import SPAM_POINTS
+from spam_model.scorer import Scorer
+from spam_model.store import file
+from spam_model.store.file import FILE_NAME
+from spam_model.store.schema import SCHEMA
+from tests.learning.letters import chatter, flagged, missed
+from tests.model.test_model_file import stored as stored_model
+from tests.support.store import StoreAt
+
+OLDER_FORMATS = range(1, SCHEMA.format)
+
+
+def stored(number, folder):
+    shutil.copy(Path(__file__).with_name(f"store-format-{number}.sqlite"), folder / FILE_NAME)
+    return StoreAt(folder)
+
+
+def layout(store):
+    with closing(sqlite3.connect(store.path / FILE_NAME)) as connection:
+        assert not connection.execute("PRAGMA foreign_key_check").fetchall()
+        return connection.execute(
+            "SELECT own.name, own.tbl_name, info.* FROM sqlite_master AS own"
+            " LEFT JOIN pragma_table_info(own.name) AS info ORDER BY 1, 3"
+        ).fetchall()
+
+
+def test_a_store_of_format_1_opens(tmp_path):
+    store = stored(1, tmp_path)
+    assert [(c.user, c.spam, c.raw, c.findings) for c in store.corrections.messages()] == [
+        (None, True, missed(), None),
+        ("bob@example.test", False, flagged(), None),
+    ]
+    scorer = Scorer.open(state=store.path)
+    assert scorer.score(missed(1)).points >= SPAM_POINTS
+    assert scorer.score(flagged(1), user="bob@example.test").points < SPAM_POINTS
+
+
+def test_a_store_of_format_2_scores_as_it_did(tmp_path):
+    store = stored(2, tmp_path)
+    scorer = Scorer.open(stored_model(2, tmp_path), store)
+    probes = [
+        (raw, u) for raw in (missed(1), flagged(1), chatter(9)) for u in (None, "x@a.example")
+    ]
+    assert [scorer.score(raw, user=user).points for raw, user in probes] == pytest.approx(
+        [-3.1952, 6.0, 2.8825, 2.8825, -3.0069, -2.9401], abs=1e-3
+    )
+    assert [correction.findings for correction in store.corrections.messages()] == [None] * 5
+
+
+@pytest.mark.parametrize("number", OLDER_FORMATS)
+def test_a_migrated_store_is_laid_out_as_a_new_one_and_forgets(tmp_path, starter_model, number):
+    old, new = stored(number, tmp_path), StoreAt(tmp_path / "new")
+    scorer = Scorer(starter_model, old)
+    new.check_writable()
+    assert layout(old) == layout(new)
+    assert Learner(old, starter_model).learn([flagged()], Label.FORGET)[0].changed
+    scorer.refresh()
+    assert scorer.score(flagged(), user="bob@example.test").points >= SPAM_POINTS
+    assert b"lottery.invalid" not in (tmp_path / FILE_NAME).read_bytes()
+
+
+@pytest.mark.parametrize("number", OLDER_FORMATS)
+def test_a_step_that_fails_leaves_the_file_as_it_was(tmp_path, monkeypatch, number):
+    store = stored(number, tmp_path)
+    before = (tmp_path / FILE_NAME).read_bytes()
+    monkeypatch.setattr(file, "SCHEMA", SCHEMA._replace(steps=(*SCHEMA.steps, "not SQL")))
+    with pytest.raises(PostsiftError):
+        store.corrections.count()
+    assert (tmp_path / FILE_NAME).read_bytes() == before
