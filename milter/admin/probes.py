@@ -28,7 +28,7 @@ from milter.frontends.smtp.wire import MailPath, is_positive, one_line
 from milter.pipeline.verdict import Action
 from spam_model.errors import PostsiftError
 from spam_model.features.extraction import GTUBE
-from spam_model.store.history import verdicts
+from spam_model.store.folder import Store
 
 WAIT_SECONDS = 20
 HISTORY_WAIT_SECONDS = 5
@@ -179,7 +179,7 @@ def _flagged_since(began: float, state: Path, recipient: str) -> bool:
     deadline = time.monotonic() + HISTORY_WAIT_SECONDS
     while time.monotonic() < deadline:
         try:
-            rows = verdicts.find(state, 1, recipient=recipient, action=Action.TAG)
+            rows = Store(state).history.find(1, recipient=recipient, action=Action.TAG)
         except PostsiftError:
             return False
         if rows and rows[0].time >= began:
