@@ -19,6 +19,7 @@ from click.testing import CliRunner
 
 from milter.admin.setups import SETUPS
 from milter.cli import postsift
+from spam_model.store.folder import Store
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.network import CLIENT, SERVER, entered, ip, server_and_outside
 from tests.support.postfix import OUTSIDE, Postfix
@@ -62,6 +63,10 @@ class Site:
     def talk(self, port=25, source=CLIENT):
         with entered(self.outside):
             return Talk(port, SERVER, source)
+
+    def history(self, sender):
+        """The newest row from this sender."""
+        return wait_until(lambda: Store(self.daemon.state).history.find(1, sender=sender))[0]
 
     def doctor(self):
         options = ["--config", self.daemon.config, "--state", self.daemon.state]
@@ -119,6 +124,7 @@ def test_outside_mail_arrives_whole_with_one_verdict_and_its_true_client(site):
     assert b"-99" not in message.partition(b"X-Spam-Score")[2].partition(b"\n")[0]
     assert re.search(rb"\(unknown \[%b\]\)\n\tby mx.example.test" % CLIENT.encode(), message)
     site.daemon.wait_for_log(f"client={CLIENT}")
+    assert site.history("").helo == "client.test"
 
 
 def test_spam_is_rejected_in_the_dialogue_or_else_only_tagged(site):
@@ -196,6 +202,25 @@ def test_the_sites_own_mail_is_neither_tagged_nor_rejected(site):
         assert talk.deliver(SPAM).startswith(b"250")
     site.postfix.submit(SPAM)
     assert not any(b"X-Spam" in m for m in site.postfix.wait_for(len(login_ports) + 2))
+
+
+@pytest.mark.parametrize("setup", ["milter", "before-queue", "after-queue"])
+def test_the_history_has_the_clients_names_and_a_users_login_and_score(require, tmp_path, setup):
+    require("postfix", "ip", root=True)
+    files = printed_files(setup)
+    # XCLIENT gives the client a host name with no DNS query.
+    main = f"smtpd_sasl_authenticated_header = yes\nsmtpd_authorized_xclient_hosts = {CLIENT}\n"
+    files["main.cf"] = files.get("main.cf", "") + main
+    with running(setup, files, tmp_path) as site:
+        for sender, name, login in (b"eve", b"[UNAVAILABLE]", []), (b"alice", b"a.test", [LOGIN]):
+            with site.talk() as talk:
+                talk.say(b"XCLIENT NAME=" + name, b"EHLO a+b.test", *login)
+                talk.say(b"MAIL FROM:<%b@sender.test>" % sender, *ENVELOPE[1:])
+                assert talk.send(stuffed(SPAM if login else HAM)).startswith(b"250")
+        stranger, user = site.history("eve@"), site.history("alice@")
+    assert (stranger.helo, stranger.client_name, stranger.login) == ("a+b.test", "", "")
+    assert (user.helo, user.client_name, user.login) == ("a+b.test", "a.test", "alice")
+    assert (user.action, user.cause, user.score) == ("accept", "outgoing", 1000)
 
 
 def test_a_bare_line_feed_smuggles_nothing_past_the_filter(site):
