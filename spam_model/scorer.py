@@ -25,6 +25,9 @@ from spam_model.reading.mail import Mail
 from spam_model.store.database import StoreLocked
 from spam_model.store.folder import Store
 
+_refreshing = Lock()
+"""Not a scorer's own, so that a scorer can be pickled for a pool of processes."""
+
 
 class Scorer:
     def __init__(
@@ -36,7 +39,6 @@ class Scorer:
         self._named_file: Path | None = None
         self._model_stamp: Hashable = None
         self._snapshot = Snapshot()
-        self._refreshing = Lock()
         self._lost_track = False
         """The store was unreadable, so whatever is there next may have been mended by hand."""
         if store and not store.corrections.quorum():
@@ -71,7 +73,7 @@ class Scorer:
         """Pick up new corrections. If that fails, the ones in use stay."""
         if self._store is None:
             return
-        with self._refreshing:
+        with _refreshing:
             since = None if self._lost_track else self._snapshot.position
             try:
                 changes = self._store.corrections.changes(self.model.version, since)

@@ -1,10 +1,12 @@
 """Runs a site's checks on a message. `milter.checks` has the checks themselves.
 
-Look-ups come first. Those that wait do so side by side, under one deadline. One that misses it
-finds nothing, since what could not be checked is unknown. Matchers follow, and never wait.
+Look-ups come first. Those that wait do so side by side, under one deadline. One that misses it,
+or whose peer fails, finds nothing: what could not be checked is unknown. Matchers follow, and never
+wait.
 """
 
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from milter.pipeline.envelope import Envelope
@@ -60,5 +62,6 @@ class Checks(NamedTuple):
                 task.cancel()
         for task in tasks:
             if task in done and not task.cancelled():
-                found += task.result()
+                with suppress(OSError):  # such as a time-out of its own; anything else is a bug
+                    found += task.result()
         return found

@@ -26,6 +26,8 @@ from spam_model.reading.mail import Mail
 MAX_ON_LOOP_BYTES = 64 << 10
 MAX_ON_LOOP_SECONDS = 0.008
 """A small message that takes longer to read makes the trip too, and is read the same there."""
+MAX_OUTGOING_SECONDS = 1.0
+"""How long outgoing mail waits for that process, its turn included. Nothing rests on its score."""
 
 Result = TypeVar("Result")
 Outcome = Verdict | Awaitable[Verdict]
@@ -74,8 +76,11 @@ class Filter:
         return self._within(self._deadline_seconds, self._check, mail, envelope)
 
     async def _read_apart(self, raw: bytes, envelope: Envelope) -> Verdict:
-        # Shielded, or each client that hangs up would cost a new reading process.
-        mail = await asyncio.shield(self._reader.read(raw, self._deadline_seconds))
+        reading = self._reader.read(raw, self._deadline_seconds)
+        if envelope.outgoing:
+            mail = await asyncio.wait_for(reading, MAX_OUTGOING_SECONDS)
+        else:  # shielded, or each client that hangs up would cost a new reading process
+            mail = await asyncio.shield(reading)
         outcome = self._within(self._deadline_seconds, self._check, mail, envelope)
         return outcome if isinstance(outcome, Verdict) else await outcome
 
@@ -116,8 +121,11 @@ async def _finish(outcome: Awaitable[Verdict], envelope: Envelope, began: float)
 
 
 def _unscored(error: BaseException, envelope: Envelope) -> Verdict:
-    if isinstance(error, _Overdue | TimeoutError):
-        return Verdict(Action.ACCEPT, Cause.DEADLINE)
-    # A bug of ours says nothing about the message, so it must not hold it back.
-    log.error("scoring failed for id=%s; the message goes on unscored", envelope.id, exc_info=error)
-    return Verdict(Action.ACCEPT, Cause.SCORING_FAILED)
+    cause = Cause.DEADLINE
+    if not isinstance(error, _Overdue | TimeoutError):
+        # A bug of ours says nothing about the message, so it must not hold it back.
+        cause = Cause.SCORING_FAILED
+        log.error(
+            "scoring failed for id=%s; the message goes on unscored", envelope.id, exc_info=error
+        )
+    return Verdict(Action.ACCEPT, Cause.OUTGOING if envelope.outgoing else cause)

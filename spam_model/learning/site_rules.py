@@ -8,12 +8,16 @@ from spam_model.reading.mail import Mail
 from spam_model.reading.marks import unmarked
 
 
+def _nothing_found(_mail: Mail) -> Findings:
+    return ()
+
+
 class SiteRules(NamedTuple):
     trusted_users: Collection[str] = ()
     quorum: int | None = None
     """How many users must agree. None stands for the one that the store was last used with."""
     subject_tag: str | None = None
-    check: Callable[[Mail], Findings] = lambda mail: ()
+    check: Callable[[Mail], Findings] = _nothing_found
     """The site's checks, as far as they can be made of mail that has no envelope."""
 
     def examine(self, mail: Mail) -> tuple[Mail, Findings]:

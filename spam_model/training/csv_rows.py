@@ -6,7 +6,7 @@ What is unclear raises PostsiftError, with the line or the option that settles i
 import csv
 import io
 import re
-from itertools import takewhile, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 from unicodedata import normalize
@@ -17,7 +17,7 @@ from spam_model.errors import PostsiftError
 from spam_model.mailboxes.message import warn
 
 MAX_FILE_BYTES = 256 << 20
-MAX_CELLS = 50_000_000
+MAX_COLUMNS = 64  # further cells are taken for the unquoted rest of the last one
 SAMPLE_CHARACTERS = 200_000
 
 _CLASSES = {"spam": True, "junk": True, "ham": False, "nonspam": False, "notspam": False}
@@ -77,6 +77,8 @@ def _table(
     rows, line = {}, 1
     try:
         for cells in reader:
+            if len(cells) > MAX_COLUMNS:
+                cells[MAX_COLUMNS - 1 :] = [separator.join(cells[MAX_COLUMNS - 1 :])]
             if "".join(cells).strip():
                 rows[line] = cells
             line = reader.line_num + 1
@@ -86,8 +88,6 @@ def _table(
         return _table(content, separator, csv.QUOTE_NONE)
     if not any(map(_has_label, rows.values())):
         raise PostsiftError(f"found no column of labels; {_FIX}")
-    if len(rows) * max(map(len, rows.values())) > MAX_CELLS:
-        raise PostsiftError(f"over {MAX_CELLS:,} cells; quote its texts, or split it")
     columns = zip_longest(*rows.values(), fillvalue="")
     return pd.DataFrame(dict(enumerate(columns)), index=list(rows), dtype=object)
 
@@ -98,10 +98,12 @@ def _labelled_texts(
     keys = table.map(_key)
     counts = keys.isin([*_LABELS]).sum()
     likely = counts.index[counts > counts.max() / 2]
-    header_line, names = _header(keys, counts.idxmax())
+    given = {_key(column) for column in (label_column, text_column) if column}
+    header_line, names = _header(keys, counts.idxmax(), given)
     is_data = (keys.index > header_line) & (keys != names).any(axis=1)  # joined files repeat it
     table, keys = table[is_data], keys[is_data]
 
+    label_column = label_column or ("label" if (names == "label").sum() == 1 else None)
     label = _column(label_column, names) if label_column else _label(keys[likely], names)
     for line in keys.index[~keys[label].isin([*_LABELS])]:
         raise PostsiftError(f"line {line}: {table.loc[line, label][:40]!r} is not a label; {_FIX}")
@@ -110,9 +112,14 @@ def _labelled_texts(
 
     texts = table[text]
     # An unquoted separator spills the text into columns that have no name, and that some rows lack.
-    for n in takewhile(lambda n: re.match("unnamed|$", names[n]), table.columns[text + 1 :]):
-        if not table[n].all():
-            texts = texts + table[n].map(lambda cell: cell and separator + cell)
+    for n in table.columns[text + 1 :]:
+        if (
+            n == label
+            or not re.match("unnamed|$", names[n])
+            or (table[n].all() and not names[text])
+        ):
+            break
+        texts = texts + table[n].map(lambda cell: cell and separator + cell)
     for n in names.index[(names == "subject") & (names.index != text)]:
         texts = table[n] + "\n" + texts
     meanings = _CLASSES | {k: yes != (names[label] in _HAM_NAMES) for k, yes in _ANSWERS.items()}
@@ -122,20 +129,21 @@ def _labelled_texts(
     return found
 
 
-def _header(keys: pd.DataFrame, label: int) -> tuple[int, pd.Series]:
+def _header(keys: pd.DataFrame, label: int, given: set[str]) -> tuple[int, pd.Series]:
     """The last line above the data, and the names of the columns, which may all be empty."""
     rows = keys[(keys != "").sum(axis=1) > 1]  # a title has one cell
     labels = rows[label][rows[label].isin([*_LABELS])]
     first = min(labels.index, default=keys.index[0])
     # In "text,spam" over ones and zeros, the column's name is itself a label.
     others = set(labels) - {keys[label][first]}
-    is_name = others or keys.loc[first].isin(_TEXT_NAMES).any()
-    if keys[label][first] in _CLASSES and is_name and others <= _ANSWERS.keys():
+    is_name = (others and others <= _ANSWERS.keys()) or keys.loc[first].isin(_TEXT_NAMES).any()
+    if keys[label][first] in _CLASSES and is_name:
         return first, keys.loc[first]
     above = rows.loc[: first - 1]
-    if not (named := above[above.isin(_LABEL_NAMES | _HAM_NAMES | _TEXT_NAMES).any(axis=1)]).empty:
+    named = above[above.isin(_LABEL_NAMES | _HAM_NAMES | _TEXT_NAMES | given).any(axis=1)]
+    if not named.empty:
         return named.index[-1], named.iloc[-1]
-    if above.empty or above[label].duplicated().any():  # then they are rows with another label
+    if len(above) != 1:  # several are rows with another label, which is then refused
         return min(above.index, default=first) - 1, pd.Series("", index=keys.columns)
     warn(f"Line {above.index[-1]} of the table has no label, so it is taken for its header.")
     return above.index[-1], above.iloc[-1]

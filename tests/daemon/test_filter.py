@@ -106,11 +106,12 @@ def test_a_check_that_misses_the_deadline_finds_nothing_and_the_message_is_score
     assert checks.look_up_and_wait(read_mail(HAM), Envelope("check")) == verdict.findings
 
 
-def test_a_check_that_is_cancelled_finds_nothing():
-    async def cancelled():
-        raise asyncio.CancelledError
+@pytest.mark.parametrize("fault", [asyncio.CancelledError, TimeoutError, ConnectionRefusedError])
+def test_a_look_up_that_gets_no_answer_finds_nothing(fault):
+    async def fail():
+        raise fault
 
-    verdict = judge(FixedScorer(6), HAM, checks=Checks([finds(Fact.DMARC_FAIL, cancelled)]))
+    verdict = judge(FixedScorer(6), HAM, checks=Checks([finds(Fact.DMARC_FAIL, fail)]))
     assert (verdict.score, verdict.findings) == (6, ())
 
 
@@ -191,6 +192,14 @@ def test_a_reading_process_that_is_kept_waiting_holds_nothing_against_the_messag
     monkeypatch.setattr(reading_process, "read_mail", read)
     verdicts = judge_all(FixedScorer(6), [LARGE + b"stalled", LARGE], seconds=2)
     assert [verdict.cause for verdict in verdicts] == ["deadline", "score"]
+
+
+def test_outgoing_mail_waits_only_briefly_for_the_reading_process_and_stays_outgoing(monkeypatch):
+    monkeypatch.setattr(reading_process, "read_mail", lambda raw: time.sleep(3600))
+    monkeypatch.setattr(filter_module, "MAX_OUTGOING_SECONDS", 0.05)
+    stalled = judge_all(FixedScorer(6), [LARGE, LARGE], seconds=3600, outgoing=True)
+    for verdict in (*stalled, judge(FixedScorer("no number"), HAM, outgoing=True)):
+        assert (verdict.action, verdict.score, verdict.cause) == ("accept", None, "outgoing")
 
 
 def test_large_messages_leave_room_for_small_ones():

@@ -123,7 +123,7 @@ def test_an_aborted_message_leaves_nothing_for_the_next():
 )
 def test_only_the_client_that_postfix_makes_up_counts_as_local(address, port, outgoing):
     [(_, found)], _ = converse(offer() + connect(address, port) + MESSAGE)
-    assert found.outgoing is outgoing
+    assert found.outgoing is outgoing is (not found.client_name)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
+import pickle
 from email import message_from_bytes, policy
 
+from spam_model.learning.learner import Label
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import PITCH, flagged, missed
@@ -12,3 +14,9 @@ def test_spam_in_the_plain_form_is_not_hidden_by_a_harmless_html_form(starter_mo
     message.add_alternative(f"<p>{PITCH}</p>", subtype="html")
     scorer = Scorer(starter_model)
     assert scorer.score(missed()).points < SPAM_POINTS <= scorer.score(message.as_bytes()).points
+
+
+def test_a_scorer_with_corrections_can_go_to_another_process(learner, store):
+    learner.learn([missed()], Label.SPAM)
+    score = pickle.loads(pickle.dumps(Scorer.open(state=store.path).score))
+    assert score(missed()).points >= SPAM_POINTS

@@ -39,6 +39,10 @@ def rows_of(tmp_path_factory):
         'Export\nsentence,y\n"Lunch, then?",no\nWin £5 now,yes\nno,no\n',
         '7,"Lunch, then?",ham,Mon\n8,Win £5 now,junk,Mon\n9,no,not spam,Tue\n',
         'ham,"Lunch, then?",Mon\nspam,Win £5 now,Mon\nham,no,Tue\n',
+        'ham,"Lunch, then?",1/2,ok\nspam,Win £5 now,1/3,\nham,no,1/4,\n',
+        '"Lunch, then?",ham,\nWin £5 now,spam,checked\nno,ham,\n',
+        'text,spam\n"Lunch, then?",ham\nWin £5 now,spam\nno,ham\n',
+        'text,label,predicted\n"Lunch, then?",0,spam\nWin £5 now,1,ham\nno,0,ham\n',
         'text,is_ham\n"Lunch, then?",1\nWin £5 now,0\nno,1\n',
         ',label,text,label_num\n0,ham,"Lunch, then?",0\n1,spam,Win £5 now,1\n2,ham,no,0\n',
     ],
@@ -69,6 +73,14 @@ def test_a_column_that_is_not_there_is_an_error(rows_of, column):
         rows_of("text,label\nHi,ham\n", text=column)
 
 
+@pytest.mark.parametrize("commas", [1, 9000])
+def test_unquoted_separators_in_every_row_stay_in_the_text(rows_of, commas):
+    texts = ["hi, there, you", "win" + ", now" * commas]
+    assert rows_of("label,text\n" + "".join(f"ham,{t}\n" for t in texts)) == [
+        (t, False) for t in texts
+    ]
+
+
 def test_a_subject_column_goes_before_the_text(rows_of):
     assert rows_of("Subject,Message,Spam/Ham\nHi,Buy this,spam\n") == [("Hi\nBuy this", True)]
 
@@ -88,6 +100,8 @@ def test_another_encoding_must_be_named(rows_of, encoding):
         (PLAIN + "maybe,what\n", "line 4: 'maybe' is not a label"),
         (PLAIN + ",what\n", "line 4: '' is not a label"),
         ("good,a\ngood,b\nspam,c\n", "line 1: 'good' is not a label"),
+        ("verdict,mail\nphish,a\npromo,b\nham,c\n", "line 1: 'verdict' is not a label"),
+        ("label,text,replied\nok,hello,1\nbad,win,0\n", "line 2: 'ok' is not a label"),
         ("0,1,hello\n1,1,there\n1,0,you\n", "columns 1 and 2.*--label-column"),
         ("text,spam\na,n/a\nb,1\n", "line 2: 'n/a' is not a label"),
         ("label,text\nmaybe,a\nham,b\n", "line 2: 'maybe' is not a label"),

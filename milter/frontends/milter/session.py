@@ -253,7 +253,8 @@ class MilterSession:
         envelope = message.envelope
         envelope.client, envelope.recipients = self._client, message.recipients
         envelope.queue_id = _text(self._macros.get(b"i") or self._macros.get(b"{i}", b""))
-        envelope.helo, envelope.client_name = self._helo, self._client_name
+        if not self._local:  # or else Postfix has made these up too
+            envelope.helo, envelope.client_name = self._helo, self._client_name
         envelope.login = _name(self._macros.get(b"{auth_authen}", b""))
         envelope.outgoing = self._local or bool(envelope.login)
         raw, message.content = message.content.getvalue(), io.BytesIO()
