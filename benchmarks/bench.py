@@ -50,7 +50,7 @@ class Bench:
         if not bayes.exists():
             click.echo(f"training {bayes}", err=True)
             peers.train_spamassassin(split, bayes)
-        with peers.spamassassin(bayes, next(sample_mail.training(split, "spam"))) as server:
+        with peers.spamassassin(bayes, sample_mail.training_paths(split, "spam")[0]) as server:
             yield server
 
 

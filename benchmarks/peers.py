@@ -1,6 +1,7 @@
 """rspamd and SpamAssassin, trained and at their best, from the packages' own configuration.
 
-Start them only in `processes.workplace`: they take their usual ports, and would ask DNS.
+Start them only in `processes.workplace`: they take their usual ports, and rspamd would fetch its
+feeds from any network that it could reach.
 """
 
 import json
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
@@ -20,10 +22,9 @@ from benchmarks import conversations
 from benchmarks.processes import Command, Tree, measure
 from benchmarks.sample_mail import training_paths
 from benchmarks.servers import Server
-from tests.support.milter_client import open_socket
 
 LABELS = ("ham", "spam")
-REDIS_PORT, MILTER_PORT, CONTROLLER_PORT, SPAMD_PORT = 6379, 11332, 11334, 783
+DNS_PORT, REDIS_PORT, MILTER_PORT, CONTROLLER_PORT, SPAMD_PORT = 53, 6379, 11332, 11334, 783
 COMPILE_SECONDS = 600
 QUIET_SECONDS = 3
 QUIET_SHARE_OF_A_CORE = 0.03
@@ -36,11 +37,31 @@ NETWORK_MODULES = (
 RSPAMD_SETTINGS = {
     **{f"{module}.conf": "enabled = false;" for module in NETWORK_MODULES},
     "logging.inc": 'level = "error";',
-    "options.inc": 'dns { nameserver = ["127.0.0.1"]; timeout = 0.01s; retransmits = 1; }',
+    "options.inc": 'dns { nameserver = ["127.0.0.1"]; }',
     "redis.conf": f'servers = "127.0.0.1:{REDIS_PORT}";',
     "worker-normal.inc": "count = 1;",
     "worker-proxy.inc": 'count = 1; upstream "local" { self_scan = yes; }',
 }
+# Some of rspamd's rules ask DNS even so. With no server it would wait and ask again, at a cost in
+# time and CPU. This one knows an empty root zone, so it says "no such name" at once.
+UNBOUND_SETTINGS = """server:
+    local-zone: "." static
+    interface: 127.0.0.1
+    do-ip6: no
+    chroot: ""
+    pidfile: ""
+    use-syslog: no
+"""
+# The answer to REPORT is then these two numbers and nothing else.
+SPAMASSASSIN_REPORT = ("--cf=clear_report_template", "--cf=report _SCORE_ _BAYES_")
+
+
+class Scores(NamedTuple):
+    """What a peer makes of one message. Higher means more like spam."""
+
+    whole: float
+    bayes: float
+    """Its classifier alone, from 0 to 1. It is 0.5 if the classifier gives no opinion."""
 
 
 def _is_open(port: int) -> bool:
@@ -80,7 +101,7 @@ class Rspamd:
             for path in paths:
                 _ask_controller(f"/learn{path.parent.name}", path)
             self._wait_for_hyperscan()
-            if not any("BAYES_" in _symbols(path) for path in paths):
+            if not any(rspamd_scores(path).bayes != 0.5 for path in paths):
                 raise click.ClickException(f"rspamd has learnt nothing from {split}")
             self._split = split
         return Server(MILTER_PORT, self._tree, conversations.Milter(MILTER_PORT))
@@ -102,8 +123,16 @@ def _ask_controller(action: str, message: Path) -> bytes:
         return controller.getresponse().read()
 
 
-def _symbols(message: Path) -> str:
-    return " ".join(json.loads(_ask_controller("/checkv2", message)).get("symbols", ()))
+def rspamd_scores(message: Path) -> Scores:
+    reply = json.loads(_ask_controller("/checkv2", message))
+    if "error" in reply:
+        raise click.ClickException(f"rspamd could not scan {message}: {reply['error']}")
+    bayes = 0.5
+    for name, sign in (("BAYES_HAM", -1), ("BAYES_SPAM", 1)):
+        if symbol := reply["symbols"].get(name):
+            # Its option, such as "98.50%", is how far the probability is from 0.5 towards 0 or 1.
+            bayes += sign * 0.5 * float(symbol["options"][0].removesuffix("%")) / 100
+    return Scores(reply["score"], bayes)
 
 
 @contextmanager
@@ -113,9 +142,11 @@ def rspamd() -> Iterator[Rspamd]:
         (folder / "local.d").mkdir()
         for file, text in RSPAMD_SETTINGS.items():
             (folder / "local.d" / file).write_text(f"{text}\n")
+        (folder / "unbound.conf").write_text(UNBOUND_SETTINGS)
         redis: Command = ["redis-server", "--bind", "127.0.0.1", "--dir", folder, "--save", ""]
         folders = [f"--var={kind}DIR={folder}" for kind in ("LOCAL_CONF", "DB", "RUN", "LOG")]
         with (
+            _listening(["unbound", "-d", "-c", folder / "unbound.conf"], DNS_PORT),
             _listening(redis, REDIS_PORT) as store,
             _listening(["rspamd", "--no-fork", "--insecure", *folders], CONTROLLER_PORT) as scanner,
         ):
@@ -138,16 +169,23 @@ def train_spamassassin(split: Path, bayes: Path) -> None:
 
 
 @contextmanager
-def spamassassin(bayes: Path, learnt: bytes) -> Iterator[Server]:
+def spamassassin(bayes: Path, learnt: Path) -> Iterator[Server]:
     """`learnt` is a message of its training, with which to see that the classifier is in use."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(shutil.copytree(bayes, name, dirs_exist_ok=True))
         folder.chmod(0o777)  # it scans as nobody
         options = ["--local", "--nouser-config", "--max-children=2", "--syslog=null"]
-        listen = f"--listen=127.0.0.1:{SPAMD_PORT}"
-        with _listening(["spamd", *options, listen, *_bayes_in(folder)], SPAMD_PORT) as pid:
-            with open_socket(SPAMD_PORT) as link, link.makefile("rb") as reply:
-                link.sendall(conversations.spamd(learnt, b"SYMBOLS")[0].data)
-                if b"BAYES_" not in reply.read():
-                    raise click.ClickException(f"SpamAssassin does not use {bayes}; delete it")
+        options += [f"--listen=127.0.0.1:{SPAMD_PORT}", *SPAMASSASSIN_REPORT, *_bayes_in(folder)]
+        with _listening(["spamd", *options], SPAMD_PORT) as pid:
+            if spamassassin_scores(learnt).bayes == 0.5:
+                raise click.ClickException(f"SpamAssassin does not use {bayes}; delete it")
             yield Server(SPAMD_PORT, Tree(pid), conversations.spamd)
+
+
+def spamassassin_scores(message: Path) -> Scores:
+    with socket.create_connection(("127.0.0.1", SPAMD_PORT)) as link, link.makefile("rb") as reply:
+        link.sendall(conversations.spamd(message.read_bytes(), b"REPORT")[0].data)
+        head, _, report = reply.read().partition(b"\r\n\r\n")
+    if b"EX_OK" not in head:
+        raise click.ClickException(f"SpamAssassin could not scan {message}: {head!r}")
+    return Scores(*map(float, report.split()))
