@@ -1,8 +1,8 @@
-"""Small versions of the runs in benchmarks/. They count messages, and time nothing."""
+"""Small versions of the fault run and the Postfix run. They count messages, and time nothing."""
 
-from benchmarks import faults, postfix_run
 from milter.admin.demo import SAMPLES
 from spam_model.model.file import STARTER
+from tests.support import faults, postfix_run
 from tests.support.smtp import HAM
 
 

@@ -1,0 +1,216 @@
+"""Numbered messages through the SMTP proxy while everything around it breaks.
+
+Senders try again after a 4xx or a lost connection, as mail servers do. A Report counts what became
+of the messages.
+"""
+
+import queue
+import random
+import re
+import subprocess
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from spam_model.model.file import load_model, save_model
+from tests.support import network
+from tests.support.daemon import Daemon, free_port, wait_until
+from tests.support.sink import Sink, without_our_headers
+from tests.support.smtp import HAM, Talk, stuffed
+
+HAPROXY = Path(__file__).parents[2] / "deploy" / "haproxy"
+REPLICAS = ("192.0.2.11", "192.0.2.12")
+CUT_SHARE = 0.02
+RECONNECT_SHARE = 0.3
+RETRY_SECONDS = 0.1
+OUTAGE_SECONDS = 0.5
+RELAY_SECONDS = 2
+
+Fault = Callable[[], None]
+
+
+@dataclass
+class Report:
+    accepted: int
+    lost: int
+    damaged: int
+    refused_with_5xx: int
+    duplicates: int
+    deferrals: int
+    cut_in_mid_data: int
+    faults: int
+
+    @property
+    def passed(self) -> bool:
+        return not (self.lost or self.damaged or self.refused_with_5xx)
+
+
+def message(number: int) -> bytes:
+    """Mostly a few kB. One in 500 is large enough to be sent, and scored, in several steps."""
+    lines = 20_000 if number % 500 == 0 else number % 200
+    return b"X-Number: %d\r\n%b%b" % (number, HAM, b".a dotted line of %d\r\n" % number * lines)
+
+
+class Senders:
+    """Threads that each keep one connection busy, until every number has had a 250 or a 5xx."""
+
+    def __init__(self, connect: Callable[[], Talk], connections: int) -> None:
+        self.settled: dict[int, bytes] = {}
+        self.setbacks: list[str] = []
+        self._connect = connect
+        self._connections = connections
+        self._waiting: queue.SimpleQueue[int | None] = queue.SimpleQueue()
+
+    def send(self, messages: int, faults: Sequence[Fault]) -> None:
+        """Each fault gets an equal share of the messages, and strikes once they are flowing."""
+        for seed in range(self._connections):
+            threading.Thread(target=self._work, args=(random.Random(seed),), daemon=True).start()
+        try:
+            for index, fault in enumerate(faults):
+                start, end = (messages * i // len(faults) for i in (index, index + 1))
+                for number in range(start, end):
+                    self._waiting.put(number)
+                self._wait_for(start + (end - start) // 10)
+                fault()
+                self._wait_for(end)
+        finally:
+            for _ in range(self._connections):
+                self._waiting.put(None)
+
+    def _wait_for(self, count: int) -> None:
+        while (before := len(self.settled)) < count:
+            wait_until(lambda: len(self.settled) > before, "the next message")
+
+    def _work(self, chance: random.Random) -> None:
+        talk = None
+        while (number := self._waiting.get()) is not None:
+            while number not in self.settled:
+                reply = b""
+                with suppress(OSError):
+                    talk = talk or self._connect()
+                    reply = self._attempt(talk, number, cut=chance.random() < CUT_SHARE)
+                if settled := reply.startswith((b"250", b"5")):
+                    self.settled[number] = reply
+                if talk and (not settled or chance.random() < RECONNECT_SHARE):
+                    talk.close()
+                    talk = None
+                if not settled:
+                    self.setbacks.append("cut" if reply == b"cut" else "deferred")
+                    time.sleep(RETRY_SECONDS)
+        if talk:
+            talk.close()
+
+    def _attempt(self, talk: Talk, number: int, cut: bool) -> bytes:
+        if not cut:
+            return talk.deliver(message(number))
+        if not (reply := talk.begin()).startswith(b"354"):
+            return reply
+        data = stuffed(message(number))
+        talk.socket.sendall(data[: len(data) * 3 // 4])
+        return b"cut"
+
+    def report(self, sink: Sink, faults: int) -> Report:
+        intact: Counter[int] = Counter()
+        for arrived in sink.messages:
+            data = without_our_headers(arrived.data)
+            found = re.match(rb"X-Number: (\d+)", data)
+            if found and data == message(int(found[1])) and b"\nX-Spam-Score: " in arrived.data:
+                intact[int(found[1])] += 1
+        accepted = {number for number, reply in self.settled.items() if reply.startswith(b"250")}
+        return Report(
+            accepted=len(accepted),
+            lost=len(accepted - intact.keys()),
+            damaged=len(sink.messages) - intact.total(),
+            refused_with_5xx=len(self.settled) - len(accepted),
+            duplicates=intact.total() - len(intact),
+            deferrals=self.setbacks.count("deferred"),
+            cut_in_mid_data=self.setbacks.count("cut"),
+            faults=faults,
+        )
+
+
+def _faults(daemon: Daemon, sink: Sink, model_file: Path) -> list[Fault]:
+    model = load_model(model_file)
+
+    def kill_the_workers() -> None:
+        for worker in daemon.workers():
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
+
+    def restart() -> None:
+        daemon.stop()
+        daemon.start()
+
+    def crash() -> None:
+        daemon.kill()
+        daemon.start()
+
+    def stop_the_next_hop() -> None:
+        sink.stop()
+        time.sleep(OUTAGE_SECONDS)
+        sink.start()
+
+    def stall_the_next_hop() -> None:
+        sink.replies[b"."] = None
+        time.sleep(RELAY_SECONDS + OUTAGE_SECONDS)
+        sink.replies.clear()
+
+    def damage_the_model() -> None:
+        model_file.write_bytes(b"not a model")
+        daemon.reload()
+
+    def swap_the_model() -> None:
+        model.info["swaps"] = model.info.get("swaps", 0) + 1  # which gives it a new version
+        save_model(model, model_file)
+        daemon.wait_for_log(f"now using model {load_model(model_file).version}")
+
+    return [
+        kill_the_workers, restart, crash, stop_the_next_hop, stall_the_next_hop,
+        damage_the_model, swap_the_model, daemon.reload,
+    ]  # fmt: skip
+
+
+def fault_run(folder: Path, model: Path, messages: int, connections: int, rounds: int) -> Report:
+    model_file, port = folder / "current.model", free_port()
+    model_file.write_bytes(model.read_bytes())
+    config = f"workers = 2\nreject_at = 100\nrelay_seconds = {RELAY_SECONDS}"
+    with Sink() as sink:
+        flags = ["--listen", port, "--relay", sink.port, "--model", model_file]
+        with Daemon(folder, *flags, config=config) as daemon:
+            faults = _faults(daemon, sink, model_file) * rounds
+            senders = Senders(partial(Talk, port), connections)
+            senders.send(messages, faults)
+    return senders.report(sink, len(faults))
+
+
+def haproxy_run(folder: Path, model: Path, messages: int, connections: int) -> Report:
+    """Runs the two files of deploy/haproxy as they are, in network namespaces of its own."""
+    with ExitStack() as stack:
+        outside = stack.enter_context(network.server_and_outside())
+        sink = stack.enter_context(Sink(port=10026))
+        config, replicas = (HAPROXY / "postsift.toml").read_text(), []
+        for address in REPLICAS:
+            network.ip(f"address add {address}/24 dev eth0")
+            (folder / address).mkdir()
+            flags = ["--listen", f"{address}:25", "--model", model]
+            replicas.append(stack.enter_context(Daemon(folder / address, *flags, config=config)))
+        command = ["haproxy", "-db", "-q", "-f", str(HAPROXY / "haproxy.cfg")]
+        haproxy = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        stack.callback(haproxy.terminate)
+
+        def kill_one() -> None:
+            for replica in replicas:
+                replica.wait_for_log(f"client={network.CLIENT}")
+            replicas[0].kill()
+
+        senders = Senders(partial(Talk, 25, network.SERVER), connections)
+        with network.entered(outside):
+            senders.send(messages, [kill_one])
+    return senders.report(sink, faults=1)
