@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from benchmarks.bench import MAIN_SPLIT, ROUNDS, Bench
 from benchmarks.processes import POSTSIFT, Command, Cost, measure
 from benchmarks.sample_mail import training, write_mbox
-from benchmarks.table import Row, Target, milliseconds
+from benchmarks.table import Row, milliseconds, times
 
 START_UP_RUNS = 15
 TAUGHT_CLASS_MESSAGES = 100
@@ -46,7 +46,7 @@ def start_up(bench: Bench) -> Iterator[Row]:
     )
     against = f"`import numpy, onnxruntime` {_shown(floor)}"
     for what, cost in zip(commands, costs, strict=True):
-        yield Row(what, _shown(cost), against, cost.seconds / floor.seconds, Target(1.5, 1.2))
+        yield Row(what, _shown(cost), against, times(cost.seconds / floor.seconds, "long"))
 
 
 def mbox(bench: Bench) -> Iterator[Row]:
@@ -63,5 +63,5 @@ def mbox(bench: Bench) -> Iterator[Row]:
         ("by the clock", ours.seconds, theirs.seconds),
         ("in CPU time", ours.cpu_seconds, theirs.cpu_seconds),
     ):
-        figures = f"{our:.2f} s", f"`bogofilter -M` {their:.2f} s", their / our
-        yield Row(f"`check`, an mbox of {len(mail):,}, {measured}", *figures, Target(1, 2))
+        figures = f"{our:.2f} s", f"`bogofilter -M` {their:.2f} s", times(their / our, "fast")
+        yield Row(f"`check`, an mbox of {len(mail):,}, {measured}", *figures)

@@ -137,7 +137,7 @@ def time_reload(job: Job) -> None:
 
 
 def time_mbox(job: Job) -> None:
-    """By default 200 MB and 2 GB. The memory should be the same for both."""
+    """By default 200 MB and 2 GB, which shows whether the memory grows with the file."""
     for count in (job.usual_messages, 10 * job.usual_messages):
         path = write_mbox(
             job.work / "large.mbox", repeat(with_attachment(MBOX_MESSAGE_BYTES), count)

@@ -14,7 +14,7 @@ from benchmarks.bench import MAIN_SPLIT, Bench, in_turns
 from benchmarks.conversations import Conversation, Milter
 from benchmarks.load import play, play_at_rate
 from benchmarks.servers import SETTLE_SECONDS, Server, postsift
-from benchmarks.table import MEGABYTES, SHARE, Row, Target, milliseconds
+from benchmarks.table import Row, milliseconds, times
 from tests.support.daemon import free_port, wait_until
 from tests.support.postfix import Postfix
 
@@ -37,31 +37,30 @@ def _warmed(server: Server, mail: Sequence[bytes]) -> list[Conversation]:
 
 
 def _cpu_race(
-    mail: Sequence[bytes], name: str, peer: Server, ours: dict[str, tuple[Server, Target]]
+    mail: Sequence[bytes], name: str, peer: Server, ours: dict[str, Server]
 ) -> Iterator[Row]:
     def cpu_a_message(server: Server, prepared: list[Conversation]) -> float:
         return server.spend(prepared)[1] / len(prepared)
 
-    racers = [peer, *(server for server, _ in ours.values())]
+    racers = [peer, *ours.values()]
     theirs, *costs = in_turns([partial(cpu_a_message, s, _warmed(s, mail)) for s in racers])
-    for (what, (_, target)), cost in zip(ours.items(), costs, strict=True):
+    for what, cost in zip(ours, costs, strict=True):
         against = f"{name} {milliseconds(theirs)}"
-        yield Row(what, f"{milliseconds(cost)} CPU", against, theirs / cost, target)
+        yield Row(what, f"{milliseconds(cost)} CPU", against, times(theirs / cost, "fast"))
 
 
 def milter(corpus: str, bench: Bench) -> Iterator[Row]:
     """`modern` has no training half, so the filters meet it as trained on the main split."""
     split = MAIN_SPLIT if corpus == "modern" else corpus
-    target = Target(10, 15) if corpus == MAIN_SPLIT else Target(7, 12)
     models = {
-        "trained": (bench.model(split), target),
-        "starter": (None, target),
-        "`--arch bilstm`": (bench.model(split, "bilstm"), Target(5, 10)),
+        "trained": bench.model(split),
+        "starter": None,
+        "`--arch bilstm`": bench.model(split, "bilstm"),
     }
     with ExitStack() as stack:
         ours = {
-            f"milter, `{corpus}`, {name}": (_started(stack, "milter", path), aim)
-            for name, (path, aim) in models.items()
+            f"milter, `{corpus}`, {name}": _started(stack, "milter", path)
+            for name, path in models.items()
         }
         yield from _cpu_race(bench.mail(corpus), "rspamd", bench.rspamd(split), ours)
 
@@ -73,8 +72,7 @@ def proxy(bench: Bench) -> Iterator[Row]:
     }
     with ExitStack() as stack:
         ours = {
-            what: (_started(stack, "proxy", bench.model(), *flags), Target(5, 8))
-            for what, flags in ways.items()
+            what: _started(stack, "proxy", bench.model(), *flags) for what, flags in ways.items()
         }
         yield from _cpu_race(bench.mail(), "rspamd", bench.rspamd(), ours)
 
@@ -82,7 +80,7 @@ def proxy(bench: Bench) -> Iterator[Row]:
 def spamd(bench: Bench) -> Iterator[Row]:
     with ExitStack() as stack:
         peer = stack.enter_context(bench.spamassassin())
-        ours = {"spamd protocol": (_started(stack, "spamd", bench.model()), Target(100, 200))}
+        ours = {"spamd protocol": _started(stack, "spamd", bench.model())}
         yield from _cpu_race(bench.mail()[::SPAMASSASSIN_ONE_IN], "SpamAssassin", peer, ours)
 
 
@@ -107,8 +105,8 @@ def postfix(bench: Bench) -> Iterator[Row]:
         master = f"127.0.0.1:{filtered} inet n - n - - smtpd -o {milters}"
         mta = stack.enter_context(Postfix(master=master))
         ours, bare = in_turns([partial(per_second, port) for port in (filtered, mta.port)])
-    figures = f"{ours:,.0f} a second", f"{bare:,.0f} with none", ours / bare
-    yield Row("Postfix with the milter", *figures, Target(0.7, 0.8, SHARE))
+    figures = f"{ours:,.0f} a second", f"{bare:,.0f} with none", times(ours / bare, "fast")
+    yield Row("Postfix with the milter", *figures)
 
 
 def _kept_open(server: Server, mail: Sequence[bytes]) -> list[Conversation]:
@@ -133,7 +131,7 @@ def workers(bench: Bench) -> Iterator[Row]:
         racers = [_started(stack, "milter", bench.model(), "--workers", count) for count in (1, 2)]
         one, two = in_turns([partial(per_second, s, _kept_open(s, mail)) for s in racers])
     what = f"two workers (the sender takes {max(sender_shares):.0%} of a core)"
-    yield Row(what, f"{two:,.0f} a second", f"{one:,.0f} with one", two / one, Target(1.6, 1.9))
+    yield Row(what, f"{two:,.0f} a second", f"{one:,.0f} with one", times(two / one, "fast"))
 
 
 def memory(bench: Bench) -> Iterator[Row]:
@@ -150,10 +148,10 @@ def memory(bench: Bench) -> Iterator[Row]:
     one, two = megabytes(1), megabytes(2)
     peer = bench.rspamd()
     play(peer.port, peer.prepare(mail))
-    theirs = f"rspamd and Redis {peer.tree.pss_megabytes():.0f} MB"
-    yield Row("memory (PSS), one worker", f"{one:.0f} MB", theirs, one, Target(120, 80, MEGABYTES))
-    further = Target(40, 25, MEGABYTES)
-    yield Row("memory (PSS), a further worker", f"{two:.0f} MB for two", "", two - one, further)
+    theirs = peer.tree.pss_megabytes()
+    against = f"rspamd and Redis {theirs:.0f} MB"
+    yield Row("memory (PSS), one worker", f"{one:.0f} MB", against, times(one / theirs, "much"))
+    yield Row("memory (PSS), a further worker", f"{two - one:.0f} MB", "", "")
 
 
 def delay(bench: Bench) -> Iterator[Row]:
@@ -175,5 +173,5 @@ def delay(bench: Bench) -> Iterator[Row]:
         theirs, *delays = in_turns([partial(p99, *peer, peer_rate), *turns])
     against = f"rspamd {milliseconds(theirs)} at {peer_rate:,.0f}"
     for (what, rate), seconds in zip(rates.items(), delays, strict=True):
-        figures = f"{milliseconds(seconds)} at {rate:,.0f} a second", against, seconds / theirs
-        yield Row(f"p99 delay, {what}", *figures, Target(0.25, 0.1))
+        shown = f"{milliseconds(seconds)} at {rate:,.0f} a second"
+        yield Row(f"p99 delay, {what}", shown, against, times(seconds / theirs, "long"))

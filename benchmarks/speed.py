@@ -6,8 +6,8 @@ The filters learn a split's training half, then get the same sample of its test 
 A figure is the median of three turns, and CPU time is that of a filter's whole process tree.
 rspamd runs with its network checks off, and SpamAssassin with its local tests only.
 
-Needs root, the train extra, and Debian's rspamd, redis-server, spamassassin, spamd, bogofilter
-and postfix. It runs in a network namespace of its own.
+Needs root, the train extra, and Debian's rspamd, redis-server, unbound, spamassassin, spamd,
+bogofilter and postfix. It runs in a network namespace of its own.
 """
 
 from contextlib import ExitStack

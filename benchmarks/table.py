@@ -2,38 +2,22 @@
 
 from typing import NamedTuple
 
-HEADING = (
-    "| what | postsift | against | result | must reach | goal | reached |\n" + "|---" * 7 + "|"
-)
-TIMES, SHARE, MEGABYTES = "{:.2f}×", "{:.0%}", "{:.0f} MB"
-
-
-class Target(NamedTuple):
-    """Less is better if the goal is the lower of the two."""
-
-    must: float
-    goal: float
-    form: str = TIMES
-
-    def reached_by(self, result: float) -> str:
-        sign = 1 if self.goal > self.must else -1
-        if sign * result >= sign * self.goal:
-            return "goal"
-        return "must" if sign * result >= sign * self.must else "**neither**"
+HEADING = "| what | postsift | against | ratio |\n|---|---|---|---|"
 
 
 class Row(NamedTuple):
     what: str
     ours: str
     theirs: str
-    result: float
-    target: Target
+    ratio: str
 
     def __str__(self) -> str:
-        must, goal, form = self.target
-        limits = (form.format(limit).replace(".00", "") for limit in (must, goal))
-        figures = form.format(self.result), *limits, self.target.reached_by(self.result)
-        return f"| {' | '.join((self.what, self.ours, self.theirs, *figures))} |"
+        return f"| {' | '.join(self)} |"
+
+
+def times(ratio: float, quality: str) -> str:
+    """For example "2.50× as fast". Of some figures more is better, and of others less."""
+    return f"{ratio:.{2 if ratio < 10 else 0}f}× as {quality}"
 
 
 def milliseconds(seconds: float) -> str:
