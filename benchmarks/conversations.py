@@ -57,6 +57,8 @@ def _is_smtp_answer(reply: bytes) -> bool:
 
 def spamd(raw: bytes, verb: bytes = b"PROCESS") -> Conversation:
     """By default, what spamc asks by default."""
+    if not raw.endswith(b"\n"):
+        raw += b"\n"  # SpamAssassin reads whole lines, and would wait for the end of this one
     head = b"%b SPAMC/1.5\r\nContent-length: %d\r\n\r\n" % (verb, len(raw))
     return [Step(head + raw, _is_spamd_answer)]
 
