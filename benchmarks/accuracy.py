@@ -28,10 +28,11 @@ from benchmarks.misfiled import measure_misfiled
 from benchmarks.starters import starter_without
 from spam_model.features.extraction import Features, extract
 from spam_model.features.labels import shares
+from spam_model.learning.site_rules import NO_RULES
 from spam_model.model.classifier import Model
 from spam_model.model.file import STARTER, load_model
 from spam_model.model.score import REJECT_POINTS, SPAM_POINTS
-from spam_model.reading import read_mail, read_text
+from spam_model.reading import Mail, read_mail, read_text
 from spam_model.training import labelled
 from spam_model.training.corpora import SPLITS, unpacked
 from spam_model.training.csv_rows import read_rows
@@ -58,17 +59,21 @@ class Half(NamedTuple):
         return [str(path) for path in self.paths if path.parent.name == name]
 
     def features(self) -> list[Features]:
-        return [extract(read_mail(path.read_bytes())) for path in self.paths]
+        return [features_of(read_mail(path.read_bytes())) for path in self.paths]
 
     def examples(self) -> list[Example]:
         """As `postsift train` reads them."""
-        return assemble(
-            labelled.from_paths(self.named("ham"), self.named("spam"), print)
-        ).examples()
+        mail = labelled.from_paths(self.named("ham"), self.named("spam"), print)
+        return assemble(labelled.without_marks(mail, None)).examples()
 
     def sample(self, count: int) -> "Half":
         chosen = (random.Random(0).sample(self.named(name), count) for name in ("ham", "spam"))
         return Half([Path(path) for paths in chosen for path in sorted(paths)])
+
+
+def features_of(mail: Mail) -> Features:
+    """As a daemon with no config makes them."""
+    return extract(*NO_RULES.examine(mail))
 
 
 def halves(split: Path) -> tuple[Half, Half]:
@@ -107,8 +112,8 @@ def measure_splits(corpora: Path, starters: Path) -> None:
             began = time.process_time()
             model = fit(examples, base=base, arch=arch).model
             seconds, scores = time.process_time() - began, points(model, messages)
-            deep = model.deep
-            alone = f"{auc_error(spam, [*map(deep.logit, messages)]):.4f}" if deep else ""
+            views, deep = (model.judge(features).view for features in messages), model.deep
+            alone = f"{auc_error(spam, [*map(deep.logit, views)]):.4f}" if deep else ""
             label = f"auto ({model.info['arch']})" if arch == "auto" else arch
             row(
                 name, label, f"{auc_error(spam, scores):.4f}", alone, flagged(scores[~spam]),
@@ -144,6 +149,12 @@ def measure_curve(corpora: Path, starters: Path) -> None:
         row(name, "all", "see above", f"{bogofilter_error(train, test):.4f}", "", "")
 
 
+def padded(mail: Mail, layout: str, filler: str) -> Mail:
+    """In both of its forms, since a bare one would give it away."""
+    other_form = mail.other_form and padded(mail.other_form, layout, filler)
+    return replace(mail, text=layout.format(filler=filler, text=mail.text), other_form=other_form)
+
+
 def measure_filler(corpora: Path, starters: Path) -> None:
     """Bury each test spam in the site's own wanted mail: before it, after it, or both."""
     heading("split", "spam at 5.0", "with filler", "lowered by over 1.0")
@@ -156,14 +167,11 @@ def measure_filler(corpora: Path, starters: Path) -> None:
             for side in ("ham", "spam")
         )
         fillers = [mail.text for mail in ham if len(mail.text) in FILLER_CHARACTERS]
-        forms = ("{filler}\n{text}", "{text}\n{filler}", "{filler}\n{text}\n{filler}")
+        layouts = ("{filler}\n{text}", "{text}\n{filler}", "{filler}\n{text}\n{filler}")
         buried = [
-            replace(
-                mail, text=forms[n % 3].format(filler=fillers[n % len(fillers)], text=mail.text)
-            )
-            for n, mail in enumerate(spam)
+            padded(mail, layouts[n % 3], fillers[n % len(fillers)]) for n, mail in enumerate(spam)
         ]
-        before, after = (points(model, map(extract, mails)) for mails in (spam, buried))
+        before, after = (points(model, map(features_of, mails)) for mails in (spam, buried))
         row(name, flagged(before), flagged(after), f"{np.mean(before - after > 1):.1%}")
 
 

@@ -45,7 +45,7 @@ def is_doubted(mailboxes: list[Mailbox], starter: Model) -> bool:
         for number, (spam, paths) in enumerate(mailboxes)
         for message, label in labelled.from_paths([*map(str, paths)], [], print)
     ]
-    dataset = assemble(mail)
+    dataset = assemble(labelled.without_marks(mail, None))
     return bool(first_doubt(dataset, fit(dataset.examples(), base=starter, arch="linear"), starter))
 
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.model.deep import MAX_SHARE, DeepPart, second_opinion
+from spam_model.model.deep import MAX_SHARE, DeepPart
 from spam_model.training.examples import Example, classes_and_weights
+from spam_model.training.held_out import HeldOut
 from spam_model.training.measures import auc_error
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ class Candidate:
 class Choice(NamedTuple):
     deep: DeepPart
     share: float
-    logits: Logits
-    """Of both parts together, for the validation mail."""
+    newest: HeldOut
+    """The validation mail under both parts, from before the network trained on it."""
 
 
 class _Trial(NamedTuple):
@@ -44,50 +45,45 @@ class _Trial(NamedTuple):
     gain: float
     offset: float
     share: float
-    logits: Logits
+    newest: HeldOut
     candidate: Candidate
 
 
 def choose_deep(
     archs: Sequence[str],
     older: Sequence[Example],
-    newest: Sequence[Example],
-    wide_logits: Logits,
+    newest: HeldOut,
     seed: int,
     progress: Callable[[str], None],
 ) -> tuple[Choice, list[Candidate]]:
     """`archs` are cheapest first; a dearer one has to win by more than chance."""
     from spam_model.training.networks import Network  # TensorFlow takes seconds to import
 
-    spam, _ = classes_and_weights(newest)
+    spam, _ = classes_and_weights(newest.examples)
     # Header labels share the words' embeddings, so untrained ones would be read as chance words.
     headers = 2 * sum(bool(example.features.headers) for example in older) >= len(older)
     trials = []
     for arch in archs:
         progress(f"Training the {arch} network")
         network = Network(arch, older, seed, headers)
-        network.train(newest)
-        alone = network.logits([example.features for example in newest])
-        gain, offset = align(alone, wide_logits)
-        blends = {s: blended(wide_logits, gain * alone + offset, s) for s in DEEP_SHARES}
-        error, share = min((auc_error(spam, logits), s) for s, logits in blends.items())
+        network.train(newest.as_judged())
+        alone = network.logits(newest.views)
+        gain, offset = align(alone, newest.logits)
+        deep = network.export(gain, offset)
+        joined = {share: newest.with_deep(deep, share) for share in DEEP_SHARES}
+        error, share = min((auc_error(spam, each.logits), share) for share, each in joined.items())
         row = Candidate(arch, error, auc_error(spam, alone), network.history, network.layers())
-        trials.append(_Trial(network, gain, offset, share, blends[share], row))
+        trials.append(_Trial(network, gain, offset, share, joined[share], row))
 
     best = trials[0]
     for trial in trials[1:]:
-        if _clearly_better(spam, trial.logits, best.logits):
+        if _clearly_better(spam, trial.newest.logits, best.newest.logits):
             best = trial
     best.candidate.chosen = True
     progress(f"Finishing the {best.network.arch} network on all the mail")
-    best.network.catch_up([*older, *newest])
-    choice = Choice(best.network.export(best.gain, best.offset), best.share, best.logits)
+    best.network.catch_up([*older, *newest.examples])
+    choice = Choice(best.network.export(best.gain, best.offset), best.share, best.newest)
     return choice, [trial.candidate for trial in trials]
-
-
-def blended(wide: Logits, deep: Logits, share: float) -> Logits:
-    """The logits that a model would give."""
-    return wide + [second_opinion(*pair, share) for pair in zip(wide, deep, strict=True)]
 
 
 def align(deep: Logits, wide: Logits) -> tuple[float, float]:

@@ -5,22 +5,24 @@ newest fifth of each class also stops and compares the deep parts.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features.extraction import BIAS, EVIDENCE_BUCKETS, RANGES, Features
+from spam_model.features.extraction import BIAS, EVIDENCE_BUCKETS, RANGES
 from spam_model.model.classifier import Model
 from spam_model.model.file import as_stored
 from spam_model.model.score import SPAM_POINTS
 from spam_model.model.wide import PassageRule, Weights
 from spam_model.training.calibration import calibrate
-from spam_model.training.candidates import Candidate, blended, choose_deep
+from spam_model.training.candidates import Candidate, choose_deep
 from spam_model.training.examples import Example, classes_and_weights
-from spam_model.training.linear import Design, cross_validate, fit_wide
+from spam_model.training.held_out import HeldOut, cross_validate
+from spam_model.training.linear import Design, fit_wide
 from spam_model.training.measures import Confusion, auc_error
+from spam_model.training.verifier_weights import RESULT_BUCKETS, fit_results, results_in
 
 FOLDS = 5
 RUNS = 50
@@ -69,35 +71,35 @@ def fit(
     prior[evidence] = base.weights[evidence] * between(FEW_EVIDENCE_SHARE, MANY_EVIDENCE_SHARE)
     # A site's own mail hardly ever hits a reading limit, so it cannot bear those weights out.
     prior[_LIMITS] = base.weights[_LIMITS]
+    prior[RESULT_BUCKETS] = 0  # a verifier's results are fitted apart
     prior[BIAS] = between(base.weights[BIAS], MANY_BIAS_LOGIT)
 
     progress("Training the wide part")
     folds = _folds(spam)
     bayes = between(FEW_BAYES_GAIN, MANY_BAYES_GAIN)
-    wide, logits, views = _fit_and_validate(examples, prior, bayes, folds)
+    wide, held_out = _fit_and_validate(examples, prior, bayes, folds)
 
-    newest = folds == FOLDS - 1
-    error = auc_error(spam[newest], logits[newest])
+    is_newest = folds == FOLDS - 1
+    older, newest = held_out.only(~is_newest), held_out.only(is_newest)
+    error = auc_error(spam[is_newest], newest.logits)
     candidates = [Candidate("linear", error, error, chosen=arch == "linear")]
     deep, share = None, 0.0
     if arch == "auto" and smaller_class < MIN_DEEP_MESSAGES and base.deep:
         deep, share = base.deep, INHERITED_DEEP_SHARE
-        alone = np.array([deep.logit(view) for view in views])
-        logits = blended(logits, alone, share)
-        errors = (auc_error(spam[newest], each[newest]) for each in (logits, alone))
-        candidates.append(Candidate("starter", next(errors), next(errors), chosen=True))
+        older, newest = older.with_deep(deep, share), newest.with_deep(deep, share)
+        error = auc_error(spam[is_newest], newest.logits)
+        alone = auc_error(spam[is_newest], [*map(deep.logit, newest.views)])
+        candidates.append(Candidate("starter", error, alone, chosen=True))
     elif arch != "linear":
-        older = [examples[row] for row in np.flatnonzero(~newest).tolist()]
-        unseen = [
-            replace(examples[row], features=views[row]) for row in np.flatnonzero(newest).tolist()
-        ]
+        # The network trains on the older mail, so only the wide part can score that as unseen.
         archs = DEEP_ARCHS if arch == "auto" else (arch,)
-        choice, tried = choose_deep(archs, older, unseen, logits[newest], seed, progress)
-        deep, share, logits[newest] = choice
+        (deep, share, newest), tried = choose_deep(archs, older.examples, newest, seed, progress)
         candidates += tried
 
+    logits, points = np.empty((2, len(examples)))
+    logits[~is_newest], logits[is_newest] = older.logits, newest.logits
     scale = calibrate(logits, spam, weights, lowest_spam_logit=doubt * base.scale.spam_logit)
-    points = np.array([scale.points(logit) for logit in logits.tolist()])
+    points[~is_newest], points[is_newest] = older.points(scale), newest.points(scale)
     info = describe(candidates, spam, points, {"arch": arch, "seed": seed, "base": base.version})
     return Fit(as_stored(Model(wide, PASSAGES, scale, deep, share, info)), candidates, points)
 
@@ -122,17 +124,19 @@ def describe(
 
 def _fit_and_validate(
     examples: Sequence[Example], prior: Weights, bayes: float, folds: NDArray[np.int64]
-) -> tuple[Weights, NDArray[np.float64], list[Features]]:
+) -> tuple[Weights, HeldOut]:
     """The matrix lives only as long as this call, since TensorFlow needs the memory next."""
     spam, weights = classes_and_weights(examples)
     messages = [example.features for example in examples]
-    design = Design(messages)
+    design, results = Design(messages), results_in(messages)
 
     def fit_without(unseen: NDArray[np.bool_]) -> Weights:
-        return fit_wide(design, spam, weights * ~unseen, prior, bayes=bayes)
+        fitted = fit_wide(design, spam, weights * ~unseen, prior, bayes=bayes)
+        fitted[RESULT_BUCKETS] = fit_results(results, spam, weights * ~unseen)
+        return fitted
 
-    logits, views = cross_validate(messages, folds, fit_without, PASSAGES)
-    return fit_without(np.zeros(len(spam), bool)), logits, views
+    held_out = cross_validate(examples, folds, fit_without, PASSAGES)
+    return fit_without(np.zeros(len(spam), bool)), held_out
 
 
 def _folds(spam: NDArray[np.bool_]) -> NDArray[np.int64]:

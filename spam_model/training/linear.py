@@ -4,15 +4,15 @@ scikit-learn's solvers cannot start from a prior, and copy the matrix at twice i
 dual problem, which has one unknown for each message, goes to SciPy's L-BFGS-B.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, sparse
 
 from spam_model.features.extraction import BIAS, BUCKETS, RANGES, Features
-from spam_model.model import wide
 from spam_model.model.wide import Weights
+from spam_model.training.verifier_weights import RESULT_BUCKETS
 
 MARGIN = 6.0
 """The logit that training asks of each spam, and less than its negative of each ham."""
@@ -123,24 +123,7 @@ def _ratios_and_freedom(
     for block, factor in BLOCK_FREEDOM.items():
         freedom[RANGES[block]] *= factor
     freedom[RANGES["evidence"]] = EVIDENCE_FREEDOM
+    freedom[RESULT_BUCKETS] = 0
     # The bias stays on the side of ham, so that mail unlike any training mail scores low.
     freedom[BIAS] = 0
     return ratios.astype(np.float32), freedom
-
-
-def cross_validate(
-    messages: Sequence[Features],
-    folds: NDArray[np.integer],
-    fit_without: Callable[[NDArray[np.bool_]], Weights],
-    passages: wide.PassageRule,
-) -> tuple[NDArray[np.float64], list[Features]]:
-    """Each message's logit under weights fitted without its fold, and the view that was judged.
-
-    A message in no fold (-1) gets NaN.
-    """
-    logits, views = np.full(len(messages), np.nan), list(messages)
-    for fold in np.unique(folds[folds >= 0]):
-        weights = fit_without(folds == fold)
-        for row in np.flatnonzero(folds == fold).tolist():
-            logits[row], views[row], *_ = wide.read(weights, passages, messages[row])
-    return logits, views

@@ -1,6 +1,7 @@
 """The steps after fitting: finding doubtful labels, and judging and keeping the new model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -60,10 +61,10 @@ def judge(dataset: Dataset, result: "Fit", current: Model, seen: set[bytes] | No
     # right or wrong. So a stand-in is fitted with only the compared mail left out.
     left_out = set(compared)
     rest = [example for place, example in enumerate(dataset.examples()) if place not in left_out]
-    stand_in = fit(rest, base=starter, arch="linear").model
+    stand_in = replace(fit(rest, base=starter, arch="linear").model, scale=result.model.scale)
     points = result.held_out.copy()
     for place in compared:
-        points[place] = result.model.scale.points(stand_in.judge(samples[place].features).logit)
+        points[place] = stand_in.score(samples[place].features).points
     return decide(samples, points, current, seen, compared)
 
 

@@ -7,6 +7,7 @@ random split would test each newsletter on its own twin.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,18 +18,20 @@ from numpy.typing import NDArray
 from spam_model.features.evidence import EVIDENCE
 from spam_model.features.extraction import BIAS, BUCKETS, EVIDENCE_BUCKETS, extract
 from spam_model.identity import message_key
+from spam_model.mailboxes.classes import class_name
 from spam_model.model.classifier import Model
-from spam_model.model.file import STARTER, as_stored, save_model
+from spam_model.model.file import STARTER, as_stored, load_model, save_model
 from spam_model.model.score import SPAM_POINTS
 from spam_model.model.wide import BLATANT_LOGIT, PassageRule, Weights
 from spam_model.reading import Mail, read_mail, read_text
 from spam_model.reading.marks import unmarked
 from spam_model.training.calibration import calibrate
-from spam_model.training.candidates import Candidate, align, blended
+from spam_model.training.candidates import Candidate, align
 from spam_model.training.corpora import SPLITS, unpacked
 from spam_model.training.examples import Example, classes_and_weights
 from spam_model.training.fit import describe
-from spam_model.training.linear import Design, balanced, cross_validate, fit_wide
+from spam_model.training.held_out import HeldOut, cross_validate
+from spam_model.training.linear import Design, balanced, fit_wide
 from spam_model.training.measures import auc_error
 from spam_model.training.networks import Network
 
@@ -49,9 +52,9 @@ FROZEN_BLOCKS = ("evidence", "links", "headers", "structure")
 class Starter(NamedTuple):
     model: Model
     sources: NDArray[np.str_]
-    spam: NDArray[np.bool_]
-    held_out: NDArray[np.float64]
-    """Each message's points from a model that never saw its source; NaN where there is none."""
+    """Of each message in `held_out`."""
+    held_out: HeldOut
+    """The messages of the sources that were left out in turn."""
 
 
 def build(corpora: Path, without: str | None = None) -> Starter:
@@ -63,8 +66,7 @@ def build(corpora: Path, without: str | None = None) -> Starter:
     tested = sorted(set(sources.tolist()) - {"spamassassin", "enron", "written"})
     folds = np.array([tested.index(source) if source in tested else -1 for source in sources])
 
-    messages = [example.features for example in examples]
-    design = Design(messages)
+    design = Design([example.features for example in examples])
     bias, priors = np.zeros((2, BUCKETS), np.float32)
     bias[BIAS] = BIAS_LOGIT
     priors[list(EVIDENCE_BUCKETS.values())] = [each.prior for each in EVIDENCE.values()]
@@ -72,34 +74,41 @@ def build(corpora: Path, without: str | None = None) -> Starter:
     def fit_without(unseen: NDArray[np.bool_]) -> Weights:
         return priors + fit_wide(design, spam, weights * ~unseen, bias, FROZEN_BLOCKS)
 
-    wide, views = cross_validate(messages, folds, fit_without, PASSAGES)
-    unseen = [
-        replace(example, features=view) for example, view in zip(examples, views, strict=True)
-    ]
+    held_out = cross_validate(examples, folds, fit_without, PASSAGES)
+    known = folds >= 0
+    # Patches are too easy to place a threshold by.
+    modern = ((sources != "lists") | spam)[known]
     # A network for each source would take too long, so the sources go in two halves.
-    alone = np.full(len(examples), np.nan)
+    halves = np.array([_half(source, tested) for source in sources])
+    networks, alone = [], np.empty(known.sum())
     for half in (0, 1):
-        left_out = (folds >= 0) & (np.array([_half(source, tested) for source in sources]) == half)
-        network = Network("dense", _some(examples, ~left_out), seed=0, headers=False)
-        network.train(_some(unseen, left_out))
-        alone[left_out] = network.logits([each.features for each in _some(unseen, left_out)])
+        left_out = held_out.only(halves[known] == half)
+        network = Network("dense", [*compress(examples, halves != half)], seed=0, headers=False)
+        network.train(left_out.as_judged())
+        alone[halves[known] == half] = network.logits(left_out.views)
+        networks.append(network)
+    gain, offset = align(alone[modern], held_out.logits[modern])
+    deep_parts = [each.export(gain, offset) for each in networks]
+    models = [
+        replace(model, deep=deep_parts[half], deep_share=DEEP_SHARE)
+        for model, half in zip(held_out.models, halves[known].tolist(), strict=True)
+    ]
+    held_out = HeldOut(held_out.examples, models)
     network.catch_up(examples)
 
-    known = folds >= 0
-    modern = known & ((sources != "lists") | spam)  # patches are too easy to place a threshold by
-    gain, offset = align(alone[modern], wide[modern])
-    logits = blended(wide, gain * alone + offset, DEEP_SHARE)
-    even = balanced(spam[modern], np.ones(modern.sum()))
-    scale = calibrate(logits[modern], spam[modern], even, flagged=FLAGGED_AT_SPAM)
-    points = np.array([scale.points(logit) for logit in logits.tolist()])
+    logits, classes = held_out.logits[modern], spam[known][modern]
+    even = balanced(classes, np.ones(len(classes)))
+    scale = calibrate(logits, classes, even, flagged=FLAGGED_AT_SPAM)
+    points = np.full(len(examples), np.nan)
+    points[np.flatnonzero(known)[modern]] = held_out.points(scale)[modern]
 
-    errors = (auc_error(spam[modern], each[modern]) for each in (logits, alone))
-    row = Candidate("dense", next(errors), next(errors), network.history, network.layers(), True)
-    info = describe([row], spam, np.where(modern, points, np.nan), {"arch": "dense", "seed": 0})
+    errors = auc_error(classes, logits), auc_error(classes, alone[modern])
+    row = Candidate("dense", *errors, network.history, network.layers(), chosen=True)
+    info = describe([row], spam, points, {"arch": "dense", "seed": 0})
     deep = network.export(gain, offset)
     fitted = fit_without(np.zeros(len(spam), bool))
     model = Model(fitted, PASSAGES, scale, deep, DEEP_SHARE, info, trained_evidence=0)
-    return Starter(as_stored(model), sources, spam, points)
+    return Starter(as_stored(model), sources[known], held_out)
 
 
 def _half(source: str, tested: list[str]) -> int:
@@ -109,16 +118,13 @@ def _half(source: str, tested: list[str]) -> int:
     return tested.index(source) % 2 if source in tested else -1
 
 
-def _some(examples: list[Example], chosen: NDArray[np.bool_]) -> list[Example]:
-    return [examples[row] for row in np.flatnonzero(chosen).tolist()]
-
-
 def _gather(corpora: Path, without: str | None) -> tuple[NDArray[np.str_], list[Example]]:
     found = {}
     for source, mail, spam, weight in _read(corpora, without):
         features = extract(unmarked(mail, None))
         if source in BLANKED_SOURCES:
-            features.evidence = [name for name in features.evidence if name not in BLANKED_EVIDENCE]
+            for form in filter(None, (features, features.other_form)):
+                form.evidence = [name for name in form.evidence if name not in BLANKED_EVIDENCE]
         found[message_key(mail)] = source, Example(features, spam, weight)
     sources, examples = zip(*found.values(), strict=True)
     return np.array(sources), list(examples)
@@ -144,16 +150,21 @@ def _read(corpora: Path, without: str | None) -> Iterator[tuple[str, Mail, bool,
 @click.option("--out", type=click.Path(path_type=Path), default=STARTER)
 def main(corpora: Path, without: str | None, out: Path) -> None:
     """Build the starter, and print what it flags of each source when that is left out."""
-    model, sources, spam, points = build(corpora, without)
+    bundled = load_model(STARTER).scale
+    model, sources, held_out = build(corpora, without)
     save_model(model, out)
-    click.echo("| source | class | messages | scored 5.0 or more |\n|---|---|---|---|")
-    known = ~np.isnan(points)
-    for side, source in sorted({*zip(spam[known].tolist(), sources[known].tolist(), strict=True)}):
-        flagged = points[(sources == source) & (spam == side)] >= SPAM_POINTS
-        name = "spam" if side else "ham"
-        click.echo(
-            f"| {source} | {name} | {len(flagged)} | {flagged.sum()} ({flagged.mean():.1%}) |"
-        )
+    scales = {"this build's": model.scale}
+    if bundled != model.scale:
+        scales["the bundled starter's"] = bundled
+    spam, _ = classes_and_weights(held_out.examples)
+    flags = [held_out.points(scale) >= SPAM_POINTS for scale in scales.values()]
+    titles = [f"at {name} 5.0 (logit {scale.spam_logit:.2f})" for name, scale in scales.items()]
+    click.echo(f"| source | class | messages | {' | '.join(titles)} |")
+    click.echo("|---" * (3 + len(titles)) + "|")
+    for side, source in sorted({*zip(spam.tolist(), sources.tolist(), strict=True)}):
+        rows = (sources == source) & (spam == side)
+        cells = " | ".join(f"{each[rows].sum()} ({each[rows].mean():.1%})" for each in flags)
+        click.echo(f"| {source} | {class_name(side)} | {rows.sum()} | {cells} |")
 
 
 if __name__ == "__main__":
