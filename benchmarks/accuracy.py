@@ -36,9 +36,9 @@ from spam_model.reading import Mail, read_mail, read_text
 from spam_model.training import labelled
 from spam_model.training.corpora import SPLITS, unpacked
 from spam_model.training.csv_rows import read_rows
-from spam_model.training.dataset import assemble
-from spam_model.training.examples import Example
+from spam_model.training.dataset import Example, assemble
 from spam_model.training.fit import DEEP_ARCHS, fit
+from spam_model.training.labelled import ClassLabel
 from spam_model.training.measures import Confusion, auc_error
 
 CURVE_MESSAGES = (10, 25, 50, 200)
@@ -64,7 +64,7 @@ class Half(NamedTuple):
     def examples(self) -> list[Example]:
         """As `postsift train` reads them."""
         mail = labelled.from_paths(self.named("ham"), self.named("spam"), print)
-        return assemble(labelled.without_marks(mail, None)).examples()
+        return assemble(labelled.examined(mail, NO_RULES)).examples
 
     def sample(self, count: int) -> "Half":
         chosen = (random.Random(0).sample(self.named(name), count) for name in ("ham", "spam"))
@@ -177,7 +177,9 @@ def measure_filler(corpora: Path, starters: Path) -> None:
 
 def sms_figures(train: Rows, test: Rows, measure: str) -> list[float]:
     """Each deep part alone, the linear model on three shares, and the default."""
-    examples = [Example(extract(read_text(text)), spam) for text, spam in dict(train).items()]
+    examples = [
+        Example(ClassLabel(spam), extract(read_text(text))) for text, spam in dict(train).items()
+    ]
     messages, base = [extract(read_text(text)) for text, _ in test], load_model(STARTER)
     verdicts = []
     for arch in DEEP_ARCHS:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.starters import starter_without
+from spam_model.learning.site_rules import NO_RULES
 from spam_model.model.classifier import Model
 from spam_model.training import labelled
 from spam_model.training.corpora import SPLITS
 from spam_model.training.dataset import assemble
 from spam_model.training.fit import fit
-from spam_model.training.retraining import first_doubt
+from spam_model.training.misfiling import misfiled_at_first
 
 MESSAGES = (20, 50, 200, 600)
 ROUNDS = 2
@@ -41,12 +42,13 @@ def trainings(
 
 def is_doubted(mailboxes: list[Mailbox], starter: Model) -> bool:
     mail = [
-        (message, label._replace(spam=spam, source=f"mailbox{number}#1"))
+        labelled.Labelled(message, label._replace(spam=spam, source=f"mailbox{number}#1"))
         for number, (spam, paths) in enumerate(mailboxes)
-        for message, label in labelled.from_paths([*map(str, paths)], [], print)
+        for message, label, _ in labelled.from_paths([*map(str, paths)], [], print)
     ]
-    dataset = assemble(labelled.without_marks(mail, None))
-    return bool(first_doubt(dataset, fit(dataset.examples(), base=starter, arch="linear"), starter))
+    examples = assemble(labelled.examined(mail, NO_RULES)).examples
+    held_out = fit(examples, base=starter, arch="linear").predictions()
+    return bool(misfiled_at_first(examples, held_out, starter))
 
 
 def measure_misfiled(corpora: Path, starters: Path) -> None:

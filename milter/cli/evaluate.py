@@ -1,23 +1,22 @@
 """`postsift evaluate`: measure a model on sorted mail."""
 
 import json
-from itertools import chain
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
+from milter.checks import site_rules
 from milter.cli import options
 from milter.cli.configured import settings_if_readable
-from milter.cli.messages import Skipped
 from milter.cli.output import progress, warn
 from milter.config.loader import load_settings
-from spam_model.errors import PostsiftError
+from spam_model.model.classifier import Model
 from spam_model.model.score import SPAM_POINTS
-from spam_model.scorer import Scorer
 from spam_model.store.folder import Store
-from spam_model.training import labelled
-from spam_model.training.evaluation import MEASURES, Evaluation, percent, score_labelled, tally
-from spam_model.training.report import Report
+from spam_model.training import workflows
+from spam_model.training.evaluation import MEASURES, Evaluation, percent
+from spam_model.training.labelled import Labelled
 
 
 @click.command()
@@ -42,42 +41,41 @@ def evaluate(
 ) -> None:
     """Measure a model on sorted mail that it did not train on.
 
-    With --model, that file is measured alone. Otherwise the filter is, corrections included.
+    With --model, that file is measured alone. Otherwise the model in use is, with the corrections
+    that hold for everyone. The config's lists and thresholds are not applied.
 
     \b
     Examples:
       postsift evaluate --ham Inbox.mbox --spam Junk.mbox
       postsift evaluate --csv texts.csv --model texts.model --report report.html
     """
-    if not (csv or (ham and spam)):
-        raise PostsiftError("measuring needs both classes; give --ham and --spam, or --csv")
-    skipped = Skipped()
-    sources = chain(
-        labelled.from_paths(ham, spam, skipped),
-        labelled.from_csv(csv, encoding, label_column, text_column),
+    store = None if model else Store(state or load_settings(config).state_folder)
+    workflows.evaluate(
+        workflows.Sources(ham, spam, csv, encoding, label_column, text_column),
+        model or load_settings(config).model,
+        store,
+        site_rules(settings_if_readable(config)),
+        report=report,
+        observer=_Printer(as_json),
     )
-    page = Report(report) if report else None
-    folder = None if model else state or load_settings(config).state_folder
-    scorer = Scorer.open(model or load_settings(config).model, folder)
 
-    mail = labelled.without_marks(sources, settings_if_readable(config).subject_tag)
-    reading = progress(page.watch(mail) if page else mail, "Scoring")
-    evaluation = tally(score_labelled(scorer, reading))
-    confusion = evaluation.confusion
-    if not (confusion.ham and confusion.spam):
-        name = "spam" if confusion.ham else "ham"
-        raise PostsiftError(f"measuring needs both classes, and found no {name}; check --{name}")
-    trained_on = Store(folder).models.trained_on(scorer.model.version) if folder else set()
-    if seen := sum(label.is_among(trained_on) for label in evaluation.labels):
-        warn(f"the model trained on {seen:,} of these messages, so the figures flatter it")
 
-    if as_json:
-        extras = {"model": scorer.model.version, "skipped": skipped.count}
-        click.echo(json.dumps(evaluation.figures() | extras))
-    else:
-        click.echo(_for_people(scorer.model.version, evaluation))
-    if page:
-        page.write(scorer.model, evaluation, skipped.count)
+class _Printer(workflows.Observer):
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+
+    def reading(self, mail: Iterable[Labelled]) -> Iterable[Labelled]:
+        return progress(mail, "Scoring")
+
+    def warning(self, text: str) -> None:
+        warn(text)
+
+    def measured(self, model: Model, evaluation: Evaluation, skipped: int) -> None:
+        if self._as_json:
+            extras = {"model": model.version, "skipped": skipped}
+            click.echo(json.dumps(evaluation.figures() | extras))
+        else:
+            click.echo(_for_people(model.version, evaluation))
 
 
 def _for_people(version: str, evaluation: Evaluation) -> str:

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from spam_model.model.score import Scale
 
 FLAGGED_AT_SPAM = 0.004
-"""The share of wanted mail meant to reach 5.0: under the promised 0.5%, as mail drifts."""
+"""The share of wanted mail that reaches 5.0 in validation. More will later, as mail drifts."""
 SPARE_MISSED, SPARE_FLAGGED = 0.05, 0.0001
 """Where 5.0 would miss less spam than the first share, it rises until it misses that much, or
 flags only the second share of wanted mail. New kinds of wanted mail need that room."""

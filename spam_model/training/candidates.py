@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spam_model.model.deep import MAX_SHARE, DeepPart
-from spam_model.training.examples import Example, classes_and_weights
+from spam_model.training.dataset import Example, classes_and_weights
 from spam_model.training.held_out import HeldOut
 from spam_model.training.measures import auc_error
 

@@ -10,11 +10,13 @@ from statistics import median_high
 from typing import NamedTuple
 from zlib import crc32
 
+import numpy as np
+from numpy.typing import NDArray
+
 from spam_model.errors import PostsiftError
 from spam_model.features.extraction import Features, extract
 from spam_model.mailboxes.classes import class_name
-from spam_model.training.examples import Example
-from spam_model.training.labelled import Label, Labelled
+from spam_model.training.labelled import ClassLabel, Labelled
 
 MIN_CLASS_MESSAGES = 10
 # In each class, a user's folders may weigh as much as the median user's, or else this much.
@@ -24,58 +26,65 @@ CORRECTION_ALLOWANCE_MESSAGES = 5
 CORRECTION_ALLOWANCE_SHARE = 0.02
 
 
-class Sample(NamedTuple):
-    label: Label
+class Example(NamedTuple):
+    """One labelled message, as training takes it."""
+
+    label: ClassLabel
     features: Features
 
 
 @dataclass(frozen=True)
 class Dataset:
-    samples: list[Sample]
+    examples: list[Example]
     """Oldest first."""
     duplicates: int
     """The further copies that were dropped."""
-    conflicts: list[tuple[Label, Label]]
+    conflicts: list[tuple[ClassLabel, ClassLabel]]
     """The ham copy and the spam copy of each message that was left out for having both."""
     capped_users: list[str]
 
     def count(self, spam: bool) -> int:
-        return sum(sample.label.spam == spam for sample in self.samples)
+        return sum(example.label.spam == spam for example in self.examples)
 
-    def examples(self) -> list[Example]:
-        return [Example(features, label.spam, label.weight) for label, features in self.samples]
+
+def classes_and_weights(
+    examples: Sequence[Example],
+) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    spam = np.array([label.spam for label, _ in examples], bool)
+    return spam, np.array([label.weight for label, _ in examples], np.float64)
 
 
 def assemble(labelled: Iterable[Labelled]) -> Dataset:
-    copies: defaultdict[bytes, list[Sample]] = defaultdict(list)
+    """The mail has been `examined` already."""
+    copies: defaultdict[bytes, list[Example]] = defaultdict(list)
     folder_users = set()
-    for mail, label in labelled:
-        copies[label.key].append(Sample(label, extract(mail)))
+    for mail, label, findings in labelled:
+        copies[label.key].append(Example(label, extract(mail, findings or ())))
         if label.user and not label.corrected:
             folder_users.add(label.user)
 
-    samples, conflicts, duplicates = [], [], 0
+    examples, conflicts, duplicates = [], [], 0
     for key in sorted(copies):
         deciding = _deciding(copies[key])
         by_class = {copy.label.spam: copy.label for copy in deciding}
         if len(by_class) > 1:
             conflicts.append((by_class[False], by_class[True]))
         else:
-            samples.append(min(deciding, key=_preference) if deciding[1:] else deciding[0])
+            examples.append(min(deciding, key=_preference) if deciding[1:] else deciding[0])
             duplicates += len(copies[key]) - 1
     # Undated mail counts as the oldest. Its words shuffle it, since a subject tag may change a key.
-    samples.sort(key=lambda sample: (sample.label.time, crc32(sample.features.tokens.words.data)))
+    examples.sort(key=lambda each: (each.label.time, crc32(each.features.tokens.words.data)))
 
-    shares = _user_shares(samples, folder_users)
-    for place, (label, features) in enumerate(samples):
+    shares = _user_shares(examples, folder_users)
+    for place, (label, features) in enumerate(examples):
         if share := shares.get((label.user, label.spam)):
-            samples[place] = Sample(label._replace(weight=label.weight * share), features)
-    dataset = Dataset(samples, duplicates, conflicts, sorted({user for user, _ in shares if user}))
+            examples[place] = Example(label._replace(weight=label.weight * share), features)
+    dataset = Dataset(examples, duplicates, conflicts, sorted({user for user, _ in shares if user}))
     _require_enough(dataset)
     return dataset
 
 
-def _deciding(copies: list[Sample]) -> list[Sample]:
+def _deciding(copies: list[Example]) -> list[Example]:
     """The copies of one message whose labels count."""
     corrections = [copy for copy in copies if copy.label.corrected]
     if not corrections:
@@ -92,7 +101,7 @@ def _deciding(copies: list[Sample]) -> list[Sample]:
     return corrections if disputed else corrections + others
 
 
-def _preference(copy: Sample) -> tuple[float, str, float, bool, list[bytes]]:
+def _preference(copy: Example) -> tuple[float, str, float, bool, list[bytes]]:
     """Copies may differ in their headers, so the last resort is their content, not their order."""
     label = copy.label
     content = [block.tobytes() for block in copy.features.hashes()]
@@ -100,13 +109,13 @@ def _preference(copy: Sample) -> tuple[float, str, float, bool, list[bytes]]:
 
 
 def _user_shares(
-    samples: Sequence[Sample], folder_users: set[str]
+    examples: Sequence[Example], folder_users: set[str]
 ) -> dict[tuple[str | None, bool], float]:
     """By user and class, the share of its weight that mail over the user's allowance keeps."""
     shares: dict[tuple[str | None, bool], float] = {}
     for spam in (False, True):
         weights: defaultdict[str | None, float] = defaultdict(float)
-        for label, _ in samples:
+        for label, _ in examples:
             if label.spam == spam:
                 weights[label.user] += label.weight
         typical = median_high([weights[user] for user in folder_users & weights.keys()] or [0])

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spam_model.model.score import SPAM_POINTS, Score
-from spam_model.reading import Mail
 from spam_model.scorer import Scorer
-from spam_model.training.labelled import Label, Labelled
+from spam_model.training.labelled import ClassLabel, Labelled
 from spam_model.training.measures import Confusion, auc_error, missed_at
 
 KEPT_MISTAKES = 10  # of each class
@@ -29,8 +28,8 @@ MEASURES = {
 """Properties of Confusion, with their names for people."""
 
 
-class Outcome(NamedTuple):
-    label: Label
+class Prediction(NamedTuple):
+    label: ClassLabel
     points: float
     probability: float
     explain: Callable[[], Score]
@@ -46,11 +45,11 @@ class Outcome(NamedTuple):
 class Evaluation:
     """Each array has one entry a message."""
 
-    labels: list[Label]
+    labels: list[ClassLabel]
     spam: NDArray[np.bool_]
     points: NDArray[np.float64]
     probability: NDArray[np.float64]
-    mistakes: dict[bool, list[Outcome]]
+    mistakes: dict[bool, list[Prediction]]
     """By true class, worst first."""
 
     @property
@@ -91,25 +90,27 @@ class Evaluation:
         }
 
 
-def score_labelled(scorer: Scorer, labelled: Iterable[Labelled]) -> Iterator[Outcome]:
-    def score(mail: Mail, explain: bool) -> Score:
-        return scorer.score_mail(mail, explain=explain)[0]
+def score_labelled(scorer: Scorer, labelled: Iterable[Labelled]) -> Iterator[Prediction]:
+    """The mail has been `examined` already."""
 
-    for mail, label in labelled:
-        plain = score(mail, False)
-        yield Outcome(label, plain.points, plain.probability, partial(score, mail, True))
+    def score(message: Labelled, explain: bool) -> Score:
+        return scorer.score_mail(message.mail, message.findings or (), explain=explain)[0]
+
+    for each in labelled:
+        plain = score(each, False)
+        yield Prediction(each.label, plain.points, plain.probability, partial(score, each, True))
 
 
-def tally(outcomes: Iterable[Outcome]) -> Evaluation:
-    """Sum up a stream of outcomes. Only the worst mistakes keep their messages in memory."""
+def tally(predictions: Iterable[Prediction]) -> Evaluation:
+    """Sum up a stream of predictions. Only the worst mistakes keep their messages in memory."""
     labels, rows = [], []
-    mistakes: dict[bool, list[Outcome]] = {False: [], True: []}
-    for outcome in outcomes:
-        spam = outcome.label.spam
-        labels.append(outcome.label)
-        rows.append((spam, outcome.points, outcome.probability))
-        if (outcome.points >= SPAM_POINTS) != spam:
-            so_far = [*mistakes[spam], outcome]
+    mistakes: dict[bool, list[Prediction]] = {False: [], True: []}
+    for prediction in predictions:
+        spam = prediction.label.spam
+        labels.append(prediction.label)
+        rows.append((spam, prediction.points, prediction.probability))
+        if (prediction.points >= SPAM_POINTS) != spam:
+            so_far = [*mistakes[spam], prediction]
             mistakes[spam] = heapq.nlargest(KEPT_MISTAKES, so_far, key=lambda kept: kept.error)
     classes, points, probability = np.array(rows, np.float64).reshape(-1, 3).T
     return Evaluation(labels, classes.astype(bool), points, probability, mistakes)

@@ -1,11 +1,13 @@
 """Trains a model: the wide part from the starter's weights, a deep part, and the scale.
 
 Every message is scored by a wide part that has not seen it, which places the thresholds. The
-newest fifth of each class also stops and compares the deep parts.
+newest fifth of each class also stops and compares the deep parts. The fit learns each message's
+usual form, while the held-out scores are the daemon's, of the worse form.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,8 @@ from spam_model.model.score import SPAM_POINTS
 from spam_model.model.wide import PassageRule, Weights
 from spam_model.training.calibration import calibrate
 from spam_model.training.candidates import Candidate, choose_deep
-from spam_model.training.examples import Example, classes_and_weights
+from spam_model.training.dataset import Example, classes_and_weights
+from spam_model.training.evaluation import Prediction
 from spam_model.training.held_out import HeldOut, cross_validate
 from spam_model.training.linear import Design, fit_wide
 from spam_model.training.measures import Confusion, auc_error
@@ -47,8 +50,16 @@ _LIMITS = [bucket for name, bucket in EVIDENCE_BUCKETS.items() if name.startswit
 class Fit:
     model: Model
     candidates: list[Candidate]
+    examples: Sequence[Example]
     held_out: NDArray[np.float64]
     """Each example's points from a model that did not train on it."""
+
+    def predictions(self) -> Iterator[Prediction]:
+        """The held-out scores. Their reasons can only come from the finished model."""
+        scale = self.model.scale
+        for (label, features), points in zip(self.examples, self.held_out.tolist(), strict=True):
+            explain = partial(self.model.score, features, explain=True)
+            yield Prediction(label, points, scale.probability(scale.logit(points)), explain)
 
 
 def fit(
@@ -101,7 +112,8 @@ def fit(
     scale = calibrate(logits, spam, weights, lowest_spam_logit=doubt * base.scale.spam_logit)
     points[~is_newest], points[is_newest] = older.points(scale), newest.points(scale)
     info = describe(candidates, spam, points, {"arch": arch, "seed": seed, "base": base.version})
-    return Fit(as_stored(Model(wide, PASSAGES, scale, deep, share, info)), candidates, points)
+    model = as_stored(Model(wide, PASSAGES, scale, deep, share, info))
+    return Fit(model, candidates, examples, points)
 
 
 def describe(

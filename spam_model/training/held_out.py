@@ -13,7 +13,7 @@ from spam_model.model.classifier import Model
 from spam_model.model.deep import DeepPart
 from spam_model.model.score import GTUBE_POINTS, Scale
 from spam_model.model.wide import PassageRule, Weights
-from spam_model.training.examples import Example
+from spam_model.training.dataset import Example
 
 _UNCALIBRATED = Scale(spam_logit=0.0, reject_logit=5.0, even_logit=0.0, steepness=1.0)
 
@@ -43,7 +43,7 @@ class HeldOut:
     def as_judged(self) -> list[Example]:
         """The examples with their views for features, which is what a network is asked about."""
         pairs = zip(self.examples, self.views, strict=True)
-        return [replace(example, features=view) for example, view in pairs]
+        return [Example(example.label, view) for example, view in pairs]
 
     def points(self, scale: Scale) -> NDArray[np.float64]:
         return np.array(

@@ -7,24 +7,26 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from spam_model.findings import Findings
 from spam_model.identity import format_1_key, message_key
+from spam_model.learning.site_rules import SiteRules
 from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.mailboxes.message import Skipped, source_of
 from spam_model.reading import Mail, read_mail, read_text
 from spam_model.reading.marks import unmarked
 from spam_model.store.corrections import Correction
-from spam_model.training.extra import needs_extra
+from spam_model.training.preconditions import needs_extra
 
 MAX_TITLE_CHARACTERS = 100
 
 
-class Label(NamedTuple):
+class ClassLabel(NamedTuple):
     """Who gave which message its class."""
 
-    key: bytes
     spam: bool
-    source: str
-    title: str
+    key: bytes = b""
+    source: str = ""
+    title: str = ""
     """The subject, or else the start of the text."""
     time: float = 0
     """When the message arrived, in seconds since 1970; 0 if that is unknown."""
@@ -43,7 +45,11 @@ class Label(NamedTuple):
         return self.weight == 1 and not self.corrected
 
 
-Labelled = tuple[Mail, Label]
+class Labelled(NamedTuple):
+    mail: Mail
+    label: ClassLabel
+    findings: Findings | None = None
+    """None until the message is `examined`, unless they were stored with it."""
 
 
 def from_paths(ham: Sequence[str], spam: Sequence[str], skipped: Skipped) -> Iterator[Labelled]:
@@ -54,7 +60,8 @@ def from_stored(messages: Iterable[StoredMessage]) -> Iterator[Labelled]:
     for stored in messages:
         mail = read_mail(stored.raw)
         label = _label(mail, bool(stored.spam), stored.source)
-        yield mail, label._replace(time=stored.time or 0, user=stored.user, weight=stored.weight)
+        label = label._replace(time=stored.time or 0, user=stored.user, weight=stored.weight)
+        yield Labelled(mail, label)
 
 
 def from_csv(
@@ -71,7 +78,7 @@ def from_csv(
         (source_of(path), read_rows(path, encoding, label_column, text_column)) for path in paths
     ]
     return (
-        (mail := read_text(text), _label(mail, spam, f"{source}#{number}"))
+        Labelled(mail := read_text(text), _label(mail, spam, f"{source}#{number}"))
         for source, rows in tables
         for number, (text, spam) in enumerate(rows, 1)
     )
@@ -86,14 +93,22 @@ def from_corrections(corrections: Iterable[Correction]) -> Iterator[Labelled]:
             user=None if correction.trusted else correction.user,
             corrected=True,
         )
-        yield mail, label
+        yield Labelled(mail, label, correction.findings)
 
 
-def without_marks(labelled: Iterable[Labelled], subject_tag: str | None) -> Iterator[Labelled]:
-    """The keys were made before, so they do not depend on the tag."""
-    return ((unmarked(mail, subject_tag), label) for mail, label in labelled)
+def examined(labelled: Iterable[Labelled], rules: SiteRules) -> Iterator[Labelled]:
+    """The mail as the daemon scored it: without our own marks, and with its findings.
+
+    The keys were made before, so they do not depend on the subject tag.
+    """
+    for mail, label, stored in labelled:
+        if stored is None:
+            bare, findings = rules.examine(mail)
+        else:
+            bare, findings = unmarked(mail, rules.subject_tag), stored
+        yield Labelled(bare, label, findings)
 
 
-def _label(mail: Mail, spam: bool, source: str) -> Label:
+def _label(mail: Mail, spam: bool, source: str) -> ClassLabel:
     title = (mail.subject or mail.text)[:MAX_TITLE_CHARACTERS]
-    return Label(message_key(mail), spam, source, title, format_1_key=format_1_key(mail))
+    return ClassLabel(spam, message_key(mail), source, title, format_1_key=format_1_key(mail))

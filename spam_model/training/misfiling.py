@@ -1,21 +1,21 @@
-"""Finds misfiled mail in a first training, when no model knows the site's mail yet.
+"""Finds misfiled mail by its held-out scores: single messages, or much of a mailbox or a class.
 
-The starter cannot be the only judge: it misses most of some sites' spam, and flags most of some
-wanted folders. But the new model learns such mail with ease. It stays unsure of misfiled mail,
-whose like is under the other label too.
+In a first training only the starter can give a second opinion, and it misses most of some sites'
+spam, and flags most of some wanted folders. But the new model learns such mail with ease. It stays
+unsure of misfiled mail, whose like is under the other label too.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
 from spam_model.mailboxes.classes import class_name
 from spam_model.model.classifier import Model
-from spam_model.training.dataset import Sample
-from spam_model.training.evaluation import Outcome
-from spam_model.training.labelled import Label
+from spam_model.training.dataset import Example
+from spam_model.training.evaluation import Prediction
+from spam_model.training.labelled import ClassLabel
 
 
 class Sign(NamedTuple):
@@ -34,6 +34,8 @@ UNLEARNABLE = Sign(starter=0.5, held_out=0.9, least_messages=10, least_share=1 /
 PLAINLY_WANTED = Sign(starter=0.15, held_out=float("inf"), least_messages=20, least_share=0.6)
 MIN_SHARE_OF_CLASS = 0.05
 """Fewer misfiled messages do little harm, and a large tree always has some odd folder."""
+DOUBTED_PROBABILITY = 0.05
+"""A message is likely mislabelled if a model that never saw it gives its label less than this."""
 
 _PLACE_IN_MAILBOX = re.compile(r"(?:#|;UID=)\d+\Z")
 
@@ -41,7 +43,7 @@ _PLACE_IN_MAILBOX = re.compile(r"(?:#|;UID=)\d+\Z")
 class _Belief(NamedTuple):
     """The probability that each model gives a message's label."""
 
-    label: Label
+    label: ClassLabel
     starter: float
     held_out: float
 
@@ -49,18 +51,28 @@ class _Belief(NamedTuple):
         return self.label.plain and self.starter < sign.starter and self.held_out < sign.held_out
 
 
+def likely_mislabelled(held_out: Iterable[Prediction]) -> list[Prediction]:
+    """Most likely first."""
+
+    def belief(prediction: Prediction) -> float:
+        return _for_label(prediction.probability, prediction.label.spam)
+
+    return sorted((each for each in held_out if belief(each) < DOUBTED_PROBABILITY), key=belief)
+
+
 def misfiled_at_first(
-    samples: Sequence[Sample], held_out: Sequence[Outcome], starter: Model
+    examples: Sequence[Example], held_out: Iterable[Prediction], starter: Model
 ) -> str | None:
     """Says so if much of a class, or of a mailbox that was named for it, is of the other class."""
+    probabilities = [prediction.probability for prediction in held_out]
     for spam, signs in ((True, (UNLEARNABLE, PLAINLY_WANTED)), (False, (UNLEARNABLE,))):
         beliefs = [
             _Belief(
                 label,
                 _for_label(starter.score(features).probability, spam),
-                _for_label(outcome.probability, spam),
+                _for_label(probability, spam),
             )
-            for (label, features), outcome in zip(samples, held_out, strict=True)
+            for (label, features), probability in zip(examples, probabilities, strict=True)
             if label.spam == spam
         ]
         for place, group in _groups(beliefs).items():

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from spam_model.features.extraction import Features
 from spam_model.model.deep import VOCABULARY, DeepPart, Window
-from spam_model.training.examples import Example, classes_and_weights
+from spam_model.training.dataset import Example, classes_and_weights
 from spam_model.training.linear import balanced, log_ratios
 from spam_model.training.measures import auc_error
 from spam_model.training.onnx_export import to_onnx

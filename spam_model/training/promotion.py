@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from spam_model.mailboxes.classes import class_name
 from spam_model.model.classifier import Model
 from spam_model.model.score import SPAM_POINTS
-from spam_model.training.dataset import Sample
+from spam_model.training.dataset import Example, classes_and_weights
 from spam_model.training.measures import Confusion, auc_error
 
 FALSE_POSITIVE_COST = 10  # in missed spams
@@ -43,39 +43,39 @@ class Decision(NamedTuple):
     why: str
 
 
-def looks_swapped(samples: Sequence[Sample], judges: Iterable[Model]) -> bool:
-    """Whether the first judge that has an opinion ranks the named ham above the named spam."""
+def looks_swapped(examples: Sequence[Example], models: Iterable[Model]) -> bool:
+    """Whether the first model that has an opinion ranks the named ham above the named spam."""
     # Corrections are a model's own mistakes, and users' folders cannot be swapped by a typo.
-    named = [not label.corrected and label.user is None for label, _ in samples]
-    chosen = [samples[place] for place in _newest(samples, named)]
+    named = [not label.corrected and label.user is None for label, _ in examples]
+    chosen = [examples[place] for place in _newest(examples, named)]
     spam = _classes(chosen)
     margin = max(NO_OPINION_PERCENT, _noise(50, spam))
-    for judge in judges:
-        error = auc_error(spam, _points(judge, chosen))
+    for model in models:
+        error = auc_error(spam, _points(model, chosen))
         if abs(error - 50) > margin:
             return error > 50
     return False
 
 
 def misfiled(
-    samples: Sequence[Sample], seen: Collection[bytes], judges: Sequence[Model]
+    examples: Sequence[Example], seen: Collection[bytes], models: Sequence[Model]
 ) -> str | None:
-    """Says so if all the judges take most of a class's new mail for the other class.
+    """Says so if all the models take most of a class's new mail for the other class.
 
     No comparison of models shows this: the new one learns the wrong label, and so wins.
     """
 
-    def contradicts(judge: Model, sample: Sample) -> bool:
-        score = judge.score(sample.features)
+    def contradicts(model: Model, example: Example) -> bool:
+        score = model.score(example.features)
         # Missed spam mostly lies between the two bounds, and so does wanted advertising.
-        return score.probability < 0.5 if sample.label.spam else score.points >= SPAM_POINTS
+        return score.probability < 0.5 if example.label.spam else score.points >= SPAM_POINTS
 
     for spam in (True, False):
-        new = [samples[place] for place in _newest_unseen(samples, seen, spam)]
+        new = [examples[place] for place in _newest_unseen(examples, seen, spam)]
         doubted = [
-            sample.label
-            for sample in new
-            if sample.label.plain and all(contradicts(judge, sample) for judge in judges)
+            example.label
+            for example in new
+            if example.label.plain and all(contradicts(model, example) for model in models)
         ]
         if len(doubted) >= MIN_MISFILED_MESSAGES and len(doubted) > len(new) / 2:
             return (
@@ -87,50 +87,50 @@ def misfiled(
 
 
 def decide(
-    samples: Sequence[Sample],
+    examples: Sequence[Example],
     held_out: Points,
     current: Model,
     seen: Collection[bytes] | None,
     places: list[int] | None = None,
 ) -> Decision:
-    """`held_out` has each sample's points from the new model, fitted without that sample.
+    """`held_out` has each example's points from the new model, fitted without that example.
 
     `seen` holds the keys that the current model trained on, or is None for the starter.
-    The models are compared on the samples at `places`, by default the newest not in `seen`.
+    The models are compared on the examples at `places`, by default the newest not in `seen`.
     """
-    places = places or _newest(samples, [label.key not in (seen or ()) for label, _ in samples])
-    compared = [samples[place] for place in places]
-    spam, new, old = _classes(compared), held_out[places], _points(current, compared)
-    weights = np.array([sample.label.weight for sample in compared])
+    places = places or _newest(examples, [label.key not in (seen or ()) for label, _ in examples])
+    compared = [examples[place] for place in places]
+    spam, weights = classes_and_weights(compared)
+    new, old = held_out[places], _points(current, compared)
     figures = _figures(spam, new, old)
 
     if fault := _fault_on_new_mail(spam, weights, new, old):
         return Decision(False, f"{fault}. {figures}")
-    plain = [sample.label.plain for sample in compared]
+    plain = [example.label.plain for example in compared]
     error = auc_error(spam[plain], new[plain])
     if error - _noise(error, spam[plain]) > MIXED_UP_AUC_ERROR_PERCENT:
         return Decision(False, f"the recent ham and spam look mixed up; check them. {figures}")
     if seen is not None:
         before = sum(current.info["counts"].values())
-        if _smaller_class(spam) < AMPLE_CLASS_MESSAGES and len(samples) < MIN_SHARE * before:
+        if _smaller_class(spam) < AMPLE_CLASS_MESSAGES and len(examples) < MIN_SHARE * before:
             return Decision(
                 False,
-                f"it trained on {len(samples):,} messages and the current model on {before:,}, "
+                f"it trained on {len(examples):,} messages and the current model on {before:,}, "
                 "and too little mail is new to both to show that it is as good.",
             )
-        shared = [label.key in seen for label, _ in samples]
+        shared = [label.key in seen for label, _ in examples]
         record = current.info["validation"]
-        if fault := _fault_on_old_mail(_classes(samples)[shared], held_out[shared], record):
+        if fault := _fault_on_old_mail(_classes(examples)[shared], held_out[shared], record):
             return Decision(False, f"on the current model's own mail, {fault}. Check the labels.")
     rival = "the starter" if seen is None else "the current model"
     return Decision(True, f"it is no worse than {rival}. {figures}")
 
 
-def newest_half(samples: Sequence[Sample], seen: Collection[bytes]) -> list[int]:
+def newest_half(examples: Sequence[Example], seen: Collection[bytes]) -> list[int]:
     """The places of the newer half of each class's mail that is not in `seen`."""
     halves = []
     for spam in (False, True):
-        places = _newest_unseen(samples, seen, spam)
+        places = _newest_unseen(examples, seen, spam)
         halves += places[len(places) // 2 :]
     return halves
 
@@ -197,25 +197,26 @@ def _figures(spam: NDArray[np.bool_], new: Points, old: Points) -> str:
     return f"{text}."
 
 
-def _newest(samples: Sequence[Sample], eligible: Sequence[bool]) -> list[int]:
-    """The places of the newest eligible samples of each class."""
+def _newest(examples: Sequence[Example], eligible: Sequence[bool]) -> list[int]:
+    """The places of the newest eligible examples of each class."""
     places: dict[bool, list[int]] = {False: [], True: []}
-    for place, sample in enumerate(samples):
+    for place, example in enumerate(examples):
         if eligible[place]:
-            places[sample.label.spam].append(place)
+            places[example.label.spam].append(place)
     return [place for found in places.values() for place in found[-COMPARED_CLASS_MESSAGES:]]
 
 
-def _newest_unseen(samples: Sequence[Sample], seen: Collection[bytes], spam: bool) -> list[int]:
-    return _newest(samples, [label.spam == spam and label.key not in seen for label, _ in samples])
+def _newest_unseen(examples: Sequence[Example], seen: Collection[bytes], spam: bool) -> list[int]:
+    unseen = [label.spam == spam and label.key not in seen for label, _ in examples]
+    return _newest(examples, unseen)
 
 
-def _classes(samples: Sequence[Sample]) -> NDArray[np.bool_]:
-    return np.array([sample.label.spam for sample in samples], bool)
+def _classes(examples: Sequence[Example]) -> NDArray[np.bool_]:
+    return np.array([example.label.spam for example in examples], bool)
 
 
-def _points(model: Model, samples: Sequence[Sample]) -> Points:
-    return np.array([model.score(sample.features).points for sample in samples], np.float64)
+def _points(model: Model, examples: Sequence[Example]) -> Points:
+    return np.array([model.score(example.features).points for example in examples], np.float64)
 
 
 def _smaller_class(spam: NDArray[np.bool_]) -> int:

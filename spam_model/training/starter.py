@@ -28,9 +28,10 @@ from spam_model.reading.marks import unmarked
 from spam_model.training.calibration import calibrate
 from spam_model.training.candidates import Candidate, align
 from spam_model.training.corpora import SPLITS, unpacked
-from spam_model.training.examples import Example, classes_and_weights
+from spam_model.training.dataset import Example, classes_and_weights
 from spam_model.training.fit import describe
 from spam_model.training.held_out import HeldOut, cross_validate
+from spam_model.training.labelled import ClassLabel
 from spam_model.training.linear import Design, balanced, fit_wide
 from spam_model.training.measures import auc_error
 from spam_model.training.networks import Network
@@ -51,8 +52,6 @@ FROZEN_BLOCKS = ("evidence", "links", "headers", "structure")
 
 class Starter(NamedTuple):
     model: Model
-    sources: NDArray[np.str_]
-    """Of each message in `held_out`."""
     held_out: HeldOut
     """The messages of the sources that were left out in turn."""
 
@@ -60,7 +59,8 @@ class Starter(NamedTuple):
 def build(corpora: Path, without: str | None = None) -> Starter:
     """`without` leaves one split out, for measurements on that split."""
     with unpacked(corpora) as folder:
-        sources, examples = _gather(folder, without)
+        examples = _gather(folder, without)
+    sources = np.array([label.source for label, _ in examples])
     spam, weights = classes_and_weights(examples)
     # Today's mail with its own text. The rest is only ever trained on.
     tested = sorted(set(sources.tolist()) - {"spamassassin", "enron", "written"})
@@ -108,7 +108,7 @@ def build(corpora: Path, without: str | None = None) -> Starter:
     deep = network.export(gain, offset)
     fitted = fit_without(np.zeros(len(spam), bool))
     model = Model(fitted, PASSAGES, scale, deep, DEEP_SHARE, info, trained_evidence=0)
-    return Starter(as_stored(model), sources[known], held_out)
+    return Starter(as_stored(model), held_out)
 
 
 def _half(source: str, tested: list[str]) -> int:
@@ -118,16 +118,15 @@ def _half(source: str, tested: list[str]) -> int:
     return tested.index(source) % 2 if source in tested else -1
 
 
-def _gather(corpora: Path, without: str | None) -> tuple[NDArray[np.str_], list[Example]]:
+def _gather(corpora: Path, without: str | None) -> list[Example]:
     found = {}
     for source, mail, spam, weight in _read(corpora, without):
         features = extract(unmarked(mail, None))
         if source in BLANKED_SOURCES:
             for form in filter(None, (features, features.other_form)):
                 form.evidence = [name for name in form.evidence if name not in BLANKED_EVIDENCE]
-        found[message_key(mail)] = source, Example(features, spam, weight)
-    sources, examples = zip(*found.values(), strict=True)
-    return np.array(sources), list(examples)
+        found[message_key(mail)] = Example(ClassLabel(spam, source=source, weight=weight), features)
+    return list(found.values())
 
 
 def _read(corpora: Path, without: str | None) -> Iterator[tuple[str, Mail, bool, float]]:
@@ -151,12 +150,13 @@ def _read(corpora: Path, without: str | None) -> Iterator[tuple[str, Mail, bool,
 def main(corpora: Path, without: str | None, out: Path) -> None:
     """Build the starter, and print what it flags of each source when that is left out."""
     bundled = load_model(STARTER).scale
-    model, sources, held_out = build(corpora, without)
+    model, held_out = build(corpora, without)
     save_model(model, out)
     scales = {"this build's": model.scale}
     if bundled != model.scale:
         scales["the bundled starter's"] = bundled
     spam, _ = classes_and_weights(held_out.examples)
+    sources = np.array([label.source for label, _ in held_out.examples])
     flags = [held_out.points(scale) >= SPAM_POINTS for scale in scales.values()]
     titles = [f"at {name} 5.0 (logit {scale.spam_logit:.2f})" for name, scale in scales.items()]
     click.echo(f"| source | class | messages | {' | '.join(titles)} |")

@@ -45,7 +45,8 @@ def fit_results(
             log_ratio = math.log((in_spam / spam_total) / (in_ham / ham_total))
         else:
             log_ratio = math.inf if in_spam else -math.inf
-        counted = np.clip(log_ratio, *sorted((0, MAX_TIMES_PRIOR * prior)))
+        lowest, highest = sorted((0, MAX_TIMES_PRIOR * prior))
+        counted = max(lowest, min(log_ratio, highest))
         comparable = max(min(ham_total, spam_total), ONE_SIDED_MESSAGES if prior > 0 else 0)
         support = min(in_ham + in_spam, comparable)
         fitted.append(float(prior + (counted - prior) * support / (support + HALF_WAY_MESSAGES)))

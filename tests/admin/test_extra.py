@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from spam_model.errors import PostsiftError
-from spam_model.training import extra
+from spam_model.training import preconditions
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from spam_model.training import extra
 )
 def test_the_hint_installs_into_the_running_environment(monkeypatch, has_pip, command):
     monkeypatch.setattr(sys, "executable", "/my env/python")
-    monkeypatch.setattr(extra, "find_spec", lambda name: has_pip and name == "pip")
-    with pytest.raises(PostsiftError) as raised, extra.needs_extra("training", ["keras"]):
+    monkeypatch.setattr(preconditions, "find_spec", lambda name: has_pip and name == "pip")
+    with pytest.raises(PostsiftError) as raised, preconditions.needs_extra("training", ["keras"]):
         pass
     assert str(raised.value).endswith(f"{command} 'postsift[train]'")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from spam_model.training import retraining
+from spam_model.training import retraining, workflows
 from tests.learning.letters import chatter
 from tests.support.sorted_mail import folder, message, messages, refusal, run, sorted_folders
 from tests.support.store import StoreAt
@@ -57,18 +57,20 @@ def test_promotion_rerun_hold_and_force(mail, state, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("step", "flags"), [("judge", []), ("held_out_outcomes", ["--force"])], ids=["gate", "forced"]
+    ("module", "step", "flags"),
+    [(retraining, "decide", []), (workflows, "tally", ["--force"])],
+    ids=["gate", "forced"],
 )
-def test_a_rollback_during_training_stands(mail, state, tmp_path, monkeypatch, step, flags):
+def test_a_rollback_during_training_stands(mail, state, tmp_path, monkeypatch, module, step, flags):
     train(*mail, "--state", state.path)
-    work = getattr(retraining, step)
+    work = getattr(module, step)
 
     def interrupted(*arguments):
         if state.models.current():
             state.models.rollback()
         return work(*arguments)
 
-    monkeypatch.setattr(retraining, step, interrupted)
+    monkeypatch.setattr(module, step, interrupted)
     result = train(*mail, *sorted_folders(tmp_path, range(30, 40)), "--state", state.path, *flags)
     assert "Not promoted: a rollback" in result.stdout
     assert (state.models.current(), state.models.held()) == (None, True)

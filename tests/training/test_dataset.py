@@ -9,7 +9,7 @@ from spam_model.mailboxes import StoredMessage
 from spam_model.model.file import STARTER, load_model
 from spam_model.store.folder import Store
 from spam_model.training.dataset import FOLDER_ALLOWANCE_MESSAGES, assemble
-from spam_model.training.labelled import from_corrections, from_stored
+from spam_model.training.labelled import Labelled, from_corrections, from_stored
 from tests.support.sorted_mail import message, messages
 
 DISPUTED = message(False, 999)
@@ -17,7 +17,7 @@ DISPUTED = message(False, 999)
 
 def labelled(raws, spam, **fields):
     stored = (StoredMessage(raw, "source", spam=spam) for raw in raws)
-    return [(mail, label._replace(**fields)) for mail, label in from_stored(stored)]
+    return [Labelled(mail, label._replace(**fields)) for mail, label, _ in from_stored(stored)]
 
 
 ENOUGH = labelled(messages(False, range(10)), False) + labelled(messages(True, range(10)), True)
@@ -25,19 +25,19 @@ COPIES = labelled([b"X-Mailer: other\n" + raw for raw in messages(True, range(3)
 
 
 def weight_of(dataset, user):
-    return sum(label.weight for label, _ in dataset.samples if label.user == user)
+    return sum(label.weight for label, _ in dataset.examples if label.user == user)
 
 
 @settings(max_examples=10)
 @given(st.permutations(ENOUGH + COPIES))
 def test_the_order_of_the_input_plays_no_part(shuffled):
     def content(dataset):
-        return [(label, features.vector().indices.tolist()) for label, features in dataset.samples]
+        return [(label, features.vector().indices.tolist()) for label, features in dataset.examples]
 
     dataset = assemble(shuffled)
     assert content(dataset) == content(assemble(ENOUGH + COPIES))
     assert dataset.duplicates == 3
-    times = [label.time for label, _ in dataset.samples]
+    times = [label.time for label, _ in dataset.examples]
     assert times == sorted(times)
 
 
@@ -63,7 +63,7 @@ def corrects(spam, user=None):
 )
 def test_mail_under_both_labels_is_left_out_unless_a_correction_settles_it(copies, settled):
     dataset = assemble(ENOUGH + copies)
-    kept = [label.spam for label, _ in dataset.samples[len(ENOUGH) :]]
+    kept = [label.spam for label, _ in dataset.examples[len(ENOUGH) :]]
     assert (kept, len(dataset.conflicts)) == (([], 1) if settled is None else ([settled], 0))
 
 

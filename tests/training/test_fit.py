@@ -10,15 +10,16 @@ from spam_model.model.file import STARTER, load_model
 from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail, read_text
 from spam_model.training.calibration import FLAGGED_AT_SPAM, rarely_reached
-from spam_model.training.examples import Example
+from spam_model.training.dataset import Example
 from spam_model.training.fit import DEEP_ARCHS, fit
+from spam_model.training.labelled import ClassLabel
 from spam_model.training.networks import Network
 from tests.support.sorted_mail import message, sorted_folders
 
 
 def examples(numbers, spam_every=1):
     return [
-        Example(extract(read_mail(message(spam, number))), spam)
+        Example(ClassLabel(spam), extract(read_mail(message(spam, number))))
         for number in numbers
         for spam in (False, True)
         if not spam or number % spam_every == 0
@@ -33,19 +34,19 @@ def test_ten_messages_a_class_build_on_the_starter():
     starter, unseen = load_model(STARTER), examples(range(500, 520))
     model = fit(examples(range(10)), base=starter).model
     assert model.deep.graph == starter.deep.graph
-    assert flagged(model, unseen) == [example.spam for example in unseen]
+    assert flagged(model, unseen) == [example.label.spam for example in unseen]
 
 
 def test_a_rare_class_is_still_caught():
     model = fit(examples(range(400), spam_every=40), base=load_model(STARTER), arch="linear").model
     unseen = examples(range(500, 520))
     assert model.deep is None
-    assert flagged(model, unseen) == [example.spam for example in unseen]
+    assert flagged(model, unseen) == [example.label.spam for example in unseen]
 
 
 def test_a_network_that_was_trained_on_bare_texts_is_served_no_headers():
     texts = [
-        Example(extract(read_text(each.features.tokens.text)), each.spam)
+        Example(each.label, extract(read_text(each.features.tokens.text)))
         for each in examples(range(12))
     ]
     deep = fit(texts, base=load_model(STARTER), arch="dense").model.deep
@@ -81,7 +82,7 @@ def test_two_runs_write_the_same_file_and_no_noise(tmp_path):
 
 
 @pytest.mark.parametrize("count", [10, 50, 500, 5000])
-def test_thresholds_keep_their_promise_on_average(count):
+def test_thresholds_flag_little_wanted_mail_on_average(count):
     random = np.random.default_rng(count)
     unseen = np.sort(random.logistic(-6, 1.2, 200_000))
     samples = (random.choice(unseen, count) for _ in range(2000))

@@ -1,11 +1,11 @@
-"""The rules, on made-up beliefs: here a sample's features are the starter's probability."""
+"""The rules, on made-up beliefs: here an example's features are the starter's probability."""
 
 from types import SimpleNamespace
 
 import pytest
 
-from spam_model.training.dataset import Sample
-from spam_model.training.labelled import Label
+from spam_model.training.dataset import Example
+from spam_model.training.labelled import ClassLabel
 from spam_model.training.misfiling import misfiled_at_first
 
 STARTER = SimpleNamespace(score=lambda probability: SimpleNamespace(probability=probability))
@@ -13,15 +13,15 @@ STARTER = SimpleNamespace(score=lambda probability: SimpleNamespace(probability=
 
 def mailbox(source, spam, count, starter, held_out, **fields):
     return [
-        (Sample(Label(b"", spam, source.format(number), "", **fields), starter), held_out)
+        (Example(ClassLabel(spam, source=source.format(number), **fields), starter), held_out)
         for number in range(count)
     ]
 
 
 def doubt(*more):
     right = [*mailbox("Inbox#{}", False, 100, 0.1, 0), *mailbox("Junk#{}", True, 100, 0.9, 1)]
-    samples, held_out = zip(*right, *more, strict=True)
-    return misfiled_at_first(samples, [SimpleNamespace(probability=p) for p in held_out], STARTER)
+    examples, held_out = zip(*right, *more, strict=True)
+    return misfiled_at_first(examples, [SimpleNamespace(probability=p) for p in held_out], STARTER)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,18 @@
-"""The gate's rules, on made-up scores: here a sample's features are the old model's points."""
+"""The gate's rules, on made-up scores: here an example's features are the old model's points."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from spam_model.training.dataset import Sample
-from spam_model.training.labelled import Label
+from spam_model.training.dataset import Example
+from spam_model.training.labelled import ClassLabel
 from spam_model.training.promotion import decide, looks_swapped, misfiled
 
 HAM, FLAGGED_HAM, MISSED_SPAM, SPAM = 0, 6, 4, 10
 
 
-def judge(points=float, trained_on=0):
+def model(points=float, trained_on=0):
     return SimpleNamespace(
         score=lambda features: SimpleNamespace(
             points=points(features), probability=points(features) / 6
@@ -24,9 +24,9 @@ def judge(points=float, trained_on=0):
     )
 
 
-def samples_of(spam, points, **fields):
+def examples_of(spam, points, **fields):
     return [
-        Sample(Label(b"%d" % number, label, "", "", **fields), old)
+        Example(ClassLabel(label, b"%d" % number, **fields), old)
         for number, (label, old) in enumerate(zip(spam, points, strict=True))
     ]
 
@@ -38,7 +38,7 @@ def scores(flagged=0, missed=0, size=200):
 
 def decision(new, old, seen=None):
     spam = [False] * (len(new) // 2) + [True] * (len(new) // 2)
-    return decide(samples_of(spam, old), new, judge(trained_on=len(seen or ())), seen)
+    return decide(examples_of(spam, old), new, model(trained_on=len(seen or ())), seen)
 
 
 def keys(count):
@@ -111,18 +111,18 @@ def test_wrong_new_labels_cannot_buy_a_tie_with_old_mail():
     ],
 )
 def test_new_mail_that_mostly_looks_like_the_other_class_is_misfiled(spam, new, fields, refused):
-    samples = samples_of(
+    examples = examples_of(
         [False] * 200 + [True] * 200 + [spam] * len(new), [*scores(), *new], **fields
     )
-    assert bool(misfiled(samples, keys(400), [judge()])) is refused
-    assert not misfiled(samples, keys(400), [judge(), judge(lambda _: MISSED_SPAM)])
+    assert bool(misfiled(examples, keys(400), [model()])) is refused
+    assert not misfiled(examples, keys(400), [model(), model(lambda _: MISSED_SPAM)])
 
 
-def test_the_first_judge_with_an_opinion_finds_swapped_labels():
+def test_the_first_model_with_an_opinion_finds_swapped_labels():
     spam = [False] * 200 + [True] * 200
-    swapped = samples_of(spam, -scores())
-    undecided, agreeing = judge(lambda _: 0), judge(lambda points: -points)
-    assert looks_swapped(swapped, [undecided, judge()])
-    assert not looks_swapped(swapped, [agreeing, judge()])
+    swapped = examples_of(spam, -scores())
+    undecided, agreeing = model(lambda _: 0), model(lambda points: -points)
+    assert looks_swapped(swapped, [undecided, model()])
+    assert not looks_swapped(swapped, [agreeing, model()])
     assert not looks_swapped(swapped, [undecided])
-    assert not looks_swapped(samples_of(spam, -scores(), corrected=True), [judge()])
+    assert not looks_swapped(examples_of(spam, -scores(), corrected=True), [model()])

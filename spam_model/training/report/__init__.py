@@ -11,9 +11,8 @@ from spam_model.atomic import write_atomically
 from spam_model.model.classifier import Model
 from spam_model.training.dataset import Dataset
 from spam_model.training.evaluation import Evaluation
-from spam_model.training.extra import needs_extra
 from spam_model.training.labelled import Labelled
-from spam_model.training.outputs import check_report_target
+from spam_model.training.preconditions import check_report_target, needs_extra
 from spam_model.training.report.census import Census
 
 OWNER_ONLY = 0o600  # the page quotes private mail
@@ -25,14 +24,14 @@ class Report:
         with needs_extra("--report"):
             from spam_model.training.report.page import render
         self._render = render
-        self._path = path
+        self.path = path
         self._census = Census()
 
     def watch(self, labelled: Iterable[Labelled]) -> Iterator[Labelled]:
         """Pass the mail on, noting what the page says of it."""
-        for mail, label in labelled:
-            self._census.add(mail, label.spam)
-            yield mail, label
+        for each in labelled:
+            self._census.add(each.mail, each.label.spam)
+            yield each
 
     def write(
         self, model: Model, evaluation: Evaluation, skipped: int, dataset: Dataset | None = None
@@ -45,4 +44,4 @@ class Report:
             skipped=skipped,
             dataset=dataset,
         )
-        write_atomically(self._path, page.encode(errors="replace"), OWNER_ONLY)
+        write_atomically(self.path, page.encode(errors="replace"), OWNER_ONLY)

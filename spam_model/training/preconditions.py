@@ -1,10 +1,16 @@
-"""Checks, before any slow work, that a model or a report can go where the user said.
+"""Checks made before any slow work: of the `train` extra, and of where the results are to go.
 
-A slip on the command line must not cost a mailbox, so only a file of the same kind is replaced.
+Each raises PostsiftError. A slip on the command line must not cost a mailbox, so only a file of
+the same kind is replaced.
 """
 
 import re
+import shlex
+import sys
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from spam_model.errors import PostsiftError
@@ -13,6 +19,28 @@ from spam_model.errors import PostsiftError
 _MODEL_START = re.compile(rb"(?s).{4}\0{4}\{")
 _PAGE_START = re.compile(rb"(?i)\s*<(?:!doctype )?html")
 SNIFFED_BYTES = 64
+
+
+@contextmanager
+def needs_extra(job: str, later: Iterable[str] = ()) -> Iterator[None]:
+    """Wrap the imports that `job` needs. The libraries in `later` are only looked for."""
+    try:
+        for name in later:
+            if not find_spec(name):
+                raise ImportError(f"No module named {name!r}")
+        yield
+    except ImportError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise PostsiftError(
+            f"{job} needs the train extra ({cause}); install it with: {_install_command()}"
+        ) from error
+
+
+def _install_command() -> str:
+    """For this environment: the pip on the PATH is often another's, and uv's have none."""
+    python = shlex.quote(sys.executable)
+    pip = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    return f"{pip} 'postsift[train]'"
 
 
 def check_model_target(path: Path) -> None:
