@@ -10,8 +10,9 @@ from spam_model.features.extraction import RANGES, buckets, extract
 from spam_model.features.structure import LABELS
 from spam_model.model.file import STARTER, load_model
 from spam_model.reading import read_mail
-from spam_model.training.examples import Example
+from spam_model.training.dataset import Example
 from spam_model.training.fit import fit
+from spam_model.training.labelled import ClassLabel
 from tests.support.sorted_mail import message
 
 INVENTED = ["x" + "".join(letters) for letters in product(ascii_lowercase, repeat=2)]
@@ -25,7 +26,7 @@ def page(*elements, spam=False, number=0):
 
 def trained(spam_elements):
     examples = [
-        Example(page(*spam_elements * spam, spam=spam, number=number), spam)
+        Example(ClassLabel(spam), page(*spam_elements * spam, spam=spam, number=number))
         for number in range(15)
         for spam in (False, True)
     ]

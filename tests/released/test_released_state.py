@@ -67,5 +67,5 @@ def test_messages_that_had_different_keys_still_have(release):
 def test_the_mail_that_the_model_trained_on_is_still_known(release):
     stored = Store(release.state).models.trained_on(release.model)
     messages = [StoredMessage(release.raw(name), name) for name in release.messages]
-    known = {label.source for _, label in from_stored(messages) if label.is_among(stored)}
+    known = {label.source for _, label, _ in from_stored(messages) if label.is_among(stored)}
     assert known == {f"{label}-{number:03}" for label in ("ham", "spam") for number in range(80)}
