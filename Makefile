@@ -15,9 +15,9 @@ lint: $(VENV)/full
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-# make starter CORPORA=DIR
+# make starter CORPORA=DIR replaces spam_model/starter.model
 starter: $(VENV)/full
-	$(VENV)/bin/python -m spam_model.training.starter $(CORPORA)
+	$(VENV)/bin/python -m starter $(CORPORA)
 
 $(VENV)/base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -34,12 +34,12 @@ from spam_model.model.file import STARTER, load_model
 from spam_model.model.score import REJECT_POINTS, SPAM_POINTS
 from spam_model.reading import Mail, read_mail, read_text
 from spam_model.training import labelled
-from spam_model.training.corpora import SPLITS, unpacked
 from spam_model.training.csv_rows import read_rows
 from spam_model.training.dataset import Example, assemble
 from spam_model.training.fit import DEEP_ARCHS, fit
 from spam_model.training.labelled import ClassLabel
 from spam_model.training.measures import Confusion, auc_error
+from starter.corpora import SPLITS, unpacked
 
 CURVE_MESSAGES = (10, 25, 50, 200)
 FILLER_CHARACTERS = range(1500, 5000)

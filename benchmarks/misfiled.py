@@ -9,10 +9,10 @@ from benchmarks.starters import starter_without
 from spam_model.learning.site_rules import NO_RULES
 from spam_model.model.classifier import Model
 from spam_model.training import labelled
-from spam_model.training.corpora import SPLITS
 from spam_model.training.dataset import assemble
 from spam_model.training.fit import fit
 from spam_model.training.misfiling import misfiled_at_first
+from starter.corpora import SPLITS
 
 MESSAGES = (20, 50, 200, 600)
 ROUNDS = 2

@@ -10,7 +10,7 @@ def starter_without(name: str, corpora: Path, starters: Path) -> Model:
     """Build it unless the folder `starters` holds it already."""
     path = starters / f"starter-without-{name}.model"
     if not path.exists():
-        from spam_model.training.starter import build
+        from starter.builder import build
 
         starters.mkdir(parents=True, exist_ok=True)
         save_model(build(corpora, without=name).model, path)

@@ -1,8 +1,9 @@
-"""Builds the starter model: `python -m spam_model.training.starter CORPORA`.
+"""Fits the starter model.
 
-The starter learns text alone. Most of its modern mail has made-up headers, so the evidence keeps
-its priors. Its thresholds come from sources that were left out whole, one at a time, since a
-random split would test each newsletter on its own twin.
+The starter learns words and style, but no headers, link hosts or structure. Most of its modern
+mail has made-up headers, so the evidence keeps its priors too. Its thresholds come from sources
+that were left out whole, one at a time, since a random split would test each newsletter on its
+own twin.
 """
 
 from collections.abc import Iterator
@@ -11,23 +12,19 @@ from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
-import click
 import numpy as np
 from numpy.typing import NDArray
 
 from spam_model.features.evidence import EVIDENCE
 from spam_model.features.extraction import BIAS, BUCKETS, EVIDENCE_BUCKETS, extract
 from spam_model.identity import message_key
-from spam_model.mailboxes.classes import class_name
 from spam_model.model.classifier import Model
-from spam_model.model.file import STARTER, as_stored, load_model, save_model
-from spam_model.model.score import SPAM_POINTS
+from spam_model.model.file import as_stored
 from spam_model.model.wide import BLATANT_LOGIT, PassageRule, Weights
 from spam_model.reading import Mail, read_mail, read_text
 from spam_model.reading.marks import unmarked
 from spam_model.training.calibration import calibrate
 from spam_model.training.candidates import Candidate, align
-from spam_model.training.corpora import SPLITS, unpacked
 from spam_model.training.dataset import Example, classes_and_weights
 from spam_model.training.fit import describe
 from spam_model.training.held_out import HeldOut, cross_validate
@@ -35,6 +32,7 @@ from spam_model.training.labelled import ClassLabel
 from spam_model.training.linear import Design, balanced, fit_wide
 from spam_model.training.measures import auc_error
 from spam_model.training.networks import Network
+from starter.corpora import SPLITS, unpacked
 
 WRITTEN = Path(__file__).with_name("written")
 SPLIT_WEIGHT, MODERN_WEIGHT, WRITTEN_WEIGHT = 0.015, 0.25, 0.45
@@ -141,31 +139,3 @@ def _read(corpora: Path, without: str | None) -> Iterator[tuple[str, Mail, bool,
             subject, _, text = message.strip().partition("\n")
             mail = replace(read_text(text), subject=subject)
             yield "written", mail, path.name.startswith("spam"), WRITTEN_WEIGHT
-
-
-@click.command()
-@click.argument("corpora", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--without", type=click.Choice(SPLITS), help="Leave this split out.")
-@click.option("--out", type=click.Path(path_type=Path), default=STARTER)
-def main(corpora: Path, without: str | None, out: Path) -> None:
-    """Build the starter, and print what it flags of each source when that is left out."""
-    bundled = load_model(STARTER).scale
-    model, held_out = build(corpora, without)
-    save_model(model, out)
-    scales = {"this build's": model.scale}
-    if bundled != model.scale:
-        scales["the bundled starter's"] = bundled
-    spam, _ = classes_and_weights(held_out.examples)
-    sources = np.array([label.source for label, _ in held_out.examples])
-    flags = [held_out.points(scale) >= SPAM_POINTS for scale in scales.values()]
-    titles = [f"at {name} 5.0 (logit {scale.spam_logit:.2f})" for name, scale in scales.items()]
-    click.echo(f"| source | class | messages | {' | '.join(titles)} |")
-    click.echo("|---" * (3 + len(titles)) + "|")
-    for side, source in sorted({*zip(spam.tolist(), sources.tolist(), strict=True)}):
-        rows = (sources == source) & (spam == side)
-        cells = " | ".join(f"{each[rows].sum()} ({each[rows].mean():.1%})" for each in flags)
-        click.echo(f"| {source} | {class_name(side)} | {rows.sum()} | {cells} |")
-
-
-if __name__ == "__main__":
-    main()

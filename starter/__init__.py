@@ -1,0 +1,1 @@
+"""Builds the bundled starter model, from public corpora and written/. Not part of the wheel."""
