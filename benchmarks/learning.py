@@ -27,7 +27,7 @@ from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import Mail, read_mail
 from spam_model.scorer import Scorer
 from spam_model.store.folder import Store
-from spam_model.training.corpora import SPLITS, unpacked
+from starter.corpora import SPLITS, unpacked
 
 PARTS = ("bogofilter", "replay", "drift", "cost", "speed")
 LOOK_AHEAD_MESSAGES = 40

@@ -21,7 +21,7 @@ from benchmarks.bench import Bench
 from benchmarks.processes import workplace
 from benchmarks.table import HEADING
 from spam_model.errors import PostsiftError
-from spam_model.training.corpora import unpacked
+from starter.corpora import unpacked
 
 # Those that need rspamd come last, and `lists` after them all, so that it learns each split once.
 PARTS = {
