@@ -45,7 +45,7 @@ def test_train_takes_the_tag_off_corrections_and_keeps_their_keys(twins, config,
         run("train", "--arch", "linear", "--state", state.path, *mail, *config)
     name = states[0].models.current().name
     assert states[1].models.current().name == name
-    assert next(states[1].corrections()).key in states[1].models.trained_on(name)
+    assert next(states[1].corrections.messages()).key in states[1].models.trained_on(name)
     assert "trained on 30 of these" in run("evaluate", *twins[1], "--state", states[1].path).stderr
 
 

@@ -40,7 +40,8 @@ def checked(raw, *options):
 def test_held_out_scores_under_the_starters_own_parts_are_those_of_check():
     starter = load_model(STARTER)
     pitch = " ".join(WORDS[True].split()).encode()
-    in_doubt = [pitch[:length] for length in (60, 80, 120)]
+    notes = b" attached are my minutes of the budget talks, along with some questions for Maria"
+    in_doubt = [pitch[:length] + notes for length in (12, 27, 46)]
     plain_parts = [None, None, pitch + b" " + GTUBE.encode(), *in_doubt]
     raws = [*map(two_forms, range(6), plain_parts), *messages(False, range(3))]
     examples = [*map(example, raws)]
