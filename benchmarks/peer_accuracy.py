@@ -20,8 +20,8 @@ from benchmarks import peers
 from benchmarks.processes import workplace
 from benchmarks.sample_mail import training_paths
 from spam_model.errors import PostsiftError
-from spam_model.training.corpora import SPLITS, unpacked
 from spam_model.training.measures import Confusion, auc_error
+from starter.corpora import SPLITS, unpacked
 
 COLUMNS = ("split", "filter", "1−AUC", "its Bayes alone", "tags at", "ham flagged", "spam caught")
 
