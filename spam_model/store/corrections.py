@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from spam_model.findings import Findings
 from spam_model.store.change_log import ChangeLog, Changes, Position, read_changes
-from spam_model.store.file import StoreFile
 from spam_model.store.rows import read_message, read_quorum, read_summaries, read_tables
+from spam_model.store.store_file import StoreFile
 from spam_model.store.unit_of_work import UnitOfWork
 
 READ_BATCH_MESSAGES = 200

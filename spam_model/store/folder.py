@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from spam_model.store.corrections import Corrections
-from spam_model.store.file import StoreFile
 from spam_model.store.history.verdicts import History
 from spam_model.store.models import ModelVersions
+from spam_model.store.store_file import StoreFile
 
 LOCK_WAIT_SECONDS = 120
 

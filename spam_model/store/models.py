@@ -11,8 +11,8 @@ from spam_model.errors import PostsiftError
 from spam_model.identity import KEY_BYTES
 from spam_model.model.classifier import Model
 from spam_model.model.file import STARTER, file_stamp, load_model, save_model
-from spam_model.store.file import StoreFile
 from spam_model.store.ownership import as_owner
+from spam_model.store.store_file import StoreFile
 
 KEPT_VERSIONS = 5  # of the promoted ones, and as many of the others
 

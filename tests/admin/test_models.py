@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 from milter.cli import postsift
 from spam_model.model.file import STARTER, load_model
-from spam_model.store.file import StoreFile
 from spam_model.store.folder import Store
+from spam_model.store.store_file import StoreFile
 
 INFO = {"arch": "linear", "counts": {"ham": 1200, "spam": 34}, "validation": {"auc_error": 0.5}}
 CELLS = ["linear", "1,200", "34", "0.500%"]

@@ -12,9 +12,9 @@ from milter.config import salvage
 from spam_model.store.folder import Store
 from spam_model.store.history import verdicts
 from spam_model.store.history.schema import HistoryRow
-from tests.daemon.samples import HAM
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import scan
+from tests.support.samples import HAM
 
 
 def run(command, state, *options, config=os.devnull):

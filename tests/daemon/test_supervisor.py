@@ -15,9 +15,9 @@ import pytest
 
 from spam_model.model.file import STARTER, load_model, save_model
 from spam_model.store.folder import Store
-from tests.daemon.samples import HAM, SPAM
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import MilterClient, added_headers, open_socket, scan
+from tests.support.samples import HAM, SPAM
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
 from spam_model.store import change_log
-from spam_model.store.file import FILE_NAME
+from spam_model.store.store_file import FILE_NAME
 from tests.learning.letters import chatter, flagged, missed
 from tests.support.store import StoreAt
 

@@ -14,7 +14,7 @@ from spam_model.identity import message_key
 from spam_model.learning.learner import Label, Learner, Outcome
 from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail
-from spam_model.store.file import FILE_NAME
+from spam_model.store.store_file import FILE_NAME
 from tests.learning.letters import chatter, flagged, missed
 from tests.support.daemon import POSTSIFT, wait_until
 

@@ -11,9 +11,9 @@ from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Label, Learner
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
-from spam_model.store import file
-from spam_model.store.file import FILE_NAME
+from spam_model.store import store_file
 from spam_model.store.schema import SCHEMA
+from spam_model.store.store_file import FILE_NAME
 from tests.learning.letters import chatter, flagged, missed
 from tests.model.test_model_file import stored as stored_model
 from tests.support.store import StoreAt
@@ -74,7 +74,7 @@ def test_a_migrated_store_is_laid_out_as_a_new_one_and_forgets(tmp_path, starter
 def test_a_step_that_fails_leaves_the_file_as_it_was(tmp_path, monkeypatch, number):
     store = stored(number, tmp_path)
     before = (tmp_path / FILE_NAME).read_bytes()
-    monkeypatch.setattr(file, "SCHEMA", SCHEMA._replace(steps=(*SCHEMA.steps, "not SQL")))
+    monkeypatch.setattr(store_file, "SCHEMA", SCHEMA._replace(steps=(*SCHEMA.steps, "not SQL")))
     with pytest.raises(PostsiftError):
         store.corrections.count()
     assert (tmp_path / FILE_NAME).read_bytes() == before

@@ -14,9 +14,9 @@ from spam_model.learning.snapshot import Snapshot
 from spam_model.model.file import STARTER, load_model
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
-from spam_model.store.file import FILE_NAME
 from spam_model.store.models import KEPT_VERSIONS
 from spam_model.store.schema import SCHEMA
+from spam_model.store.store_file import FILE_NAME
 from tests.learning.letters import chatter, flagged, missed
 from tests.support.store import StoreAt
 

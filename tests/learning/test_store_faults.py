@@ -11,8 +11,8 @@ from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Label, Learner
 from spam_model.scorer import Scorer
 from spam_model.store.database import StoreLocked
-from spam_model.store.file import FILE_NAME
 from spam_model.store.folder import Store
+from spam_model.store.store_file import FILE_NAME
 from tests.learning.letters import chatter, flagged, missed
 from tests.support import milter_client
 from tests.support.daemon import Daemon, free_port, wait_until

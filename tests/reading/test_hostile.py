@@ -10,9 +10,9 @@ import pytest
 from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail, read_roughly
 from spam_model.scorer import Scorer
-from tests.daemon.samples import trusted_facts
 from tests.support import hostile
 from tests.support.hostile import BASE64, ENCODED, HEAD, HTML, MIXED, PITCH, PROSE, fill
+from tests.support.samples import trusted_facts
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 
 from spam_model.store.database import SQLITE_ERRORS, is_damage, uri
-from spam_model.store.history.file import HistoryFile
+from spam_model.store.history.history_file import HistoryFile
 from spam_model.store.history.schema import COLUMN_COUNTS, HistoryRow
 
 MAX_STEP_ROWS = 4096

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from spam_model.store.database import SQLITE_ERRORS, guarded, is_damage
-from spam_model.store.history.file import HistoryFile, new_history
+from spam_model.store.history.history_file import HistoryFile, new_history
 from spam_model.store.history.salvage import salvage
 from spam_model.store.history.schema import COLUMN_COUNTS, HistoryRow, history_format
 from spam_model.store.history.writer import HistoryWriter

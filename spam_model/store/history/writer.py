@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from spam_model.store.database import SQLITE_ERRORS, is_damage
-from spam_model.store.history.file import HistoryFile, new_history
+from spam_model.store.history.history_file import HistoryFile, new_history
 from spam_model.store.history.salvage import salvage
 from spam_model.store.history.schema import MAX_NUMBER, SCHEMA, HistoryRow, history_format
 from spam_model.store.ownership import create_folder

@@ -17,11 +17,11 @@ from click.testing import CliRunner
 from milter.cli import postsift
 from spam_model.errors import PostsiftError
 from spam_model.store.folder import Store
-from spam_model.store.history import file, verdicts, writer
+from spam_model.store.history import history_file, verdicts, writer
 from spam_model.store.history.schema import SCHEMA, HistoryRow
-from tests.daemon.samples import HAM
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import scan
+from tests.support.samples import HAM
 
 PAGE = 4096
 READER = """
@@ -67,8 +67,8 @@ def long_reader(state):
 
 def overwrite(path, at, content):
     with path.open("r+b") as file:
-        file.seek(at)
-        file.write(content)
+        history_file.seek(at)
+        history_file.write(content)
 
 
 def another_database(path, _):
@@ -127,10 +127,10 @@ def test_no_later_row_is_lost(tmp_path, backup, mishap, held_open):
 def test_a_batch_under_way_goes_to_the_new_file(tmp_path, backup, mishap, monkeypatch):
     def interfere(file, _connection):
         monkeypatch.undo()
-        MISHAPS[mishap](file.path, backup)
+        MISHAPS[mishap](history_file.path, backup)
 
     write(tmp_path, rows("early", 100))
-    monkeypatch.setattr(file.HistoryFile, "is_wasteful", interfere)
+    monkeypatch.setattr(history_file.HistoryFile, "is_wasteful", interfere)
     write(tmp_path, rows("later", 10))
     assert (count(tmp_path, "early"), count(tmp_path, "later")) == (0, 10)
 
@@ -243,7 +243,7 @@ def test_it_shrinks_beside_a_long_reader_whose_log_stays_small(tmp_path):
         with long_reader(tmp_path):
             for _ in range(150):
                 write(tmp_path, rows("later", 1))
-                assert size(tmp_path) < file.USUAL_WAL_BYTES * 1.3
+                assert size(tmp_path) < history_file.USUAL_WAL_BYTES * 1.3
         assert was_undisturbed()
     assert count(tmp_path) == 250
 

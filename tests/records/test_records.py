@@ -20,9 +20,9 @@ from milter.records.recorder import Recorder
 from spam_model.findings import Fact, Finding
 from spam_model.store.folder import Store
 from spam_model.store.history import verdicts
-from tests.daemon.samples import HAM, SPAM
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import scan
+from tests.support.samples import HAM, SPAM
 
 MILTER, METRICS = free_port(), free_port()
 HOSTILE = 'eve" action=accept\n\x1b[2J@example.org'

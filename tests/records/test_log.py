@@ -23,9 +23,9 @@ from hypothesis import strategies as st
 from milter.daemon.status_file import running_daemons
 from milter.daemon.systemd import notify_systemd
 from milter.records import log_process
-from tests.daemon.samples import HAM
 from tests.support.daemon import PATIENCE_SECONDS, POSTSIFT, free_port, wait_until
 from tests.support.milter_client import MilterClient, content, packet, scan
+from tests.support.samples import HAM
 
 # In JSON two of these make a line of over 4 KiB, which a pipe does not keep whole.
 LONG = "\U0001f4e8".encode() * 255

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from milter.frontends.milter.session import MilterError, MilterSession
 from milter.pipeline.verdict import Action
-from tests.daemon.samples import FORGED, HAM, UNSCORED, verdict
 from tests.support.milter_client import (
     added_headers,
     connect,
@@ -17,6 +16,7 @@ from tests.support.milter_client import (
     packet,
     split_packets,
 )
+from tests.support.samples import FORGED, HAM, UNSCORED, verdict
 
 END = packet(b"E")
 OPENING = offer() + connect()

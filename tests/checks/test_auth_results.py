@@ -7,7 +7,7 @@ import pytest
 from milter.checks.auth_results import BORDER
 from spam_model.findings import PASSES
 from spam_model.reading import read_mail
-from tests.daemon.samples import trusted_facts
+from tests.support.samples import trusted_facts
 
 MX, SPF = "mx.example.org", "spf.mx.example.org"
 RECEIVED = "Received: from a.example.com by mx.example.org (Postfix) with ESMTP id 4F"

@@ -11,9 +11,9 @@ import pytest
 
 from milter.admin import postfix_settings
 from milter.config.loader import load_settings
-from tests.daemon.samples import FORGED, HAM, SPAM
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.postfix import OUTSIDE, Postfix
+from tests.support.samples import FORGED, HAM, SPAM
 from tests.support.smtp import deliver
 
 MANUAL = (Path(__file__).parents[2] / "docs/migrating.md").read_text()

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from milter.pipeline.verdict import shown_score
-from tests.daemon.samples import FORGED, HAM, SPAM
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import added_headers, open_socket, scan
+from tests.support.samples import FORGED, HAM, SPAM
 
 PORT, MILTER = free_port(), free_port()
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from milter.pipeline.headers import body_start, is_slow_to_rewrite, rewrite
 from milter.pipeline.verdict import shown_score
 from spam_model.model.score import Reason
-from tests.daemon.samples import FORGED, HAM, UNSCORED, verdict
+from tests.support.samples import FORGED, HAM, UNSCORED, verdict
 
 TAGS = (
     b"X-Spam-Flag: YES\r\nX-Spam-Score: 7.2\r\nX-Spam-Level: *******\r\n"

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milter.frontends.spamd.session import SpamdError, SpamdSession, verdict_reply
-from tests.daemon.samples import FORGED, HAM, UNSCORED, verdict
+from tests.support.samples import FORGED, HAM, UNSCORED, verdict
 
 
 def request(verb, message=HAM, version="1.5", more=""):

@@ -17,7 +17,7 @@ from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.stages import Pipeline
 from spam_model.findings import Fact, Finding
 from spam_model.reading import read_mail
-from tests.daemon.samples import HAM, FixedScorer
+from tests.support.samples import HAM, FixedScorer
 
 LARGE = HAM + b"x" * MAX_ON_LOOP_BYTES
 NO_CHECKS = Checks()

@@ -14,7 +14,7 @@ from milter.pipeline.policy import Policy
 from milter.pipeline.stages import Pipeline
 from spam_model.errors import PostsiftError
 from spam_model.reading import read_mail
-from tests.daemon.samples import HAM, FixedScorer, trusted_facts
+from tests.support.samples import HAM, FixedScorer, trusted_facts
 
 VERIFIER = "mx.example.org"
 SIGNED = f"{VERIFIER}; dkim=pass (2048-bit key; unprotected) header.d=example.net"

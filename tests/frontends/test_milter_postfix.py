@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from tests.daemon.samples import FORGED, HAM, SPAM
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.postfix import OUTSIDE, Postfix
+from tests.support.samples import FORGED, HAM, SPAM
 
 BOB, POSTMASTER = "bob@example.test", "postmaster@example.test"
 CONFIG = 'reject_at = 10\nsubject_tag = "[SPAM]"\nexempt_networks = ["127.0.0.3"]'
