@@ -67,8 +67,8 @@ def long_reader(state):
 
 def overwrite(path, at, content):
     with path.open("r+b") as file:
-        history_file.seek(at)
-        history_file.write(content)
+        file.seek(at)
+        file.write(content)
 
 
 def another_database(path, _):
@@ -127,7 +127,7 @@ def test_no_later_row_is_lost(tmp_path, backup, mishap, held_open):
 def test_a_batch_under_way_goes_to_the_new_file(tmp_path, backup, mishap, monkeypatch):
     def interfere(file, _connection):
         monkeypatch.undo()
-        MISHAPS[mishap](history_file.path, backup)
+        MISHAPS[mishap](file.path, backup)
 
     write(tmp_path, rows("early", 100))
     monkeypatch.setattr(history_file.HistoryFile, "is_wasteful", interfere)
