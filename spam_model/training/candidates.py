@@ -81,7 +81,7 @@ def choose_deep(
             best = trial
     best.candidate.chosen = True
     progress(f"Finishing the {best.network.arch} network on all the mail")
-    best.network.catch_up([*older, *newest.examples])
+    best.network.catch_up([*older, *newest.as_judged()])
     choice = Choice(best.network.export(best.gain, best.offset), best.share, best.newest)
     return choice, [trial.candidate for trial in trials]
 
