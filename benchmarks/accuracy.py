@@ -28,7 +28,7 @@ from benchmarks.misfiled import measure_misfiled
 from benchmarks.starters import starter_without
 from spam_model.features.extraction import Features, extract
 from spam_model.features.labels import shares
-from spam_model.learning.site_rules import NO_RULES
+from spam_model.learning.site_config import NO_CONFIG
 from spam_model.model.classifier import Model
 from spam_model.model.file import STARTER, load_model
 from spam_model.model.score import REJECT_POINTS, SPAM_POINTS
@@ -64,7 +64,7 @@ class Half(NamedTuple):
     def examples(self) -> list[Example]:
         """As `postsift train` reads them."""
         mail = labelled.from_paths(self.named("ham"), self.named("spam"), print)
-        return assemble(labelled.examined(mail, NO_RULES)).examples
+        return assemble(labelled.examined(mail, NO_CONFIG)).examples
 
     def sample(self, count: int) -> "Half":
         chosen = (random.Random(0).sample(self.named(name), count) for name in ("ham", "spam"))
@@ -73,7 +73,7 @@ class Half(NamedTuple):
 
 def features_of(mail: Mail) -> Features:
     """As a daemon with no config makes them."""
-    return extract(*NO_RULES.examine(mail))
+    return extract(*NO_CONFIG.examine(mail))
 
 
 def halves(split: Path) -> tuple[Half, Half]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.starters import starter_without
-from spam_model.learning.site_rules import NO_RULES
+from spam_model.learning.site_config import NO_CONFIG
 from spam_model.model.classifier import Model
 from spam_model.training import labelled
 from spam_model.training.dataset import assemble
@@ -46,7 +46,7 @@ def is_doubted(mailboxes: list[Mailbox], starter: Model) -> bool:
         for number, (spam, paths) in enumerate(mailboxes)
         for message, label, _ in labelled.from_paths([*map(str, paths)], [], print)
     ]
-    examples = assemble(labelled.examined(mail, NO_RULES)).examples
+    examples = assemble(labelled.examined(mail, NO_CONFIG)).examples
     held_out = fit(examples, base=starter, arch="linear").predictions()
     return bool(misfiled_at_first(examples, held_out, starter))
 

@@ -20,6 +20,8 @@ class Fact(StrEnum):
     SPF_SOFTFAIL = "SPF_SOFTFAIL"
     DMARC_PASS = "DMARC_PASS"
     DMARC_FAIL = "DMARC_FAIL"
+    AUTH_NONE = "AUTH_NONE"
+    """The message was checked, and none of the above was found."""
     ALLOW_LIST = "ALLOW_LIST"
     BLOCK_LIST = "BLOCK_LIST"
 
@@ -35,6 +37,8 @@ Findings = tuple[Finding, ...]
 PASSES = frozenset({Fact.DKIM_PASS, Fact.SPF_PASS, Fact.DMARC_PASS})
 """Each is found only for the registered domain of From."""
 _PARTIAL_FAILURES = frozenset({Fact.DKIM_FAIL, Fact.SPF_FAIL, Fact.SPF_SOFTFAIL})
+AUTHENTICATION = PASSES | _PARTIAL_FAILURES | {Fact.DMARC_FAIL, Fact.AUTH_NONE}
+"""A message whose sender was checked has at least one of these."""
 
 
 def is_verified(findings: Findings) -> bool:

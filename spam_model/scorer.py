@@ -15,7 +15,7 @@ from spam_model.features.extraction import extract
 from spam_model.findings import Findings
 from spam_model.learning.reach import MailProfile
 from spam_model.learning.scores import CorrectedScores
-from spam_model.learning.site_rules import NO_RULES, SiteRules
+from spam_model.learning.site_config import NO_CONFIG, SiteConfig
 from spam_model.learning.snapshot import Snapshot
 from spam_model.model.classifier import Model
 from spam_model.model.file import STARTER, file_stamp, load_model
@@ -31,10 +31,10 @@ _refreshing = Lock()
 
 class Scorer:
     def __init__(
-        self, model: Model, store: Store | None = None, rules: SiteRules = NO_RULES
+        self, model: Model, store: Store | None = None, config: SiteConfig = NO_CONFIG
     ) -> None:
         self.model = model
-        self.rules = rules
+        self.config = config
         self._store = store
         self._named_file: Path | None = None
         self._model_stamp: Hashable = None
@@ -45,7 +45,7 @@ class Scorer:
             # A store of an earlier release needs its messages read again before it scores in full.
             from spam_model.learning.learner import Learner
 
-            Learner(store, model, rules).catch_up(expire=False)
+            Learner(store, model, config).catch_up(expire=False)
         self.refresh()
 
     @classmethod
@@ -53,13 +53,13 @@ class Scorer:
         cls,
         model: Path | None = None,
         state: Path | Store | None = None,
-        rules: SiteRules = NO_RULES,
+        config: SiteConfig = NO_CONFIG,
     ) -> "Scorer":
         """Use the file `model`, else the current model of the folder `state`, else the starter."""
         store = state if state is None or isinstance(state, Store) else Store(state)
         stamp = _model_stamp(model, store)  # first, so that no change goes unnoticed
         loaded = store.models.load_current() if store and not model else None
-        scorer = cls(loaded or load_model(Path(model or STARTER)), store, rules)
+        scorer = cls(loaded or load_model(Path(model or STARTER)), store, config)
         scorer._named_file, scorer._model_stamp = model, stamp
         return scorer
 
@@ -90,7 +90,7 @@ class Scorer:
 
     def score(self, raw: bytes, *, user: str | None = None, explain: bool = False) -> Score:
         """Score a message. With `user`, a recipient or login, that user's corrections apply too."""
-        mail, findings = self.rules.examine(read_mail(raw))
+        mail, findings = self.config.examine(read_mail(raw))
         return self.score_mail(mail, findings, (user,), explain)[0]
 
     def score_mail(
@@ -108,7 +108,7 @@ class Scorer:
         if not snapshot.size:
             return [score] * len(users)
         profile = MailProfile(mail, features)
-        corrected = CorrectedScores(snapshot, profile, findings, self.rules.quorum)
+        corrected = CorrectedScores(snapshot, profile, findings, self.config.quorum)
         if explain and score.points >= SPAM_POINTS:
             score.reasons += corrected.why_not_lifted()
         return corrected.for_users(score, judgement.vector, self.model.scale, users)

@@ -13,7 +13,7 @@ from typing import Any
 from milter.admin import postfix_settings, probes
 from milter.admin.diagnosis import RUN_AS_ROOT, Diagnosis, Level
 from milter.admin.dovecot import examination
-from milter.checks import site_rules
+from milter.checks import site_config
 from milter.config.endpoints import parse_address
 from milter.config.loader import DEFAULT_CONFIG, load_settings
 from milter.config.settings import Settings
@@ -55,7 +55,7 @@ def examine(
         yield Diagnosis(
             Level.OK,
             "model",
-            Scorer.open(settings.model, state, site_rules(settings)).model.version,
+            Scorer.open(settings.model, state, site_config(settings)).model.version,
         )
     except (PostsiftError, OSError) as error:
         yield Diagnosis(Level.FAILED, "model", _explained(error))

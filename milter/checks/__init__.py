@@ -8,7 +8,7 @@ from milter.config.settings import Settings
 from milter.pipeline.checking import MAX_WAIT_SECONDS, Checks, Lookup
 from milter.pipeline.envelope import Envelope
 from spam_model.errors import PostsiftError
-from spam_model.learning.site_rules import SiteRules
+from spam_model.learning.site_config import SiteConfig
 
 
 def site_checks(settings: Settings) -> Checks:
@@ -25,10 +25,10 @@ def site_checks(settings: Settings) -> Checks:
     return Checks(_lookups(settings), matchers, min(MAX_WAIT_SECONDS, settings.scoring_seconds))
 
 
-def site_rules(settings: Settings) -> SiteRules:
+def site_config(settings: Settings) -> SiteConfig:
     """For stored mail. The lists are left out: they overrule a score, and are no part of it."""
     check = partial(Checks(_lookups(settings)).look_up_and_wait, envelope=Envelope("stored"))
-    return SiteRules(settings.trusted_users, settings.quorum, settings.subject_tag, check)
+    return SiteConfig(settings.trusted_users, settings.quorum, settings.subject_tag, check)
 
 
 def _lookups(settings: Settings) -> list[Lookup]:

@@ -93,7 +93,7 @@ def verifiers_results(verifiers: Collection[str], mail: Mail, envelope: Envelope
             continue
         if failure:
             facts.setdefault(failure, result.host)
-    return tuple(Finding(fact, host) for fact, host in facts.items())
+    return tuple(Finding(fact, host) for fact, host in facts.items()) or (Finding(Fact.AUTH_NONE),)
 
 
 def _has_one_author(mail: Mail, domain: str | None) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from milter.checks import site_checks, site_rules
+from milter.checks import site_checks, site_config
 from milter.cli import options
 from milter.cli.batches import Batch, map_batches
 from milter.cli.messages import Skipped, each_message
@@ -56,7 +56,7 @@ def check(
     settings = load_settings(config, reject_at=reject_at)
     checks = site_checks(settings)
     scorer = Scorer.open(
-        model or settings.model, state or settings.state_folder, site_rules(settings)
+        model or settings.model, state or settings.state_folder, site_config(settings)
     )
     pipeline = Pipeline(checks, scorer, Policy(settings))
     envelope = Envelope("check", recipients=[user] if user else ())

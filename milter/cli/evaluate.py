@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from milter.checks import site_rules
+from milter.checks import site_config
 from milter.cli import options
 from milter.cli.configured import settings_if_readable
 from milter.cli.output import progress, warn
@@ -54,7 +54,7 @@ def evaluate(
         workflows.Sources(ham, spam, csv, encoding, label_column, text_column),
         model or load_settings(config).model,
         store,
-        site_rules(settings_if_readable(config)),
+        site_config(settings_if_readable(config)),
         report=report,
         observer=_Printer(as_json),
     )

@@ -9,7 +9,7 @@ from typing import Literal
 
 import click
 
-from milter.checks import site_rules
+from milter.checks import site_config
 from milter.cli import options
 from milter.cli.batches import batches, map_batches
 from milter.cli.messages import Skipped
@@ -74,7 +74,7 @@ def learn(
     store = Store(state or settings.state_folder)
     named = model or settings.model
     in_use = load_model(named) if named else store.models.load_current()
-    learner = Learner(store, in_use, site_rules(settings))
+    learner = Learner(store, in_use, site_config(settings))
     start = since.timestamp() if since and since.year >= EPOCH_YEAR else 0
     if not paths:
         count = learner.forget_all(user, start)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from milter.checks import site_rules
+from milter.checks import site_config
 from milter.cli import options
 from milter.cli.configured import settings_despite_faults
 from spam_model.learning.learner import Learner
@@ -37,7 +37,7 @@ def rollback(version: str | None, release: bool, state: Path | None, config: Pat
         return
     store.models.rollback(version)
     Learner(
-        store, store.models.load_current(), site_rules(settings)._replace(quorum=None)
+        store, store.models.load_current(), site_config(settings)._replace(quorum=None)
     ).catch_up()
     current = store.models.current()
     click.echo(f"Now using {f'model {current.name}' if current else 'the starter model'}.")

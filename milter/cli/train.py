@@ -1,4 +1,4 @@
-"""`postsift train`: train on sorted mail. Whatever fails, the model in use stays as it was."""
+"""`postsift train`: train on sorted mail."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milter.checks import site_rules
+from milter.checks import site_config
 from milter.cli import options
 from milter.cli.configured import settings_if_readable
 from milter.cli.output import printable, progress, warn
@@ -16,11 +16,11 @@ from spam_model.mailboxes.classes import class_name
 from spam_model.mailboxes.mail_root import Folder
 from spam_model.store.folder import Store
 from spam_model.training import workflows
+from spam_model.training.comparison import Decision
 from spam_model.training.dataset import Dataset
 from spam_model.training.evaluation import Evaluation, percent
 from spam_model.training.labelled import Labelled
 from spam_model.training.misfiling import likely_mislabelled
-from spam_model.training.promotion import Decision
 
 if TYPE_CHECKING:
     from spam_model.training.fit import Fit
@@ -80,7 +80,7 @@ def train(
     workflows.train(
         workflows.Sources(ham, spam, csv, encoding, label_column, text_column, mail_root),
         out or _open_state(state, config),
-        site_rules(settings_if_readable(config)),
+        site_config(settings_if_readable(config)),
         arch=arch,
         seed=seed,
         force=force,

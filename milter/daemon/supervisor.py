@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from milter.checks import site_rules
+from milter.checks import site_config
 from milter.config.endpoints import Address
 from milter.config.settings import DEFAULT_METRICS, Settings
 from milter.daemon import listeners, privileges, process
@@ -143,7 +143,7 @@ class Supervisor:
     def _adopt(self, plan: Plan, scorer: Scorer) -> None:
         """Move to new workers. Connections that come meanwhile wait in the sockets' queues."""
         self._plan, self._scorer = plan, scorer
-        scorer.rules = site_rules(plan.settings)
+        scorer.config = site_config(plan.settings)
         self._metrics.model_version = scorer.model.version
         # The collector writes to each object that it visits, which would unshare its page.
         gc.unfreeze()
@@ -218,7 +218,7 @@ class Supervisor:
 def _ready_scorer(plan: Plan) -> Scorer:
     """Loaded in full, so that a bad model fails here and the workers share a good one."""
     store = Store(plan.state, STORE_WAIT_SECONDS)
-    scorer = Scorer.open(plan.settings.model, store, site_rules(plan.settings))
+    scorer = Scorer.open(plan.settings.model, store, site_config(plan.settings))
     scorer.warm_up()
     return scorer
 

@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from milter.checks import site_rules
+from milter.checks import site_config
 from milter.config.endpoints import Address
 from milter.daemon.learning import Learning
 from milter.daemon.listeners import BACKLOG
@@ -72,7 +72,7 @@ class Worker:
         self._reader = ReadingProcess()
         settings, model = context.plan.settings, context.scorer.model
         store = Store(context.plan.state)
-        learner = Learner(store, model, site_rules(settings))
+        learner = Learner(store, model, site_config(settings))
         self._learning = Learning(context.scorer, learner)
         pipeline = Pipeline(context.plan.checks, context.scorer, Policy(settings))
         self._services = Services(

@@ -73,7 +73,7 @@ class SessionConnection(asyncio.Protocol, ABC):
         self._held_bytes = size
         return True
 
-    def judge(self, raw: bytes, envelope: Envelope) -> bool:
+    def filter_message(self, raw: bytes, envelope: Envelope) -> bool:
         """Answer the message. False if that must wait: `resume` is called when it is done."""
 
         def conclude(future: asyncio.Future[Verdict]) -> None:

@@ -24,7 +24,7 @@ class Pipeline:
         self, mail: Mail, envelope: Envelope, looked_up: Findings, explain: bool = False
     ) -> Verdict:
         """All that follows the look-ups. None of it waits."""
-        mail = unmarked(mail, self._scorer.rules.subject_tag)
+        mail = unmarked(mail, self._scorer.config.subject_tag)
         findings = self.checks.match(mail, envelope, looked_up)
         scores = self._scorer.score_mail(mail, findings, envelope.users, explain)
         verdict = self.policy.decide(envelope, findings, scores)

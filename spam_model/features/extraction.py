@@ -86,6 +86,8 @@ class Features:
     headers: str
     header_hashes: Hashes
     gtube: bool
+    findings: Findings = ()
+    """Those that have a weight are among the evidence too."""
     other_form: "Features | None" = None
     """Those of `Mail.other_form`."""
     structure_in_style: bool = False
@@ -172,5 +174,6 @@ def extract(mail: Mail, findings: Findings = ()) -> Features:
         headers,
         hash_labels(headers),
         gtube=GTUBE in mail.text or GTUBE in subject,
+        findings=findings,
         other_form=extract(mail.other_form, findings) if mail.other_form else None,
     )

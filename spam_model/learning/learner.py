@@ -18,7 +18,7 @@ from spam_model.learning import weights
 from spam_model.learning.agreement import settle_audiences
 from spam_model.learning.audiences import DEFAULT_QUORUM, EVERYONE, audiences_of, user_name
 from spam_model.learning.reach import UNKNOWN_REST, MailProfile
-from spam_model.learning.site_rules import NO_RULES, SiteRules
+from spam_model.learning.site_config import NO_CONFIG, SiteConfig
 from spam_model.learning.sketches import sketch
 from spam_model.learning.tables import KEPT_MODELS, fit_missing, scored_vector, stored_tables
 from spam_model.model.classifier import Model
@@ -64,12 +64,12 @@ class PreparedCorrection(NamedTuple):
 
 
 class Learner:
-    def __init__(self, store: Store, model: Model, rules: SiteRules = NO_RULES) -> None:
+    def __init__(self, store: Store, model: Model, config: SiteConfig = NO_CONFIG) -> None:
         self._corrections = store.corrections
         self._model = model
-        self._rules = rules
-        self._trusted = set(map(user_name, rules.trusted_users))
-        self._subject_tag = rules.subject_tag or ""
+        self._config = config
+        self._trusted = set(map(user_name, config.trusted_users))
+        self._subject_tag = config.subject_tag or ""
         self._tables_checked = False
 
     def learn(
@@ -85,7 +85,7 @@ class Learner:
         if not raw or raw.isspace():
             raise PostsiftError("the message is empty: there is nothing to learn")
         name = ADMINISTRATOR if user is None else user_name(user)
-        mail, findings = self._rules.examine(read_mail(raw))
+        mail, findings = self._config.examine(read_mail(raw))
         features = extract(mail, findings)
         cover, marks = MailProfile(mail, features).describe(spam)
         keys = self._keys(raw)
@@ -144,7 +144,7 @@ class Learner:
         corrections, version = self._corrections, self._model.version
         quorum = corrections.quorum()
         migrated = not quorum
-        unsettled = migrated or self._rules.quorum not in (None, quorum)
+        unsettled = migrated or self._config.quorum not in (None, quorum)
         unsettled = unsettled and corrections.any_before(math.inf)
         expired = expire and corrections.any_before(_oldest_kept())
         damaged = [] if self._tables_checked else corrections.with_damaged_tables(version)
@@ -183,7 +183,7 @@ class Learner:
                 work.remove(work.made_before(_oldest_kept()))
             # After a migration, that waits until `catch_up` has described every message.
             if work.quorum() or not work.undescribed(1):
-                settle_audiences(work, self._rules.quorum or work.quorum() or DEFAULT_QUORUM)
+                settle_audiences(work, self._config.quorum or work.quorum() or DEFAULT_QUORUM)
             if ADMINISTRATOR in work.changed:
                 work.drop_tables(EVERYONE)  # it is fitted on top of the administrator's
             if fit:

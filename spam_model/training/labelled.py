@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from spam_model.findings import Findings
 from spam_model.identity import format_1_key, message_key
-from spam_model.learning.site_rules import SiteRules
+from spam_model.learning.site_config import SiteConfig
 from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.mailboxes.message import Skipped, source_of
 from spam_model.reading import Mail, read_mail, read_text
@@ -96,16 +96,16 @@ def from_corrections(corrections: Iterable[Correction]) -> Iterator[Labelled]:
         yield Labelled(mail, label, correction.findings)
 
 
-def examined(labelled: Iterable[Labelled], rules: SiteRules) -> Iterator[Labelled]:
+def examined(labelled: Iterable[Labelled], config: SiteConfig) -> Iterator[Labelled]:
     """The mail as the daemon scored it: without our own marks, and with its findings.
 
     The keys were made before, so they do not depend on the subject tag.
     """
     for mail, label, stored in labelled:
         if stored is None:
-            bare, findings = rules.examine(mail)
+            bare, findings = config.examine(mail)
         else:
-            bare, findings = unmarked(mail, rules.subject_tag), stored
+            bare, findings = unmarked(mail, config.subject_tag), stored
         yield Labelled(bare, label, findings)
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from spam_model.features.evidence import EVIDENCE
 from spam_model.features.extraction import EVIDENCE_BUCKETS, Features
-from spam_model.findings import Fact
+from spam_model.findings import AUTHENTICATION, Fact
 
 RESULTS = [name for name in EVIDENCE if name in Fact.__members__]
 RESULT_BUCKETS = [EVIDENCE_BUCKETS[name] for name in RESULTS]
@@ -27,18 +27,19 @@ ONE_SIDED_MESSAGES = 5
 
 
 def results_in(messages: Sequence[Features]) -> NDArray[np.bool_]:
-    """A row for each message, and a column for each of RESULTS."""
-    return np.array([[name in each.evidence for name in RESULTS] for each in messages], bool)
+    """A row for each message: whether it was checked, and then whether it has each of RESULTS."""
+    facts = ({fact for fact, _ in each.findings} & AUTHENTICATION for each in messages)
+    return np.array([[bool(found), *(name in found for name in RESULTS)] for found in facts], bool)
 
 
 def fit_results(
     results: NDArray[np.bool_], spam: NDArray[np.bool_], weights: NDArray[np.float64]
 ) -> list[float]:
-    """The weight of each of RESULTS. A message with no result at all says nothing of them."""
-    checked = weights * results.any(axis=1)
+    """The weight of each of RESULTS. A message that no verifier checked says nothing of them."""
+    checked = weights * results[:, 0]
     ham_total, spam_total = checked[~spam].sum(), checked[spam].sum()
     fitted = []
-    for name, shown in zip(RESULTS, results.T, strict=True):
+    for name, shown in zip(RESULTS, results.T[1:], strict=True):
         prior = EVIDENCE[name].prior
         in_ham, in_spam = checked[shown & ~spam].sum(), checked[shown & spam].sum()
         if in_ham and in_spam:

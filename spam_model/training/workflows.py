@@ -1,7 +1,7 @@
 """What `postsift train` and `postsift evaluate` do, as plain functions that print nothing.
 
 A bad source or target, or a missing library, raises PostsiftError before any mail is read.
-Whatever fails, the model in use stays as it was.
+Whatever fails before a promotion, the model in use stays as it was.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,21 +11,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spam_model.errors import PostsiftError
-from spam_model.learning.site_rules import NO_RULES, SiteRules
+from spam_model.learning.site_config import NO_CONFIG, SiteConfig
 from spam_model.mailboxes.mail_root import Folder, find_folders, read_folders
 from spam_model.model.classifier import Model
 from spam_model.model.file import STARTER, load_model, save_model
 from spam_model.scorer import Scorer
 from spam_model.store.folder import Store
 from spam_model.training import labelled
+from spam_model.training.comparison import Decision, looks_swapped
 from spam_model.training.dataset import Dataset, assemble
 from spam_model.training.evaluation import Evaluation, score_labelled, tally
 from spam_model.training.labelled import Labelled
 from spam_model.training.misfiling import misfiled_at_first
 from spam_model.training.preconditions import check_model_target, needs_extra
-from spam_model.training.promotion import Decision, looks_swapped
+from spam_model.training.promotion import keep_version
 from spam_model.training.report import Report
-from spam_model.training.retraining import keep_version
 
 if TYPE_CHECKING:
     from spam_model.training.fit import Fit
@@ -89,7 +89,7 @@ UNOBSERVED = Observer()
 def train(
     sources: Sources,
     target: Store | Path,
-    rules: SiteRules = NO_RULES,
+    config: SiteConfig = NO_CONFIG,
     *,
     arch: str = "auto",
     seed: int = 0,
@@ -124,7 +124,7 @@ def train(
             references.insert(0, target.models.load_current())
         mail = chain(mail, labelled.from_corrections(target.corrections.messages()))
 
-    dataset = assemble(_read(mail, rules, page, observer))
+    dataset = assemble(_read(mail, config, page, observer))
     observer.assembled(dataset, len(skipped))
     if looks_swapped(dataset.examples, references):
         swapped = "--ham and --spam look swapped: the ham scores higher than the spam"
@@ -138,7 +138,7 @@ def train(
     observer.fitted(result, held_out)
     decision = None
     if isinstance(target, Store):
-        decision = keep_version(target, result, rules, force, at_start)
+        decision = keep_version(target, result, config, force, at_start)
         observer.decided(decision)
     else:
         if doubt := misfiled_at_first(result.examples, result.predictions(), starter):
@@ -155,7 +155,7 @@ def evaluate(
     sources: Sources,
     model: Path | None = None,
     store: Store | None = None,
-    rules: SiteRules = NO_RULES,
+    config: SiteConfig = NO_CONFIG,
     *,
     report: Path | None = None,
     observer: Observer = UNOBSERVED,
@@ -166,13 +166,13 @@ def evaluate(
     skipped: list[str] = []
     mail = _open(sources, observer, skipped)
     page = Report(report) if report else None
-    scorer = Scorer.open(model, store, rules)
+    scorer = Scorer.open(model, store, config)
 
-    evaluation = tally(score_labelled(scorer, _read(mail, rules, page, observer)))
+    evaluation = tally(score_labelled(scorer, _read(mail, config, page, observer)))
     confusion = evaluation.confusion
     if not (confusion.ham and confusion.spam):
         name = "spam" if confusion.ham else "ham"
-        raise PostsiftError(f"measuring needs both classes, and found no {name}; check --{name}")
+        raise PostsiftError(f"measuring needs both classes, and found no {name}; add some")
     trained_on = store.models.trained_on(scorer.model.version) if store else set()
     if seen := sum(label.is_among(trained_on) for label in evaluation.labels):
         observer.warning(
@@ -192,6 +192,8 @@ def _open(sources: Sources, observer: Observer, skipped: list[str]) -> Iterator[
         skipped.append(source)
         observer.warning(f"skipped {source}: {why}")
 
+    if not sources.csv and (sources.label_column or sources.text_column):
+        raise PostsiftError("--label-column and --text-column go with --csv")
     mail = chain(
         labelled.from_paths(sources.ham, sources.spam, skip),
         labelled.from_csv(sources.csv, sources.encoding, sources.label_column, sources.text_column),
@@ -204,7 +206,7 @@ def _open(sources: Sources, observer: Observer, skipped: list[str]) -> Iterator[
 
 
 def _read(
-    mail: Iterable[Labelled], rules: SiteRules, page: Report | None, observer: Observer
+    mail: Iterable[Labelled], config: SiteConfig, page: Report | None, observer: Observer
 ) -> Iterable[Labelled]:
-    mail = labelled.examined(mail, rules)
+    mail = labelled.examined(mail, config)
     return observer.reading(page.watch(mail) if page else mail)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from spam_model.training import retraining, workflows
+from spam_model.training import promotion, workflows
 from tests.learning.letters import chatter
 from tests.support.sorted_mail import folder, message, messages, refusal, run, sorted_folders
 from tests.support.store import StoreAt
@@ -58,7 +58,7 @@ def test_promotion_rerun_hold_and_force(mail, state, tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "step", "flags"),
-    [(retraining, "decide", []), (workflows, "tally", ["--force"])],
+    [(promotion, "decide", []), (workflows, "tally", ["--force"])],
     ids=["gate", "forced"],
 )
 def test_a_rollback_during_training_stands(mail, state, tmp_path, monkeypatch, module, step, flags):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from spam_model.learning.learner import Learner
-from spam_model.learning.site_rules import SiteRules
+from spam_model.learning.site_config import SiteConfig
 from spam_model.model.file import STARTER, as_stored, load_model
 from spam_model.scorer import Scorer
 from tests.support.store import StoreAt
@@ -21,7 +21,7 @@ def store(tmp_path):
 
 @pytest.fixture
 def learner(store, starter_model):
-    return Learner(store, starter_model, SiteRules(["Trusty@example.test"]))
+    return Learner(store, starter_model, SiteConfig(["Trusty@example.test"]))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from spam_model.learning import sketches
 from spam_model.learning.learner import Label, Learner
-from spam_model.learning.site_rules import SiteRules
+from spam_model.learning.site_config import SiteConfig
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import chatter, flagged, missed
@@ -40,7 +40,7 @@ def tagged_for(scorer):
     ],
 )
 def test_agreement_acts_in_the_users_domain(store, starter_model, quorum, users, expected):
-    learner = Learner(store, starter_model, SiteRules(quorum=quorum))
+    learner = Learner(store, starter_model, SiteConfig(quorum=quorum))
     for variant, user in enumerate(users.split()):
         learner.learn([missed(variant)], Label.SPAM, user)
     assert tagged_for(Scorer(starter_model, store)) == expected
@@ -73,12 +73,12 @@ def test_audiences_depend_only_on_the_corrections_that_stand(tmp_path, starter_m
     choose, quorum = random.Random(seed), 2 + seed % 2
     users = ["a@a.example", "b@a.example", "c@x.a.example", "d@b.example", "e", "f", "a"]
     store, fresh = StoreAt(tmp_path / "one"), StoreAt(tmp_path / "other")
-    learner = Learner(store, starter_model, SiteRules(quorum=quorum))
+    learner = Learner(store, starter_model, SiteConfig(quorum=quorum))
     for _ in range(40):
         label = choose.choice([Label.SPAM, Label.FORGET])
         learner.learn([missed(choose.randrange(2))], label, choose.choice(users))
     for correction in store.corrections.messages():
-        Learner(fresh, starter_model, SiteRules(quorum=quorum)).learn(
+        Learner(fresh, starter_model, SiteConfig(quorum=quorum)).learn(
             [correction.raw], Label.SPAM, correction.user
         )
     assert audiences(store) == audiences(fresh) != []
@@ -91,7 +91,7 @@ def test_a_new_quorum_applies_to_old_corrections(learner, store, starter_model, 
     options = ["--state", store.path, "--config", tmp_path / "three.toml"]
     assert "spam" in run("check", *options[:2], "-", stdin=missed(1)).stdout
     assert "ham" in run("check", *options, "-", stdin=missed(1)).stdout
-    Learner(store, starter_model, SiteRules(quorum=3)).catch_up()
+    Learner(store, starter_model, SiteConfig(quorum=3)).catch_up()
     assert [user for _, user, _ in audiences(store)] == [to for *_, to in audiences(store)]
 
 

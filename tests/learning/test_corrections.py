@@ -9,7 +9,7 @@ from spam_model.features.extraction import GTUBE
 from spam_model.identity import KEPT_BYTES
 from spam_model.learning import learner as learner_module
 from spam_model.learning.learner import Label, Learner, Outcome
-from spam_model.learning.site_rules import SiteRules
+from spam_model.learning.site_config import SiteConfig
 from spam_model.model.score import REJECT_POINTS, SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import NOTICE, PITCH, chatter, flagged, letter, missed
@@ -234,7 +234,7 @@ def test_the_subject_tag_is_not_learned_even_when_the_store_is_read_again(tmp_pa
     scores = []
     for tag in (b"", b"Bulk? "):
         store = StoreAt(tmp_path / f"state{len(tag)}")
-        learner = Learner(store, another_model(1), SiteRules(subject_tag="Bulk?"))
+        learner = Learner(store, another_model(1), SiteConfig(subject_tag="Bulk?"))
         spam = [chatter(seed).replace(b"Subject: ", b"Subject: " + tag) for seed in range(5)]
         learner.learn(spam, Label.SPAM)
         learner.learn([flagged()], Label.HAM)
@@ -245,7 +245,7 @@ def test_the_subject_tag_is_not_learned_even_when_the_store_is_read_again(tmp_pa
 
 
 def test_a_copy_with_our_subject_tag_is_the_same_message(store, starter_model):
-    learner = Learner(store, starter_model, SiteRules(subject_tag="JUNK?"))
+    learner = Learner(store, starter_model, SiteConfig(subject_tag="JUNK?"))
     tagged = missed().replace(b"Subject: ", b"Subject: JUNK? ")
     learner.learn([missed()], Label.SPAM)
     assert learner.learn([tagged], Label.HAM) == [Outcome.REVERSED]

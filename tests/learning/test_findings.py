@@ -4,7 +4,7 @@ import pytest
 
 from spam_model.findings import Fact, Finding
 from spam_model.learning.learner import Label, Learner
-from spam_model.learning.site_rules import SiteRules
+from spam_model.learning.site_config import SiteConfig
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
 from tests.learning.letters import PRIZE, chatter, flagged, letter, missed
@@ -19,7 +19,7 @@ CONFIG = 'trusted_verifiers = ["mx.example.test"]\n'
 
 
 def finding(findings):
-    return SiteRules(check=lambda _: findings)
+    return SiteConfig(check=lambda _: findings)
 
 
 def verified_by(verifier, raw):
@@ -77,8 +77,8 @@ def test_corrections_move_mail_with_their_findings_no_more_than_other_mail(
         Label.SPAM: [chatter(seed) for seed in range(10)],
         Label.HAM: [chatter(seed, PRIZE) for seed in range(5)] + [flagged()],
     }.items():
-        rules = finding(reported if each is label else ())
-        Learner(store, starter_model, rules).learn(raws, each)
+        config = finding(reported if each is label else ())
+        Learner(store, starter_model, config).learn(raws, each)
     mail = read_mail(
         letter("Let me know which Saturday suits you for lunch.", sender="a@b.example")
     )

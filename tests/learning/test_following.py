@@ -10,7 +10,7 @@ import pytest
 from spam_model.learning import near_copies, probe_index
 from spam_model.learning.learner import RETENTION_DAYS, Label, Learner
 from spam_model.learning.persistent_map import PersistentMap
-from spam_model.learning.site_rules import SiteRules
+from spam_model.learning.site_config import SiteConfig
 from spam_model.learning.snapshot import Snapshot
 from spam_model.learning.tables import KEPT_MODELS
 from spam_model.model.score import SPAM_POINTS
@@ -45,7 +45,7 @@ def test_a_followed_snapshot_scores_as_a_fresh_one(store, starter_model, monkeyp
     for _ in range(45):
         clock[0] += choose.choice([0, 1, RETENTION_DAYS * 86400 / 10])
         quorum = choose.choice([quorum] * 12 + [1, 2, 3])
-        learner = Learner(store, starter_model, SiteRules(["trusty@example.test"], quorum))
+        learner = Learner(store, starter_model, SiteConfig(["trusty@example.test"], quorum))
         user, step = choose.choice(USERS), choose.random()
         if step < 0.85:
             label = choose.choice([Label.SPAM, Label.HAM] * 2 + [Label.FORGET])

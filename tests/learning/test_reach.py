@@ -7,7 +7,7 @@ import pytest
 
 from spam_model.findings import Fact, Finding
 from spam_model.learning.learner import Label
-from spam_model.learning.site_rules import SiteRules
+from spam_model.learning.site_config import SiteConfig
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import NOTICE, PITCH, PRIZE, chatter, flagged, letter, missed
@@ -33,9 +33,9 @@ def lifted(request, learner, store, starter_model):
     def after(wanted, arriving, facts=()):
         learner.learn([chatter(seed) for seed in range(5)], Label.SPAM, request.param)
         learner.learn([wanted], Label.HAM, request.param)
-        rules = SiteRules(check=lambda _: tuple(Finding(Fact(fact)) for fact in facts))
-        before = Scorer(starter_model, rules=rules).score(arriving).points
-        now = Scorer(starter_model, store, rules).score(arriving, user=BOB).points
+        config = SiteConfig(check=lambda _: tuple(Finding(Fact(fact)) for fact in facts))
+        before = Scorer(starter_model, config=config).score(arriving).points
+        now = Scorer(starter_model, store, config).score(arriving, user=BOB).points
         assert before >= SPAM_POINTS and (now < SPAM_POINTS or now >= before)
         return now < before
 

@@ -4,7 +4,7 @@ import pytest
 
 from spam_model.identity import KEPT_BYTES, key_of
 from spam_model.learning.learner import Label, Learner, Outcome
-from spam_model.learning.site_rules import SiteRules
+from spam_model.learning.site_config import SiteConfig
 from spam_model.mailboxes import StoredMessage
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
@@ -47,7 +47,7 @@ def test_the_weights_are_fitted_again_at_once(release):
 @pytest.mark.parametrize("delivered", [False, True])
 def test_every_correction_can_be_repeated_reversed_and_forgotten(release, delivered):
     store = Store(release.state)
-    learner = Learner(store, store.models.load_current(), SiteRules(["chief@one.example"]))
+    learner = Learner(store, store.models.load_current(), SiteConfig(["chief@one.example"]))
     for user, label, name in each_correction(release):
         raw = release.raw(name)
         if delivered:

@@ -3,7 +3,7 @@
 from milter.checks.auth_results import verifiers_results
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Action, Cause, Verdict
-from spam_model.learning.site_rules import NO_RULES
+from spam_model.learning.site_config import NO_CONFIG
 from spam_model.model.score import Reason, Score
 from tests.support.daemon import GTUBE
 
@@ -25,13 +25,15 @@ def verdict(points, action=None, **more):
 
 
 def trusted_facts(mail, verifiers, sender=""):
-    return {fact for fact, _ in verifiers_results(verifiers, mail, Envelope("smtp", sender=sender))}
+    """The passes and the failures."""
+    findings = verifiers_results(verifiers, mail, Envelope("smtp", sender=sender))
+    return {fact for fact, _ in findings} - {"AUTH_NONE"}
 
 
 class FixedScorer:
     """Gives every message `points`, or a recipient its own."""
 
-    rules = NO_RULES
+    config = NO_CONFIG
 
     def __init__(self, points, may_reject=True, own=None):
         self.points, self.may_reject, self.own = points, may_reject, own or {}

@@ -11,7 +11,7 @@ from spam_model.model.file import STARTER, load_model
 from spam_model.model.score import GTUBE_POINTS, REJECT_POINTS, SPAM_POINTS
 from spam_model.reading import read_mail
 from spam_model.store.folder import Store
-from spam_model.training import promotion, retraining, workflows
+from spam_model.training import comparison, promotion, workflows
 from spam_model.training.dataset import Example
 from spam_model.training.fit import fit
 from spam_model.training.held_out import cross_validate
@@ -72,9 +72,9 @@ def test_train_and_promotion_score_as_check_does(tmp_path, monkeypatch):
 
     def decide(examples, points, *rest):
         compared.append(points[-1])
-        return promotion.decide(examples, points, *rest)
+        return comparison.decide(examples, points, *rest)
 
-    monkeypatch.setattr(retraining, "decide", decide)
+    monkeypatch.setattr(promotion, "decide", decide)
     first = train("first", *newest)
     assert "flags 1 of 401 ham, catches" in first
     assert "flags 1 of 401 ham (before: 1)" in first

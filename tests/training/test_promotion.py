@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from spam_model.training.comparison import decide, looks_swapped, misfiled
 from spam_model.training.dataset import Example
 from spam_model.training.labelled import ClassLabel
-from spam_model.training.promotion import decide, looks_swapped, misfiled
 
 HAM, FLAGGED_HAM, MISSED_SPAM, SPAM = 0, 6, 4, 10
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milter.checks import site_rules
+from milter.checks import site_config
 from milter.config.loader import load_settings
 from spam_model.features.evidence import EVIDENCE
 from spam_model.features.extraction import EVIDENCE_BUCKETS
@@ -22,6 +22,7 @@ from tests.support.stored_mail import write
 HEADER = b"Authentication-Results: mx.example; %b\n"
 FAIL = HEADER % b"dmarc=fail header.from=example.org"
 PASS = HEADER % b"dkim=pass header.d=example.org"
+NEITHER = HEADER % b"dkim=none; dmarc=none header.from=example.org"
 NONE = b""
 PRIORS = {name: EVIDENCE[name].prior for name in RESULTS}
 
@@ -60,11 +61,13 @@ def folders(path, ham, spam):
         ([PASS], [NONE], {}),
         ([NONE], [PASS], {}),
         ([PASS, NONE, NONE, NONE], [PASS], {"DKIM_PASS": -0.533}),
+        ([PASS] * 9 + [NEITHER], [PASS] + [NEITHER] * 4, {"DKIM_PASS": -1.067}),
+        ([FAIL] + [NEITHER] * 39, [FAIL], {"DMARC_FAIL": 2.667}),
     ],
     ids=[
         "no results", "only spam fails", "only spam fails, and the ham is old", "both fail alike",
         "both fail alike, or have no result", "the spam is old", "the ham is old",
-        "both pass, but most ham is old",
+        "both pass, but most ham is old", "unsigned mail counts too", "one wanted message fails",
     ],
 )  # fmt: skip
 def test_the_weights_follow_the_counts(tmp_path, config, ham, spam, moved):
@@ -99,7 +102,7 @@ def test_results_are_read_in_a_mail_store(tmp_path, config):
 )
 def test_a_correction_is_examined_only_if_no_findings_were_stored(config, stored, facts):
     correction = Correction(b"", FAIL + message(True, 1), True, None, False, 0, stored)
-    (result,) = examined(from_corrections([correction]), site_rules(load_settings(config[1])))
+    (result,) = examined(from_corrections([correction]), site_config(load_settings(config[1])))
     assert [finding.fact for finding in result.findings] == facts
 
 
@@ -111,7 +114,9 @@ def test_evaluate_sees_the_results(tmp_path, config):
     assert json.loads(run(*command).stdout)["auc"] == 0.5
 
 
-ROWS = st.tuples(st.tuples(*[st.booleans()] * len(RESULTS)), st.booleans(), st.floats(0.01, 500))
+ROWS = st.tuples(
+    st.tuples(*[st.booleans()] * (1 + len(RESULTS))), st.booleans(), st.floats(0.01, 500)
+)
 
 
 @given(st.lists(ROWS, min_size=1), st.booleans())
@@ -121,5 +126,5 @@ def test_a_weight_is_bounded_and_mail_without_results_plays_no_part(rows, old_cl
 
     times_prior = fitted(rows) / [*PRIORS.values()]
     assert ((times_prior > 0) & (times_prior < 1.5)).all()
-    old_mail = ((False,) * len(RESULTS), old_class, 1000.0)
+    old_mail = ((False,) * (1 + len(RESULTS)), old_class, 1000.0)
     assert fitted([*rows, old_mail]) == pytest.approx(fitted(rows))

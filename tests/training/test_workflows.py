@@ -2,9 +2,9 @@
 
 import pytest
 
-from spam_model.learning.site_rules import SiteRules
+from spam_model.learning.site_config import SiteConfig
 from spam_model.store.folder import Store
-from spam_model.training import retraining, workflows
+from spam_model.training import promotion, workflows
 from tests.support.sorted_mail import sorted_folders
 
 
@@ -24,14 +24,14 @@ def test_they_return_their_results_and_print_nothing(sources, tmp_path, capfd):
 
 
 def test_the_sites_rules_reach_the_learner_and_the_scorer(sources, tmp_path, monkeypatch):
-    store, rules = Store(tmp_path / "state"), SiteRules(["ann"], quorum=7, subject_tag="JUNK?")
+    store, config = Store(tmp_path / "state"), SiteConfig(["ann"], quorum=7, subject_tag="JUNK?")
     given = []
 
     def noting(make):
         return lambda *arguments: given.append(arguments[-1]) or make(*arguments)
 
-    monkeypatch.setattr(retraining, "Learner", noting(retraining.Learner))
+    monkeypatch.setattr(promotion, "Learner", noting(promotion.Learner))
     monkeypatch.setattr(workflows.Scorer, "open", noting(workflows.Scorer.open))
-    workflows.train(sources, store, rules, arch="linear")
-    workflows.evaluate(sources, None, store, rules)
-    assert given == [rules, rules]
+    workflows.train(sources, store, config, arch="linear")
+    workflows.evaluate(sources, None, store, config)
+    assert given == [config, config]

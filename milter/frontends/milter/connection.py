@@ -33,7 +33,7 @@ class MilterConnection(SessionConnection):
             while message := session.next_message():
                 if not self._make_room(len(message[0])):
                     session.defer()
-                elif not self.judge(*message):
+                elif not self.filter_message(*message):
                     return
         except MilterError as error:
             log.warning("closed a milter connection: %s", error)

@@ -88,7 +88,7 @@ class SpamdConnection(SessionConnection):
         elif request.verb == "SKIP":
             self._reply(b"")
         elif request.verb != "TELL":
-            self.judge(
+            self.filter_message(
                 start, Envelope("spamd", recipients=[user] if user else [], may_reject=False)
             )
         elif not self._may_tell:

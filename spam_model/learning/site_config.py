@@ -12,7 +12,7 @@ def _nothing_found(_mail: Mail) -> Findings:
     return ()
 
 
-class SiteRules(NamedTuple):
+class SiteConfig(NamedTuple):
     trusted_users: Collection[str] = ()
     quorum: int | None = None
     """How many users must agree. None stands for the one that the store was last used with."""
@@ -25,4 +25,4 @@ class SiteRules(NamedTuple):
         return unmarked(mail, self.subject_tag), self.check(mail)
 
 
-NO_RULES = SiteRules()
+NO_CONFIG = SiteConfig()
