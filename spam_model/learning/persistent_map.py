@@ -21,6 +21,10 @@ class PersistentMap(Generic[Key, Value]):
         self._shards: list[dict[Key, Value | None]] = [{}] * SHARDS
         self._room = int(MAX_CHANGED_SHARE * len(self._base))
 
+    def __reduce__(self) -> tuple[type, tuple[dict[Key, Value]]]:
+        """In another process a key has another hash, and so another shard."""
+        return PersistentMap, (self._merged({}),)
+
     def get(self, key: Key) -> Value | None:
         shard = self._shards[hash(key) % SHARDS]
         return shard[key] if key in shard else self._base.get(key)

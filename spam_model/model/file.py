@@ -45,7 +45,7 @@ FORMAT = max(_MIGRATIONS)
 """Add a step for any change to the file, or to how a message becomes features.
 
 Evidence and structure labels that are added at the end need none, and neither does a better reader.
-tests/model/test_model_file.py holds each format to the features that it was made with.
+tests/model/test_model_features.py holds each format to the features that it was made with.
 """
 _OF_THE_FILE = ("format", "created")
 STARTER = Path(__file__).parents[1] / "starter.model"
