@@ -55,7 +55,8 @@ def fails_authentication(findings: Findings) -> bool:
 def pack_findings(findings: Findings) -> str:
     """As they are stored: one a line, with a space between the fact and its detail."""
     lines = (" ".join([fact, *detail[:MAX_DETAIL_CHARACTERS].split()]) for fact, detail in findings)
-    return "\n".join(lines)
+    # A database refuses the stand-ins for bytes that were not UTF-8.
+    return "\n".join(lines).encode(errors="replace").decode()
 
 
 def unpack_findings(packed: str) -> Findings:

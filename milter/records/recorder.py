@@ -112,7 +112,7 @@ class Recorder:
             _storable(envelope.helo),
             _storable(envelope.client_name),
             _storable(envelope.login),
-            pack_findings(verdict.findings[:MAX_FINDINGS]).encode(errors="replace").decode(),
+            pack_findings(verdict.findings[:MAX_FINDINGS]),
         )
 
     def _log_text(self, envelope: Envelope, verdict: Verdict, outcome: str) -> None:

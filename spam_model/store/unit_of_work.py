@@ -83,11 +83,9 @@ class UnitOfWork:
     def add(self, correction: CorrectionSummary, packed_message: bytes, findings: Findings) -> int:
         """Store it under a new id, higher than any before it, and return that."""
         number = self._run(_INSERT, correction[1:]).lastrowid or 0
-        # SQLite refuses the stand-ins for bytes that were not UTF-8.
-        packed_findings = pack_findings(findings).encode(errors="replace").decode()
         self._run(
             "INSERT INTO messages (correction, raw, findings) VALUES (?, ?, ?)",
-            (number, packed_message, packed_findings),
+            (number, packed_message, pack_findings(findings)),
         )
         self._note_change(number, correction.audience)
         if correction.user != ADMINISTRATOR:
