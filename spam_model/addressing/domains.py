@@ -6,6 +6,7 @@ The `publicsuffixlist` package supplies the Public Suffix List and does the look
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -22,6 +23,18 @@ MAX_PUNYCODE_STEPS = 1000
 _URL_HOST = re.compile(r"(?:\w+:)?[/\\]*(?:[^/\\?#]*@)?(\[[^\]/]*\]|[^/\\?#:\s]*)")
 _IP_ADDRESS = re.compile(r"\[.*|(?:.*\.)?(?:\d+|0x[0-9a-f]+)")
 _RULE = re.compile(r"\n([^/\n].*)")
+# RFC 6762 and its appendix G, RFC 8375, and the names that routers and installers hand out.
+_LOCAL_NAME = re.compile(
+    r"[a-z][\w-]*|.+\.(?:local|localdomain|localhost|lan|home|internal|intranet|corp|private"
+    r"|home\.arpa)|(?:.+\.)?fritz\.box"
+)
+_LOCAL_NETWORKS = [
+    ip_network(network)
+    for network in (
+        "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
+        "192.168.0.0/16", "::1/128", "fc00::/7", "fe80::/10",
+    )
+]  # fmt: skip
 _DOTS = ".\u3002\uff0e\uff61"
 _LONGEST_LIGATURE = "\ufdfa"  # 18 letters when normalised, and in no domain
 _INVISIBLE = "[\xad\u034f\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]+"
@@ -133,3 +146,21 @@ def registered_domain(host: str) -> str | None:
     """`mail.example.co.uk` gives `example.co.uk`; an IP address or a single label gives None."""
     domain = site(host).domain
     return domain if "." in domain and not _IP_ADDRESS.fullmatch(domain) else None
+
+
+def registry_domain(host: str) -> str:
+    """The domain that was bought from a registry: `github.io` for `jo.github.io`."""
+    name = folded_domain(host).rpartition("..")[2].lstrip(".")
+    suffix = _suffix_lists()[0].publicsuffix(unicode_domain(name)) or ""
+    return ascii_domain(".".join(name.split(".")[-suffix.count(".") - 2 :]))
+
+
+def is_local(host: str) -> bool:
+    """Whether a folded host is a name or an address that holds within one network only."""
+    if not _IP_ADDRESS.fullmatch(host):
+        return bool(_LOCAL_NAME.fullmatch(host))
+    try:
+        address = ip_address(host.strip("[]"))
+    except ValueError:
+        return False
+    return any(address in network for network in _LOCAL_NETWORKS)

@@ -1,6 +1,11 @@
-"""Web addresses: in an anchor's target, in its text, and written out in plain text."""
+"""Web addresses: in an anchor's target, in its text, and written out in plain text.
+
+A link that only passes its reader on is given as the target that it carries.
+"""
 
 import re
+
+from spam_model.reading.redirects import unwrapped
 
 MAX_URL_CHARS = 2000
 MAX_LINKS = 500
@@ -24,7 +29,7 @@ def written_links(text: str) -> list[str]:
         for found in _AFTER_SCHEME.finditer(text)
     ]
     links += ["http://" + found for found in _WWW.findall(text)]
-    return [link[:MAX_URL_CHARS].rstrip(_CLOSING) for link in links]
+    return [unwrapped(link[:MAX_URL_CHARS].rstrip(_CLOSING)) for link in links]
 
 
 def web_target(href: str | None, base: str | None) -> str:
@@ -41,9 +46,9 @@ def web_target(href: str | None, base: str | None) -> str:
         start = "".join(filter(str.isprintable, href[:100]))  # the scheme and the host
         href = start + href[100:]
     if scheme := _SCHEME.match(href):
-        return f"{(scheme[1] or 'http').lower()}://{href[scheme.end() :]}"
+        return unwrapped(f"{(scheme[1] or 'http').lower()}://{href[scheme.end() :]}")
     if base and ":" not in href and not href.startswith("#"):
-        return f"{base[:_BASE_CHARS].rstrip('/')}/{href.lstrip('/')}"
+        return unwrapped(f"{base[:_BASE_CHARS].rstrip('/')}/{href.lstrip('/')}")
     return ""
 
 
@@ -57,5 +62,7 @@ def _without_padding(href: str) -> str:
 
 def named_host(label: str) -> str:
     """Return the host if an anchor's text is a web address, else ""."""
-    named = _NAMED_HOST.fullmatch(label[:MAX_URL_CHARS].lower()) if "." in label else None
+    if "." not in label:
+        return ""
+    named = _NAMED_HOST.fullmatch(unwrapped(label[:MAX_URL_CHARS]).lower())
     return named[1] if named else ""

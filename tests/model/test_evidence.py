@@ -12,7 +12,7 @@ FILLER = fill("<i hidden>#</i>", 1_000_000)
 
 def evidence(body=PROSE, facts=(), limits=(), **headers):
     fields = {"From": "desk@example.com", "To": "bob@example.org", "Content_Type": "text/html"}
-    head = "".join(f"{k.replace('_', '-')}: {v}\n" for k, v in (fields | headers).items())
+    head = "".join(f"{k.replace('_', '-')}: {v}\n" for k, v in (fields | headers).items() if v)
     mail = read_mail(f"{head}\n{body}".encode())
     mail.limits.update(limits)
     return set(extract(mail, tuple(Finding(Fact(fact)) for fact in facts)).evidence)
@@ -22,6 +22,8 @@ def link(url, text="here"):
     return f'{PROSE}<a href="{url}">{text}</a>'
 
 
+SIGNED = {"DKIM_Signature": "v=1; d=example.com; b=x"}
+NEWSLETTER = {**SIGNED, "List_Unsubscribe": "<https://example.com/leave>"}
 CASES = {
     "DKIM_NAMES_FROM": {"DKIM_Signature": "v=1; s=a;\n d=mail.example.com; b=x"},
     "LINK_TO_FROM": {"body": link("https://www.example.com/a")},
@@ -61,6 +63,20 @@ CASES = {
     "HIDDEN_TEXT": {"body": f'{PROSE}<div style="display:none">{"rhubarb compost " * 50}</div>'},
     "SPACED_LETTERS": {"body": f"{PROSE} F R E E  M O N E Y  f o r  e v e r y o n e"},
     "DISGUISED_WORDS": {"body": f"{PROSE} cоnfirm yоur pаsswоrd tоdаy"},
+    "THROWAWAY_ENDING": {"From": "desk@example.icu"},
+    "FROM_LOOKALIKE": {"From": "desk@paypa1.com"},
+    "NAME_BRAND_UNCONFIRMED": {"From": "PayPal <desk@paypal-europe.com>"},
+    "NAME_ROLE_AT_FREE_MAIL": {"From": "Billing Department <desk@gmail.com>"},
+    "NAME_RECIPIENT_DOMAIN": {"From": '"example.org IT" <desk@example.com>'},
+    "LINK_LOOKALIKE": {"body": link("https://www.paypal.com.example.net/")},
+    "LINK_RANDOM_DOMAIN": {"body": link("https://xkqzvbn.com/")},
+    "TO_MISSING": {"To": None, "Message_ID": "<a@example.com>"},
+    "TO_IS_SENDER": {"To": "Recipients <desk@example.com>"},
+    "MESSAGE_ID_MALFORMED": {"Message_ID": "12345"},
+    "TEXT_WALLET": {"body": f"{PROSE} Send bitcoin to bc1q{'x7' * 19}."},
+    "TEXT_FREE_MAIL_CONTACT": {"body": f"{PROSE} Write to my.agent@gmail.com today."},
+    "TEXT_MESSENGER_CONTACT": {"From": "jo@gmail.com", "body": f"{PROSE} WhatsApp: +1 555 0100 12"},
+    "TYPESET_WORDS": {**NEWSLETTER, "body": link("https://example.com/", "𝗕𝗶𝗴 𝘀𝗮𝗹𝗲")},
     "LIMIT_SIZE": {"body": fill("line # ", 100_000)},
     "LIMIT_STRUCTURE": {"X_Filler": "a" * 70_000},
     "LIMIT_MARKUP": {"body": "<div>x " * 2000},
