@@ -17,12 +17,15 @@ MAX_WRAPPERS = 5
 Decoder = Callable[[str, str], str]
 """From a wrapper's host and what follows it to its target, or to ""."""
 
-# No user name or port: a service's own links have neither.
-_HOST = re.compile(r"https?://([a-z0-9.-]{1,253})(?=[/?])", re.I | re.ASCII)
+_HOST = re.compile(
+    r"https?://(?:[^/\\?#]*@|)([a-z0-9.-]{1,253}+)(?::\d{0,5})?(?=[/?])", re.I | re.ASCII
+)
 _TARGET = re.compile(r"(https?):[/\\]*+(?=[^/\\?#])", re.I)
 _BARE_TARGET = re.compile(r"[\w-]+(?:\.[\w-]+)+(?:[/?#]|\Z)")
 _DOT_SEGMENT = re.compile(r"[^?#]*[/\\](?:\.|%2e){2}(?:[/\\?#]|\Z)", re.I)
 _STAND_IN = re.compile(r"\*\*([\w-])|\*", re.ASCII)
+_MAX_PARAMETERS = 40
+_MAX_STAND_INS = 50
 _RUN_LENGTHS = ascii_uppercase + ascii_lowercase + digits + "-_"
 _PROOFPOINT_2 = str.maketrans("-_", "%/")
 _DOMAIN = re.compile(r"[\w.-]{1,253}")
@@ -31,6 +34,8 @@ _DOMAIN = re.compile(r"[\w.-]{1,253}")
 def _parameter(names: str, _host: str, rest: str) -> str:
     """The value of one of these parameters. Servers differ on which of two counts, so none does."""
     query = rest.partition("#")[0].partition("?")[2].replace("&amp;", "&")
+    if query.count("&") > _MAX_PARAMETERS:
+        return ""
     fields = [field.partition("=") for field in query.split("&")]
     values = {value for name, _, value in fields if value and unquote(name) in names.split()}
     return unquote(values.pop()) if len(values) == 1 else ""
@@ -66,7 +71,7 @@ def _proofpoint_3(_host: str, rest: str) -> str:
         run, removed = removed[:count], removed[count:]
         return run.decode(errors="replace")
 
-    return _STAND_IN.sub(put_back, target) if found else ""
+    return _STAND_IN.sub(put_back, target, _MAX_STAND_INS) if found else ""
 
 
 def _last_segment(_host: str, rest: str) -> str:
@@ -156,11 +161,13 @@ def _carried(url: str) -> str | None:
     """What a wrapper gives as its target, which may be nonsense. None for any other link."""
     if not (start := _HOST.match(url)):
         return None
-    host, rest = start[1].lower(), url[start.end() :]
-    for path, decode in _decoders(host):
+    host, rest = start[1].lower().rstrip("."), url[start.end() :]
+    decoders = _decoders(host)
+    if decoders and _DOT_SEGMENT.match(rest):
+        return ""  # the browser asks for another path than the one that is written
+    for path, decode in decoders:
         if re.match(path, rest):
-            # With ".." in it, the browser would ask for another path.
-            return "" if _DOT_SEGMENT.match(rest) else decode(host, rest)
+            return decode(host, rest)
     return None
 
 
@@ -169,7 +176,9 @@ def unwrapped(url: str) -> str:
     for _ in range(MAX_WRAPPERS):
         if not (carried := _carried(url)):
             break
-        carried = "".join(filter(str.isprintable, carried)).strip()
+        if not carried.isprintable():
+            carried = "".join(filter(str.isprintable, carried))
+        carried = carried.strip()
         if scheme := _TARGET.match(carried):
             url = f"{scheme[1].lower()}://{carried[scheme.end() :]}"
         elif _BARE_TARGET.match(carried):

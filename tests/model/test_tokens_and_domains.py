@@ -6,7 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from publicsuffixlist import PSLFILE, PublicSuffixList
 
-from spam_model.addressing.domains import address_host, registered_domain, site, url_host
+from spam_model.addressing.domains import (
+    address_host,
+    is_local,
+    registered_domain,
+    registry_domain,
+    site,
+    url_host,
+)
 from spam_model.features.tokens import MAX_CHARACTERS, fold_links, tokenize
 
 
@@ -83,3 +90,13 @@ def test_addresses_and_hosting_services_are_shared():
     assert all(site(host).shared for host in ("192.0.2.1", "0xc0000201", "x.github.io"))
     assert not site("www.example.com").shared
     assert not any(site(host).real for host in ("", "localhost", "a.invalid", "co.uk"))
+
+
+def test_the_registry_domain_ignores_hosting_services():
+    assert registry_domain("a.jo.github.io") == "github.io"
+    assert registry_domain("www.example.co.uk") == "example.co.uk"
+
+
+def test_local_hosts_are_those_that_no_stranger_can_serve():
+    assert all(map(is_local, ("nas", "nas.local", "a.home.arpa", "192.168.1.20", "[fd00::1]")))
+    assert not any(map(is_local, ("", "local.example.com", "192.0.2.1", "3232235777", "[zz]")))

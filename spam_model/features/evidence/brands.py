@@ -97,7 +97,8 @@ def _skeleton(label: str) -> str:
 
 OWNERS = _owners()
 """For each spelling, the first labels of the brand's domains."""
-_OWNED = frozenset().union(*OWNERS.values())
+OWNED = frozenset().union(*OWNERS.values())
+_OPENINGS = {spelling[:_MIN_EMBEDDED] for spelling in OWNERS}
 _UNSPACED = [spelling for spelling in OWNERS if max(spelling) > "\u3000"]
 _DISTINCT = {s for s in OWNERS if s.isascii()} - EVERYDAY - _FEDERATIONS
 _LONG = sorted(s for s in _DISTINCT if len(s) >= _MIN_EMBEDDED)
@@ -116,14 +117,17 @@ def name_words(name: str) -> list[str]:
 
 def claimed_brands(words: list[str]) -> set[str]:
     """The spellings with which a sender's name poses as a brand. Anna Norton's does not."""
-    pairs = [*map(str.__add__, words, words[1:])]
-    joined = OWNERS.keys() & [*pairs, *map(str.__add__, pairs, words[2:])]
-    claimed = OWNERS.keys() & words | {whole for whole in joined if len(whole) >= _MIN_EMBEDDED}
+    whole = "".join(words)
+    claimed = {word for word in words if word in OWNERS}
+    for first in range(len(words) - 1):  # "Wells Fargo", "Bank of America"
+        pair = words[first] + words[first + 1]
+        if len(pair) >= _MIN_EMBEDDED and pair[:_MIN_EMBEDDED] in _OPENINGS:
+            claimed |= OWNERS.keys() & (pair, "".join(words[first : first + 3]))
     if claimed & EVERYDAY:
         others = [word for word in words if word not in claimed and not word.isdigit()]
         if not TRADE_WORDS.issuperset(others):
             claimed -= EVERYDAY
-    if not (whole := "".join(words)).isascii():
+    if not whole.isascii():
         claimed.update(spelling for spelling in _UNSPACED if spelling in whole)
     return claimed
 
@@ -145,9 +149,9 @@ def imitates(label: str, subdomains: str, throwaway: bool) -> bool:
     `label` is the first of its registered domain, in Unicode. `throwaway` says that no brand would
     choose its ending.
     """
-    if label in _OWNED:
+    if label in OWNED:
         return throwaway and label in _DISTINCT
-    if not _DISTINCT.isdisjoint(_BEFORE_COM.findall(subdomains)):
+    if ".co" in subdomains and not _DISTINCT.isdisjoint(_BEFORE_COM.findall(subdomains)):
         return True  # paypal.com.example.net
     plain = label
     if not label.isascii():
@@ -155,9 +159,12 @@ def imitates(label: str, subdomains: str, throwaway: bool) -> bool:
     for part, written in zip(plain.split("-"), label.split("-"), strict=False):
         if written not in OWNERS and _skeleton(part) in _SKELETONS:
             return True
-    words, whole = _WORD.findall(plain), plain.replace("-", "")
+    whole = plain.replace("-", "")
+    if not (throwaway or _LURE.search(whole)):
+        return False
+    words = _WORD.findall(plain)
     if _EMBEDDED.search(whole) or not _DISTINCT.isdisjoint(words):
-        return throwaway or bool(_LURE.search(whole))
+        return True
     if not EVERYDAY.isdisjoint(words) and "webmail" not in words:
         return throwaway or bool(re.search(_SIGN_IN, whole))
     return throwaway and bool(_EMBEDDED.search(subdomains))

@@ -10,12 +10,15 @@ from spam_model.features.evidence.hosts import place
 from spam_model.features.evidence.links import LURE_TARGETS
 from spam_model.features.evidence.sender import Sender, Targets
 from spam_model.reading.mail import Mail
+from spam_model.reading.spans import both_ends
 
 NO_TEXT_CHARACTERS = 120
 NOTE_CHARACTERS = 20
 """Less than this is not even a short note."""
 CONTACT_CHARACTERS = 5000
 """How much of the text is searched for ways to pay or answer."""
+PITCH_CHARACTERS = 600
+"""A messenger contact opens a pitch or closes it."""
 MAX_IMAGES = 8
 MAX_ADDRESSES = 4
 
@@ -23,7 +26,6 @@ _TRICKS = {"hidden_text": "HIDDEN_TEXT", "spaced_letters": "SPACED_LETTERS"}
 # Designers use bold Unicode, and break words unseen so that phones make no links of them.
 _TYPESETTING = ("styled_letters", "invisible_letters", "split_words")
 _CODE = re.compile(r"\b(?:\d{3}[ -]?\d{1,5}|(?=[A-Z-]*\d)[A-Z\d-]{5,11})\b")
-_COINS = ("itcoin", "BTC", "USDT")
 _WALLET = re.compile(
     r"(?<![\w/=.-])(?:bc1[ac-hj-np-z02-9]{38,59}|0x[0-9a-fA-F]{40}"
     r"|[13T](?=[a-z\d]*[A-Z])[a-km-zA-HJ-NP-Z1-9]{32,33})(?![\w/=])"
@@ -78,12 +80,14 @@ def _is_note_under_logo(mail: Mail, sender: Sender, targets: Targets) -> bool:
 
 def _contacts(mail: Mail, sender: Sender) -> Iterator[str]:
     text = mail.text[:CONTACT_CHARACTERS]
-    if any(map(text.__contains__, _COINS)) and _WALLET.search(text):
+    if ("itcoin" in text or "BTC" in text or "USDT" in text) and _WALLET.search(text):
         yield "TEXT_WALLET"
     if not mail.headers or "in-reply-to" in mail.headers:
         return
-    if sender.home.free_mail and _MESSENGER.search(text.lower()):
+    if sender.home.free_mail and _MESSENGER.search(both_ends(text, PITCH_CHARACTERS, " ").lower()):
         yield "TEXT_MESSENGER_CONTACT"
+    if "@" not in text:
+        return
     # Reply-To has evidence of its own, and a forwarded message quotes others' addresses.
     forwards = mail.subject[:2].lower() in ("fw", "wg", "tr")
     if sender.reply_to not in ("", sender.address) or sender.bulk or sender.device or forwards:

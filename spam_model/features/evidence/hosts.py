@@ -10,8 +10,9 @@ from spam_model.features.evidence.brands import imitates
 
 # Pairs of letters that hardly a language writes within a word.
 _ODD_PAIR = re.compile(
-    "(?=q[^uai]|[^aeiounrslc]q|j[bcfghpqvwxz]|[cfghpqvwx]j|x[bdfgjknqrvwz]|[bcdfghjkmpqstvwz]x"
-    "|v[bcfghmpwz]|[cfgjmpw]v|z[cfgjpqrsx]|[fghjmpv]z|f[bcdhkmpw]|[bgpvw]k|k[bcdfgp]|w[cfgmp])"
+    "q(?=[^uai])|j(?=[bcfghpqvwxz])|x(?=[bdfgjknqrvwz])|v(?=[bcfghjkmpqwxz])|z(?=[cfgjpqrsx])"
+    "|f(?=[bcdhjkmpqvwxz])|k(?=[bcdfgpqx])|w(?=[cfgjkmpqvx])|[gp](?=[jkqvxz])|b(?=[kqx])"
+    "|c(?=[jvx])|h(?=[jqxz])|m(?=[qvxz])|[dt](?=[qx])|s(?=x)"
 )
 _LETTERS = re.compile("[a-z]{6,}")
 _MIXED_DIGITS = re.compile(r"[a-z]\d+[a-z]+\d+[a-z]+\d")
@@ -51,8 +52,8 @@ class Place(NamedTuple):
 def looks_random(name: str) -> bool:
     """Initials and joined words have an odd pair or two; random letters have them throughout."""
     for word in _LETTERS.findall(name):
-        enough = 2 if 5 * sum(map(word.count, "aeiouy")) <= len(word) else 3
-        if len(_ODD_PAIR.findall(word)) >= max(enough, len(word) / 4):
+        odd = len(_ODD_PAIR.findall(word))
+        if 4 * odd >= len(word) and (odd > 2 or 5 * sum(map(word.count, "aeiouy")) <= len(word)):
             return True
     return bool(_MIXED_DIGITS.search(name))
 

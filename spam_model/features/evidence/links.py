@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterator
+from functools import lru_cache
 
 from spam_model.addressing.domains import ascii_domain, url_host
 from spam_model.features import known_names as known
@@ -28,28 +29,29 @@ _MIN_KIN_LETTERS = 5
 
 def find_targets(mail: Mail, hosts: list[str]) -> Targets:
     """Without links into the reader's own network, and those that others add on the way."""
-    if hosts and "list-id" in mail.headers:
-        hosts = [
-            host
-            for host, link in zip(hosts, mail.links, strict=False)
-            if not _LIST_FOOTER.search(link) or place(host).doubtful
-        ]
     targets: Targets = {}
-    for host in dict.fromkeys(hosts):
-        if is_gateway(host) or is_redirector(host):
-            links = [link for link in mail.links[:MAX_LINKS] if url_host(link) == host]
-            for target in filter(None, [_behind(host, link) for link in links]):
-                targets[target] = targets.get(target, 0) + 1
-        elif host not in known.SIGNATURE_HOSTS and not (target := place(host)).local:
-            targets[target] = targets.get(target, 0) + hosts.count(host)
+    on_list = "list-id" in mail.headers
+    for host, link in zip(hosts, mail.links, strict=False):
+        target = _target(host) or _behind(host, link)
+        if target and not (on_list and not target.doubtful and _LIST_FOOTER.search(link)):
+            targets[target] = targets.get(target, 0) + 1
     return targets
 
 
+@lru_cache(maxsize=4096)
+def _target(host: str) -> Place | None:
+    """Where the links to a host lead, if the host alone says so."""
+    is_target = not (is_gateway(host) or is_redirector(host) or host in known.SIGNATURE_HOSTS)
+    return place(host) if is_target and not place(host).local else None
+
+
 def _behind(host: str, link: str) -> Place | None:
-    """Where a link that could not be unwrapped leads, as far as is known."""
+    """Where a link to a gateway or a redirector leads, as far as is known."""
     if is_gateway(host):
         stated = stated_domain(link)
         return place(ascii_domain(stated)) if stated else None
+    if not is_redirector(host):
+        return None
     # A redirect that is made to be hard to read serves as a shortener.
     return place(host)._replace(shared=True) if hides_target(link) else place(host)
 

@@ -13,13 +13,12 @@ from spam_model.reading.mail import Mail
 Targets = dict[Place, int]
 """How many of a message's links go to each place."""
 
-_SIGNING_DOMAIN = re.compile(r"d(?<![^;\s]d)\s*=\s*([^;\s]{1,253})")
+_SIGNING_DOMAIN = re.compile(r"(?:^|;)\s*d\s*=\s*([^;\s]{1,253})")
 _SPELT_DOMAIN = re.compile(r"@([\w.-]+\.\w+)|([\w-]+\.(?:com|net|org))\b")
 _AUTHOR_IN_NAME = re.compile(r"(?:@| at |\(a\))([\w.-]+\.\w+)")
 _AUTHOR_IN_ALIAS = re.compile(r"(?:_at_|=)([\w.-]+)")
 _QUOTED = re.compile(r'"[^"]*"|\([^()]*\)')
 _DECORATION = re.compile("[!*\u2600-\u27bf\U0001f300-\U0001faff]|(?<![^\\W_])_|_(?![^\\W_])")
-_REPORTER = re.compile("mailer-daemon|postmaster|mail delivery")
 _SYSTEM_USER = re.compile(r"(?:root|cron|anacron|daemon|logwatch|fail2ban|nagios|backup)\b")
 _MAX_USER_CHARACTERS = 24
 """Mailing services put long random ids before the "@", so only a short name there counts."""
@@ -61,6 +60,8 @@ def find_sender(mail: Mail) -> Sender:
         if (signer := _SIGNING_DOMAIN.search(signature, 0, 2000))
     ]
     signed = bool(signers) and not (home.free_mail or home.shared)
+    header = mail.header_start("from")
+    is_report = "mailer-daemon" in header or "postmaster" in header or "mail delivery" in header
     return Sender(
         address,
         home,
@@ -70,8 +71,7 @@ def find_sender(mail: Mail) -> Sender:
         signed and home.domain in [signer.domain for signer in signers],
         forwarded,
         bulk="list-unsubscribe" in headers and "list-post" not in headers,
-        report="/report" in mail.header_start("content-type")
-        or bool(_REPORTER.search(mail.header_start("from"))),
+        report=is_report or "/report" in mail.header_start("content-type"),
     )
 
 
@@ -89,7 +89,6 @@ def _behind_alias(mail: Mail) -> str:
 
 def sender_evidence(mail: Mail, sender: Sender, targets: Targets) -> Iterator[str]:
     home = sender.home
-    header = mail.header_start("from")
     if sender.report:
         yield "DELIVERY_REPORT"
     elif not home.real:
@@ -112,6 +111,7 @@ def sender_evidence(mail: Mail, sender: Sender, targets: Targets) -> Iterator[st
     has_ids = sender.forwarded or home.service or (sender.signed and not home.doubtful)
     if home.random or (not has_ids and len(user) <= _MAX_USER_CHARACTERS and looks_random(user)):
         yield "FROM_RANDOM"
+    header = mail.header_start("from")
     if "," in header and "," in _QUOTED.sub("", header):
         yield "FROM_MALFORMED"
     if mail.author_name and not (sender.forwarded and "list-id" in mail.headers):
@@ -164,7 +164,8 @@ def _claim(claimed: set[str], name: str, sender: Sender, targets: Targets, by_se
     if home.doubtful:
         return "NAME_BORROWS_BRAND"
     if home.free_mail:
-        if name in brands.EVERYDAY or sender.address.startswith("postmaster@"):
+        is_first_name = name in brands.EVERYDAY and sender.address.startswith(name)
+        if is_first_name or sender.address.startswith("postmaster@"):
             return ""
     elif home.label in owned or by_service:
         return ""
@@ -176,9 +177,11 @@ def _claim(claimed: set[str], name: str, sender: Sender, targets: Targets, by_se
         return ""
     words = brands.name_words(name)
     own_words = tuple(word for word in words if len(word) > 3 and word not in brands.TRADE_WORDS)
-    # A dealer names itself beside the brand, and an agency links to nothing but the brand.
+    # A dealer names itself beside the brand, a bank issues the brand's card, and an agency links
+    # to nothing but the brand.
     is_partner = sender.signed and (
         home.label.startswith(own_words)
+        or (home.label in brands.OWNED and home.ending == "com")
         or (bool(targets) and all(target.label in owned for target in targets))
     )
     person = brands.name_words(name.partition("(")[0])  # as in "Jo Doe (Microsoft)"
