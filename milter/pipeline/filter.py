@@ -18,14 +18,15 @@ from milter.pipeline.envelope import Envelope
 from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.stages import Pipeline
 from milter.pipeline.verdict import Action, Cause, Verdict
-from spam_model.reading import read_mail
+from spam_model.reading import read_unopened
 from spam_model.reading.mail import Mail
 
 # The trip to another process costs as much as reading a small message, so only large ones take
 # it. What comes back is bounded, and is scored on the loop like the rest.
 MAX_ON_LOOP_BYTES = 64 << 10
 MAX_ON_LOOP_SECONDS = 0.008
-"""A small message that takes longer to read makes the trip too, and is read the same there."""
+"""A small message that takes longer to read makes the trip too, and is read the same there.
+So does one with a document or a picture, since opening that means waiting."""
 MAX_OUTGOING_SECONDS = 1.0
 """How long outgoing mail waits for that process, its turn included. Nothing rests on its score."""
 
@@ -70,8 +71,8 @@ class Filter:
         mail = None
         if len(raw) <= MAX_ON_LOOP_BYTES:
             with suppress(_Overdue, Exception):  # the reading process also deals with any fault
-                mail = self._within(MAX_ON_LOOP_SECONDS, read_mail, raw)
-        if mail is None:
+                mail = self._within(MAX_ON_LOOP_SECONDS, read_unopened, raw)
+        if mail is None or mail.has_files_to_open:
             return self._read_apart(raw, envelope)
         return self._within(self._deadline_seconds, self._check, mail, envelope)
 

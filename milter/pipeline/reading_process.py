@@ -2,7 +2,7 @@
 
 A thread would not do: a parser holds the interpreter while it runs, and cannot be stopped. The
 reader bounds its own work. Should that fail, hard limits end the child, and the next one reads
-the message roughly.
+the message roughly. Documents are opened in a process of the child's, which has its own limits.
 """
 
 import asyncio
@@ -13,7 +13,9 @@ import pickle
 import resource
 import signal
 import socket
+import struct
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -24,6 +26,10 @@ MAX_CPU_SECONDS = 1.0
 """CPU time, so that a busy machine holds nothing against a message."""
 MAX_MEMORY_BYTES = 200 << 20
 """Beyond the message itself."""
+DOCUMENTS_SHARE = 0.5
+"""Of a message's deadline, so that one whose documents stall is still scored without them."""
+REQUEST = struct.Struct(">?dQ")
+"""Whether to read roughly, how long to wait for documents, and the message's length."""
 LENGTH_BYTES = 8
 STANDARD_STREAMS = 3
 OUT_OF_MEMORY = 3
@@ -71,7 +77,7 @@ class ReadingProcess:
         async with self._turn, asyncio.timeout(seconds):
             try:
                 try:
-                    return await self._ask(raw, roughly=False)
+                    return await self._ask(raw, wait_seconds=DOCUMENTS_SHARE * seconds)
                 except (EOFError, ConnectionError):
                     at_limit = self.stop() in (-signal.SIGPROF, OUT_OF_MEMORY)
                 why = "took too much time or memory" if at_limit else "ended the reading process"
@@ -84,9 +90,9 @@ class ReadingProcess:
             mail.limits.add("cost")
         return mail
 
-    async def _ask(self, raw: bytes, roughly: bool) -> Mail:
+    async def _ask(self, raw: bytes, roughly: bool = False, wait_seconds: float = 0) -> Mail:
         _, answers, requests = await self.start()
-        requests.writelines((bytes([roughly]), len(raw).to_bytes(LENGTH_BYTES), raw))
+        requests.writelines((REQUEST.pack(roughly, wait_seconds, len(raw)), raw))
         length = int.from_bytes(await answers.readexactly(LENGTH_BYTES))
         return pickle.loads(await answers.readexactly(length))
 
@@ -102,9 +108,10 @@ def _serve(channel: socket.socket) -> NoReturn:
         os.closerange(STANDARD_STREAMS, channel.fileno())
         os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
         requests = channel.makefile("rb")
-        while head := requests.read(1 + LENGTH_BYTES):
-            read = read_roughly if head[0] else read_mail
-            answer = pickle.dumps(_within_limits(read, requests.read(int.from_bytes(head[1:]))))
+        while head := requests.read(REQUEST.size):
+            roughly, wait_seconds, length = REQUEST.unpack(head)
+            read = read_roughly if roughly else partial(read_mail, wait_seconds=wait_seconds)
+            answer = pickle.dumps(_within_limits(read, requests.read(length)))
             channel.sendall(len(answer).to_bytes(LENGTH_BYTES) + answer)
     except _OverMemory:
         status = OUT_OF_MEMORY

@@ -23,11 +23,17 @@ from spam_model.learning.sketches import sketch
 from spam_model.learning.tables import KEPT_MODELS, fit_missing, scored_vector, stored_tables
 from spam_model.model.classifier import Model
 from spam_model.model.score import SPAM_POINTS
-from spam_model.reading import read_mail
+from spam_model.reading import kept_enclosed, read_kept, read_mail
 from spam_model.reading.marks import unmarked
 from spam_model.store.corrections import READ_BATCH_MESSAGES
 from spam_model.store.folder import Store
-from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary, ScoredVector, pack_message
+from spam_model.store.rows import (
+    ADMINISTRATOR,
+    CorrectedMessage,
+    CorrectionSummary,
+    ScoredVector,
+    pack_message,
+)
 from spam_model.store.unit_of_work import UnitOfWork
 
 RETENTION_DAYS = 365
@@ -105,7 +111,8 @@ class Learner:
             sketch=sketch(mail, features).tobytes(),
         )
         scored = scored_vector(self._model, features)
-        return PreparedCorrection(summary, pack_message(raw), findings, scored, keys)
+        packed = pack_message(raw, kept_enclosed(raw, mail))
+        return PreparedCorrection(summary, packed, findings, scored, keys)
 
     def record(self, batch: Sequence[PreparedCorrection], *, fit: bool = True) -> list[Outcome]:
         """The other half. Without `fit`, the weights are left to a later `catch_up`."""
@@ -171,7 +178,7 @@ class Learner:
             for correction in batch:
                 tagged = correction._replace(subject_tag=self._subject_tag)
                 message = work.message(correction.id)
-                work.describe(_described_again(tagged, message.raw) if message else tagged)
+                work.describe(_described_again(tagged, message) if message else tagged)
         return bool(batch)
 
     @contextmanager
@@ -206,13 +213,13 @@ class Learner:
         return Outcome.REVERSED if earlier else Outcome.LEARNED
 
 
-def _described_again(correction: CorrectionSummary, raw: bytes) -> CorrectionSummary:
+def _described_again(correction: CorrectionSummary, message: CorrectedMessage) -> CorrectionSummary:
     """The correction as today's reader sees its stored message."""
-    mail = unmarked(read_mail(raw), correction.subject_tag)
+    mail = unmarked(read_kept(message.raw, message.enclosed), correction.subject_tag)
     features = extract(mail)
     cover, marks = MailProfile(mail, features).describe(correction.spam)
     correction = correction._replace(author=mail.author, cover=cover, marks=marks)
-    if len(raw) < KEPT_BYTES:
+    if len(message.raw) < KEPT_BYTES:
         return correction._replace(sketch=sketch(mail, features).tobytes())
     # The sketch was made of the whole message, and so knows more than this copy.
     return correction if correction.spam else correction._replace(marks=f"{marks}\n{UNKNOWN_REST}")

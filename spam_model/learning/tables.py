@@ -15,7 +15,7 @@ from spam_model.findings import Fact
 from spam_model.learning import weights
 from spam_model.learning.audiences import EVERYONE, shared_audiences_around
 from spam_model.model.classifier import Model
-from spam_model.reading import read_mail
+from spam_model.reading import read_kept
 from spam_model.reading.marks import unmarked
 from spam_model.store.rows import ADMINISTRATOR, ScoredVector
 from spam_model.store.unit_of_work import UnitOfWork
@@ -88,7 +88,7 @@ def _score_again(work: UnitOfWork, model: Model, correction: int) -> ScoredVecto
     message, found = work.message(correction), work.with_ids([correction])
     if not (message and found):
         return None
-    mail = unmarked(read_mail(message.raw), found[0].subject_tag)
+    mail = unmarked(read_kept(message.raw, message.enclosed), found[0].subject_tag)
     scored = scored_vector(model, extract(mail, message.findings or ()))
     work.set_vector(correction, model.version, scored)
     return scored

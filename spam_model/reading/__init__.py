@@ -4,6 +4,21 @@ Nothing here raises on bad input or refuses a message: the limits only bound wha
 """
 
 from spam_model.reading.mail import Mail
-from spam_model.reading.message import read_mail, read_roughly, read_text
+from spam_model.reading.message import (
+    kept_enclosed,
+    read_kept,
+    read_mail,
+    read_roughly,
+    read_text,
+    read_unopened,
+)
 
-__all__ = ["Mail", "read_mail", "read_roughly", "read_text"]
+__all__ = [
+    "Mail",
+    "kept_enclosed",
+    "read_kept",
+    "read_mail",
+    "read_roughly",
+    "read_text",
+    "read_unopened",
+]

@@ -1,6 +1,8 @@
 """A message as its reader sees it."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from spam_model.reading.mime.field_values import first_address
 
@@ -22,14 +24,19 @@ class Mail:
     """The address of From in lower case, or "" if it has none. The envelope names the sender."""
     links: list[str] = field(default_factory=list)
     """The http(s) targets of visible anchors, and the URLs written in plain text."""
+    document_links: list[str] = field(default_factory=list)
+    """Those of `links` that only a document or a QR code holds."""
     named_links: list[tuple[str, str]] = field(default_factory=list)
     """(the host that an anchor's text spells out, the anchor's target)."""
     images: list[str] = field(default_factory=list)
     """The source of each visible image larger than a dot; a data: URI is cut short."""
     attachments: list[tuple[str, str]] = field(default_factory=list)
-    """(file name, content type) of each part that is not read as text, or is an attached file."""
+    """(file name, content type) of each part that is not read as text, or is an attached file.
+
+    Then the files within those: in an archive, with its content type, or in a wrapper.
+    """
     files: list[str] = field(default_factory=list)
-    """A digest of each of those that is not tiny."""
+    """A digest of each of those parts that is not tiny."""
     tags: set[str] = field(default_factory=set)
     """The names of the HTML elements in use; empty for plain text."""
     tricks: set[str] = field(default_factory=set)
@@ -37,7 +44,11 @@ class Mail:
     limits: set[str] = field(default_factory=set)
     """The kinds of reading limit that it hit: size, structure, markup, padding, blank or cost."""
     other_form: "Mail | None" = None
-    """The message as a plain-text client shows it, if that says something else than the HTML."""
+    """The message without its documents. If it has none, the message as a plain-text client shows
+    it, if that says something else than the HTML. So the first may in turn have the second."""
+    has_files_to_open: bool = field(default=False, compare=False)
+    enclosed: "Enclosed | None" = field(default=None, compare=False, repr=False)
+    """What those files showed. None if they were not opened."""
     sources: list[tuple[bytes, str]] | None = field(default_factory=list, compare=False, repr=False)
     """(bytes, transfer encoding) of every form of the text, read or not. None if too large."""
     raw: bytes = field(default=b"", compare=False, repr=False)
@@ -66,3 +77,33 @@ class Page:
     tricks: set[str] = field(default_factory=set)
     checked_chars: int | None = None
     """If some of the text was read without its styles, how much of it is known to show."""
+
+
+@dataclass(slots=True)
+class Enclosed:
+    """What the files of a message show. The store keeps its packed form."""
+
+    bodies: list[Page] = field(default_factory=list)
+    """From the wrappers: winmail.dat, and opaque signatures."""
+    documents: list[Page] = field(default_factory=list)
+    names: list[tuple[str, str]] = field(default_factory=list)
+    """The files within files. This and the next are listed as in `Mail.attachments`."""
+    wrappers: list[tuple[str, str]] = field(default_factory=list)
+
+    def pack(self) -> bytes:
+        return json.dumps(asdict(self), default=sorted).encode()
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Enclosed":
+        def page(fields: dict[str, Any]) -> Page:
+            fields["named_links"] = list(map(tuple, fields["named_links"]))
+            fields["tags"], fields["tricks"] = set(fields["tags"]), set(fields["tricks"])
+            return Page(**fields)
+
+        stored = json.loads(packed)
+        return cls(
+            bodies=list(map(page, stored["bodies"])),
+            documents=list(map(page, stored["documents"])),
+            names=list(map(tuple, stored["names"])),
+            wrappers=list(map(tuple, stored["wrappers"])),
+        )

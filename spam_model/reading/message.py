@@ -11,13 +11,23 @@ from spam_model.reading.disguises.cleaning import (
     clean_text,
     strip_filter_tags,
 )
-from spam_model.reading.links import MAX_LINKS, named_host, written_links
-from spam_model.reading.mail import Mail, Page
+from spam_model.reading.documents.files import File, file_in, files_in_markup
+from spam_model.reading.documents.kinds import Kind, suffix_of
+from spam_model.reading.documents.opening import open_files
+from spam_model.reading.forms import (
+    MIN_SHOWN_CHARS,
+    emptied,
+    fill,
+    shown_chars,
+    with_documents,
+    with_wrapped,
+)
+from spam_model.reading.mail import Enclosed, Mail, Page
 from spam_model.reading.mime.field_values import decode_header, first_address
 from spam_model.reading.mime.header_block import Headers, decode_raw, decode_raw_values, first
 from spam_model.reading.mime.parts import Part, Splitter
 from spam_model.reading.plain_text import is_html, read_plain
-from spam_model.reading.spans import both_ends, shorten_evenly
+from spam_model.reading.spans import both_ends
 
 MAX_DECODED_BYTES = 10 << 20
 """Bytes of text parts that are decoded: all of any message within Postfix's default size."""
@@ -25,8 +35,6 @@ LATE_DECODED_BYTES = 256 << 10
 """Once those are spent, or the budget is low, so much is decoded of each further part."""
 MIN_PART_CHARS = 500
 """The text kept of each further part shrinks as text is found, but not below this."""
-MIN_SHOWN_CHARS = 20
-"""An alternative that shows less than this gives way to one that shows more."""
 COMPARED_CHARS = 400
 """How much of a plain alternative is compared with the form that clients show."""
 MIN_OTHER_WORDS = 10
@@ -35,6 +43,8 @@ MAX_SOURCE_BYTES = 300_000
 AMPLE_CHARS = 16_000
 THING_CHARS = 100
 """An attachment or a picture counts as so much text."""
+WAIT_SECONDS = 30.0
+"""For the document process, by the clock. Its limits on CPU end it long before."""
 
 _BODY_TYPES = ("text/plain", "text/html", "text/enriched")
 _OTHER_FORMS = ("text/x-amp-html", "text/watch-html")
@@ -48,9 +58,27 @@ _TYPES_BY_SUFFIX = {
 }
 
 
-def read_mail(raw: bytes) -> Mail:
-    """Read a message as its recipient would see it. Any bytes at all give a result."""
+def read_mail(raw: bytes, wait_seconds: float = WAIT_SECONDS) -> Mail:
+    """Read a message as its recipient would see it. Any bytes at all give a result.
+
+    Its documents and pictures are opened in another process, for which this waits.
+    """
+    return _read(raw, Budget(), wait_seconds)
+
+
+def read_unopened(raw: bytes) -> Mail:
+    """Never waits. It gives what `read_mail` does, unless the result `has_files_to_open`."""
     return _read(raw, Budget())
+
+
+def read_kept(raw: bytes, enclosed: bytes) -> Mail:
+    """Read a stored message, given what `kept_enclosed` gave for it."""
+    return _read(raw, Budget(), known=Enclosed.unpack(enclosed)) if enclosed else read_mail(raw)
+
+
+def kept_enclosed(raw: bytes, mail: Mail) -> bytes:
+    """What its files showed, if the store cuts the message short, so that they would not open."""
+    return mail.enclosed.pack() if mail.enclosed and len(raw) > KEPT_BYTES else b""
 
 
 def read_roughly(raw: bytes) -> Mail:
@@ -59,13 +87,25 @@ def read_roughly(raw: bytes) -> Mail:
     return replace(mail, limits=set(), other_form=None, raw=raw[:KEPT_BYTES])
 
 
-def _read(raw: bytes, budget: Budget) -> Mail:
+def _read(
+    raw: bytes, budget: Budget, wait_seconds: float = 0, known: Enclosed | None = None
+) -> Mail:
     root = Splitter(budget).split(raw)
     mail = Mail(headers=root.headers, raw=raw[:KEPT_BYTES])
     mail.sources = _sources(root)
     reader = _Reader(mail, budget)
     pages = reader.pages(root)
-    _fill(mail, pages)
+    documents: list[Page] = []
+    mail.has_files_to_open = bool(reader.files)
+    if reader.files and wait_seconds:
+        known = open_files(reader.files, reader.wrapped, wait_seconds)
+    if known:
+        mail.enclosed = known
+        pages, documents = with_wrapped(pages, known)
+        # The recipient sees what a wrapper holds, and not the wrapper.
+        listed = mail.attachments + known.names
+        mail.attachments = [entry for entry in listed if entry not in known.wrappers]
+    fill(mail, pages)
     is_padded = "padding" in budget.limits or (budget.passed_over and _shows_little(mail, pages))
     mail.limits = {"padding"} if is_padded else budget.limits
     if is_padded and len(mail.text) < MIN_SHOWN_CHARS:
@@ -76,9 +116,9 @@ def _read(raw: bytes, budget: Budget) -> Mail:
     name, mail.author = first_address(first(mail.headers, "from"))
     mail.author_name = name and clean_line(name, mail.tricks)
     if reader.other_page:
-        mail.other_form = replace(mail, links=[], named_links=[], images=[], tags=set())
-        _fill(mail.other_form, [reader.other_page])
-    return mail
+        mail.other_form = emptied(mail)
+        fill(mail.other_form, [reader.other_page])
+    return with_documents(mail, pages, documents) if documents else mail
 
 
 def read_text(text: str) -> Mail:
@@ -87,7 +127,7 @@ def read_text(text: str) -> Mail:
     text = both_ends(text, MAX_DECODED_BYTES, "\n")
     page = Page()
     page.text = clean_text(text, page.tricks)
-    _fill(mail, [page])
+    fill(mail, [page])
     return mail
 
 
@@ -99,6 +139,8 @@ class _Reader:
         """The first charset that a part names: the best guess for 8-bit headers."""
         self.other_page: Page | None = None
         """A plain alternative with words of its own. Either form may be the decoy."""
+        self.files: list[File] = []
+        """Those that can be opened."""
         self._mail = mail
         self._budget = budget
         self._any_read = False
@@ -125,6 +167,16 @@ class _Reader:
             pages.insert(0, Page(subject))
         return pages
 
+    def wrapped(self, entity: bytes) -> tuple[list[Page], list[tuple[str, str]], list[File]]:
+        """The pages, attachments and files of a MIME entity that was found within a file."""
+        root, listing = Splitter(self._budget).split(entity), Mail()
+        inner = _Reader(listing, self._budget)
+        inner._bytes, inner._text_chars = self._bytes, self._text_chars
+        pages = inner._file(root) if _is_file(root) else inner.pages(root)
+        self._bytes, self._text_chars = inner._bytes, inner._text_chars
+        self.other_page = self.other_page or inner.other_page
+        return pages, listing.attachments, inner.files
+
     def _file(self, part: Part) -> list[Page]:
         """An honest file may be large and show little, so what it passes over is no padding."""
         passed_over = self._budget.passed_over
@@ -138,9 +190,9 @@ class _Reader:
         read: list[list[Page]] = []
         # Clients prefer HTML to plain text, and otherwise the last (RFC 2046, 5.1.4).
         forms.sort(key=lambda part: part.content_type != "text/plain")
-        while forms and not (read and _shown_chars(read[-1]) >= MIN_SHOWN_CHARS):
+        while forms and not (read and shown_chars(read[-1]) >= MIN_SHOWN_CHARS):
             read.append(self.pages(forms.pop()))
-        fullest = max(read, key=_shown_chars, default=[])
+        fullest = max(read, key=shown_chars, default=[])
         if forms and not self.other_page and _says_otherwise(forms[0], fullest, self._budget):
             self.other_page = self._leaf(forms[0])[0]
         # A form that gives way for its text still shows its links and images.
@@ -162,8 +214,15 @@ class _Reader:
         readable = content_type in _SHOWN_ATTACHMENTS or (
             content_type.startswith("text/") and not attached
         )
+        listed_as = name and clean_line(name, set()), part.content_type
+        if not readable or _may_be_no_text(content_type, name):
+            file = file_in(part, listed_as)
+            if file and not (readable and file.kind is Kind.MISNAMED_TEXT):
+                self.files.append(file)
+                # A mail program shows an inline text part as it stands, whatever it opens with.
+                readable &= not attached and "rtf" not in content_type
         if not readable or (attached and name):
-            self._mail.attachments.append((name and clean_line(name, set()), part.content_type))
+            self._mail.attachments.append(listed_as)
             self._mail.files += filter(None, [part.digest()])
         if not readable:
             return []
@@ -182,6 +241,9 @@ class _Reader:
             from spam_model.reading.html.text import read_html  # slow to import, for plain mail
 
             page = read_html(text, budget)
+            if any(source[:5].lower() == "data:" for source in page.images):
+                budget.left -= 0.004 * len(text)
+                self.files += files_in_markup(text)
             # Clients differ on unlabelled markup, so if it shows nothing it is read as it stands.
             if not (labelled or page.text or page.images):
                 page = None
@@ -210,12 +272,15 @@ def _sources(root: Part) -> list[tuple[bytes, str]] | None:
     return found
 
 
+def _may_be_no_text(content_type: str, name: str) -> bool:
+    """Some programs label any file as text, and the recipient's then goes by its name."""
+    if name:
+        return content_type != "text/html" and suffix_of(name) not in _TYPES_BY_SUFFIX
+    return content_type not in _BODY_TYPES
+
+
 def _is_file(part: Part) -> bool:
     return "content-disposition" in part.headers and not part.children and part.disposition()[0]
-
-
-def _shown_chars(pages: list[Page]) -> int:
-    return sum(len(page.text) for page in pages)
 
 
 def _shows_little(mail: Mail, pages: list[Page]) -> bool:
@@ -243,22 +308,3 @@ def _subject(headers: Headers, charset: str, tricks: set[str]) -> str:
     written = first(headers, "subject") or "".join(headers.get("subject", ())[-1:])
     subject = decode_header(decode_raw(written, charset))
     return strip_filter_tags(clean_line(subject, tricks))
-
-
-def _fill(mail: Mail, pages: list[Page]) -> None:
-    for page in pages:
-        mail.links += page.links
-        mail.named_links += page.named_links
-        mail.images += page.images
-        mail.tags |= page.tags
-        mail.tricks |= page.tricks
-    texts = [page.text for page in pages if page.text]
-    mail.text = "\n\n".join(shorten_evenly(texts, MAX_TEXT_CHARS + 2 - 2 * len(texts)))
-    written = written_links(mail.text)
-    if mail.named_links:
-        # An address that is only an anchor's text leads to the anchor's target, not to itself.
-        labels = {host for host, _ in mail.named_links}
-        written = [link for link in written if named_host(link) not in labels]
-    mail.links += written
-    for items in (mail.links, mail.named_links, mail.images):
-        del items[MAX_LINKS // 2 : -MAX_LINKS // 2]

@@ -23,6 +23,8 @@ class Correction(NamedTuple):
     time: float
     findings: Findings | None = None
     """What the checks found when it was made. None if an earlier release stored it."""
+    enclosed: bytes = b""
+    """As in `CorrectedMessage`."""
 
 
 class Corrections:
@@ -65,6 +67,7 @@ class Corrections:
                         bool(summary.trusted),
                         summary.time,
                         message.findings,
+                        message.enclosed,
                     )
             last = batch[-1].id
 

@@ -45,6 +45,8 @@ class CorrectedMessage(NamedTuple):
     raw: bytes
     findings: Findings | None
     """None if an earlier release stored it."""
+    enclosed: bytes = b""
+    """What its attached files showed, if it was cut short. The reader gives this its meaning."""
 
 
 class ScoredVector(NamedTuple):
@@ -73,8 +75,10 @@ _TYPED_COLUMNS = ", ".join(
 )
 
 
-def pack_message(raw: bytes) -> bytes:
-    return zlib.compress(raw[:KEPT_BYTES], zlib.Z_BEST_SPEED)
+def pack_message(raw: bytes, enclosed: bytes = b"") -> bytes:
+    """`enclosed` is a second stream, behind the message's."""
+    packed = zlib.compress(raw[:KEPT_BYTES], zlib.Z_BEST_SPEED)
+    return packed + zlib.compress(enclosed) if enclosed else packed
 
 
 def unpack_message(packed: bytes) -> bytes:
@@ -83,6 +87,13 @@ def unpack_message(packed: bytes) -> bytes:
         return zlib.decompress(packed)
     except (zlib.error, TypeError):
         return b""
+
+
+def _unpack_enclosed(packed: bytes) -> bytes:
+    """Of a message that is sound. Empty if there is none, or it is damaged."""
+    message = zlib.decompressobj()
+    message.decompress(packed)
+    return unpack_message(message.unused_data)
 
 
 def read_summaries(
@@ -110,7 +121,8 @@ def read_message(connection: sqlite3.Connection, correction: int) -> CorrectedMe
     packed, findings = connection.execute(query, (correction,)).fetchone() or (b"", None)
     if not (raw := unpack_message(packed)):
         return None
-    return CorrectedMessage(raw, None if findings is None else unpack_findings(findings))
+    enclosed = _unpack_enclosed(packed) if len(raw) == KEPT_BYTES else b""
+    return CorrectedMessage(raw, None if findings is None else unpack_findings(findings), enclosed)
 
 
 def read_tables(

@@ -12,7 +12,7 @@ from spam_model.identity import format_1_key, message_key
 from spam_model.learning.site_config import SiteConfig
 from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.mailboxes.message import Skipped, source_of
-from spam_model.reading import Mail, read_mail, read_text
+from spam_model.reading import Mail, read_kept, read_mail, read_text, read_unopened
 from spam_model.reading.marks import unmarked
 from spam_model.store.corrections import Correction
 from spam_model.training.preconditions import needs_extra
@@ -59,7 +59,7 @@ def from_paths(ham: Sequence[str], spam: Sequence[str], skipped: Skipped) -> Ite
 def from_stored(messages: Iterable[StoredMessage]) -> Iterator[Labelled]:
     for stored in messages:
         mail = read_mail(stored.raw)
-        label = _label(mail, bool(stored.spam), stored.source)
+        label = _label(mail, bool(stored.spam), stored.source, stored.raw)
         label = label._replace(time=stored.time or 0, user=stored.user, weight=stored.weight)
         yield Labelled(mail, label)
 
@@ -87,8 +87,8 @@ def from_csv(
 def from_corrections(corrections: Iterable[Correction]) -> Iterator[Labelled]:
     for correction in corrections:
         source = f"a correction by {correction.user or 'the administrator'}"
-        mail = read_mail(correction.raw)
-        label = _label(mail, correction.spam, source)._replace(
+        mail = read_kept(correction.raw, correction.enclosed)
+        label = _label(mail, correction.spam, source, correction.raw)._replace(
             time=StoredMessage(correction.raw, source, correction.time).time or 0,
             user=None if correction.trusted else correction.user,
             corrected=True,
@@ -109,6 +109,8 @@ def examined(labelled: Iterable[Labelled], config: SiteConfig) -> Iterator[Label
         yield Labelled(bare, label, findings)
 
 
-def _label(mail: Mail, spam: bool, source: str) -> ClassLabel:
+def _label(mail: Mail, spam: bool, source: str, raw: bytes = b"") -> ClassLabel:
     title = (mail.subject or mail.text)[:MAX_TITLE_CHARACTERS]
-    return ClassLabel(spam, message_key(mail), source, title, format_1_key=format_1_key(mail))
+    # The release that made such keys opened no files.
+    old_key = format_1_key(read_unopened(raw) if mail.enclosed else mail)
+    return ClassLabel(spam, message_key(mail), source, title, format_1_key=old_key)

@@ -168,7 +168,7 @@ def spin():
 def test_a_message_that_breaks_the_reader_is_still_scored(monkeypatch, raw, fault, limits):
     worker, seen = os.getpid(), []
 
-    def read(raw):
+    def read(raw, **_):
         if raw.endswith(b"poison"):
             spin() if os.getpid() == worker else fault()
         return read_mail(raw)
@@ -179,14 +179,14 @@ def test_a_message_that_breaks_the_reader_is_still_scored(monkeypatch, raw, faul
             return super().score_mail(mail, *more)
 
     monkeypatch.setattr(reading_process, "read_mail", read)
-    monkeypatch.setattr(filter_module, "read_mail", read)
+    monkeypatch.setattr(filter_module, "read_unopened", read)
     verdicts = judge_all(Watching(6), [raw + b"poison", LARGE])
     assert [verdict.score for verdict in verdicts] == [6, 6]
     assert seen == [(read_mail(HAM).subject, limits), (read_mail(HAM).subject, set())]
 
 
 def test_a_reading_process_that_is_kept_waiting_holds_nothing_against_the_message(monkeypatch):
-    def read(raw):
+    def read(raw, **_):
         return time.sleep(60) if raw.endswith(b"stalled") else read_mail(raw)
 
     monkeypatch.setattr(reading_process, "read_mail", read)
@@ -195,7 +195,7 @@ def test_a_reading_process_that_is_kept_waiting_holds_nothing_against_the_messag
 
 
 def test_outgoing_mail_waits_only_briefly_for_the_reading_process_and_stays_outgoing(monkeypatch):
-    monkeypatch.setattr(reading_process, "read_mail", lambda raw: time.sleep(3600))
+    monkeypatch.setattr(reading_process, "read_mail", lambda raw, **_: time.sleep(3600))
     monkeypatch.setattr(filter_module, "MAX_OUTGOING_SECONDS", 0.05)
     stalled = judge_all(FixedScorer(6), [LARGE, LARGE], seconds=3600, outgoing=True)
     for verdict in (*stalled, judge(FixedScorer("no number"), HAM, outgoing=True)):
