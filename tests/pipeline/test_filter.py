@@ -17,6 +17,8 @@ from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.stages import Pipeline
 from spam_model.findings import Fact, Finding
 from spam_model.reading import read_mail
+from spam_model.reading.documents import process
+from tests.support import documents
 from tests.support.samples import HAM, FixedScorer
 
 LARGE = HAM + b"x" * MAX_ON_LOOP_BYTES
@@ -192,6 +194,21 @@ def test_a_reading_process_that_is_kept_waiting_holds_nothing_against_the_messag
     monkeypatch.setattr(reading_process, "read_mail", read)
     verdicts = judge_all(FixedScorer(6), [LARGE + b"stalled", LARGE], seconds=2)
     assert [verdict.cause for verdict in verdicts] == ["deadline", "score"]
+
+
+def test_a_small_message_has_its_documents_read_and_is_scored_if_they_stall(monkeypatch):
+    seen = []
+
+    class Watching(FixedScorer):
+        def score_mail(self, mail, *more):
+            seen.append(("lottery" in mail.text, mail.limits))
+            return super().score_mail(mail, *more)
+
+    raw = documents.carrying(documents.pdf(documents.SCAM))
+    assert judge(Watching(6), raw).score == 6
+    monkeypatch.setattr(process, "_PROGRAM", "import sys; sys.stdin.buffer.read()")
+    assert judge(Watching(6), raw, seconds=3).score == 6
+    assert seen == [(True, set()), (False, set())]
 
 
 def test_outgoing_mail_waits_only_briefly_for_the_reading_process_and_stays_outgoing(monkeypatch):

@@ -106,7 +106,7 @@ class _Opener:
             return []
         self._bytes -= len(file.source)
         data = file.content()
-        if len(data) > MAX_FILE_BYTES or hash(data) in self._seen:
+        if not 0 < len(data) <= MAX_FILE_BYTES or hash(data) in self._seen:
             return []
         self._seen.add(hash(data))
         self._pictures -= is_picture

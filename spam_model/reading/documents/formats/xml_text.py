@@ -33,8 +33,10 @@ _GAPS = {
 }
 _OFF = ("0", "false", "off")
 _SVG_HIDDEN = re.compile(r"display:\s*none|visibility:\s*hidden")
-# An SVG's script may send the browser on. The addresses at w3.org only name namespaces.
-_SCRIPT_TARGET = re.compile(r"""https?://(?!www\.w3\.org/)[^\s"'`<>]++""")
+# An SVG's script may send the browser on.
+_SCRIPT_TARGET = re.compile(
+    r"""\b(?:location(?:\.href|\.replace|\.assign)?|open)\s*+[=(]\s*+["'`](http[^\s"'`]++)"""
+)
 
 
 def read(data: bytes) -> Iterator[Piece]:
@@ -132,6 +134,8 @@ class _Found:
             self._links.append(attributes.get("Target", ""))
         elif tag == "fldSimple":
             self.instructions.append(f" {attributes.get('w:instr', '')} ")
+        elif "table:formula" in attributes:
+            self.instructions.append(f" {attributes['table:formula']} ")
         elif tag == "fldChar":
             self.instructions.append(" ")
         elif tag == "tspan" and ("y" in attributes or "dy" in attributes):

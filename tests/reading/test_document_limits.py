@@ -1,0 +1,237 @@
+"""Hostile and damaged files, and trouble with the process that opens them."""
+
+import asyncio
+import os
+import random
+import select
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import psutil
+import pytest
+
+from milter.pipeline.reading_process import ReadingProcess
+from spam_model.reading import read_mail, read_unopened
+from spam_model.reading.documents import opening, pieces, sandbox
+from spam_model.reading.documents.formats import tnef
+from spam_model.reading.documents.pieces import Piece, Role, unpacked
+from spam_model.reading.documents.process import DOCUMENT_PROCESS
+from tests.support import documents as made
+from tests.support.documents import BOMBS, HEADERS, LINK, MAKERS, NOTE, SCAM, carrying
+
+LIBRARIES = {
+    "asn1crypto",
+    "compressed_rtf",
+    "olefile",
+    "PIL",
+    "pypdfium2",
+    "striprtf",
+    "xlrd",
+    "zxingcpp",
+}
+SAMPLES = {
+    **{suffix: make(SCAM, LINK) for suffix, make in MAKERS.items()},
+    "tnef": made.tnef(rich=made.rtf(SCAM), files={"a.txt": b"words"}),
+    "signed": made.signed(made.text_part(SCAM)),
+    "png": made.saved(made.code(LINK)),
+}
+SCAM_PDF = carrying(SAMPLES["pdf"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def process_ended():
+    yield
+    DOCUMENT_PROCESS.stop()
+
+
+def document_process():
+    read_mail(SCAM_PDF)
+    return psutil.Process(DOCUMENT_PROCESS._running[0].pid)
+
+
+def read_as_the_daemon(raw, seconds=60):
+    async def run():
+        reader = ReadingProcess()
+        try:
+            return await reader.read(raw, seconds)
+        finally:
+            reader.stop()
+
+    return asyncio.run(run())
+
+
+def damaged(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.randint(1, 6)):
+        at = rng.randrange(16, len(data))
+        data[at : at + rng.choice([1, 1, 4])] = rng.choice([b"\xff" * 4, b"\0", rng.randbytes(1)])
+    return bytes(data[: rng.choice([None, None, rng.randrange(len(data))])])
+
+
+@pytest.mark.parametrize("name", BOMBS)
+def test_a_bomb_loses_neither_the_body_nor_the_next_file_and_is_no_evidence(name):
+    parts = [made.text_part(NOTE), made.part(BOMBS[name](), "a"), made.part(made.docx(SCAM), "b")]
+    mail = read_mail(HEADERS + made.multipart(*parts))
+    assert mail.text.startswith(NOTE) and SCAM in mail.text
+    assert not mail.limits and not mail.tricks
+
+
+def test_many_files_share_one_allowance_of_cpu(monkeypatch):
+    granted, open_file = [], DOCUMENT_PROCESS.open
+
+    def watched(kind, data, cpu_seconds, wait_seconds):
+        granted.append(cpu_seconds)
+        return open_file(kind, data, cpu_seconds, wait_seconds)._replace(cpu_seconds=cpu_seconds)
+
+    monkeypatch.setattr(DOCUMENT_PROCESS, "open", watched)
+    read_mail(HEADERS + made.multipart(*(made.part(made.svg(str(n)), "a") for n in range(50))))
+    assert sum(granted) == opening.MAX_MESSAGE_SECONDS
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_a_damaged_file_never_fails_the_message(kind, caplog):
+    rng = random.Random(kind)
+    for _ in range(20):
+        mail = read_mail(carrying(damaged(SAMPLES[kind], rng)))
+        assert mail.text.startswith(NOTE) and not mail.limits
+    assert not caplog.records
+
+
+def test_any_damage_to_winmail_leaves_what_can_be_read():
+    rng, sample = random.Random(1), made.tnef("plain", "<p>html", files={"a.txt": b"words"})
+    for _ in range(2000):
+        assert all(piece.role == Role.ENTITY for piece in tnef.read(damaged(sample, rng)))
+
+
+def test_pieces_that_are_cut_anywhere_give_the_whole_ones():
+    sent = [
+        Piece(Role.FILE, b"\0" * 9, "é.pdf"),
+        Piece.of(Role.TEXT, ""),
+        Piece.of(Role.LINK, LINK),
+    ]
+    packed = b"".join(piece.packed() for piece in sent)
+    for end in range(len(packed)):
+        got = list(unpacked(packed[:end]))
+        assert got == sent[: len(got)] and len(got) < len(sent)
+    assert list(unpacked(packed)) == sent
+
+
+def spin(_):
+    while True:
+        pass
+
+
+@pytest.mark.parametrize(
+    "misdeed",
+    [
+        lambda _: os.kill(os.getpid(), signal.SIGKILL),
+        spin,
+        lambda _: bytes(2 * sandbox.MAX_MEMORY_BYTES),
+        lambda _: socket.socket(),
+        lambda path: Path(path).read_bytes(),
+        lambda _: subprocess.run(["true"], check=True),
+    ],
+    ids=["crash", "time", "memory", "socket", "file", "program"],
+)
+def test_the_sandbox_stops_a_reader_and_keeps_what_it_gave(misdeed):
+    def read(_):
+        yield Piece.of(Role.TEXT, "before")
+        misdeed(__file__)
+        yield Piece.of(Role.TEXT, "after")
+
+    ours, theirs = os.pipe()
+    pid = os.fork() or sandbox._read_confined(read, b"", 0.2, theirs)
+    os.close(theirs)
+    with os.fdopen(ours, "rb") as pipe:
+        assert [piece.text for piece in unpacked(pipe.read())] == ["before"]
+    os.waitpid(pid, 0)
+
+
+def test_a_killed_document_process_is_replaced():
+    process = document_process()
+    process.kill()
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+    assert "lottery" in read_mail(SCAM_PDF).text
+
+
+def test_a_stalled_document_process_costs_only_the_documents(caplog):
+    document_process().suspend()
+    assert read_mail(SCAM_PDF, wait_seconds=0.1) == read_unopened(SCAM_PDF)
+    assert "was not read" in caplog.text
+    assert "lottery" in read_mail(SCAM_PDF).text
+
+
+def test_a_document_process_that_cannot_start_is_logged(monkeypatch, caplog):
+    DOCUMENT_PROCESS.stop()
+    monkeypatch.setattr(sys, "executable", "/nonexistent/python")
+    assert read_mail(SCAM_PDF).text == NOTE
+    assert "/nonexistent/python" in caplog.text
+
+
+def test_a_broken_library_is_logged_and_the_other_kinds_are_read(monkeypatch, tmp_path, caplog):
+    DOCUMENT_PROCESS.stop()
+    (tmp_path / "pypdfium2.py").write_text("raise ImportError('no libpdfium')")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert read_mail(SCAM_PDF).text == NOTE
+    assert "lottery" in read_mail(carrying(SAMPLES["docx"])).text
+    DOCUMENT_PROCESS.stop()
+    assert "PDF files are not read: no libpdfium" in caplog.text
+
+
+def text_of_document(number):
+    return read_mail(carrying(made.docx(f"number {number}"), note="")).text
+
+
+def test_threads_and_forks_each_get_their_own_answers():
+    document_process()
+    expected = [f"number {number}" for number in range(20)]
+    with ProcessPoolExecutor(2, get_context("fork")) as forks, ThreadPoolExecutor(4) as threads:
+        answers = [pool.map(text_of_document, range(20)) for pool in (forks, threads)]
+        assert list(map(list, answers)) == [expected, expected]
+
+
+def test_the_caller_imports_no_library_and_its_process_ends_with_it(tmp_path):
+    parts = [made.part(content, "a") for content in SAMPLES.values()]
+    (tmp_path / "a.eml").write_bytes(HEADERS + made.multipart(*parts))
+    program = """if True:
+        import os, sys
+        from spam_model.reading import read_mail
+        from spam_model.reading.documents.process import DOCUMENT_PROCESS
+
+        assert "lottery" in read_mail(open(sys.argv[1], "rb").read()).text
+        print(DOCUMENT_PROCESS._running[0].pid, *sys.modules, flush=True)
+        sys.stdin.read()
+        os._exit(0)
+    """
+    command = [sys.executable, "-c", program, tmp_path / "a.eml"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as caller:
+        pid, *modules = caller.stdout.readline().decode().split()
+        ended = os.pidfd_open(int(pid))
+    assert LIBRARIES.isdisjoint(modules)
+    assert select.select([ended], [], [], 60)[0]
+    os.close(ended)
+
+
+def test_the_daemons_reading_process_reads_the_same():
+    raw = HEADERS + made.multipart(*(made.part(content, "a") for content in SAMPLES.values()))
+    assert read_as_the_daemon(raw) == read_mail(raw) != read_unopened(raw)
+
+
+@pytest.mark.parametrize("size", [pieces.MAX_FILE_BYTES - 9000, pieces.MAX_FILE_BYTES + 9000])
+@pytest.mark.parametrize("wrapper", [None, "signed", "tnef", "zip"])
+def test_an_honest_large_file_is_no_evidence(size, wrapper):
+    size = size * 73 // 100 if wrapper == "signed" else size
+    content = made.pdf(SCAM, picture=made.photo(64, 64) + bytes(size))
+    if wrapper == "signed":
+        content = made.signed(made.part(content, "a.pdf"))
+    elif wrapper:
+        content = (
+            made.zipped({"a": content}) if wrapper == "zip" else made.tnef(files={"a": content})
+        )
+    mail = read_as_the_daemon(carrying(content))
+    assert mail.text.startswith(NOTE) and not mail.limits
