@@ -9,6 +9,7 @@ which shares the libraries with the document process.
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 from unittest.mock import patch
 
 import psutil
@@ -49,7 +50,7 @@ def milliseconds(raw: bytes) -> float:
 
 def row(name: str, raw: bytes, repeats: int) -> str:
     answers: list[Answer] = []
-    open_file: Callable[..., Answer] = DOCUMENT_PROCESS.open
+    open_file: Callable[..., Any] = DOCUMENT_PROCESS.open
 
     def watched(*arguments: object) -> Answer:
         answers.append(open_file(*arguments))

@@ -18,8 +18,9 @@ from spam_model.reading.marks import unmarked
 def text(config: Path | None, paths: tuple[str, ...]) -> None:
     """Print the subject and text that the filter reads.
 
-    Disguises are undone, and the config's subject_tag is left out. PATH is a message, an mbox, a
-    Maildir, a folder of these, or - for standard input.
+    The text of attached documents follows the message's. Disguises are undone, and the config's
+    subject_tag is left out. PATH is a message, an mbox, a Maildir, a folder of these, or - for
+    standard input.
 
     \b
     Example:

@@ -2,7 +2,10 @@
 
 A thread would not do: a parser holds the interpreter while it runs, and cannot be stopped. The
 reader bounds its own work. Should that fail, hard limits end the child, and the next one reads
-the message roughly. Documents are opened in a process of the child's, which has its own limits.
+the message roughly.
+
+A message with files to open is answered twice: without them, and then with them. So whatever
+opening them comes to, the first answer stands and nothing is held against the message.
 """
 
 import asyncio
@@ -13,13 +16,12 @@ import pickle
 import resource
 import signal
 import socket
-import struct
+import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from spam_model.reading import read_mail, read_roughly
+from spam_model.reading import read_mail, read_roughly, read_unopened
 from spam_model.reading.mail import Mail
 
 MAX_CPU_SECONDS = 1.0
@@ -27,9 +29,7 @@ MAX_CPU_SECONDS = 1.0
 MAX_MEMORY_BYTES = 200 << 20
 """Beyond the message itself."""
 DOCUMENTS_SHARE = 0.5
-"""Of a message's deadline, so that one whose documents stall is still scored without them."""
-REQUEST = struct.Struct(">?dQ")
-"""Whether to read roughly, how long to wait for documents, and the message's length."""
+"""Of the time that is left, so that a message whose files stall is still scored without them."""
 LENGTH_BYTES = 8
 STANDARD_STREAMS = 3
 OUT_OF_MEMORY = 3
@@ -75,9 +75,11 @@ class ReadingProcess:
     async def read(self, raw: bytes, seconds: float) -> Mail:
         """Raises TimeoutError. Waiting for a turn does not count, or a flood would skip scoring."""
         async with self._turn, asyncio.timeout(seconds):
+            deadline = time.monotonic() + seconds
             try:
                 try:
-                    return await self._ask(raw, wait_seconds=DOCUMENTS_SHARE * seconds)
+                    mail = await self._ask(raw, roughly=False)
+                    return await self._opened(mail, deadline) if mail.has_files_to_open else mail
                 except (EOFError, ConnectionError):
                     at_limit = self.stop() in (-signal.SIGPROF, OUT_OF_MEMORY)
                 why = "took too much time or memory" if at_limit else "ended the reading process"
@@ -90,11 +92,26 @@ class ReadingProcess:
             mail.limits.add("cost")
         return mail
 
-    async def _ask(self, raw: bytes, roughly: bool = False, wait_seconds: float = 0) -> Mail:
+    async def _ask(self, raw: bytes, roughly: bool) -> Mail:
         _, answers, requests = await self.start()
-        requests.writelines((REQUEST.pack(roughly, wait_seconds, len(raw)), raw))
-        length = int.from_bytes(await answers.readexactly(LENGTH_BYTES))
-        return pickle.loads(await answers.readexactly(length))
+        requests.writelines((bytes([roughly]), len(raw).to_bytes(LENGTH_BYTES), raw))
+        return await _answer(answers)
+
+    async def _opened(self, unopened: Mail, deadline: float) -> Mail:
+        if not self._child:  # the worker is stopping
+            return unopened
+        try:
+            async with asyncio.timeout(DOCUMENTS_SHARE * (deadline - time.monotonic())):
+                return await _answer(self._child.answers)
+        except (EOFError, ConnectionError, TimeoutError):
+            self.stop()
+        log.warning("a message's files could not be opened, so it is scored without them")
+        return unopened
+
+
+async def _answer(answers: asyncio.StreamReader) -> Mail:
+    length = int.from_bytes(await answers.readexactly(LENGTH_BYTES))
+    return pickle.loads(await answers.readexactly(length))
 
 
 def _serve(channel: socket.socket) -> NoReturn:
@@ -108,11 +125,8 @@ def _serve(channel: socket.socket) -> NoReturn:
         os.closerange(STANDARD_STREAMS, channel.fileno())
         os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
         requests = channel.makefile("rb")
-        while head := requests.read(REQUEST.size):
-            roughly, wait_seconds, length = REQUEST.unpack(head)
-            read = read_roughly if roughly else partial(read_mail, wait_seconds=wait_seconds)
-            answer = pickle.dumps(_within_limits(read, requests.read(length)))
-            channel.sendall(len(answer).to_bytes(LENGTH_BYTES) + answer)
+        while head := requests.read(1 + LENGTH_BYTES):
+            _read(channel, requests.read(int.from_bytes(head[1:])), roughly=bool(head[0]))
     except _OverMemory:
         status = OUT_OF_MEMORY
     except ConnectionError:
@@ -121,6 +135,15 @@ def _serve(channel: socket.socket) -> NoReturn:
         log.exception("reading a message failed")
     finally:
         os._exit(status)
+
+
+def _read(channel: socket.socket, raw: bytes, roughly: bool) -> None:
+    for read in (read_roughly,) if roughly else (read_unopened, read_mail):
+        mail = _within_limits(read, raw)
+        answer = pickle.dumps(mail)
+        channel.sendall(len(answer).to_bytes(LENGTH_BYTES) + answer)
+        if not mail.has_files_to_open:
+            return
 
 
 def _within_limits(read: Callable[[bytes], Mail], raw: bytes) -> Mail:

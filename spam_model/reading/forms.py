@@ -43,8 +43,9 @@ def with_documents(mail: Mail, body: list[Page], documents: list[Page]) -> Mail:
     fill(whole, body + documents)
     # The message's own links stay first, since only the first ones are looked at.
     own = set(mail.links)
-    whole.document_links = [link for link in dict.fromkeys(whole.links) if link not in own]
-    whole.links = (mail.links + whole.document_links)[:MAX_LINKS]
+    further = [link for link in dict.fromkeys(whole.links) if link not in own]
+    whole.document_links = further[: MAX_LINKS - len(mail.links)]
+    whole.links = mail.links + whole.document_links
     return whole
 
 

@@ -25,7 +25,7 @@ class Mail:
     links: list[str] = field(default_factory=list)
     """The http(s) targets of visible anchors, and the URLs written in plain text."""
     document_links: list[str] = field(default_factory=list)
-    """Those of `links` that only a document or a QR code holds."""
+    """The last of `links`, which only a document or a QR code holds."""
     named_links: list[tuple[str, str]] = field(default_factory=list)
     """(the host that an anchor's text spells out, the anchor's target)."""
     images: list[str] = field(default_factory=list)

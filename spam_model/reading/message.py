@@ -43,8 +43,6 @@ MAX_SOURCE_BYTES = 300_000
 AMPLE_CHARS = 16_000
 THING_CHARS = 100
 """An attachment or a picture counts as so much text."""
-WAIT_SECONDS = 30.0
-"""For the document process, by the clock. Its limits on CPU end it long before."""
 
 _BODY_TYPES = ("text/plain", "text/html", "text/enriched")
 _OTHER_FORMS = ("text/x-amp-html", "text/watch-html")
@@ -58,12 +56,12 @@ _TYPES_BY_SUFFIX = {
 }
 
 
-def read_mail(raw: bytes, wait_seconds: float = WAIT_SECONDS) -> Mail:
+def read_mail(raw: bytes) -> Mail:
     """Read a message as its recipient would see it. Any bytes at all give a result.
 
     Its documents and pictures are opened in another process, for which this waits.
     """
-    return _read(raw, Budget(), wait_seconds)
+    return _read(raw, Budget(), may_open=True)
 
 
 def read_unopened(raw: bytes) -> Mail:
@@ -88,7 +86,7 @@ def read_roughly(raw: bytes) -> Mail:
 
 
 def _read(
-    raw: bytes, budget: Budget, wait_seconds: float = 0, known: Enclosed | None = None
+    raw: bytes, budget: Budget, may_open: bool = False, known: Enclosed | None = None
 ) -> Mail:
     root = Splitter(budget).split(raw)
     mail = Mail(headers=root.headers, raw=raw[:KEPT_BYTES])
@@ -97,8 +95,8 @@ def _read(
     pages = reader.pages(root)
     documents: list[Page] = []
     mail.has_files_to_open = bool(reader.files)
-    if reader.files and wait_seconds:
-        known = open_files(reader.files, reader.wrapped, wait_seconds)
+    if reader.files and may_open:
+        known = open_files(reader.files, reader.wrapped)
     if known:
         mail.enclosed = known
         pages, documents = with_wrapped(pages, known)

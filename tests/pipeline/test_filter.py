@@ -17,7 +17,6 @@ from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.stages import Pipeline
 from spam_model.findings import Fact, Finding
 from spam_model.reading import read_mail
-from spam_model.reading.documents import process
 from tests.support import documents
 from tests.support.samples import HAM, FixedScorer
 
@@ -170,7 +169,7 @@ def spin():
 def test_a_message_that_breaks_the_reader_is_still_scored(monkeypatch, raw, fault, limits):
     worker, seen = os.getpid(), []
 
-    def read(raw, **_):
+    def read(raw):
         if raw.endswith(b"poison"):
             spin() if os.getpid() == worker else fault()
         return read_mail(raw)
@@ -180,7 +179,7 @@ def test_a_message_that_breaks_the_reader_is_still_scored(monkeypatch, raw, faul
             seen.append((mail.subject, mail.limits - {"size"}))
             return super().score_mail(mail, *more)
 
-    monkeypatch.setattr(reading_process, "read_mail", read)
+    monkeypatch.setattr(reading_process, "read_unopened", read)
     monkeypatch.setattr(filter_module, "read_unopened", read)
     verdicts = judge_all(Watching(6), [raw + b"poison", LARGE])
     assert [verdict.score for verdict in verdicts] == [6, 6]
@@ -188,31 +187,37 @@ def test_a_message_that_breaks_the_reader_is_still_scored(monkeypatch, raw, faul
 
 
 def test_a_reading_process_that_is_kept_waiting_holds_nothing_against_the_message(monkeypatch):
-    def read(raw, **_):
+    def read(raw):
         return time.sleep(60) if raw.endswith(b"stalled") else read_mail(raw)
 
-    monkeypatch.setattr(reading_process, "read_mail", read)
+    monkeypatch.setattr(reading_process, "read_unopened", read)
     verdicts = judge_all(FixedScorer(6), [LARGE + b"stalled", LARGE], seconds=2)
     assert [verdict.cause for verdict in verdicts] == ["deadline", "score"]
 
 
-def test_a_small_message_has_its_documents_read_and_is_scored_if_they_stall(monkeypatch):
+@pytest.mark.parametrize(
+    "fault",
+    [None, spin, lambda: bytes(1 << 30), lambda: time.sleep(60), lambda: 1 / 0],
+    ids=["none", "time", "memory", "stalled", "bug"],
+)
+def test_a_small_messages_files_are_opened_and_a_fault_there_costs_only_them(monkeypatch, fault):
     seen = []
 
     class Watching(FixedScorer):
         def score_mail(self, mail, *more):
-            seen.append(("lottery" in mail.text, mail.limits))
+            seen.append((documents.NOTE in mail.text, "lottery" in mail.text, mail.limits))
             return super().score_mail(mail, *more)
 
+    if fault:
+        monkeypatch.setattr(reading_process, "read_mail", lambda raw: fault())
     raw = documents.carrying(documents.pdf(documents.SCAM))
-    assert judge(Watching(6), raw).score == 6
-    monkeypatch.setattr(process, "_PROGRAM", "import sys; sys.stdin.buffer.read()")
-    assert judge(Watching(6), raw, seconds=3).score == 6
-    assert seen == [(True, set()), (False, set())]
+    verdicts = judge_all(Watching(6), [raw, LARGE], seconds=4 if fault else 60)
+    assert [verdict.score for verdict in verdicts] == [6, 6]
+    assert (seen[0], seen[1][:2]) == ((True, not fault, set()), (False, False))
 
 
 def test_outgoing_mail_waits_only_briefly_for_the_reading_process_and_stays_outgoing(monkeypatch):
-    monkeypatch.setattr(reading_process, "read_mail", lambda raw, **_: time.sleep(3600))
+    monkeypatch.setattr(reading_process, "read_unopened", lambda raw: time.sleep(3600))
     monkeypatch.setattr(filter_module, "MAX_OUTGOING_SECONDS", 0.05)
     stalled = judge_all(FixedScorer(6), [LARGE, LARGE], seconds=3600, outgoing=True)
     for verdict in (*stalled, judge(FixedScorer("no number"), HAM, outgoing=True)):

@@ -54,11 +54,11 @@ def document_process():
     return psutil.Process(DOCUMENT_PROCESS._running[0].pid)
 
 
-def read_as_the_daemon(raw, seconds=60):
+def read_as_the_daemon(raw):
     async def run():
         reader = ReadingProcess()
         try:
-            return await reader.read(raw, seconds)
+            return await reader.read(raw, 60)
         finally:
             reader.stop()
 
@@ -84,9 +84,9 @@ def test_a_bomb_loses_neither_the_body_nor_the_next_file_and_is_no_evidence(name
 def test_many_files_share_one_allowance_of_cpu(monkeypatch):
     granted, open_file = [], DOCUMENT_PROCESS.open
 
-    def watched(kind, data, cpu_seconds, wait_seconds):
+    def watched(kind, data, cpu_seconds):
         granted.append(cpu_seconds)
-        return open_file(kind, data, cpu_seconds, wait_seconds)._replace(cpu_seconds=cpu_seconds)
+        return open_file(kind, data, cpu_seconds)._replace(cpu_seconds=cpu_seconds)
 
     monkeypatch.setattr(DOCUMENT_PROCESS, "open", watched)
     read_mail(HEADERS + made.multipart(*(made.part(made.svg(str(n)), "a") for n in range(50))))
@@ -161,8 +161,9 @@ def test_a_killed_document_process_is_replaced():
 
 def test_a_stalled_document_process_costs_only_the_documents(caplog):
     document_process().suspend()
-    assert read_mail(SCAM_PDF, wait_seconds=0.1) == read_unopened(SCAM_PDF)
-    assert "was not read" in caplog.text
+    DOCUMENT_PROCESS._running[1].settimeout(0.1)
+    assert read_mail(SCAM_PDF) == read_unopened(SCAM_PDF)
+    assert "were not read" in caplog.text
     assert "lottery" in read_mail(SCAM_PDF).text
 
 

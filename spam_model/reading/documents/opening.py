@@ -44,9 +44,9 @@ _CODED_ADDRESS = re.compile(
 EntityReader = Callable[[bytes], tuple[list[Page], list[tuple[str, str]], list[File]]]
 
 
-def open_files(files: list[File], read_entity: EntityReader, wait_seconds: float) -> Enclosed:
+def open_files(files: list[File], read_entity: EntityReader) -> Enclosed:
     """`read_entity` reads what a wrapper holds, as any part of the message is read."""
-    opener = _Opener(read_entity, wait_seconds)
+    opener = _Opener(read_entity)
     waiting = files.copy()
     while waiting and opener.has_time:
         file = min(waiting, key=_turn)
@@ -60,10 +60,9 @@ def _turn(file: File) -> tuple[bool, bool]:
 
 
 class _Opener:
-    def __init__(self, read_entity: EntityReader, wait_seconds: float) -> None:
+    def __init__(self, read_entity: EntityReader) -> None:
         self.enclosed = Enclosed()
         self._read_entity = read_entity
-        self._wait_seconds = wait_seconds
         self._cpu_seconds = MAX_MESSAGE_SECONDS
         self._bytes = MAX_OPENED_BYTES
         self._chars = MAX_ENCLOSED_CHARS
@@ -73,7 +72,7 @@ class _Opener:
 
     @property
     def has_time(self) -> bool:
-        return min(self._cpu_seconds, self._wait_seconds) > 0.001
+        return self._cpu_seconds > 0.001
 
     def open(self, file: File) -> list[File]:
         """Add what it shows, and return the files within it."""
@@ -112,9 +111,11 @@ class _Opener:
         self._pictures -= is_picture
         self._documents -= not is_picture
         cpu_seconds = min(MAX_FILE_SECONDS, self._cpu_seconds)
-        answer = DOCUMENT_PROCESS.open(file.kind, data, cpu_seconds, self._wait_seconds)
+        answer = DOCUMENT_PROCESS.open(file.kind, data, cpu_seconds)
+        if answer is None:
+            self._cpu_seconds = 0  # or each further file would wait as long
+            return []
         self._cpu_seconds -= answer.cpu_seconds
-        self._wait_seconds -= answer.waited_seconds
         return list(islice(unpacked(answer.pieces), _MAX_PIECES))
 
     def _page(self, pieces: list[Piece]) -> Page:

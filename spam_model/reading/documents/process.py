@@ -11,7 +11,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from functools import cache
 from threading import Lock
@@ -19,6 +18,9 @@ from typing import NamedTuple
 
 from spam_model.reading.documents.kinds import Kind
 from spam_model.reading.documents.sandbox import ANSWER, REQUEST
+
+WAIT_SECONDS = 30.0
+"""By the clock. The limit on CPU ends any file long before, unless the process is stopped."""
 
 _PROGRAM = """import sys
 sys.path[:] = sys.argv[1:]
@@ -32,8 +34,6 @@ class Answer(NamedTuple):
     pieces: bytes = b""
     cpu_seconds: float = 0
     memory_bytes: int = 0
-    waited_seconds: float = 0
-    """By the clock, from when it was this file's turn."""
 
 
 class DocumentProcess:
@@ -41,20 +41,18 @@ class DocumentProcess:
         self._turn = Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def open(self, kind: Kind, data: bytes, cpu_seconds: float, wait_seconds: float) -> Answer:
-        """An empty answer if none comes within `wait_seconds`."""
+    def open(self, kind: Kind, data: bytes, cpu_seconds: float) -> Answer | None:
+        """None if the process gives none."""
         with self._turn:
-            began = time.monotonic()
-            answer = Answer()
             try:
-                answer = self._ask(kind, data, cpu_seconds, began + wait_seconds)
+                return self._ask(kind, data, cpu_seconds)
             except (OSError, EOFError) as error:
                 self.stop()
-                log.warning("an attached file was not read: the document process: %s", error)
+                log.warning("attached files were not read: the document process: %s", error)
+                return None
             except BaseException:
                 self.stop()  # or the next file would get this one's answer
                 raise
-            return answer._replace(waited_seconds=time.monotonic() - began)
 
     def stop(self) -> None:
         if running := self._running:
@@ -74,13 +72,12 @@ class DocumentProcess:
             running[0].returncode = 0
             running[1].close()
 
-    def _ask(self, kind: Kind, data: bytes, cpu_seconds: float, deadline: float) -> Answer:
+    def _ask(self, kind: Kind, data: bytes, cpu_seconds: float) -> Answer:
         channel = self._channel()
-        channel.settimeout(_left(deadline))
         channel.sendall(REQUEST.pack(kind.encode(), cpu_seconds, len(data)))
         channel.sendall(data)
-        loaded, seconds, kib, length = ANSWER.unpack(_receive(channel, ANSWER.size, deadline))
-        found = _receive(channel, length, deadline)
+        loaded, seconds, kib, length = ANSWER.unpack(_receive(channel, ANSWER.size))
+        found = _receive(channel, length)
         if not loaded:
             _warn_once(kind, found.decode(errors="replace"))
             return Answer()
@@ -99,17 +96,13 @@ class DocumentProcess:
                     process_group=0,  # Ctrl-C and SIGHUP are the caller's
                 )
                 self._running = process, ours.dup()
+            self._running[1].settimeout(WAIT_SECONDS)
         return self._running[1]
 
 
-def _left(deadline: float) -> float:
-    return max(0.001, deadline - time.monotonic())
-
-
-def _receive(channel: socket.socket, length: int, deadline: float) -> bytes:
+def _receive(channel: socket.socket, length: int) -> bytes:
     chunks = []
     while length:
-        channel.settimeout(_left(deadline))
         chunks.append(channel.recv(min(length, 1 << 20)))
         if not chunks[-1]:
             raise EOFError("it has ended")
