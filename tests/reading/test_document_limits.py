@@ -3,12 +3,13 @@
 import asyncio
 import os
 import random
-import select
+import re
 import signal
 import socket
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -18,10 +19,11 @@ import pytest
 from milter.pipeline.reading_process import ReadingProcess
 from spam_model.reading import read_mail, read_unopened
 from spam_model.reading.documents import opening, pieces, sandbox
-from spam_model.reading.documents.formats import tnef
+from spam_model.reading.documents.formats import archive, pdf, picture, rtf, tnef, xml_text
 from spam_model.reading.documents.pieces import Piece, Role, unpacked
 from spam_model.reading.documents.process import DOCUMENT_PROCESS
 from tests.support import documents as made
+from tests.support.daemon import wait_until
 from tests.support.documents import BOMBS, HEADERS, LINK, MAKERS, NOTE, SCAM, carrying
 
 LIBRARIES = {
@@ -212,10 +214,10 @@ def test_the_caller_imports_no_library_and_its_process_ends_with_it(tmp_path):
     command = [sys.executable, "-c", program, tmp_path / "a.eml"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as caller:
         pid, *modules = caller.stdout.readline().decode().split()
-        ended = os.pidfd_open(int(pid))
+        process = psutil.Process(int(pid))
     assert LIBRARIES.isdisjoint(modules)
-    assert select.select([ended], [], [], 60)[0]
-    os.close(ended)
+    with suppress(psutil.NoSuchProcess):
+        wait_until(lambda: process.status() == psutil.STATUS_ZOMBIE, "its end")
 
 
 def test_the_daemons_reading_process_reads_the_same():
@@ -236,3 +238,28 @@ def test_an_honest_large_file_is_no_evidence(size, wrapper):
         )
     mail = read_as_the_daemon(carrying(content))
     assert mail.text.startswith(NOTE) and not mail.limits
+
+
+def test_the_stated_limits_are_the_real_ones():
+    page = (Path(__file__).parents[2] / "docs/documents.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| [^|]+ \| ([\d,]+)( MiB)? \| [A-Z]", page, re.M)
+    assert [int(figure.replace(",", "")) << 20 * bool(unit) for figure, unit in rows] == [
+        pieces.MAX_FILE_BYTES,
+        opening.MAX_OPENED_BYTES,
+        opening.MAX_DOCUMENTS,
+        opening.MAX_PICTURES,
+        opening.MAX_DEPTH,
+        pieces.MAX_DOCUMENT_CHARS,
+        opening.MAX_ENCLOSED_CHARS,
+        pieces.MAX_DOCUMENT_LINKS,
+        pdf.MAX_PAGES,
+        pdf.MAX_DRAWN_PAGES,
+        picture.MAX_PIXELS,
+        xml_text.MAX_XML_BYTES,
+        rtf.MAX_RTF_CHARS,
+        archive.MAX_NAMES,
+        archive.MAX_MEMBERS,
+        1000 * opening.MAX_FILE_SECONDS,
+        1000 * opening.MAX_MESSAGE_SECONDS,
+        sandbox.MAX_MEMORY_BYTES,
+    ]

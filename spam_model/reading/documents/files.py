@@ -32,6 +32,8 @@ class File(NamedTuple):
 
 
 def file_in(part: Part, listed_as: tuple[str, str]) -> File | None:
+    if not listed_as[0] and part.content_type.startswith("message/"):
+        return None  # the report in a bounce
     source, encoding = memoryview(part.raw)[part.start : part.end], part.encoding
     is_encoded = "base64" in encoding or "uue" in encoding
     opening = part.opening(2 * OPENING_BYTES, Budget()) if is_encoded else b""

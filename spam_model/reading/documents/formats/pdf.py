@@ -38,7 +38,8 @@ def read(data: bytes) -> Iterator[Piece]:
     for page in pages[:MAX_DRAWN_PAGES]:
         width, height = page.get_size()
         bitmap = page.render(scale=(DRAWN_PIXELS / (width * height)) ** 0.5, grayscale=True)
-        yield from codes_in(memoryview(bitmap.buffer), bitmap.width, bitmap.height, bitmap.stride)
+        pixels = memoryview(bitmap.buffer).cast("B")
+        yield from codes_in(pixels, bitmap.width, bitmap.height, bitmap.stride)
 
 
 def _text(page: pypdfium2.PdfPage) -> str:
