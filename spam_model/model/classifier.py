@@ -50,7 +50,7 @@ class Model:
         usual = self._judge_form(features)
         if features.other_form is None or features.gtube:
             return usual
-        other = self._judge_form(features.other_form)
+        other = self.judge(features.other_form)
         return other if other.logit > usual.logit or other.view.gtube else usual
 
     def _judge_form(self, features: Features) -> Judgement:

@@ -334,3 +334,26 @@ def test_a_stored_correction_reads_as_it_did_though_it_is_cut_short(tmp_path, pa
     assert "lottery" in served.text and stored.label.key == key_of(raw)
     for name in ("text", "links", "named_links", "attachments", "tags", "limits"):
         assert getattr(stored.mail, name) == getattr(served, name)
+
+
+@pytest.mark.parametrize("where", CODED)
+def test_a_code_that_leads_to_an_ordinary_site_is_no_evidence(where):
+    assert evidence(CODED[where]) <= evidence(CODED[where], read_unopened)
+
+
+@pytest.mark.parametrize("link", [LINK, "https://bit.ly/3xYz", "https://login.example.top/a"])
+def test_a_lure_in_a_document_scores_like_one_in_a_text_file(points, link):
+    lure = "Your mailbox is full. Confirm your password today, or your account will be closed."
+    raw = carrying(made.pdf(lure, drawing=made.drawn_code(link)))
+    assert points(raw) >= min(10, points(carrying(f"{lure}\n{link}".encode(), "a.txt")) - 1)
+    assert ("LINKS_FOREIGN" in evidence(raw)) == (link != LINK)
+
+
+def test_a_document_does_not_hide_a_plain_alternative(points):
+    forms = made.text_part(SCAM), made.text_part(f"<p>{MINUTES}", "html")
+    body = made.multipart(*forms, subtype="alternative")
+    closed, opened = (
+        HEADERS + made.multipart(body, made.part(content, "a"))
+        for content in (b"no document" * 20, made.pdf(MINUTES))
+    )
+    assert points(opened) >= points(closed)

@@ -6,7 +6,12 @@ can forge only spares him a piece, or swaps it for a lighter one; it earns him n
 
 from spam_model.features.evidence.addressing import addressing_evidence
 from spam_model.features.evidence.content import content_evidence
-from spam_model.features.evidence.links import MAX_LINKS, find_targets, link_evidence
+from spam_model.features.evidence.links import (
+    MAX_LINKS,
+    find_targets,
+    link_evidence,
+    without_plain_document_links,
+)
 from spam_model.features.evidence.sender import find_sender, sender_evidence
 from spam_model.features.evidence.table import EVIDENCE, Evidence
 from spam_model.reading.mail import Mail
@@ -17,6 +22,7 @@ __all__ = ["EVIDENCE", "MAX_LINKS", "Evidence", "find_evidence"]
 def find_evidence(mail: Mail, link_hosts: list[str]) -> set[str]:
     """Names from EVIDENCE. A bare text has no headers, and so none is held against it."""
     sender = find_sender(mail)
+    mail, link_hosts = without_plain_document_links(mail, link_hosts, sender)
     targets = find_targets(mail, link_hosts)
     found: set[str] = set()
     if mail.headers:

@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from spam_model.addressing.domains import ascii_domain, url_host
@@ -25,6 +26,23 @@ _USER_IN_URL = re.compile(r"\w+://[^/?#@.]*\.[^/?#@]*@")
 _LIST_FOOTER = re.compile(r"/listinfo/|/postorius/|//groups\.google\.com/d/")
 _OPT_OUT = re.compile("unsub|opt-?out|preferences", re.I)
 _MIN_KIN_LETTERS = 5
+
+
+def without_plain_document_links(
+    mail: Mail, hosts: list[str], sender: Sender
+) -> tuple[Mail, list[str]]:
+    """An invoice links to its payment service and a ticket to its issuer, whoever sends them on.
+
+    So the links of documents and QR codes are evidence only if one of them is suspect in itself.
+    """
+    if not mail.document_links:
+        return mail, hosts
+    own = len(mail.links) - len(mail.document_links)
+    suspect = any(p.doubtful or p.cheap or p.random for p in map(place, hosts[own:])) or any(
+        _USER_IN_URL.match(link) or (sender.recipient and link.endswith(sender.recipient))
+        for link in mail.document_links[:MAX_LINKS]
+    )
+    return (mail, hosts) if suspect else (replace(mail, links=mail.links[:own]), hosts[:own])
 
 
 def find_targets(mail: Mail, hosts: list[str]) -> Targets:
