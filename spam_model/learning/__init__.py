@@ -1,7 +1,8 @@
 """Corrections that act at once, without training.
 
-A correction does two things. Its sketch lets near copies of the message be recognised (`sketches`,
-`near_copies`, `probe_index`), and it adds to the wide part's weights (`weights`, `tables`).
+A correction's sketch lets near copies of the message be recognised (`sketches`, `near_copies`,
+`probe_index`). Beyond those, spam raises mail that is like it (`resemblance`), and wanted mail
+lowers its sender's (`weights`); `tables` keeps both for each audience.
 `audiences` and `agreement` say whose mail it acts on, and `reach` and `destinations` which of that
 mail it is about. `learner` writes all this to the store. `snapshot` follows the store's changes in
 memory, and `scores` applies a snapshot to the model's score.

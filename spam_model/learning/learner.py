@@ -14,13 +14,13 @@ from spam_model.errors import PostsiftError
 from spam_model.features.extraction import extract
 from spam_model.findings import Findings
 from spam_model.identity import KEPT_BYTES, key_of, key_without_tag
-from spam_model.learning import weights
+from spam_model.learning import resemblance, weights
 from spam_model.learning.agreement import settle_audiences
 from spam_model.learning.audiences import DEFAULT_QUORUM, EVERYONE, audiences_of, user_name
 from spam_model.learning.reach import UNKNOWN_REST, MailProfile
 from spam_model.learning.site_config import NO_CONFIG, SiteConfig
 from spam_model.learning.sketches import sketch
-from spam_model.learning.tables import KEPT_MODELS, fit_missing, scored_vector, stored_tables
+from spam_model.learning.tables import KEPT_MODELS, Layer, fit_missing, scored_vector, stored_layers
 from spam_model.model.classifier import Model
 from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import kept_enclosed, read_kept, read_mail
@@ -119,12 +119,12 @@ class Learner:
         with self._changing(fit=fit) as work:
             work.use_model(self._model.version, time.time(), KEPT_MODELS)
             # Read first, since each correction drops the tables that it changes.
-            tables = {
-                user: stored_tables(work, self._model, audiences_of(user))
+            layers = {
+                user: stored_layers(work, self._model, audiences_of(user))
                 for user in {prepared.summary.user for prepared in batch}
             }
-            outcomes = [self._add(work, each, tables[each.summary.user]) for each in batch]
-            for user in tables.keys() - {ADMINISTRATOR}:
+            outcomes = [self._add(work, each, layers[each.summary.user]) for each in batch]
+            for user in layers.keys() - {ADMINISTRATOR}:
                 work.remove(work.made_by(user, skip=MAX_USER_CORRECTIONS))
         return outcomes
 
@@ -196,18 +196,17 @@ class Learner:
             if fit:
                 fit_missing(work, self._model, work.changed)
 
-    def _add(
-        self, work: UnitOfWork, prepared: PreparedCorrection, tables: list[weights.Table]
-    ) -> Outcome:
+    def _add(self, work: UnitOfWork, prepared: PreparedCorrection, layers: list[Layer]) -> Outcome:
         summary, packed_message, findings, scored, keys = prepared
         earlier = [other for other in work.with_keys(keys) if other.user == summary.user]
         if {(other.spam, other.trusted) for other in earlier} == {(summary.spam, summary.trusted)}:
             return Outcome.KNOWN
         work.remove(earlier)
         # Taking back a slip shows no mistake of the filter's, though the slip has moved the score.
-        moved = 0 if earlier else weights.shift(tables, weights.unpack_vector(scored.vector))
+        reports = [] if earlier else [layer.reports for layer in layers]
+        vector = weights.reduced(weights.unpack_vector(scored.vector))
         # Weights lower the score only for known senders, and this one is taken to be new.
-        points = scored.points + max(0, moved)
+        points = scored.points + resemblance.rise(reports, vector)
         summary = summary._replace(mistake=(points >= SPAM_POINTS) != summary.spam)
         work.set_vector(work.add(summary, packed_message, findings), self._model.version, scored)
         return Outcome.REVERSED if earlier else Outcome.LEARNED

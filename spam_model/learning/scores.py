@@ -1,13 +1,15 @@
 """What the corrections in a snapshot make of the model's score, for each recipient."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from spam_model.features.extraction import Vector
 from spam_model.findings import Findings, fails_authentication
-from spam_model.learning import weights
+from spam_model.learning import resemblance, weights
 from spam_model.learning.audiences import Precedence, audiences_of
 from spam_model.learning.reach import MailProfile, is_same_sender
 from spam_model.learning.snapshot import Snapshot
+from spam_model.learning.tables import Layer
 from spam_model.model.score import GTUBE_POINTS, REJECT_POINTS, SPAM_POINTS, Reason, Scale, Score
 from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
 
@@ -30,6 +32,7 @@ class CorrectedScores:
         self._profile = profile
         self._quorum = quorum or snapshot.quorum
         self._may_lift = not (findings and fails_authentication(findings))
+        self._rises: dict[str, float] = {}
         self._moves: dict[str, float] = {}
         self._vouched: dict[str, bool] = {}
         self._copies: dict[bool, list[CorrectionSummary]] = {} if self._may_lift else {False: []}
@@ -63,7 +66,7 @@ class CorrectedScores:
     def why_not_lifted(self) -> list[Reason]:
         """For spam from a sender whose mail has been learned as wanted."""
         senders = self._snapshot.senders
-        if not senders.know(self._profile.mail.author):
+        if not self._sender_is_known:
             return []
         why = "" if self._may_lift else "it fails authentication"
         if not why and (places := senders.new_places(self._profile)):
@@ -73,22 +76,34 @@ class CorrectedScores:
         )
 
     def _weigh(self, points: float, vector: Vector, audiences: Sequence[str]) -> float:
-        """Add up the layers. One that does not vouch for the message can only raise it."""
-        snapshot, moves, vouched = self._snapshot, self._moves, self._vouched
-        total, floor = points, min(points, LOWEST_POINTS)
-        for audience in audiences:
-            if (table := snapshot.tables.get(audience)) is None:
-                continue
+        """Raise the points for the nearest report of any layer, then lower them by the weights."""
+        layers = {each: layer for each in audiences if (layer := self._snapshot.tables.get(each))}
+        raised, floor = points, min(points, LOWEST_POINTS)
+        if points < HIGHEST_POINTS:
+            for audience in layers.keys() - self._rises.keys():
+                self._rises[audience] = resemblance.rise([layers[audience].reports], vector)
+            raised += max(map(self._rises.__getitem__, layers), default=0)
+        if raised > floor and self._may_lift and self._sender_is_known:
+            return max(floor, raised + min(0, self._shift(vector, layers)))
+        return raised
+
+    @cached_property
+    def _sender_is_known(self) -> bool:
+        return self._snapshot.senders.know(self._profile.mail.author)
+
+    def _shift(self, vector: Vector, layers: Mapping[str, Layer]) -> float:
+        """Add up the layers' weights. One that does not vouch for the message cannot lower it."""
+        moves, vouched = self._moves, self._vouched
+        total = shift = 0.0
+        for audience, layer in layers.items():
             if audience not in moves:
-                moves[audience] = weights.shift([table], vector)
+                moves[audience] = weights.shift([layer.table], vector)
             total += moves[audience]
-            if total < points and points > floor and audience not in vouched:
-                vouched[audience] = self._may_lift and snapshot.senders.vouch(
-                    self._profile, audience
-                )
-            if total >= points or vouched.get(audience):
-                points = total
-        return max(points, floor)
+            if total < shift and audience not in vouched:
+                vouched[audience] = self._snapshot.senders.vouch(self._profile, audience)
+            if total >= shift or vouched[audience]:
+                shift = total
+        return shift
 
     def _deciding_copy(self, audiences: Sequence[str], points: float) -> CorrectionSummary | None:
         """The correction that decides for a recipient, or None if none could change `points`."""

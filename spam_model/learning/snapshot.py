@@ -7,12 +7,11 @@ store's changes, and shares the rest.
 import logging
 from copy import copy
 
-from spam_model.learning import weights
 from spam_model.learning.audiences import DEFAULT_QUORUM
 from spam_model.learning.near_copies import NearCopies
 from spam_model.learning.persistent_map import PersistentMap
 from spam_model.learning.reach import WantedSenders
-from spam_model.learning.tables import SITE_LAYERS
+from spam_model.learning.tables import SITE_LAYERS, Layer
 from spam_model.store.change_log import Changes, Position
 from spam_model.store.rows import CorrectionSummary
 
@@ -26,7 +25,7 @@ class Snapshot:
         """How far it has followed the store."""
         self.size = 0
         self.quorum = DEFAULT_QUORUM
-        self.tables: PersistentMap[str, weights.Table] = PersistentMap()
+        self.tables: PersistentMap[str, Layer] = PersistentMap()
         """By audience."""
         self.senders = WantedSenders()
         self.copies = {spam: NearCopies() for spam in (False, True)}
@@ -59,7 +58,7 @@ class Snapshot:
 
     def _follow_tables(self, changes: Changes) -> None:
         audiences: dict[int, str | None] = {}
-        tables: dict[str, weights.Table | None] = {}
+        tables: dict[str, Layer | None] = {}
         for number in changes.outdated_tables:
             if (audience := self._table_audiences.get(number)) is not None:
                 audiences[number] = tables[audience] = None
@@ -67,7 +66,7 @@ class Snapshot:
             number, audience, packed = changes.tables.pop()
             if packed:
                 audiences[number] = audience
-                tables[audience] = weights.unpack_table(packed, audience in SITE_LAYERS)
+                tables[audience] = Layer.unpack(packed, audience in SITE_LAYERS)
             elif packed is None:
                 log.warning(
                     "a table of learned weights in the store is damaged, and is left out. "

@@ -1,18 +1,18 @@
-"""Fit the tables of weights that the store lacks for a model, within one unit of work.
+"""Fit the tables that the store lacks for a model, within one unit of work.
 
-Each audience has a table. They lie in layers, which scoring adds up: the administrator's,
-everyone's, a domain's and a user's own. They belong to the model whose mistakes they mend, so
-another model gets its own from the stored messages and their findings.
+Each audience has a table, which holds its weights and then the index of its reported spam. They lie
+in layers: the administrator's, everyone's, a domain's and a user's own. They belong to the model
+whose mistakes they mend, so another model gets its own from the stored messages and their findings.
 """
 
 import time
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from spam_model.features.extraction import EVIDENCE_BUCKETS, Features, Vector, extract
-from spam_model.findings import Fact
-from spam_model.learning import weights
+from spam_model.features.extraction import Features, Vector, extract
+from spam_model.learning import resemblance, weights
 from spam_model.learning.audiences import EVERYONE, shared_audiences_around
 from spam_model.model.classifier import Model
 from spam_model.reading import read_kept
@@ -25,10 +25,25 @@ ANCHOR_CORRECTIONS = 100  # the newest wanted messages of each layer beneath
 KEPT_MODELS = 3
 SITE_LAYERS = (ADMINISTRATOR, EVERYONE)
 # Workers hold every table in memory. So that of a user or a domain keeps only its heaviest
-# weights: so many, and so many more for each of its own corrections.
+# weights: so many, and so many more for each of its own wanted corrections.
 BASE_WEIGHTS, WEIGHTS_A_CORRECTION = 2000, 200
+USER_REPORTS = 200  # and only so many of its newest reports of spam
 
-_FINDING_BUCKETS = [bucket for name, bucket in EVIDENCE_BUCKETS.items() if name in Fact.__members__]
+
+class Layer(NamedTuple):
+    """An audience's table, as scoring reads it."""
+
+    table: weights.Table
+    reports: resemblance.Reports | None
+
+    @classmethod
+    def unpack(cls, packed: bytes, quick: bool = True) -> "Layer":
+        keys, values = weights.unpack_vector(packed)
+        end = keys.searchsorted(weights.SLOTS)
+        reports = (
+            resemblance.Reports.of(Vector(keys[end:], values[end:])) if end < len(keys) else None
+        )
+        return cls(weights.as_table(Vector(keys[:end], values[:end]), quick), reports)
 
 
 def scored_vector(model: Model, features: Features) -> ScoredVector:
@@ -39,15 +54,15 @@ def scored_vector(model: Model, features: Features) -> ScoredVector:
     """
     judgement = model.judge(features)
     indices, values = judgement.vector
-    kept = np.isin(indices, _FINDING_BUCKETS, invert=True)
-    packed = weights.pack_vector(weights.reduced(Vector(indices[kept], values[kept])))
+    kept = np.isin(indices, weights.FINDING_BUCKETS, invert=True)
+    packed = weights.pack_vector(weights.without_grams(Vector(indices[kept], values[kept])))
     return ScoredVector(model.scale.points(judgement.logit), packed)
 
 
-def stored_tables(work: UnitOfWork, model: Model, audiences: Iterable[str]) -> list[weights.Table]:
+def stored_layers(work: UnitOfWork, model: Model, audiences: Iterable[str]) -> list[Layer]:
     """Of those audiences that have one."""
     packed = (work.table(model.version, audience) for audience in audiences)
-    return [weights.unpack_table(table) for table in packed if table]
+    return [Layer.unpack(table) for table in packed if table]
 
 
 def fit_missing(work: UnitOfWork, model: Model, audiences: Collection[str]) -> None:
@@ -58,17 +73,23 @@ def fit_missing(work: UnitOfWork, model: Model, audiences: Collection[str]) -> N
     for audience in dict.fromkeys((*SITE_LAYERS, *layers)):
         if work.is_unfitted(model.version, audience):
             work.use_model(model.version, time.time(), KEPT_MODELS)
-            observations = _observations(work, model, audience)
-            own = sum(not observation.anchor for observation in observations)
-            most = BASE_WEIGHTS + WEIGHTS_A_CORRECTION * own
-            table = weights.fit(observations if own else [])
-            packed = weights.pack_table(table, weights.SLOTS if audience in SITE_LAYERS else most)
+            packed = _packed_layer(_observations(work, model, audience), audience in SITE_LAYERS)
             work.add_table(model.version, audience, packed)
+
+
+def _packed_layer(observations: list[weights.Observation], whole: bool) -> bytes:
+    spam = [each.vector for each in observations if each.spam]
+    wanted = [each for each in observations if not each.spam]
+    most = BASE_WEIGHTS + WEIGHTS_A_CORRECTION * sum(not each.anchor for each in wanted)
+    table = weights.pack_table(weights.fit(observations), weights.SLOTS if whole else most)
+    reports = resemblance.index(spam if whole else spam[:USER_REPORTS], wanted)
+    return table + weights.pack_vector(reports)
 
 
 def _observations(work: UnitOfWork, model: Model, audience: str) -> list[weights.Observation]:
     beneath = shared_audiences_around(audience)
-    tables = stored_tables(work, model, beneath)
+    layers = stored_layers(work, model, beneath)
+    tables, reports = [each.table for each in layers], [each.reports for each in layers]
     groups = [(audience, spam, FITTED_CORRECTIONS) for spam in (False, True)]
     groups += [(layer, False, ANCHOR_CORRECTIONS) for layer in beneath]
     observations = []
@@ -76,7 +97,10 @@ def _observations(work: UnitOfWork, model: Model, audience: str) -> list[weights
         for correction, mistake, stored in work.vectors(model.version, layer, spam, count):
             if scored := stored or _score_again(work, model, correction):
                 vector = weights.unpack_vector(scored.vector)
-                moved, anchor = weights.shift(tables, vector), layer != audience
+                reduced = weights.reduced(vector)
+                moved, anchor = weights.shift(tables, reduced), layer != audience
+                if not (spam or anchor):
+                    moved += resemblance.rise(reports, reduced)
                 observations.append(
                     weights.Observation(vector, spam, mistake, scored.points, moved, anchor)
                 )

@@ -1,4 +1,7 @@
-"""What corrections add to the wide part: a table of weights, fitted to all of them at once.
+"""How corrections lower a score: by a table of weights, fitted to all of them at once.
+
+A table lowers only mail from the senders of wanted corrections. Reported spam is in the fit so that
+spam from those senders is not lowered too. No table raises a score: resemblance.py says why.
 
 The fit is a ridge regression. It depends only on the corrections that stand, so one that is
 forgotten leaves nothing behind.
@@ -22,7 +25,7 @@ With s = +1 for spam and -1 for ham, and `other` for the other class, the aim co
     shortfall = SPAM_MARGIN_POINTS or HAM_MARGIN_POINTS - s * (the model's points - SPAM_POINTS)
     unopposed = min(shortfall, 0 for spam or UNOPPOSED_HAM_POINTS for ham)
     distance  = trust * shortfall + (1 - trust) * unopposed
-    t         = s * max(0, distance - s * what the tables beneath add), or 0 for an anchor
+    t         = s * max(0, distance - s * what the layers beneath add), or 0 for an anchor
 """
 
 from collections.abc import Iterable, Sequence
@@ -32,7 +35,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features.extraction import RANGES, Vector
+from spam_model.features.extraction import EVIDENCE_BUCKETS, RANGES, Vector
+from spam_model.findings import Fact
 from spam_model.model.score import SPAM_POINTS
 
 SLOTS = 1 << 18
@@ -42,7 +46,7 @@ EVIDENCE_GAIN = 0.45
 SPAM_MARGIN_POINTS = 14.0
 HAM_MARGIN_POINTS = 16.0
 UNOPPOSED_HAM_POINTS = 0.8
-"""The most that ham aims to move while there is no spam. Spam alone would tag wanted mail."""
+"""The most that ham aims to move while there is no spam."""
 OPPOSITION_RATIO = 0.025
 """With one mistake of the other class for every forty, a class aims half of the way."""
 CONFIRMATION_WEIGHT = 0.01
@@ -53,6 +57,7 @@ SHIFT_SHARE = 0.1
 """The shift acts as a feature of every observation, with this share of the mean squared length."""
 SOLVER_STEPS = 20
 
+FINDING_BUCKETS = [bucket for name, bucket in EVIDENCE_BUCKETS.items() if name in Fact.__members__]
 _FIRST_GRAM = np.array(RANGES["grams"].start, np.uint32)
 _SLOT_MASK = np.array(SLOTS - 1, np.uint32)
 _STORED = np.dtype([("slot", "<u4"), ("value", "<f2")])
@@ -72,26 +77,34 @@ class SparseTable:
 
 
 Table = NDArray[np.float32] | SparseTable
+_EMPTY = SparseTable(np.zeros(1, np.uint32), np.zeros(1, np.float16))
 
 
 class Observation(NamedTuple):
     """One corrected message in the regression."""
 
     vector: Vector
+    """Not yet reduced."""
     spam: bool
     mistake: bool
     points: float
     """The model's own score."""
     moved: float
-    """What the tables beneath this one add already."""
+    """What the layers beneath this one add already."""
     anchor: bool
     """Wanted mail from a table beneath, which is only to stay where it is."""
 
 
-def reduced(vector: Vector) -> Vector:
+def without_grams(vector: Vector) -> Vector:
     """The features that tables weigh: those before the 4-grams, which add cost and no accuracy."""
     end = vector.indices.searchsorted(_FIRST_GRAM)
-    return Vector(vector.indices[:end] & _SLOT_MASK, vector.values[:end])
+    return Vector(vector.indices[:end], vector.values[:end])
+
+
+def reduced(vector: Vector) -> Vector:
+    """Those features, with a table's slots in place of their buckets."""
+    buckets, values = without_grams(vector)
+    return Vector(buckets & _SLOT_MASK, values)
 
 
 def shift(tables: Iterable[Table], vector: Vector) -> float:
@@ -100,10 +113,10 @@ def shift(tables: Iterable[Table], vector: Vector) -> float:
 
 
 def fit(observations: Sequence[Observation]) -> NDArray[np.float32]:
-    if not observations:
+    if not observations or not (aims := _aims(observations)).any():
         return np.zeros(SLOTS, np.float32)
     slots = np.concatenate(
-        [observation.vector.indices for observation in observations], dtype=np.intp
+        [reduced(observation.vector).indices for observation in observations], dtype=np.intp
     )
     values = np.concatenate(
         [observation.vector.values for observation in observations], dtype=np.float64
@@ -123,7 +136,7 @@ def fit(observations: Sequence[Observation]) -> NDArray[np.float32]:
 
     # The best table is a sum of the vectors. Conjugate gradients find the share of each.
     shares = np.zeros(len(observations))
-    direction = residual = _aims(observations)
+    direction = residual = aims
     for _ in range(SOLVER_STEPS):
         error = residual @ residual
         if error < 1e-6:
@@ -171,11 +184,12 @@ def pack_table(table: NDArray[np.float32], most: int = SLOTS) -> bytes:
     return pack_vector(Vector(slots, table[slots]))
 
 
-def unpack_table(packed: bytes, quick: bool = True) -> Table:
+def as_table(entries: Vector, quick: bool) -> Table:
     """In the form that is quickest to read, or else in the one that is smallest."""
-    entries = np.frombuffer(packed, _STORED)
-    if entries.size and not quick:
-        return SparseTable(entries["slot"].copy(), entries["value"].copy())
+    if not entries.indices.size:
+        return _EMPTY
+    if not quick:
+        return SparseTable(entries.indices.copy(), entries.values.astype(np.float16))
     table = np.zeros(SLOTS, np.float32)
-    table.put(*unpack_vector(packed))
+    table.put(*entries)
     return table
