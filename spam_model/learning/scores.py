@@ -78,32 +78,43 @@ class CorrectedScores:
     def _weigh(self, points: float, vector: Vector, audiences: Sequence[str]) -> float:
         """Raise the points for the nearest report of any layer, then lower them by the weights."""
         layers = {each: layer for each in audiences if (layer := self._snapshot.tables.get(each))}
-        raised, floor = points, min(points, LOWEST_POINTS)
-        if points < HIGHEST_POINTS:
-            for audience in layers.keys() - self._rises.keys():
-                self._rises[audience] = resemblance.rise([layers[audience].reports], vector)
-            raised += max(map(self._rises.__getitem__, layers), default=0)
+        raised = points + self._rise(vector, layers) if points < HIGHEST_POINTS else points
+        floor = min(points, LOWEST_POINTS)
         if raised > floor and self._may_lift and self._sender_is_known:
             return max(floor, raised + min(0, self._shift(vector, layers)))
         return raised
+
+    def _rise(self, vector: Vector, layers: Mapping[str, Layer]) -> float:
+        """A layer's reports are weakened by its own wanted mail, and yield to another layer's."""
+        highest = 0.0
+        for audience, layer in layers.items():
+            if audience not in self._rises:
+                self._rises[audience] = resemblance.rise([layer.reports], vector)
+            rise = self._rises[audience]
+            if rise > highest and not any(map(self._vouches, layers.keys() - {audience})):
+                highest = rise
+        return highest
+
+    def _shift(self, vector: Vector, layers: Mapping[str, Layer]) -> float:
+        """Add up the layers' weights. One that does not vouch for the message cannot lower it."""
+        total = shift = 0.0
+        for audience, layer in layers.items():
+            if audience not in self._moves:
+                self._moves[audience] = weights.shift([layer.table], vector)
+            total += self._moves[audience]
+            if total >= shift or self._vouches(audience):
+                shift = total
+        return shift
 
     @cached_property
     def _sender_is_known(self) -> bool:
         return self._snapshot.senders.know(self._profile.mail.author)
 
-    def _shift(self, vector: Vector, layers: Mapping[str, Layer]) -> float:
-        """Add up the layers' weights. One that does not vouch for the message cannot lower it."""
-        moves, vouched = self._moves, self._vouched
-        total = shift = 0.0
-        for audience, layer in layers.items():
-            if audience not in moves:
-                moves[audience] = weights.shift([layer.table], vector)
-            total += moves[audience]
-            if total < shift and audience not in vouched:
-                vouched[audience] = self._snapshot.senders.vouch(self._profile, audience)
-            if total >= shift or vouched[audience]:
-                shift = total
-        return shift
+    def _vouches(self, audience: str) -> bool:
+        if audience not in self._vouched:
+            senders = self._snapshot.senders
+            self._vouched[audience] = self._may_lift and senders.vouch(self._profile, audience)
+        return self._vouched[audience]
 
     def _deciding_copy(self, audiences: Sequence[str], points: float) -> CorrectionSummary | None:
         """The correction that decides for a recipient, or None if none could change `points`."""

@@ -88,8 +88,7 @@ def _packed_layer(observations: list[weights.Observation], whole: bool) -> bytes
 
 def _observations(work: UnitOfWork, model: Model, audience: str) -> list[weights.Observation]:
     beneath = shared_audiences_around(audience)
-    layers = stored_layers(work, model, beneath)
-    tables, reports = [each.table for each in layers], [each.reports for each in layers]
+    tables = [layer.table for layer in stored_layers(work, model, beneath)]
     groups = [(audience, spam, FITTED_CORRECTIONS) for spam in (False, True)]
     groups += [(layer, False, ANCHOR_CORRECTIONS) for layer in beneath]
     observations = []
@@ -97,10 +96,7 @@ def _observations(work: UnitOfWork, model: Model, audience: str) -> list[weights
         for correction, mistake, stored in work.vectors(model.version, layer, spam, count):
             if scored := stored or _score_again(work, model, correction):
                 vector = weights.unpack_vector(scored.vector)
-                reduced = weights.reduced(vector)
-                moved, anchor = weights.shift(tables, reduced), layer != audience
-                if not (spam or anchor):
-                    moved += resemblance.rise(reports, reduced)
+                moved, anchor = weights.shift(tables, weights.reduced(vector)), layer != audience
                 observations.append(
                     weights.Observation(vector, spam, mistake, scored.points, moved, anchor)
                 )

@@ -25,7 +25,7 @@ With s = +1 for spam and -1 for ham, and `other` for the other class, the aim co
     shortfall = SPAM_MARGIN_POINTS or HAM_MARGIN_POINTS - s * (the model's points - SPAM_POINTS)
     unopposed = min(shortfall, 0 for spam or UNOPPOSED_HAM_POINTS for ham)
     distance  = trust * shortfall + (1 - trust) * unopposed
-    t         = s * max(0, distance - s * what the layers beneath add), or 0 for an anchor
+    t         = s * max(0, distance - s * what the tables beneath add), or 0 for an anchor
 """
 
 from collections.abc import Iterable, Sequence
@@ -90,7 +90,7 @@ class Observation(NamedTuple):
     points: float
     """The model's own score."""
     moved: float
-    """What the layers beneath this one add already."""
+    """What the tables beneath this one add already."""
     anchor: bool
     """Wanted mail from a table beneath, which is only to stay where it is."""
 

@@ -59,3 +59,12 @@ def chatter(seed, text=PITCH):
     choices = random.Random(seed).choices
     words = text.split()
     return letter(" ".join(choices(words, k=60)), " ".join(choices(words, k=3)), message_id=seed)
+
+
+def campaign(seed, variant=0, footer=""):
+    """Each seed has its own sender and words. Its variants are alike, yet no near copies."""
+    chance = random.Random(seed)
+    words = ["".join(chance.choices("aeiolmnrst", k=6)) for _ in range(120)]
+    random.Random(variant).shuffle(words)
+    text, sender = f"{' '.join(words)}\n{footer}", f"news@sender{seed}.example"
+    return letter(text, " ".join(words[:3]), sender, f"{seed}.{variant}")

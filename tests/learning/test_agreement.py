@@ -9,7 +9,7 @@ from spam_model.learning.learner import Label, Learner
 from spam_model.learning.site_config import SiteConfig
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
-from tests.learning.letters import chatter, flagged, missed
+from tests.learning.letters import PITCH, campaign, copy_of, flagged, missed
 from tests.support.sorted_mail import run
 from tests.support.store import StoreAt
 
@@ -47,13 +47,13 @@ def test_agreement_acts_in_the_users_domain(store, starter_model, quorum, users,
 
 
 def test_one_domains_corrections_move_no_weight_in_another(learner, score):
-    probes = [missed(5), flagged(5), chatter(50)]
+    probes = [missed(5), flagged(5), campaign(0, 1)]
     before = [score(raw, "x@c.example") for raw in probes]
     for user in ("ann@a.example", "bob@a.example"):
-        learner.learn([missed(), *map(chatter, range(10))], Label.SPAM, user)
+        learner.learn([missed(), *map(campaign, range(10))], Label.SPAM, user)
         learner.learn([flagged(variant) for variant in range(3)], Label.HAM, user)
     assert [score(raw, "x@c.example") for raw in probes] == before
-    assert score(chatter(50), "x@a.example").points > before[2].points + 1
+    assert score(probes[2], "x@a.example").points > before[2].points + 1
 
 
 def test_a_domains_own_agreement_outranks_that_of_others(learner, score):
@@ -89,9 +89,11 @@ def test_a_new_quorum_applies_to_old_corrections(learner, store, starter_model, 
         learner.learn([missed()], Label.SPAM, user)
     (tmp_path / "three.toml").write_text("quorum = 3")
     options = ["--state", store.path, "--config", tmp_path / "three.toml"]
-    assert "spam" in run("check", *options[:2], "-", stdin=missed(1)).stdout
-    assert "ham" in run("check", *options, "-", stdin=missed(1)).stdout
+    copy = copy_of(PITCH, 1, subject="Seedling rota", sender="other@elsewhere.example")
+    assert "LEARNED_SPAM" in run("check", "--explain", *options[:2], "-", stdin=copy).stdout
+    assert "LEARNED_SPAM" not in run("check", "--explain", *options, "-", stdin=copy).stdout
     Learner(store, starter_model, SiteConfig(quorum=3)).catch_up()
+    assert "ham" in run("check", *options, "-", stdin=missed(1)).stdout
     assert [user for _, user, _ in audiences(store)] == [to for *_, to in audiences(store)]
 
 

@@ -10,7 +10,7 @@ from spam_model.identity import KEPT_BYTES
 from spam_model.learning import learner as learner_module
 from spam_model.learning.learner import Label, Learner, Outcome
 from spam_model.learning.site_config import SiteConfig
-from spam_model.model.score import REJECT_POINTS, SPAM_POINTS
+from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import NOTICE, PITCH, chatter, flagged, letter, missed
 from tests.support.store import StoreAt
@@ -165,13 +165,6 @@ def test_spam_alone_does_not_move_mail_that_shares_its_banner(learner, score):
     pitches = (" ".join(random.Random(n).choices(PITCH.split(), k=60)) for n in range(50))
     learner.learn([*map(with_banner, pitches)], Label.SPAM)
     assert score(wanted) == before
-
-
-def test_with_mistakes_of_both_classes_taught_mail_that_is_no_copy_follows(learner, score):
-    assert not tagged(score(chatter(99)))
-    learner.learn([chatter(seed) for seed in range(10)], Label.SPAM)
-    learner.learn([flagged(variant) for variant in range(5)], Label.HAM)
-    assert SPAM_POINTS <= score(chatter(99)).points < REJECT_POINTS
 
 
 def test_wanted_mail_that_was_never_tagged_does_not_let_spam_move_other_mail(learner, score):

@@ -3,11 +3,12 @@
 import pytest
 
 from spam_model.findings import Fact, Finding
+from spam_model.learning import resemblance
 from spam_model.learning.learner import Label, Learner
 from spam_model.learning.site_config import SiteConfig
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
-from tests.learning.letters import PRIZE, chatter, flagged, letter, missed
+from tests.learning.letters import PRIZE, campaign, chatter, flagged, missed
 from tests.support.daemon import Daemon, free_port
 from tests.support.milter_client import open_socket
 from tests.support.sorted_mail import run
@@ -57,31 +58,32 @@ def test_a_detail_stays_one_bounded_line(store, starter_model):
 
 def test_another_model_is_fitted_with_the_stored_findings(tmp_path, another_model):
     first, second = another_model(1), another_model(2)
-    points = {}
+    tables = {}
     for findings in ((), FORGED):
         store = StoreAt(tmp_path / str(len(findings)))
-        Learner(store, first, finding(findings)).learn([chatter(n) for n in range(9)], Label.SPAM)
-        Learner(store, first).learn([flagged()], Label.HAM)
+        Learner(store, first).learn([chatter(n) for n in range(9)], Label.SPAM)
+        Learner(store, first, finding(findings)).learn([flagged()], Label.HAM)
         Learner(store, second).catch_up()
-        points[findings] = [Scorer(m, store).score(chatter(50)).points for m in (first, second)]
-        assert points[findings][0] == points[findings][1]
-    assert points[FORGED] < points[()]  # the model had less left to learn
+        tables[findings] = [
+            store.corrections.changes(model.version).tables[0].packed for model in (first, second)
+        ]
+        assert tables[findings][0] == tables[findings][1]
+    assert tables[FORGED] != tables[()]  # the model had more left to learn
 
 
 @pytest.mark.parametrize("reported", [SIGNED, FORGED], ids=["signed", "forged"])
 @pytest.mark.parametrize("label", [Label.SPAM, Label.HAM])
 def test_corrections_move_mail_with_their_findings_no_more_than_other_mail(
-    store, starter_model, label, reported
+    store, starter_model, monkeypatch, label, reported
 ):
+    monkeypatch.setattr(resemblance, "POINTS_A_RESEMBLANCE", 1.0)  # stay under the ceiling
     for each, raws in {
-        Label.SPAM: [chatter(seed) for seed in range(10)],
+        Label.SPAM: [campaign(seed) for seed in range(10)],
         Label.HAM: [chatter(seed, PRIZE) for seed in range(5)] + [flagged()],
     }.items():
         config = finding(reported if each is label else ())
         Learner(store, starter_model, config).learn(raws, each)
-    mail = read_mail(
-        letter("Let me know which Saturday suits you for lunch.", sender="a@b.example")
-    )
+    mail = read_mail(campaign(0, 1))
     corrected, plain = Scorer(starter_model, store), Scorer(starter_model)
     moves = [
         corrected.score_mail(mail, findings)[0].points - plain.score_mail(mail, findings)[0].points

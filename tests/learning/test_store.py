@@ -17,7 +17,7 @@ from spam_model.scorer import Scorer
 from spam_model.store.models import KEPT_VERSIONS
 from spam_model.store.schema import SCHEMA
 from spam_model.store.store_file import FILE_NAME
-from tests.learning.letters import chatter, flagged, missed
+from tests.learning.letters import campaign, flagged, missed
 from tests.support.store import StoreAt
 
 NOBODY = 65534
@@ -145,17 +145,18 @@ def test_refused_versions_never_push_out_the_current_one(store, another_model):
 
 
 def test_corrections_survive_a_new_model(store, learner, another_model):
-    learner.learn([missed()], Label.SPAM)
+    learner.learn([missed(), campaign(0)], Label.SPAM)
     learner.learn([flagged()], Label.HAM)
     model = install(store, another_model(1))
     scorer = Scorer.open(state=store.path)
     assert scorer.score(missed(1)).points >= SPAM_POINTS > scorer.score(flagged(1)).points
 
     # The weights follow once the model has been fitted to the corrections.
-    assert scorer.score(chatter(0)) == Scorer(model).score(chatter(0))
+    alike = campaign(0, 1)
+    assert scorer.score(alike) == Scorer(model).score(alike)
     Learner(store, model).catch_up()
     scorer.refresh()
-    assert scorer.score(chatter(0)).points > Scorer(model).score(chatter(0)).points
+    assert scorer.score(alike).points > Scorer(model).score(alike).points
 
 
 @pytest.fixture(params=[0o755, 0o700], ids=["reachable", "below a closed folder"])

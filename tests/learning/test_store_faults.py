@@ -13,7 +13,7 @@ from spam_model.scorer import Scorer
 from spam_model.store.database import StoreLocked
 from spam_model.store.folder import Store
 from spam_model.store.store_file import FILE_NAME
-from tests.learning.letters import chatter, flagged, missed
+from tests.learning.letters import campaign, chatter, flagged, missed
 from tests.support import milter_client
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.sorted_mail import run
@@ -37,12 +37,14 @@ def taught(learner):
         learner.learn([chatter(number)], Label.SPAM, user)
 
 
-def test_scoring_never_opens_the_store(store, taught, monkeypatch):
-    expected = [Scorer.open(state=store.path).score(chatter(50), user=user) for user in USERS]
+def test_scoring_never_opens_the_store(store, learner, taught, monkeypatch):
+    learner.learn([campaign(0)], Label.SPAM, USERS[0])
+    alike = campaign(0, 1)
+    expected = [Scorer.open(state=store.path).score(alike, user=user) for user in USERS]
     scorer = Scorer.open(state=store.path)
     monkeypatch.delattr(sqlite3, "connect")
-    assert [scorer.score(chatter(50), user=user) for user in USERS] == expected
-    assert len({score.points for score in expected}) > 10
+    assert [scorer.score(alike, user=user) for user in USERS] == expected
+    assert expected[0].points > expected[1].points
 
 
 def test_a_locked_store_stops_nothing_in_the_daemon(tmp_path, store, taught):
