@@ -1,9 +1,11 @@
 """Measure learning: a replay against bogofilter, drift from one-sided corrections, and costs.
 
     python -m benchmarks.learning CORPORA --starters DIR
+    python -m benchmarks.learning CORPORA --model FILE --split today --only mixes --seeds 1
 
 CORPORA holds NAME/{train,test}/{ham,spam}/*.eml, with file names that sort in time order.
 Starters built without each split are kept in DIR, and are built if they are not there.
+The split `today` is the corpora `recent` and `modern` as one site's mail, in no order.
 """
 
 import argparse
@@ -20,18 +22,20 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from benchmarks.drift import DEFAULT_GRID, Grid, Site, drift, mixes
 from benchmarks.starters import starter_without
 from spam_model.learning.learner import Label, Learner
 from spam_model.model.classifier import Model
+from spam_model.model.file import load_model
 from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import Mail, read_mail
 from spam_model.scorer import Scorer
 from spam_model.store.folder import Store
 from starter.corpora import SPLITS, unpacked
 
-PARTS = ("bogofilter", "replay", "drift", "cost", "speed")
+PARTS = ("bogofilter", "replay", "drift", "mixes", "cost", "speed")
 LOOK_AHEAD_MESSAGES = 40
-DRIFT_CORRECTIONS = ((0, 0), (0, 200), (200, 0), (25, 200), (200, 200))  # ham, spam
+TODAY = "today"
 COST_CORRECTIONS = 300
 COST_MESSAGES = 2000
 # As shipped, bogofilter calls spam from 0.99, and its manual says to teach it when it is unsure.
@@ -49,6 +53,13 @@ class Message(NamedTuple):
 def in_time_order(split: Path, halves: str) -> list[Message]:
     paths = sorted(split.glob(f"{halves}/*/*.eml"), key=lambda path: (path.name, path))
     return [Message(path, path.parent.name == "spam") for path in paths]
+
+
+def todays_mail(corpora: Path) -> list[Message]:
+    paths = sorted(
+        path for name in ("recent", "modern") for path in corpora.glob(f"{name}/*/*/*.eml")
+    )
+    return shuffled([Message(path, path.parent.parent.name == "spam") for path in paths])
 
 
 def shuffled(messages: list[Message]) -> list[Message]:
@@ -129,25 +140,6 @@ def bogofilter(messages: list[Message]) -> None:
         show_mistakes(name, replay_bogofilter(cutoffs, messages))
 
 
-def drift(model: Model, messages: list[Message]) -> None:
-    """Teach any ham, and first the spam that the starter misses, and judge all the other mail."""
-    mails = {message: message.read() for message in shuffled(messages)}
-    most = max(map(max, DRIFT_CORRECTIONS))
-    with fresh_postsift(model) as postsift:
-        spam = sorted((m for m in mails if m.spam), key=lambda m: postsift.flags(mails[m]))[:most]
-    ham = [message for message in mails if not message.spam][:most]
-    judged = mails.keys() - {*ham, *spam}
-    totals = Counter(message.spam for message in judged)
-    for hams, spams in DRIFT_CORRECTIONS:
-        with fresh_postsift(model) as postsift:
-            postsift.teach(ham[:hams] + spam[:spams])
-            flagged = Counter(m.spam for m in judged if postsift.flags(mails[m]))
-        print(
-            f"  after {hams:3} ham and {spams:3} spam: {flagged[False] / totals[False]:6.2%} of ham"
-            f" flagged, {flagged[True] / totals[True]:4.0%} of spam"
-        )
-
-
 def cost(model: Model, messages: list[Message]) -> None:
     """What stored corrections add to reading and scoring a message."""
     messages = shuffled(messages)
@@ -181,25 +173,52 @@ def speed(split: Path, halves: str) -> None:
     print(f"  bulk learn: {count / seconds:.0f} messages a second, {count / cpu:.0f} a CPU-second")
 
 
+def measure(name: str, corpora: Path, arguments: argparse.Namespace) -> None:
+    parts, halves = set(arguments.only or PARTS), arguments.halves
+    messages = todays_mail(corpora) if name == TODAY else in_time_order(corpora / name, halves)
+    print(f"{name}: {len(messages)} messages", flush=True)
+    if "bogofilter" in parts:
+        bogofilter(messages)
+    if "speed" in parts and name != TODAY:
+        speed(corpora / name, halves)
+    if parts <= {"bogofilter", "speed"}:
+        return
+    if arguments.model:
+        model = load_model(arguments.model)
+    else:
+        model = starter_without(name, corpora, arguments.starters)
+    if "replay" in parts:
+        replay(model, messages)
+    if "cost" in parts:
+        cost(model, messages)
+    if parts & {"drift", "mixes"}:
+        site = Site(model, messages)
+        if "drift" in parts:
+            drift(site)
+        if "mixes" in parts:
+            mixes(site, Grid(arguments.ham, arguments.spam, arguments.seeds))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path)
-    parser.add_argument("--starters", type=Path, required=True)
+    models = parser.add_mutually_exclusive_group(required=True)
+    models.add_argument("--starters", type=Path)
+    models.add_argument("--model", type=Path, help="one model for every split")
     parser.add_argument("--halves", default="*", help="'train' while choosing settings")
+    parser.add_argument("--split", choices=(*SPLITS, TODAY), action="append")
     parser.add_argument("--only", choices=PARTS, action="append")
+    grid = parser.add_argument_group("the mixes of corrections")
+    grid.add_argument("--ham", type=int, nargs="+", default=DEFAULT_GRID.ham, metavar="COUNT")
+    grid.add_argument("--spam", type=int, nargs="+", default=DEFAULT_GRID.spam, metavar="COUNT")
+    grid.add_argument("--seeds", type=int, default=DEFAULT_GRID.seeds)
     arguments = parser.parse_args()
-    parts = arguments.only or PARTS
+    names = arguments.split or SPLITS
+    if TODAY in names and not arguments.model:
+        parser.error(f"--split {TODAY} needs a --model, best one that was built without that mail")
     with unpacked(arguments.corpora) as corpora:
-        for name in SPLITS:
-            messages = in_time_order(corpora / name, arguments.halves)
-            print(f"{name}: {len(messages)} messages", flush=True)
-            if "bogofilter" in parts:
-                bogofilter(messages)
-            for measure in (replay, drift, cost):
-                if measure.__name__ in parts:
-                    measure(starter_without(name, corpora, arguments.starters), messages)
-            if "speed" in parts:
-                speed(corpora / name, arguments.halves)
+        for name in names:
+            measure(name, corpora, arguments)
 
 
 if __name__ == "__main__":
