@@ -108,7 +108,7 @@ def measure_splits(corpora: Path, starters: Path) -> None:
         train, test = halves(corpora / name)
         base, examples = starter_without(name, corpora, starters), train.examples()
         messages, spam = test.features(), test.spam
-        for arch in ("linear", *(DEEP_ARCHS if name == SPLITS[0] else ()), "auto"):
+        for arch in ("linear", *(DEEP_ARCHS if name == SPLITS[0] else ("dense",)), "auto"):
             began = time.process_time()
             model = fit(examples, base=base, arch=arch).model
             seconds, scores = time.process_time() - began, points(model, messages)

@@ -1,141 +1,142 @@
 """Fits the starter model.
 
-The starter learns words and style, but no headers, link hosts or structure. Most of its modern
-mail has made-up headers, so the evidence keeps its priors too. Its thresholds come from sources
-that were left out whole, one at a time, since a random split would test each newsletter on its
-own twin.
+The starter learns words and the named evidence, but no headers, link hosts, style or structure,
+which would only tell the corpora apart. Its thresholds come from sources that were left out whole,
+since a random split would test each newsletter on its own twin.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features.evidence import EVIDENCE
-from spam_model.features.extraction import BIAS, BUCKETS, EVIDENCE_BUCKETS, extract
-from spam_model.identity import message_key
+from spam_model.features.extraction import BIAS, BUCKETS, EVIDENCE_BUCKETS
 from spam_model.model.classifier import Model
+from spam_model.model.dense import Dense
+from spam_model.model.embedding import Embedding
 from spam_model.model.file import as_stored
-from spam_model.model.wide import BLATANT_LOGIT, PassageRule, Weights
-from spam_model.reading import Mail, read_mail, read_text
-from spam_model.reading.marks import unmarked
-from spam_model.training.calibration import calibrate
-from spam_model.training.candidates import Candidate, align
-from spam_model.training.dataset import Example, classes_and_weights
+from spam_model.training import dense
+from spam_model.training.calibration import calibrate, passage_limit
+from spam_model.training.candidates import Candidate
+from spam_model.training.dataset import classes_and_weights
+from spam_model.training.evidence_weights import fit_evidence
 from spam_model.training.fit import describe
-from spam_model.training.held_out import HeldOut, cross_validate
-from spam_model.training.labelled import ClassLabel
+from spam_model.training.held_out import UNCALIBRATED, HeldOut, cross_validate
 from spam_model.training.linear import Design, balanced, fit_wide
 from spam_model.training.measures import auc_error
-from spam_model.training.networks import Network
-from starter.corpora import SPLITS, unpacked
+from starter.training_mail import Sample
 
-WRITTEN = Path(__file__).with_name("written")
-SPLIT_WEIGHT, MODERN_WEIGHT, WRITTEN_WEIGHT = 0.015, 0.25, 0.45
-"""Low weights keep the fit loose, and today's mail counts for more than that of 2002."""
-BIAS_LOGIT = -2.0
-PASSAGES = PassageRule(least_logit=4.85, buried_logit=BLATANT_LOGIT)
-"""The starter knows little of any site's wanted mail, so filler thins spam without burying it."""
-DEEP_SHARE = 0.15
-FLAGGED_AT_SPAM = 0.007
-BLANKED_SOURCES = ("scams", "list-es", "maintenance")
-"""Their publishers blanked or mangled the addresses, which must not count as evidence."""
-BLANKED_EVIDENCE = ("FROM_NO_DOMAIN", "TO_NO_ADDRESS")
-FROZEN_BLOCKS = ("evidence", "links", "headers", "structure")
+FOLDS = 8
+BIAS_LOGIT = -1.0
+DEEP_SHARE = 0.4
+FLAGGED_AT_SPAM = 0.003
+FROZEN_BLOCKS = ("evidence", "style", "links", "headers", "structure")
+SOURCE_MESSAGES = 200
+"""A larger source counts as so many when the evidence is fitted."""
+KIN = ("templates-", "robot-")
+"""Sources with such a name resemble each other, and are left out together."""
+EASY_HAM = ("list", "bounces")
+"""Sources with such a name are too far from spam to place a threshold by."""
+
+Rows = NDArray[np.bool_]
 
 
 class Starter(NamedTuple):
     model: Model
     held_out: HeldOut
-    """The messages of the sources that were left out in turn."""
+    """Each source under a model whose weights and thresholds were set without it."""
 
 
-def build(corpora: Path, without: str | None = None) -> Starter:
-    """`without` leaves one split out, for measurements on that split."""
-    with unpacked(corpora) as folder:
-        examples = _gather(folder, without)
-    sources = np.array([label.source for label, _ in examples])
-    spam, weights = classes_and_weights(examples)
-    # Today's mail with its own text. The rest is only ever trained on.
-    tested = sorted(set(sources.tolist()) - {"spamassassin", "enron", "written"})
-    folds = np.array([tested.index(source) if source in tested else -1 for source in sources])
+def build(samples: Sequence[Sample], embedding: Embedding) -> Starter:
+    folds = _folds(samples)
+    model, held_out, row = _fit_text(samples, folds, embedding)
+    tested, folds = [*compress(samples, folds >= 0)], folds[folds >= 0]
+    text_logits = held_out.logits
 
-    design = Design([example.features for example in examples])
-    bias, priors = np.zeros((2, BUCKETS), np.float32)
-    bias[BIAS] = BIAS_LOGIT
-    priors[list(EVIDENCE_BUCKETS.values())] = [each.prior for each in EVIDENCE.values()]
+    def finish(unfinished: Model, seen: Rows) -> Model:
+        """With the evidence and the thresholds that the held-out scores of `seen` give."""
+        weights = _evidence_weights([*compress(tested, seen)], text_logits[seen])
+        weighed = {
+            m: replace(m, weights=m.weights + weights) for m in {*held_out.models, unfinished}
+        }
+        scored = HeldOut(held_out.examples, [weighed[each] for each in held_out.models])
+        return _calibrated(weighed[unfinished], scored.only(seen))
 
-    def fit_without(unseen: NDArray[np.bool_]) -> Weights:
-        return priors + fit_wide(design, spam, weights * ~unseen, bias, FROZEN_BLOCKS)
+    by_fold = dict(zip(folds.tolist(), held_out.models, strict=True))
+    finished = {fold: finish(each, folds != fold) for fold, each in by_fold.items()}
+    model = finish(model, folds >= 0)
+    held_out = HeldOut(held_out.examples, [finished[fold] for fold in folds])
 
-    held_out = cross_validate(examples, folds, fit_without, PASSAGES)
-    known = folds >= 0
-    # Patches are too easy to place a threshold by.
-    modern = ((sources != "lists") | spam)[known]
-    # A network for each source would take too long, so the sources go in two halves.
-    halves = np.array([_half(source, tested) for source in sources])
-    networks, alone = [], np.empty(known.sum())
-    for half in (0, 1):
-        left_out = held_out.only(halves[known] == half)
-        network = Network("dense", [*compress(examples, halves != half)], seed=0, headers=False)
-        network.train(left_out.as_judged())
-        alone[halves[known] == half] = network.logits(left_out.views)
-        networks.append(network)
-    gain, offset = align(alone[modern], held_out.logits[modern])
-    deep_parts = [each.export(gain, offset) for each in networks]
-    models = [
-        replace(model, deep=deep_parts[half], deep_share=DEEP_SHARE)
-        for model, half in zip(held_out.models, halves[known].tolist(), strict=True)
-    ]
-    held_out = HeldOut(held_out.examples, models)
-    network.catch_up(examples)
-
-    logits, classes = held_out.logits[modern], spam[known][modern]
-    even = balanced(classes, np.ones(len(classes)))
-    scale = calibrate(logits, classes, even, flagged=FLAGGED_AT_SPAM)
-    points = np.full(len(examples), np.nan)
-    points[np.flatnonzero(known)[modern]] = held_out.points(scale)[modern]
-
-    errors = auc_error(classes, logits), auc_error(classes, alone[modern])
-    row = Candidate("dense", *errors, network.history, network.layers(), chosen=True)
-    info = describe([row], spam, points, {"arch": "dense", "seed": 0})
-    deep = network.export(gain, offset)
-    fitted = fit_without(np.zeros(len(spam), bool))
-    model = Model(fitted, PASSAGES, scale, deep, DEEP_SHARE, info, trained_evidence=0)
+    spam, _ = classes_and_weights([sample.example for sample in samples])
+    points = np.full(len(samples), np.nan)
+    points[[bool(sample.group) for sample in samples]] = held_out.points
+    model.info = describe([row], spam, points, {"arch": "dense", "seed": 0})
     return Starter(as_stored(model), held_out)
 
 
-def _half(source: str, tested: list[str]) -> int:
-    """The two sources of spam go in different halves."""
-    if source in ("lists", "scams"):
-        return int(source == "lists")
-    return tested.index(source) % 2 if source in tested else -1
+def _fit_text(
+    samples: Sequence[Sample], folds: NDArray[np.int64], embedding: Embedding
+) -> tuple[Model, HeldOut, Candidate]:
+    """Both parts, with no weights for the evidence yet."""
+    examples = [sample.example for sample in samples]
+    messages = [example.features for example in examples]
+    spam, weights = classes_and_weights(examples)
+    design, bias = Design(messages), np.zeros(BUCKETS, np.float32)
+    bias[BIAS] = BIAS_LOGIT
+    untested = folds < 0
+    network = dense.untrained(embedding, [*compress(messages, untested)], weights[untested])
+    layer, histories = dense.HiddenLayer(network, messages), []
+
+    def fit_without(unseen: Rows) -> Model:
+        wide = fit_wide(design, spam, weights * ~unseen, bias, FROZEN_BLOCKS)
+        deep, history = layer.fit(spam, weights, unseen)
+        histories.append(history)
+        return Model(wide, UNCALIBRATED, deep=deep, deep_share=DEEP_SHARE)
+
+    held_out = cross_validate(examples, folds, fit_without)
+    pairs = zip(held_out.models, held_out.views, strict=True)
+    alone = [each.deep.logit(view) for each, view in pairs if isinstance(each.deep, Dense)]
+    errors = auc_error(spam[~untested], held_out.logits), auc_error(spam[~untested], alone)
+    row = Candidate("dense", *errors, histories[0], dense.layers(network), chosen=True)
+    return fit_without(np.zeros(len(spam), bool)), held_out, row
 
 
-def _gather(corpora: Path, without: str | None) -> list[Example]:
-    found = {}
-    for source, mail, spam, weight in _read(corpora, without):
-        features = extract(unmarked(mail, None))
-        if source in BLANKED_SOURCES:
-            for form in filter(None, (features, features.other_form)):
-                form.evidence = [name for name in form.evidence if name not in BLANKED_EVIDENCE]
-        found[message_key(mail)] = Example(ClassLabel(spam, source=source, weight=weight), features)
-    return list(found.values())
+def _evidence_weights(
+    samples: Sequence[Sample], text_logits: NDArray[np.float64]
+) -> NDArray[np.float32]:
+    real = np.array([sample.corpus != "modern" for sample in samples])
+    labels, messages = zip(*(sample.example for sample in compress(samples, real)), strict=True)
+    sizes = Counter((label.source, label.spam) for label in labels)
+    shares = np.array([min(1, SOURCE_MESSAGES / sizes[each.source, each.spam]) for each in labels])
+    spam = np.array([label.spam for label in labels])
+    weights = np.zeros(BUCKETS, np.float32)
+    for name, weight in fit_evidence(messages, text_logits[real], spam, shares).items():
+        weights[EVIDENCE_BUCKETS[name]] = weight
+    return weights
 
 
-def _read(corpora: Path, without: str | None) -> Iterator[tuple[str, Mail, bool, float]]:
-    for split in SPLITS:
-        for path in sorted(corpora.glob(f"{split}/train/*/*.eml")) if split != without else ():
-            yield split, read_mail(path.read_bytes()), path.parent.name == "spam", SPLIT_WEIGHT
-    for path in sorted(corpora.glob("modern/*/*/*.eml")):
-        mail = read_mail(path.read_bytes().replace(b"[removed]", b""))
-        yield path.parent.name, mail, path.parts[-3] == "spam", MODERN_WEIGHT
-    for path in sorted(WRITTEN.glob("*.txt")):
-        for message in path.read_text("utf-8").split("\n%%\n"):
-            subject, _, text = message.strip().partition("\n")
-            mail = replace(read_text(text), subject=subject)
-            yield "written", mail, path.name.startswith("spam"), WRITTEN_WEIGHT
+def _calibrated(model: Model, held_out: HeldOut) -> Model:
+    labels = [example.label for example in held_out.examples]
+    held_out = held_out.only(
+        np.array([x.spam or not x.source.startswith(EASY_HAM) for x in labels])
+    )
+    logits, (spam, _) = held_out.logits, classes_and_weights(held_out.examples)
+    scale = calibrate(logits, spam, balanced(spam, np.ones(len(spam))), flagged=FLAGGED_AT_SPAM)
+    limit = passage_limit(held_out.only(~spam & (logits < scale.spam_logit)), scale.spam_logit)
+    return replace(model, scale=scale, passage_limit=limit)
+
+
+def _folds(samples: Sequence[Sample]) -> NDArray[np.int64]:
+    """Whole groups, largest first, each to the fold that has least of its class. -1 is none."""
+    groups = [next(filter(each.group.startswith, KIN), each.group) for each in samples]
+    classes = {group: each.example.label.spam for group, each in zip(groups, samples, strict=True)}
+    loads, places = np.zeros((2, FOLDS)), {"": -1}
+    for group, size in Counter(filter(None, groups)).most_common():
+        load = loads[int(classes[group])]
+        places[group] = int(load.argmin())
+        load[places[group]] += size
+    return np.array([places[group] for group in groups])

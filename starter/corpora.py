@@ -12,16 +12,17 @@ from pathlib import Path
 from spam_model.errors import PostsiftError
 
 SPLITS = ("spamassassin", "enron", "lists")
+_OF_TODAY = ("modern", "recent")
 
 
 @contextmanager
 def unpacked(folder: Path) -> Iterator[Path]:
     """A folder with each corpus as a subfolder, given that or a folder of NAME.tar.xz files."""
-    if (folder / "modern").is_dir():
+    if all((folder / name).is_dir() for name in _OF_TODAY):
         yield folder
         return
-    if not (folder / "modern.tar.xz").is_file():
-        raise PostsiftError(f"{folder} holds no corpora; docs/starter.md lists what it needs")
+    if not all((folder / f"{name}.tar.xz").is_file() for name in _OF_TODAY):
+        raise PostsiftError(f"{folder} lacks corpora; docs/starter.md lists what it needs")
     with tempfile.TemporaryDirectory() as scratch:
         for path in folder.glob("*.tar.xz"):
             with tarfile.open(path) as archive:

@@ -22,6 +22,7 @@ from spam_model.features.labels import (
     structure_labels,
     style_labels,
 )
+from spam_model.features.list_marks import without_list_marks
 from spam_model.features.structure import number_labels
 from spam_model.features.tokens import Hashes, Tokens, fold_links, tokenize
 from spam_model.findings import Findings
@@ -160,8 +161,9 @@ def buckets(block: str, hashes: Hashes) -> NDArray[np.uint32]:
 
 
 def extract(mail: Mail, findings: Findings = ()) -> Features:
-    subject = fold_links(mail.subject[:MAX_SUBJECT_CHARACTERS])
-    tokens = tokenize(f"{subject}\n{fold_links(mail.text)}")
+    subject, text = without_list_marks(mail)
+    subject = fold_links(subject[:MAX_SUBJECT_CHARACTERS])
+    tokens = tokenize(f"{subject}\n{fold_links(text)}")
     hosts = [url_host(link) for link in mail.links[:MAX_LINKS]]
     evidence = find_evidence(mail, hosts).union([fact.value for fact, _ in findings])
     headers = header_labels(mail)

@@ -16,6 +16,7 @@ MAX_CHARACTERS = 66_000
 """The most of one text that is cut into words: more than the reader ever gives."""
 MAX_GRAMS = 2000
 MAX_FOOTER_CHARACTERS = 600
+MIN_STEM_LETTERS, MAX_STEM_LETTERS = 4, 10
 
 _LINK = re.compile(r"https?://\S+")
 # Rules of dashes are left alone: forms put their content below one.
@@ -53,6 +54,8 @@ _INVERSES = np.full(len(_POWERS), pow(_BASE, -1, 1 << 32), np.uint32).cumprod(dt
 _INVERSES *= np.uint32(0x9E3779B1)  # spreads short words over the high bits, which pick a bucket
 # NumPy takes longer to make an array of a scalar than to multiply a message's words by it.
 _PAIR_MIX = np.array(0x85EBCA6B, np.uint32)
+_STEM_PLACES = np.arange(1, MAX_STEM_LETTERS + 1)
+_STEM_POWERS = _POWERS[:MAX_STEM_LETTERS] * _INVERSES[:1]
 _GRAM_MIX = np.array(0x9E3779B97F4A7C15, np.uint64)
 
 
@@ -72,6 +75,17 @@ class Tokens:
         count = max(0, len(self.opening) // 2 - 3)
         overlapping = np.ndarray(count, "<u8", self.opening, 0, 2)
         return (overlapping * _GRAM_MIX).view("<u4")[1::2]
+
+    def stems(self, places: NDArray[np.intp]) -> Hashes:
+        """A row for each of these words, in rising order: its openings, each hashed as a word.
+
+        An opening that runs past the end of its word gives the word's hash, or that of no word.
+        """
+        starts = self.starts.take(places)
+        codes = _codes(self.text[: starts[-1] + MAX_STEM_LETTERS])
+        letters = _VALUE.take(codes.take(starts[:, np.newaxis] + _STEM_PLACES, mode="clip"))
+        letters *= _STEM_POWERS
+        return letters.cumsum(axis=1, dtype=np.uint32)[:, MIN_STEM_LETTERS - 1 :]
 
     def footer(self) -> int:
         """Where a signature or a list's footer begins in the text, or else the text's length."""

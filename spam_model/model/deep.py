@@ -1,70 +1,19 @@
-"""The deep part: a network over the sequence of words, served by ONNX Runtime.
+"""The deep part: a second opinion on the wide part's logit, from either kind of network.
 
-It is a second opinion. Its say fades out where the wide part leaves no doubt, and
-there the network is not run at all. The fade is gentle enough, and the disagreement bounded,
-so that the result always rises with either logit.
+Its say fades out where the wide part leaves no doubt, and there the network is not run at all. The
+fade is gentle enough, and the disagreement bounded, so that the result always rises with either
+logit.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from spam_model.model.dense import Dense
+from spam_model.model.network import Network
 
-import numpy as np
-from numpy.typing import NDArray
+DeepPart = Dense | Network
 
-from spam_model.errors import PostsiftError
-from spam_model.features.extraction import Features
-
-WORD_BITS = 15
-"""Words share 2**15 embeddings by their hash, so a model holds no vocabulary to leak."""
-VOCABULARY = (1 << WORD_BITS) + 1
-"""Id 0 pads a batch in training."""
-MAX_HEADER_STEPS = 48
-SURE_HAM_LOGIT, SURE_SPAM_LOGIT = -5.0, 9.0
-FADE_LOGITS = 3.0
+SURE_HAM_LOGIT, SURE_SPAM_LOGIT = -7.0, 11.0
+FADE_LOGITS = 4.0
 MAX_DISAGREEMENT_LOGITS = 6.0
-MAX_SHARE = 0.3
-_START = np.zeros(1, np.uint32)
-
-
-class Window(NamedTuple):
-    """What a network reads: a start mark, then header labels, then words."""
-
-    steps: int
-    headers: bool
-
-    def ids(self, features: Features) -> NDArray[np.int32]:
-        labels = features.header_hashes[: MAX_HEADER_STEPS * self.headers]
-        hashes = np.concatenate((_START, labels, features.tokens.words[: self.steps]))
-        return ((hashes[: self.steps] >> (32 - WORD_BITS)) + 1).view(np.int32)
-
-
-@dataclass(eq=False)
-class DeepPart:
-    graph: bytes
-    window: Window
-
-    def logit(self, features: Features) -> float:
-        return self._run(self.window.ids(features)[np.newaxis])
-
-    @cached_property
-    def _run(self) -> Callable[[NDArray[np.int32]], float]:
-        import onnxruntime  # a fifth of the time of `check`, and most mail never needs it
-
-        options = onnxruntime.SessionOptions()
-        # With no pool of threads a session survives fork, and wastes no CPU spinning.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.enable_mem_pattern = False  # it would keep a plan for every length of input
-        options.log_severity_level = 4
-        try:
-            session = onnxruntime.InferenceSession(self.graph, options, ["CPUExecutionProvider"])
-        except Exception as error:  # it raises types of its own
-            raise PostsiftError(
-                "the model's network cannot be loaded. Upgrade onnxruntime, or train again."
-            ) from error
-        name, outputs = session.get_inputs()[0].name, [session.get_outputs()[0].name]
-        return lambda ids: session.run(outputs, {name: ids})[0].item()
+MAX_SHARE = 0.4
 
 
 def in_doubt(wide: float) -> bool:

@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spam_model.features.evidence import EVIDENCE
-from spam_model.features.extraction import MAX_WORDS, RANGES, buckets
+from spam_model.features.extraction import MAX_WORDS, RANGES, Features, buckets
+from spam_model.model.passages import Passage
 from spam_model.model.score import Reason
 from spam_model.model.wide import Reading
 
 MAX_WORDS_SHOWN = 12
 MAX_LABELS_SHOWN = 4
+PASSAGE_WORDS_SHOWN = 8
 LEAST_POINTS_SHOWN = 0.02
 _GROUPS = {
     "style": ("STRUCTURE", "length, punctuation, markup and attachments"),
@@ -24,7 +26,7 @@ _GROUPS = {
 
 def in_outline(reading: Reading, points_per_logit: float, base_points: float) -> list[Reason]:
     """Each piece of evidence, and one reason for each group. Nothing quotes the message."""
-    evidence = reading.view.evidence
+    evidence = reading.features.evidence
     bias, *named = reading.terms[: len(evidence) + 1].tolist()
     reasons = [Reason("BASE", base_points + bias * points_per_logit, "where every message starts")]
     for name, logit in zip(evidence, named, strict=True):
@@ -54,9 +56,17 @@ def in_detail(reading: Reading, points_per_logit: float, base_points: float) -> 
     return reasons
 
 
+def of_passage(features: Features, passage: Passage, points: float, quote: bool) -> Reason:
+    detail = "a passage that reads as spam is buried in other text"
+    if quote:
+        words = features.tokens.spell(passage.first + PASSAGE_WORDS_SHOWN)[passage.first :]
+        detail += f': "{" ".join(words)} ..."'
+    return Reason("PASSAGE", points, detail)
+
+
 def _shares(reading: Reading) -> dict[str, dict[str, float]]:
     """For each group, the logit of each word or label. A word has its pairs and 4-grams too."""
-    view = reading.view
+    view = reading.features
     hashes = dict(zip(RANGES, view.hashes(), strict=True))
     words = [f'"{word}"' for word in view.tokens.spell(MAX_WORDS + 1)]
     subject = words[: view.subject_words]

@@ -1,7 +1,8 @@
 """A model as one safetensors file: plain arrays and JSON, so that loading runs no code from it.
 
-The arrays are `wide` (16-bit floats) and `deep` (the bytes of an ONNX graph; may be empty). The
-metadata entry `postsift` holds the format, a checksum, the scale and the model's own account.
+The arrays are `wide` (16-bit floats) and `deep` (the bytes of an ONNX graph; may be empty), and
+for a Dense network `keys`, `vectors`, `centres` and `output`. The metadata entry `postsift` holds
+the format, a checksum, the scale and the model's own account.
 A damaged or newer file raises PostsiftError.
 
 An older file is migrated as it loads, one format at a time, and keeps its version. Evidence that a
@@ -25,9 +26,12 @@ from spam_model.errors import PostsiftError
 from spam_model.features.evidence import EVIDENCE
 from spam_model.features.extraction import BUCKETS, EVIDENCE_BUCKETS
 from spam_model.model.classifier import Model
-from spam_model.model.deep import DeepPart, Window
+from spam_model.model.deep import DeepPart
+from spam_model.model.dense import Dense
+from spam_model.model.embedding import Embedding
+from spam_model.model.network import Network, Window
 from spam_model.model.score import Scale
-from spam_model.model.wide import PassageRule, Weights
+from spam_model.model.wide import Weights
 
 Meta = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -39,7 +43,13 @@ def _to_format_2(meta: Meta, arrays: Arrays) -> None:
     arrays["wide"] = np.pad(arrays["wide"], (0, 512))
 
 
-_MIGRATIONS: dict[int, Callable[[Meta, Arrays], None]] = {2: _to_format_2}
+def _to_format_3(meta: Meta, arrays: Arrays) -> None:
+    """A passage is judged by its suspicion, which runs higher than its logit."""
+    least_logit, _ = meta.pop("passages")
+    meta["passage_limit"] = max(least_logit, meta["scale"]["spam_logit"]) + 2.0
+
+
+_MIGRATIONS: dict[int, Callable[[Meta, Arrays], None]] = {2: _to_format_2, 3: _to_format_3}
 """By the format that each leads to. A step never changes, so it names no constant of today's."""
 FORMAT = max(_MIGRATIONS)
 """Add a step for any change to the file, or to how a message becomes features.
@@ -47,6 +57,8 @@ FORMAT = max(_MIGRATIONS)
 Evidence and structure labels that are added at the end need none, and neither does a better reader.
 tests/model/test_model_features.py holds each format to the features that it was made with.
 """
+_ARRAYS = ("wide", "deep", "keys", "vectors", "centres", "output")
+"""In the order of the checksum."""
 _OF_THE_FILE = ("format", "created")
 STARTER = Path(__file__).parents[1] / "starter.model"
 
@@ -72,7 +84,8 @@ def load_model(path: Path) -> Model:
                     f"{path}: the model has format {meta['format']}, but this release reads up to "
                     f"{FORMAT}. Upgrade postsift, or train again with this release."
                 )
-            model = _assemble(meta, {name: file.get_tensor(name) for name in ("wide", "deep")})
+            names = sorted(file.keys(), key=_ARRAYS.index)
+            model = _assemble(meta, {name: file.get_tensor(name) for name in names})
     except PostsiftError:
         raise
     except Exception as error:  # a damaged file can raise any type, in safetensors or here
@@ -94,15 +107,18 @@ def file_stamp(path: Path) -> Hashable:
 def _disassemble(model: Model) -> tuple[Meta, Arrays]:
     weights = model.weights.astype("<f2")
     weights[list(_priors(model.trained_evidence))] = 0  # or a changed prior would change the file
-    arrays = {
-        "wide": weights,
-        "deep": np.frombuffer(model.deep.graph if model.deep else b"", np.uint8),
-    }
+    deep, window = model.deep, None
+    arrays: Arrays = {"wide": weights, "deep": np.empty(0, np.uint8)}
+    if isinstance(deep, Network):
+        arrays["deep"], window = np.frombuffer(deep.graph, np.uint8), deep.window
+    elif deep:
+        arrays.update(keys=deep.embedding.keys, vectors=deep.embedding.vectors)
+        arrays.update(centres=deep.centres, output=deep.output)
     meta = {
         "format": FORMAT,
         "scale": asdict(model.scale),
-        "passages": model.passages,
-        "deep_window": model.deep.window if model.deep else None,
+        "passage_limit": model.passage_limit,
+        "deep_window": window,
         "deep_share": model.deep_share,
         "trained_evidence": model.trained_evidence,
         "structure_in_style": model.structure_in_style,
@@ -119,18 +135,25 @@ def _assemble(meta: Meta, arrays: Arrays) -> Model:
         _MIGRATIONS[number](meta, arrays)
     if arrays["wide"].shape != (BUCKETS,):
         raise ValueError("wrong shape")
-    graph = arrays["deep"].tobytes()
     return Model(
         _with_priors(arrays["wide"], meta["trained_evidence"]),
-        PassageRule(*meta["passages"]),
         Scale(**meta["scale"]),
-        DeepPart(graph, Window(*meta["deep_window"])) if graph else None,
+        meta["passage_limit"],
+        _deep_part(meta, arrays),
         meta["deep_share"],
         {**meta["info"], "format": meta["format"]},
         version,
         meta["trained_evidence"],
         meta["structure_in_style"],
     )
+
+
+def _deep_part(meta: Meta, arrays: Arrays) -> DeepPart | None:
+    if "centres" in arrays:
+        embedding = Embedding(arrays["keys"], arrays["vectors"])
+        return Dense(embedding, arrays["centres"], arrays["output"])
+    graph = arrays["deep"].tobytes()
+    return Network(graph, Window(*meta["deep_window"])) if graph else None
 
 
 def _with_priors(stored: np.ndarray, trained_evidence: int) -> Weights:

@@ -14,15 +14,20 @@ from spam_model.features.extraction import BIAS, BUCKETS, RANGES, Features
 from spam_model.model.wide import Weights
 from spam_model.training.verifier_weights import RESULT_BUCKETS
 
-MARGIN = 6.0
-"""The logit that training asks of each spam, and less than its negative of each ham."""
+SPAM_MARGIN, HAM_MARGIN = 6.0, 9.0
+"""How far over 0 training asks each spam to lie, and how far under 0 each wanted message."""
 FREEDOM = 2.0
 """The machine's C: how closely it fits the training mail."""
-BLOCK_FREEDOM = {"style": 3.0, "headers": 2.0, "words": 2.0, "pairs": 0.5, "structure": 3.0}
+BLOCK_FREEDOM = {"style": 3.0, "headers": 2.0, "words": 1.2, "pairs": 0.5, "structure": 3.0}
 EVIDENCE_FREEDOM = 0.02
+BLOCK_BAYES = {"evidence": 0.0, "words": 1.5, "grams": 2.0}
+"""How much the naive Bayes ratios count, where that is not 1."""
+SMOOTHING_MESSAGES = 4
 ITERATIONS = 40
 TYPICAL_CURVATURE = 10
 ROWS_AT_ONCE = 4096
+FEW_ROWS_SHARE = 0.3
+"""Up to this share of the rows, copying them out is quicker than multiplying the rest by 0."""
 
 
 class Design:
@@ -43,7 +48,9 @@ class Design:
         for number, slab in enumerate(self._slabs):
             share = factors[number * ROWS_AT_ONCE :][:ROWS_AT_ONCE].astype(np.float32)
             used = share.nonzero()[0]
-            total += share[used] @ (slab[used].sign() if presence else slab[used])
+            if presence or len(used) < FEW_ROWS_SHARE * len(share):
+                share, slab = share[used], slab[used]
+            total += share @ (slab.sign() if presence else slab)
         return total
 
 
@@ -63,7 +70,7 @@ def log_ratios(
     in_ham: NDArray[np.floating], in_spam: NDArray[np.floating], ham: float, spam: float
 ) -> NDArray[np.floating]:
     """Naive Bayes: how much likelier each feature is in spam, from counts of messages."""
-    smoothing = 1 / (ham + spam)
+    smoothing = SMOOTHING_MESSAGES / (ham + spam)
     return np.log((in_spam / spam + smoothing) / (in_ham / ham + smoothing))
 
 
@@ -82,12 +89,13 @@ def fit_wide(
     """
     signs = np.where(spam, 1.0, -1.0)
     ratios, freedom = _ratios_and_freedom(design, spam, weights)
-    ratios[RANGES["evidence"]] = 0
+    for block, factor in BLOCK_BAYES.items():
+        ratios[RANGES[block]] *= factor
     prior = prior + np.float32(bayes) * ratios
     for block in frozen:
         freedom[RANGES[block]] = 0
     rows = weights.nonzero()[0]
-    lacking = (MARGIN - signs * design.logits(prior))[rows]
+    lacking = (np.where(spam, SPAM_MARGIN, HAM_MARGIN) - signs * design.logits(prior))[rows]
     softness = 1 / (2 * FREEDOM * balanced(spam, weights)[rows])
     # Solving for pulls in these units evens out the curvature, and so saves iterations.
     units = 1 / np.sqrt(TYPICAL_CURVATURE + softness)
@@ -119,7 +127,7 @@ def _ratios_and_freedom(
     in_ham, in_spam = (design.total(weights * side, presence=True) for side in (~spam, spam))
     ratios = log_ratios(in_ham, in_spam, weights[~spam].sum(), weights[spam].sum())
     rarity = np.log1p(weights.sum() / (in_ham + in_spam + 1))
-    freedom = ((np.abs(ratios) + 0.5) ** 2 * rarity / 5).astype(np.float32)
+    freedom = (((np.abs(ratios) + 0.5) * rarity / 5) ** 2).astype(np.float32)
     for block, factor in BLOCK_FREEDOM.items():
         freedom[RANGES[block]] *= factor
     freedom[RANGES["evidence"]] = EVIDENCE_FREEDOM

@@ -1,14 +1,14 @@
-"""Trains the deep part with Keras, and exports it as an ONNX graph."""
+"""Trains the LSTM and the BiLSTM with Keras, and exports them as ONNX graphs."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spam_model.features.extraction import Features
-from spam_model.model.deep import VOCABULARY, DeepPart, Window
+from spam_model.model.network import VOCABULARY, Network, Window
 from spam_model.training.dataset import Example, classes_and_weights
 from spam_model.training.linear import balanced, log_ratios
 from spam_model.training.measures import auc_error
@@ -17,18 +17,8 @@ from spam_model.training.quiet_keras import keras, silence
 
 layers = keras.layers
 
-
-class Plan(NamedTuple):
-    steps: int
-    epochs: int
-
-
-PLANS = {
-    "dense": Plan(steps=400, epochs=16),
-    "lstm": Plan(steps=200, epochs=7),
-    "bilstm": Plan(steps=200, epochs=7),
-}
-"""Cheapest first."""
+STEPS = 200
+EPOCHS = 7
 EMBEDDING_WIDTH = 16
 UNITS = 32
 BATCH_MESSAGES = 32
@@ -44,18 +34,14 @@ def _build(arch: str, steps: int | None, training: bool) -> Any:
     ids = keras.Input((steps,), None if training else 1, "int32", name="words")
     x = layers.Embedding(VOCABULARY, EMBEDDING_WIDTH, mask_zero=training, name="embedding")(ids)
     x = layers.Dropout(WORD_DROPOUT, noise_shape=(None, None, 1), name="word_dropout")(x)
-    if arch == "dense":
-        x = layers.GlobalAveragePooling1D(name="average")(x)
-        x = layers.Dense(UNITS, "relu", name="hidden")(x)
+    if arch == "bilstm":
+        x = layers.Bidirectional(_lstm("lstm"), name="bilstm")(x)
     else:
-        if arch == "bilstm":
-            x = layers.Bidirectional(_lstm("lstm"), name="bilstm")(x)
-        else:
-            # Keras drops the mask between two LSTM layers unless each is given it.
-            mask = keras.ops.not_equal(ids, 0) if training else None
-            x = _lstm("second_lstm")(_lstm("first_lstm")(x, mask=mask), mask=mask)
-        # Padding comes out as 0, which after ReLU can never be the greatest.
-        x = layers.GlobalMaxPooling1D(name="greatest")(layers.ReLU(name="relu")(x))
+        # Keras drops the mask between two LSTM layers unless each is given it.
+        mask = keras.ops.not_equal(ids, 0) if training else None
+        x = _lstm("second_lstm")(_lstm("first_lstm")(x, mask=mask), mask=mask)
+    # Padding comes out as 0, which after ReLU can never be the greatest.
+    x = layers.GlobalMaxPooling1D(name="greatest")(layers.ReLU(name="relu")(x))
     x = layers.Dense(1, name="logit")(layers.Dropout(0.2, name="dropout")(x))
     return keras.Model(ids, x, name=arch)
 
@@ -64,7 +50,7 @@ def _lstm(name: str) -> Any:
     return layers.LSTM(UNITS, return_sequences=True, zero_output_for_mask=True, name=name)
 
 
-class Network:
+class KerasNetwork:
     """One network, from its first epoch to its export."""
 
     def __init__(self, arch: str, examples: Sequence[Example], seed: int, headers: bool) -> None:
@@ -72,7 +58,7 @@ class Network:
         self.arch = arch
         self.history: dict[str, list[float]] = {}
         self._random = np.random.default_rng(seed)
-        self._window = Window(PLANS[arch].steps, headers)
+        self._window = Window(STEPS, headers)
         longest = max(len(self._window.ids(example.features)) for example in examples)
         self._width = min(self._window.steps, 2 * longest)
         self._training = self._table(examples)
@@ -90,7 +76,7 @@ class Network:
         """Stop early, and keep the epoch that ranks the validation mail best."""
         ids, spam, weights = self._table(validation)
         best, best_weights, best_epoch = (math.inf, math.inf), None, 0
-        for epoch in range(PLANS[self.arch].epochs):
+        for epoch in range(EPOCHS):
             figures = self._epoch(*self._training)
             logits = self._predict(ids)
             loss = np.average(np.logaddexp(0, np.where(spam, -logits, logits)), weights=weights)
@@ -120,13 +106,13 @@ class Network:
             for x in self._net.layers
         ]
 
-    def export(self, gain: float, offset: float) -> DeepPart:
+    def export(self, gain: float, offset: float) -> Network:
         """The network for serving, with its logit multiplied by `gain` and moved by `offset`."""
         *rest, kernel, bias = self._net.get_weights()
         with silence():
             served = _build(self.arch, None, training=False)
             served.set_weights([*rest, kernel * gain, bias * gain + offset])
-            return DeepPart(to_onnx(served), self._window)
+            return Network(to_onnx(served), self._window)
 
     def _table(self, examples: Sequence[Example]) -> tuple[Any, Any, Any]:
         """Ids, classes, and weights that average 1 and make the classes equal."""

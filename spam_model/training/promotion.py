@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from spam_model.learning.learner import Learner
 from spam_model.learning.site_config import SiteConfig
 from spam_model.model.classifier import Model
+from spam_model.model.dense import Dense
 from spam_model.model.file import STARTER, load_model
 from spam_model.store.folder import Store
 from spam_model.store.models import Standing
@@ -33,7 +34,12 @@ def _assess(result: "Fit", current: Model, seen: set[bytes] | None) -> Decision:
     # right or wrong. So a stand-in is fitted with only the compared mail left out.
     left_out = set(compared)
     rest = [example for place, example in enumerate(examples) if place not in left_out]
-    stand_in = replace(fit(rest, base=starter, arch="linear").model, scale=result.model.scale)
+    arch = "dense" if isinstance(result.model.deep, Dense) else "linear"
+    stand_in = replace(
+        fit(rest, base=starter, arch=arch).model,
+        scale=result.model.scale,
+        passage_limit=result.model.passage_limit,
+    )
     points = result.held_out.copy()
     for place in compared:
         points[place] = stand_in.score(examples[place].features).points

@@ -113,7 +113,7 @@ def train(
         if report and report.resolve() == target.resolve():
             raise PostsiftError(f"--out and --report both name {target}; give each its own file")
     page = Report(report) if report else None
-    with needs_extra("training", () if arch == "linear" else DEEP_LIBRARIES):
+    with needs_extra("training", () if arch in ("linear", "dense") else DEEP_LIBRARIES):
         from spam_model.training.fit import fit
     starter = load_model(STARTER)
     references = [starter]

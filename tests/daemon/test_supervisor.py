@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from spam_model.model.file import STARTER, load_model, save_model
+from spam_model.model.network import Network, Window
 from spam_model.store.folder import Store
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import MilterClient, added_headers, open_socket, scan
@@ -225,7 +226,7 @@ def test_a_network_that_cannot_be_loaded_leaves_the_old_model_serving(tmp_path):
     save_model(model, path)
     with Daemon(tmp_path, "--milter", port, "--model", path) as daemon:
         before = added_headers(scan(port, HAM))
-        model.deep.graph = b"not a graph"
+        model.deep = Network(b"not a graph", Window(200, True))
         save_model(model, path)
         daemon.reload()
         assert "nothing has changed: the model's network cannot be loaded" in daemon.log()

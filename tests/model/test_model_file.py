@@ -10,8 +10,10 @@ from spam_model.features.evidence import EVIDENCE, Evidence
 from spam_model.features.extraction import BIAS, EVIDENCE_BUCKETS, RANGES, extract
 from spam_model.model import file
 from spam_model.model.file import STARTER, load_model, save_model
+from spam_model.model.network import Network, Window
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
+from spam_model.training.evidence_weights import FITTED, MOST_GROWTH
 
 MESSAGE = b"""From: Prize Desk <desk@example.top>
 To: bob@example.org
@@ -29,6 +31,13 @@ def stored(number, folder):
     return path
 
 
+def points_as_recorded(model):
+    """Without the evidence that came after format 2."""
+    features = extract(read_mail(MESSAGE))
+    features.evidence.remove("THROWAWAY_ENDING")
+    return model.score(features).points
+
+
 def test_a_format_1_file_opens_and_scores_as_it_did(tmp_path):
     """If this fails, stored models have changed their meaning: add a format, with its step."""
     model = load_model(stored(1, tmp_path))
@@ -36,13 +45,20 @@ def test_a_format_1_file_opens_and_scores_as_it_did(tmp_path):
     assert model.info["format"] == 1
     assert model.info["counts"] == {"ham": 10, "spam": 10}
     assert model.deep is not None
-    assert model.score(extract(read_mail(MESSAGE))).points == pytest.approx(6.150, abs=1e-3)
+    assert points_as_recorded(model) == pytest.approx(6.150, abs=1e-3)
 
 
 def test_a_format_2_file_opens_and_scores_as_it_did(tmp_path):
     model = load_model(stored(2, tmp_path))
     assert (model.info["format"], model.version) == (2, "da719293")
-    assert model.score(extract(read_mail(MESSAGE))).points == pytest.approx(6.302, abs=1e-3)
+    assert points_as_recorded(model) == pytest.approx(6.302, abs=1e-3)
+
+
+def test_a_format_3_file_opens_and_scores_as_it_did(tmp_path):
+    model, features = load_model(stored(3, tmp_path)), extract(read_mail(MESSAGE))
+    assert (model.info["format"], model.version) == (3, "f64466a8")
+    assert model.deep.logit(features) == pytest.approx(0.421, abs=1e-3)
+    assert points_as_recorded(model) == pytest.approx(8.584, abs=1e-3)
 
 
 def test_a_format_1_file_has_priors_for_the_evidence_that_it_does_not_know(tmp_path):
@@ -68,10 +84,14 @@ def test_evidence_that_is_added_later_gets_its_prior(tmp_path, monkeypatch, numb
     assert after.weights[bucket] == 1.25
 
 
-def test_the_starter_has_the_priors_of_this_release(monkeypatch):
-    monkeypatch.setitem(EVIDENCE, "IN_THREAD", Evidence(-0.125, ""))
-    weights = load_model(STARTER).weights[list(EVIDENCE_BUCKETS.values())]
-    assert weights.tolist() == pytest.approx([each.prior for each in EVIDENCE.values()])
+def test_the_starters_evidence_stays_near_its_priors():
+    weights = load_model(STARTER).weights
+    for name, (prior, _) in EVIDENCE.items():
+        weight = weights[EVIDENCE_BUCKETS[name]]
+        if name in FITTED:
+            assert 0 <= weight <= MOST_GROWTH * prior + 0.06, name
+        else:
+            assert weight == pytest.approx(prior, abs=0.01), name
 
 
 def test_a_migrated_model_scores_the_same_once_saved(tmp_path):
@@ -112,7 +132,7 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path, monkeypatch):
 
 def test_a_network_that_cannot_be_loaded_is_named(tmp_path):
     model = load_model(STARTER)
-    model.deep.graph = b"not a graph"
+    model.deep = Network(b"not a graph", Window(200, True))
     save_model(model, tmp_path / "model")
     with pytest.raises(PostsiftError, match="Upgrade onnxruntime"):
         Scorer.open(tmp_path / "model").warm_up()

@@ -1,15 +1,17 @@
 """The bundled model on model-written mail that it was not trained on."""
 
+import math
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spam_model.features.extraction import GTUBE, extract
+from spam_model.features.extraction import BIAS, GTUBE, extract
 from spam_model.model.deep import MAX_SHARE, in_doubt, second_opinion
 from spam_model.model.file import STARTER, load_model
-from spam_model.model.wide import PassageRule
+from spam_model.model.passages import suspect
+from spam_model.model.score import REJECT_POINTS, SPAM_POINTS
 from spam_model.reading import read_mail, read_text
 
 PITCH = """Dear friend, I am the auditor of a bank where a late customer left nine million
@@ -20,6 +22,9 @@ address and bank details, and keep this proposal strictly confidential.
 MINUTES = """We went through the release plan on Monday. The parser patch still fails two of the
 tests, so it moves to the next version. I think the build machine needs a newer compiler, and I
 have asked about that on the list. Next week we will look at the documentation again.
+"""
+AGENDA = """On Thursday the team meets in the small room to review the driver and its error
+handling. Please read the commit log first, and bring the output of the benchmark that you ran.
 """
 
 
@@ -57,26 +62,39 @@ def test_unfamiliar_mail_scores_low(starter, text):
 @pytest.mark.parametrize("form", ["{filler}{text}", "{text}{filler}"])
 def test_filler_does_not_bury_a_pitch(starter, form, copies):
     buried = form.format(text=PITCH, filler=MINUTES * copies)
-    assert score(starter, buried).points >= score(starter, PITCH).points - 1
+    assert score(starter, buried).points >= SPAM_POINTS + 1
 
 
-def test_a_middling_passage_counts_only_where_the_whole_is_under_the_rule(starter):
-    mild = replace(starter, weights=starter.weights / 2, deep=None)
-    features = extract(read_text(f"{MINUTES * 3}{PITCH}"))
+def test_a_passage_tags_but_never_rejects(starter):
+    buried = f"{MINUTES}{AGENDA}{PITCH}"
+    wary = replace(starter, weights=starter.weights * 3, passage_limit=0.0)
+    wary.weights[BIAS] = -30
+    assert score(replace(wary, passage_limit=math.inf), buried).points < SPAM_POINTS
+    result = score(wary, buried, explain=True)
+    assert SPAM_POINTS < result.points < REJECT_POINTS
+    assert sum(reason.points for reason in result.reasons) == pytest.approx(result.points)
+    assert result.reasons[-1].name == "PASSAGE" and "parser" not in result.reasons[-1].detail
+    assert '"' not in score(wary, buried).reasons[-1].detail
 
-    def judged(buried_logit):
-        return replace(mild, passages=PassageRule(1.0, buried_logit)).judge(features)
 
-    whole, passage = judged(-20.0), judged(20.0)
-    assert whole.view is features
-    assert passage.logit > whole.logit and "parser" not in passage.view.tokens.text
+def suspicion(model, text):
+    return suspect(model.weights, model.judge(extract(read_text(text))).wide, -math.inf).suspicion
 
 
-def test_a_middling_passage_does_not_count_in_a_footer(starter):
-    mild = replace(starter, weights=starter.weights / 3, passages=PassageRule(0.0, 20.0))
-    for rule, counts in (("", True), ("--", False), ("_" * 40, False)):
-        features = extract(read_text(f"{MINUTES * 3}{rule}\n{PITCH}"))
-        assert (mild.judge(features).view is not features) == counts
+def test_a_passage_under_the_limit_changes_nothing(starter):
+    mild = replace(starter, weights=starter.weights / 4)
+    text = f"{MINUTES}{AGENDA}{PITCH}"
+    unasked, under, over = (
+        replace(mild, passage_limit=suspicion(mild, text) + room).score(extract(read_text(text)))
+        for room in (math.inf, 0.1, -0.1)
+    )
+    assert unasked == under and under.points < SPAM_POINTS < over.points
+
+
+@pytest.mark.parametrize("rule", ["--", "_" * 40])
+def test_a_passage_counts_for_less_in_a_footer(starter, rule):
+    in_text, in_footer = (suspicion(starter, f"{MINUTES * 3}{x}\n{PITCH}") for x in ("", rule))
+    assert in_footer < in_text - 3
 
 
 def test_verdict_trace_and_status_headers_change_nothing(starter):
@@ -127,5 +145,5 @@ def test_only_an_explained_score_quotes_the_message(starter):
     assert quoted(True) & {'"fund"', '"million"', '"transaction"', '"bank"', '"kindly"'}
 
 
-def test_the_starter_is_under_10_mb():
-    assert STARTER.stat().st_size < 10_000_000
+def test_the_starter_is_under_25_mb():
+    assert STARTER.stat().st_size < 25_000_000

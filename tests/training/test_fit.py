@@ -11,9 +11,9 @@ from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail, read_text
 from spam_model.training.calibration import FLAGGED_AT_SPAM, rarely_reached
 from spam_model.training.dataset import Example
-from spam_model.training.fit import DEEP_ARCHS, fit
+from spam_model.training.fit import SEQUENCE_ARCHS, fit
 from spam_model.training.labelled import ClassLabel
-from spam_model.training.networks import Network
+from spam_model.training.networks import KerasNetwork
 from tests.support.sorted_mail import message, sorted_folders
 
 
@@ -33,7 +33,8 @@ def flagged(model, unseen):
 def test_ten_messages_a_class_build_on_the_starter():
     starter, unseen = load_model(STARTER), examples(range(500, 520))
     model = fit(examples(range(10)), base=starter).model
-    assert model.deep.graph == starter.deep.graph
+    assert np.array_equal(model.deep.centres, starter.deep.centres)
+    assert not np.allclose(model.deep.output, starter.deep.output)
     assert flagged(model, unseen) == [example.label.spam for example in unseen]
 
 
@@ -49,14 +50,14 @@ def test_a_network_that_was_trained_on_bare_texts_is_served_no_headers():
         Example(each.label, extract(read_text(each.features.tokens.text)))
         for each in examples(range(12))
     ]
-    deep = fit(texts, base=load_model(STARTER), arch="dense").model.deep
+    deep = fit(texts, base=load_model(STARTER), arch="lstm").model.deep
     mail = read_mail(message(True, 500))
     assert deep.logit(extract(mail)) == deep.logit(extract(replace(mail, headers={})))
 
 
-@pytest.mark.parametrize("arch", DEEP_ARCHS)
+@pytest.mark.parametrize("arch", SEQUENCE_ARCHS)
 def test_the_exported_network_gives_what_keras_gave(arch):
-    network = Network(arch, examples(range(12)), seed=0, headers=True)
+    network = KerasNetwork(arch, examples(range(12)), seed=0, headers=True)
     network.catch_up(examples(range(12)))
     unseen = [example.features for example in examples(range(500, 503))]
     served = network.export(gain=2.0, offset=1.0)

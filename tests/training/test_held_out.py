@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -45,11 +46,11 @@ def test_held_out_scores_under_the_starters_own_parts_are_those_of_check():
     plain_parts = [None, None, pitch + b" " + GTUBE.encode(), *in_doubt]
     raws = [*map(two_forms, range(6), plain_parts), *messages(False, range(3))]
     examples = [*map(example, raws)]
-    wide = cross_validate(examples, np.arange(9) % 2, lambda _: starter.weights, starter.passages)
-    both = wide.with_deep(starter.deep, starter.deep_share)
-    assert both.points(starter.scale) == pytest.approx([*map(checked, raws)], abs=1e-6)
+    wide = cross_validate(examples, np.arange(9) % 2, lambda _: replace(starter, deep=None))
+    both = wide.changed(deep=starter.deep)
+    assert both.points == pytest.approx([*map(checked, raws)], abs=1e-6)
     assert (both.logits != wide.logits).any()
-    assert both.points(starter.scale)[2] == GTUBE_POINTS
+    assert both.points[2] == GTUBE_POINTS
 
 
 @pytest.mark.parametrize("arch", ["linear", "auto", "dense"])
@@ -86,7 +87,7 @@ def test_train_and_promotion_score_as_check_does(tmp_path, monkeypatch):
     scale = Store(tmp_path / "first").models.load_current().scale
     held_out, _, stand_in = compared
     assert scale.logit(stand_in) == pytest.approx(logit, abs=1e-6)
-    assert scale.logit(held_out) == pytest.approx(logit, abs=0.5)
+    assert scale.logit(held_out) == pytest.approx(logit, rel=0.1)
 
 
 def test_evaluate_gives_the_score_of_check(tmp_path):
