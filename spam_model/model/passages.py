@@ -26,6 +26,7 @@ LENGTH_GAIN = 0.75
 """By the log of a passage's length, since a long one is less likely to be chance."""
 FOOTER_DISCOUNT = 4.0
 """A list's footer stands under its spam too, and in short spam it takes much of the blame."""
+FIRST_POINT_SUSPICION = 4.0
 MOST_POINTS = 9.5
 
 
@@ -37,7 +38,9 @@ class Passage(NamedTuple):
     """Its logit, and more if it is long or the message as a whole looks wanted."""
 
     def points(self, limit: float) -> float:
-        return min(MOST_POINTS, SPAM_POINTS + self.suspicion - limit)
+        """They rise slowly at first, since the few wanted messages past the limit lie near it."""
+        excess = (self.suspicion - limit) / FIRST_POINT_SUSPICION
+        return min(MOST_POINTS, SPAM_POINTS + excess**2)
 
 
 def suspect(weights: wide.Weights, whole: wide.Reading, limit: float) -> Passage | None:

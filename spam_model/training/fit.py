@@ -48,8 +48,7 @@ FEW_BAYES_GAIN, MANY_BAYES_GAIN = 0.08, 0.14
 MANY_BIAS_LOGIT = -1.0
 FEW_LOWEST_SPAM_LOGIT, MANY_LOWEST_SPAM_LOGIT = 3.5, 0.5
 """5.0 lies no lower, so that mail unlike any training mail, which gets the bias, stays under it."""
-FEW_PASSAGE_MARGIN, MANY_PASSAGE_MARGIN = 6.0, 2.0
-"""The limit for passages lies at least so far over the logit of 5.0."""
+FEW_LOWEST_PASSAGE_LIMIT, MANY_LOWEST_PASSAGE_LIMIT = 10.0, 4.5
 FEW_DEEP_SHARE, MANY_DEEP_SHARE = 0.4, 0.1
 DENSE_STARTER_SHARE = 0.5
 
@@ -113,8 +112,8 @@ def fit(
     lowest = _between(FEW_LOWEST_SPAM_LOGIT, MANY_LOWEST_SPAM_LOGIT, doubt)
     scale = calibrate(logits, spam, weights, lowest)
     passed = held_out.only(trusted_ham(spam, weights) & (logits < scale.spam_logit))
-    margin = _between(FEW_PASSAGE_MARGIN, MANY_PASSAGE_MARGIN, doubt)
-    limit = passage_limit(passed, scale.spam_logit + margin)
+    lowest = _between(FEW_LOWEST_PASSAGE_LIMIT, MANY_LOWEST_PASSAGE_LIMIT, doubt)
+    limit = passage_limit(passed, max(lowest, scale.spam_logit))
     points = held_out.changed(scale=scale, passage_limit=limit).points
     info = describe(candidates, spam, points, {"arch": arch, "seed": seed, "base": base.version})
     model = replace(model, scale=scale, passage_limit=limit, info=info)

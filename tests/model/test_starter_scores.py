@@ -62,7 +62,7 @@ def test_unfamiliar_mail_scores_low(starter, text):
 @pytest.mark.parametrize("form", ["{filler}{text}", "{text}{filler}"])
 def test_filler_does_not_bury_a_pitch(starter, form, copies):
     buried = form.format(text=PITCH, filler=MINUTES * copies)
-    assert score(starter, buried).points >= SPAM_POINTS + 1
+    assert score(starter, buried).points >= SPAM_POINTS
 
 
 def test_a_passage_tags_but_never_rejects(starter):
