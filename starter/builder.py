@@ -32,8 +32,12 @@ from starter.training_mail import Sample
 
 FOLDS = 8
 BIAS_LOGIT = -1.0
-DEEP_SHARE = 0.4
+SHARPNESS = 0.5
+"""Low, since the words that sort these corpora best are not those that sort other mail best."""
+DEEP_SHARE = 0.3
 FLAGGED_AT_SPAM = 0.003
+LOGITS_TO_REJECT = 6.0
+"""At least. More than for a trained model, since a site has kinds of mail that no source has."""
 FROZEN_BLOCKS = ("evidence", "style", "links", "headers", "structure")
 SOURCE_MESSAGES = 200
 """A larger source counts as so many when the evidence is fitted."""
@@ -92,7 +96,7 @@ def _fit_text(
     layer, histories = dense.HiddenLayer(network, messages), []
 
     def fit_without(unseen: Rows) -> Model:
-        wide = fit_wide(design, spam, weights * ~unseen, bias, FROZEN_BLOCKS)
+        wide = fit_wide(design, spam, weights * ~unseen, bias, SHARPNESS, FROZEN_BLOCKS)
         deep, history = layer.fit(spam, weights, unseen)
         histories.append(history)
         return Model(wide, UNCALIBRATED, deep=deep, deep_share=DEEP_SHARE)
@@ -126,6 +130,9 @@ def _calibrated(model: Model, held_out: HeldOut) -> Model:
     )
     logits, (spam, _) = held_out.logits, classes_and_weights(held_out.examples)
     scale = calibrate(logits, spam, balanced(spam, np.ones(len(spam))), flagged=FLAGGED_AT_SPAM)
+    scale = replace(
+        scale, reject_logit=max(scale.reject_logit, scale.spam_logit + LOGITS_TO_REJECT)
+    )
     limit = passage_limit(held_out.only(~spam & (logits < scale.spam_logit)), scale.spam_logit)
     return replace(model, scale=scale, passage_limit=limit)
 

@@ -39,8 +39,8 @@ def print_figures(held_out: HeldOut) -> None:
     print_row("not in Latin script", True, spam & other_script)
 
     click.echo("\n| 1−AUC | all but `lists` | without discussion and bounces |\n|---|---|---|")
-    without_deep = held_out.changed(deep=None).points
-    for name, scores in (("The starter", points), ("Without its deep part", without_deep)):
+    without_deep = held_out.changed(deep=None).logits
+    for name, scores in (("The starter", held_out.logits), ("Without its deep part", without_deep)):
         errors = (auc_error(spam[ham | unwanted], scores[ham | unwanted]) for ham in (wanted, bulk))
         click.echo(f"| {name} | {' | '.join(f'{error:.2f}' for error in errors)} |")
 

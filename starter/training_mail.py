@@ -15,7 +15,7 @@ from spam_model.training.labelled import ClassLabel
 from starter.corpora import SPLITS
 
 WRITTEN = Path(__file__).with_name("written")
-WEIGHTS = {"split": 0.015, "modern": 0.25, "recent": 0.25, "written": 0.3}
+WEIGHTS = {"split": 0.03, "modern": 0.25, "recent": 0.25, "written": 0.3}
 """Low weights keep the fit loose, and today's mail counts for more than that of 2002."""
 MANY_SENDERS = "markup-political"
 """The one source that is held out a sender at a time, as it is the only one of its kind."""

@@ -44,9 +44,10 @@ STARTER_ERRORS, FEW_STARTER_SHARES = (1.5, 6.0), (0.8, 0.3)
 """With few messages, that goes by the starter's 1−AUC on them: a poor guide would drown them."""
 STARTER_TRIAL_MESSAGES = 500
 FEW_EVIDENCE_SHARE, MANY_EVIDENCE_SHARE = 1.0, 0.5
-FEW_BAYES_GAIN, MANY_BAYES_GAIN = 0.08, 0.14
+FEW_BAYES_GAIN, MANY_BAYES_GAIN = 0.02, 0.16
+FEW_SHARPNESS, MANY_SHARPNESS = 1.5, 3.0
 MANY_BIAS_LOGIT = -1.0
-FEW_LOWEST_SPAM_LOGIT, MANY_LOWEST_SPAM_LOGIT = 3.5, 0.5
+FEW_LOWEST_SPAM_LOGIT, MANY_LOWEST_SPAM_LOGIT = 3.5, 1.2
 """5.0 lies no lower, so that mail unlike any training mail, which gets the bias, stays under it."""
 FEW_LOWEST_PASSAGE_LIMIT, MANY_LOWEST_PASSAGE_LIMIT = 10.0, 4.5
 FEW_DEEP_SHARE, MANY_DEEP_SHARE = 0.4, 0.1
@@ -162,6 +163,7 @@ def _fit_wide(
     prior[_LIMITS] = base.weights[_LIMITS]
     prior[RESULT_BUCKETS] = 0  # a verifier's results are fitted apart
     prior[BIAS] = _between(base.weights[BIAS], MANY_BIAS_LOGIT, doubt)
+    sharpness = _between(FEW_SHARPNESS, MANY_SHARPNESS, doubt)
     bayes = _between(FEW_BAYES_GAIN, MANY_BAYES_GAIN, doubt)
 
     spam, weights = classes_and_weights(examples)
@@ -169,7 +171,7 @@ def _fit_wide(
     design, results = Design(messages), results_in(messages)
 
     def fit_without(unseen: NDArray[np.bool_]) -> Model:
-        fitted = fit_wide(design, spam, weights * ~unseen, prior, bayes=bayes)
+        fitted = fit_wide(design, spam, weights * ~unseen, prior, sharpness, bayes=bayes)
         fitted[RESULT_BUCKETS] = fit_results(results, spam, weights * ~unseen)
         return Model(fitted, UNCALIBRATED)
 

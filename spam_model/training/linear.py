@@ -18,11 +18,11 @@ SPAM_MARGIN, HAM_MARGIN = 6.0, 9.0
 """How far over 0 training asks each spam to lie, and how far under 0 each wanted message."""
 FREEDOM = 2.0
 """The machine's C: how closely it fits the training mail."""
-BLOCK_FREEDOM = {"style": 3.0, "headers": 2.0, "words": 1.2, "pairs": 0.5, "structure": 3.0}
+BLOCK_FREEDOM = {"style": 3.0, "headers": 6.0, "words": 1.2, "structure": 3.0}
 EVIDENCE_FREEDOM = 0.02
-BLOCK_BAYES = {"evidence": 0.0, "words": 1.5, "grams": 2.0}
+BLOCK_BAYES = {"evidence": 0, "headers": 2, "subject": 3, "words": 1.5, "pairs": 0.3, "grams": 3}
 """How much the naive Bayes ratios count, where that is not 1."""
-SMOOTHING_MESSAGES = 4
+SMOOTHING_MESSAGES = 3
 ITERATIONS = 40
 TYPICAL_CURVATURE = 10
 ROWS_AT_ONCE = 4096
@@ -79,16 +79,20 @@ def fit_wide(
     spam: NDArray[np.bool_],
     weights: NDArray[np.float64],
     prior: Weights,
+    sharpness: float,
     frozen: Sequence[str] = (),
     bayes: float = 0.0,
 ) -> Weights:
     """Move the prior as little as will separate the classes. A weight of 0 leaves a row out.
 
+    The higher the `sharpness`, the more the fit leans on the features that favour one class most.
+    That pays once there is mail enough to tell them.
+
     `bayes` first adds so much of each feature's naive Bayes ratio. That learns from every
     message, where the machine learns only from those that the prior misjudges.
     """
     signs = np.where(spam, 1.0, -1.0)
-    ratios, freedom = _ratios_and_freedom(design, spam, weights)
+    ratios, freedom = _ratios_and_freedom(design, spam, weights, sharpness)
     for block, factor in BLOCK_BAYES.items():
         ratios[RANGES[block]] *= factor
     prior = prior + np.float32(bayes) * ratios
@@ -121,13 +125,13 @@ def fit_wide(
 
 
 def _ratios_and_freedom(
-    design: Design, spam: NDArray[np.bool_], weights: NDArray[np.float64]
+    design: Design, spam: NDArray[np.bool_], weights: NDArray[np.float64], sharpness: float
 ) -> tuple[Weights, Weights]:
     """A weight may move furthest for a feature that is rare and favours one class."""
     in_ham, in_spam = (design.total(weights * side, presence=True) for side in (~spam, spam))
     ratios = log_ratios(in_ham, in_spam, weights[~spam].sum(), weights[spam].sum())
     rarity = np.log1p(weights.sum() / (in_ham + in_spam + 1))
-    freedom = (((np.abs(ratios) + 0.5) * rarity / 5) ** 2).astype(np.float32)
+    freedom = ((np.abs(ratios) + 0.5) ** sharpness * (rarity / 5) ** 2).astype(np.float32)
     for block, factor in BLOCK_FREEDOM.items():
         freedom[RANGES[block]] *= factor
     freedom[RANGES["evidence"]] = EVIDENCE_FREEDOM
