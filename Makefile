@@ -17,6 +17,7 @@ lint: $(VENV)/full
 
 # make starter CORPORA=DIR replaces spam_model/starter.model
 starter: $(VENV)/full
+	$(VENV)/bin/pip install --quiet --editable '.[starter]'
 	$(VENV)/bin/python -m starter $(CORPORA)
 
 $(VENV)/base: pyproject.toml

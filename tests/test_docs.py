@@ -17,6 +17,8 @@ from milter.config.settings import Settings
 from milter.pipeline.policy import Policy
 from spam_model.addressing.addresses import MAX_ADDRESSES
 from spam_model.features.evidence import EVIDENCE
+from spam_model.features.extraction import EVIDENCE_BUCKETS
+from spam_model.model.file import STARTER, load_model
 from spam_model.reading import budget, charsets, message, plain_text, spans
 from spam_model.reading.disguises import cleaning
 from spam_model.reading.html import cascade, parsing, rough, sheets, tidying
@@ -175,6 +177,8 @@ def test_the_stated_limits_are_the_real_ones():
 
 
 def test_the_stated_evidence_is_the_real_one():
-    row = r"^\| `([A-Z_]+)` \| ([+-]\S+) \| (.*) \|$"
+    row = r"^\| `([A-Z_]+)` \| ([+-]\S+) \| ([+-]\S+) \| (.*) \|$"
     rows = re.findall(row, read(ROOT / "docs/starter.md"), re.M)
-    assert {name: (float(weight), meaning) for name, weight, meaning in rows} == EVIDENCE
+    assert {name: (float(prior), meaning) for name, prior, _, meaning in rows} == EVIDENCE
+    weights = load_model(STARTER).weights
+    assert all(fitted == f"{weights[EVIDENCE_BUCKETS[name]]:+.1f}" for name, _, fitted, _ in rows)

@@ -2,7 +2,7 @@
 # To train in the container too, add: --build-arg EXTRAS='[train]'
 FROM python:3.13-slim AS build
 ARG EXTRAS=
-COPY pyproject.toml README.md LICENSE /source/
+COPY pyproject.toml README.md LICENSE LICENSE-APACHE NOTICE /source/
 COPY milter /source/milter
 COPY spam_model /source/spam_model
 COPY deploy /source/deploy
