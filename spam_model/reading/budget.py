@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 WORK = 240_000
 OVERDRAFT = 50_000
 """More work, for the cheap ways of reading that are left once the rest is spent."""
+UNWRAPPING = 40_000
+"""Work for unwrapping links. It is apart, so that a gateway's wrappers bring no limit nearer."""
 SKIMMED_CHARS = 11_000_000
 """Filler that is passed over at no charge: all that fits in Postfix's default size of a message."""
 
@@ -16,6 +18,7 @@ SKIMMED_CHARS = 11_000_000
 @dataclass(slots=True)
 class Budget:
     left: float = WORK
+    for_unwrapping: float = UNWRAPPING
     skimmed: int = 0
     limits: set[str] = field(default_factory=set)
     """The kinds of limit that were hit, as `Mail.limits` names them."""

@@ -5,6 +5,7 @@ A link that only passes its reader on is given as the target that it carries.
 
 import re
 
+from spam_model.reading.budget import Budget
 from spam_model.reading.redirects import unwrapped
 
 MAX_URL_CHARS = 2000
@@ -32,7 +33,12 @@ def written_links(text: str) -> list[str]:
     return [unwrapped(link[:MAX_URL_CHARS].rstrip(_CLOSING)) for link in links]
 
 
-def web_target(href: str | None, base: str | None) -> str:
+def web_target(href: str | None, base: str | None, budget: Budget | None = None) -> str:
+    """Return where an anchor leads, or "" unless that is an http(s) address."""
+    return unwrapped(web_address(href, base), budget)
+
+
+def web_address(href: str | None, base: str | None) -> str:
     """Return an anchor's target as a browser reads it, or "" unless it is http(s).
 
     `base` is the document's, as this function gave it.
@@ -46,9 +52,9 @@ def web_target(href: str | None, base: str | None) -> str:
         start = "".join(filter(str.isprintable, href[:100]))  # the scheme and the host
         href = start + href[100:]
     if scheme := _SCHEME.match(href):
-        return unwrapped(f"{(scheme[1] or 'http').lower()}://{href[scheme.end() :]}")
+        return f"{(scheme[1] or 'http').lower()}://{href[scheme.end() :]}"
     if base and ":" not in href and not href.startswith("#"):
-        return unwrapped(f"{base[:_BASE_CHARS].rstrip('/')}/{href.lstrip('/')}")
+        return f"{base[:_BASE_CHARS].rstrip('/')}/{href.lstrip('/')}"
     return ""
 
 
@@ -60,9 +66,9 @@ def _without_padding(href: str) -> str:
     return href[:MAX_URL_CHARS]
 
 
-def named_host(label: str) -> str:
+def named_host(label: str, budget: Budget | None = None) -> str:
     """Return the host if an anchor's text is a web address, else ""."""
     if "." not in label:
         return ""
-    named = _NAMED_HOST.fullmatch(unwrapped(label[:MAX_URL_CHARS]).lower())
+    named = _NAMED_HOST.fullmatch(unwrapped(label[:MAX_URL_CHARS], budget).lower())
     return named[1] if named else ""

@@ -9,7 +9,9 @@ from base64 import urlsafe_b64decode
 from collections.abc import Callable
 from functools import lru_cache, partial
 from string import ascii_lowercase, ascii_uppercase, digits
-from urllib.parse import unquote
+
+from spam_model.addressing.domains import folded_domain
+from spam_model.reading.budget import Budget
 
 MAX_WRAPPERS = 5
 """How many wrappers, one inside the other, are taken off a link."""
@@ -17,9 +19,14 @@ MAX_WRAPPERS = 5
 Decoder = Callable[[str, str], str]
 """From a wrapper's host and what follows it to its target, or to ""."""
 
-_HOST = re.compile(
-    r"https?://(?:[^/\\?#]*@|)([a-z0-9.-]{1,253}+)(?::\d{0,5})?(?=[/?])", re.I | re.ASCII
-)
+_UNCLEAR = "?"
+"""In place of the target of a link that is written as no service writes it."""
+
+_HOST = re.compile(r"https?://(?:[^/\\?#]*@|)([^/\\?#:]{1,253}+)(?::\d*+)?(?=[/\\?])", re.I)
+_ESCAPES = re.compile(r"%[0-9a-fA-F]{2}(?:%[0-9a-fA-F]{2})*")
+_ESCAPED_HOST = re.compile(r"https?://(?:[^/\\?#]*@|)([^/\\?#:%]*+%[^/\\?#:]*+)", re.I)
+_PATH = re.compile(r"[^?#]{0,200}")
+_SLASHES = re.compile(r"[/\\](?:\.?[/\\])*")
 _TARGET = re.compile(r"(https?):[/\\]*+(?=[^/\\?#])", re.I)
 _BARE_TARGET = re.compile(r"[\w-]+(?:\.[\w-]+)+(?:[/?#]|\Z)")
 _DOT_SEGMENT = re.compile(r"[^?#]*[/\\](?:\.|%2e){2}(?:[/\\?#]|\Z)", re.I)
@@ -31,17 +38,28 @@ _PROOFPOINT_2 = str.maketrans("-_", "%/")
 _DOMAIN = re.compile(r"[\w.-]{1,253}")
 
 
+def _unescaped(text: str) -> str:
+    """As `urllib.parse.unquote`, which is slow on a "%" that begins no escape."""
+    return _ESCAPES.sub(_from_escapes, text) if "%" in text else text
+
+
+def _from_escapes(run: re.Match[str]) -> str:
+    return bytes.fromhex(run[0].replace("%", "")).decode(errors="replace")
+
+
 def _parameter(names: str, _host: str, rest: str) -> str:
     """The value of one of these parameters. Servers differ on which of two counts, so none does."""
     query = rest.partition("#")[0].partition("?")[2].replace("&amp;", "&")
     if query.count("&") > _MAX_PARAMETERS:
-        return ""
+        return _UNCLEAR
     fields = [field.partition("=") for field in query.split("&")]
-    values = {value for name, _, value in fields if value and unquote(name) in names.split()}
-    return unquote(values.pop()) if len(values) == 1 else ""
+    values = {value for name, _, value in fields if value and _unescaped(name) in names.split()}
+    return _UNCLEAR if len(values) > 1 else _unescaped("".join(values))
 
 
 def _from_base64(text: str) -> str:
+    if text == _UNCLEAR:
+        return text
     try:
         return urlsafe_b64decode(text + "==").decode()
     except ValueError:
@@ -57,7 +75,7 @@ def _sophos(host: str, rest: str) -> str:
 
 
 def _proofpoint_2(host: str, rest: str) -> str:
-    return unquote(_parameter("u", host, rest).translate(_PROOFPOINT_2))
+    return _unescaped(_parameter("u", host, rest).translate(_PROOFPOINT_2))
 
 
 def _proofpoint_3(_host: str, rest: str) -> str:
@@ -75,17 +93,17 @@ def _proofpoint_3(_host: str, rest: str) -> str:
 
 
 def _last_segment(_host: str, rest: str) -> str:
-    return unquote(rest[1:].partition("/")[2])
+    return _unescaped(rest[1:].partition("/")[2])
 
 
 def _tracked_by_ses(_host: str, rest: str) -> str:
     """`/L0/TARGET/1/ID/SIGNATURE`, with the target's slashes escaped."""
-    return unquote(rest.split("/")[2])
+    return _unescaped(rest.split("/")[2])
 
 
 def _amp(_host: str, rest: str) -> str:
     """`/amp/s/example.com/page`, where `s/` stands for https."""
-    target = unquote(rest[1:].partition("/")[2])
+    target = _unescaped(rest[1:].partition("/")[2])
     return f"https://{target[2:]}" if target.startswith("s/") else target
 
 
@@ -106,9 +124,11 @@ def _in(names: str) -> Decoder:
 
 # Google holds its name under .com and under the countries' endings. Others may hold google.xyz.
 _GOOGLE = (
-    r"google\.(?:com|co\.(?:uk|jp|in|kr|za|nz|id|il|th|ve|ke)|com\.(?:au|br|mx|ar|co|tr|tw|hk|sg"
-    r"|ua|vn|ph|my|pk|eg|sa|ng|pe)|a[et]|b[egy]|c[ahlz]|d[ek]|e[es]|f[ir]|gr|h[ru]|i[est]|kz|l[tuv]"
-    r"|n[lo]|p[lt]|r[osu]|s[eik])"
+    r"google\.(?:com|cat|co\.(?:ao|bw|c[kr]|i[dln]|jp|k[er]|ls|m[az]|nz|t[hz]|u[gkz]|v[ei]|z[amw])"
+    r"|com\.(?:a[fgru]|b[dhnorz]|c[ouy]|do|e[cgt]|fj|g[hit]|hk|jm|k[hw]|l[by]|m[mtxy]|n[agip]|om"
+    r"|p[aeghkry]|qa|s[abglv]|t[jrw]|u[ay]|v[cn])"
+    r"|a[delmstz]|b[aefgijsty]|c[adfghilmnvz]|d[ejkmz]|e[es]|f[imr]|g[aeglmry]|h[nrtu]|i[emqst]"
+    r"|j[eo]|k[giz]|l[aiktuv]|m[degklnuvw]|n[eloru]|p[lnst]|r[osuw]|s[cehikmnort]|t[dglmnot]|vu|ws)"
 )
 _PROOFPOINT = r"urldefense\.(?:proofpoint\.com|com|us)"
 _REDIRECTS: tuple[tuple[str, str, Decoder], ...] = (
@@ -161,21 +181,33 @@ def _carried(url: str) -> str | None:
     """What a wrapper gives as its target, which may be nonsense. None for any other link."""
     if not (start := _HOST.match(url)):
         return None
-    host, rest = start[1].lower().rstrip("."), url[start.end() :]
-    decoders = _decoders(host)
-    if decoders and _DOT_SEGMENT.match(rest):
-        return ""  # the browser asks for another path than the one that is written
+    host, rest = folded_domain(start[1]), url[start.end() :]
+    if not (decoders := _decoders(host)):
+        return None
+    if _DOT_SEGMENT.match(rest):
+        return _UNCLEAR  # the browser asks for another path than the one that is written
     for path, decode in decoders:
         if re.match(path, rest):
             return decode(host, rest)
-    return None
+    # The server may take /./url, //url or /%75rl for /url.
+    plain = _PATH.sub(lambda path: _SLASHES.sub("/", _unescaped(path[0])), rest, 1)
+    return _UNCLEAR if any(re.match(path, plain) for path, _ in decoders) else None
 
 
-def unwrapped(url: str) -> str:
-    """The http(s) address that a link leads to. It is the link itself, unless that is a wrapper."""
+def unwrapped(url: str, budget: Budget | None = None) -> str:
+    """The http(s) address that a link leads to. It is the link itself, unless that is a wrapper.
+
+    Once the budget's share for this is spent, links are left as they are.
+    """
+    if budget and budget.for_unwrapping < 0:
+        return url
     for _ in range(MAX_WRAPPERS):
-        if not (carried := _carried(url)):
-            break
+        written, url = url, _with_plain_host(url)
+        carried = _carried(url)
+        if budget and (carried is not None or url != written or not url.isascii()):
+            budget.for_unwrapping -= 10 + 0.02 * len(url) + sum(map(written.count, "%&*_")) / 2
+        if not carried:
+            return url
         if not carried.isprintable():
             carried = "".join(filter(str.isprintable, carried))
         carried = carried.strip()
@@ -184,7 +216,16 @@ def unwrapped(url: str) -> str:
         elif _BARE_TARGET.match(carried):
             url = f"http://{carried}"
         else:
-            break
+            return url
+    return _with_plain_host(url)
+
+
+def _with_plain_host(url: str) -> str:
+    """A browser undoes the escapes in a host, and so reads a%2Eexample as a.example."""
+    if "%" in url and (found := _ESCAPED_HOST.match(url)):
+        host = _unescaped(found[1])
+        if _DOMAIN.fullmatch(folded_domain(host)) and host.isprintable():
+            return url[: found.start(1)] + host + url[found.end(1) :]
     return url
 
 
@@ -196,6 +237,11 @@ def is_redirector(host: str) -> bool:
 def hides_target(url: str) -> bool:
     """Whether a link that has been through `unwrapped` is still a wrapper."""
     return _carried(url) is not None
+
+
+def is_contrived(url: str) -> bool:
+    """Whether such a link hides its target by design, and was not just cut short or damaged."""
+    return _carried(url) == _UNCLEAR or unwrapped(url) != url
 
 
 @lru_cache(maxsize=1024)

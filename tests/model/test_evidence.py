@@ -289,3 +289,44 @@ def test_a_gateway_that_hides_the_target_is_not_held_against_the_sender():
 )
 def test_a_redirect_does_not_hide_a_lure(lure):
     assert evidence(link(lure)) == evidence(link("https://x.pages.dev"))
+
+
+SAFE_LINK = "https://a.safelinks.protection.outlook.com/?url="
+
+
+@pytest.mark.parametrize(
+    ("url", "contrived"),
+    [
+        (f"{SAFE_LINK}https://bit.ly/x&url=b", True),
+        (f"{SAFE_LINK}https://bit.ly/x{'&a' * 50}", True),
+        (f"{SAFE_LINK * 6}https://bit.ly/x", True),
+        (f"{SAFE_LINK}htt", False),
+        ("https://urldefense.com/v3/__https://example.net/cut-sho", False),
+        ("https://protect-eu.mimecast.com/s/abc", False),
+    ],
+)
+def test_a_gateways_link_counts_as_a_shortener_only_if_it_is_made_unreadable(url, contrived):
+    assert ("LINKS_SHARED" in evidence(link(url))) == contrived
+
+
+@pytest.mark.parametrize(
+    ("label", "imitates"),
+    [
+        ("revolution-security", False),
+        ("costcontrol-support", False),
+        ("multicloud-security", False),
+        ("amazonas-support", False),
+        ("smartmobile-billing", False),
+        ("securepaypallogin", True),
+        ("mypaypal-support", True),
+        ("wells-fargo-secure", True),
+        ("x1-amazonaccount", True),
+    ],
+)
+def test_a_brand_within_another_word_is_no_imitation(label, imitates):
+    assert ("FROM_LOOKALIKE" in evidence(From=f"jo@{label}.com")) == imitates
+
+
+def test_a_brand_is_found_in_a_name_without_spaces():
+    assert "NAME_BORROWS_BRAND" in evidence(From="PayPalSupport <desk@example.com>")
+    assert "NAME_BORROWS_BRAND" not in evidence(From="Amazonia <desk@example.com>")

@@ -1,12 +1,13 @@
 import re
 from base64 import urlsafe_b64encode
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spam_model.addressing.domains import url_host
+from spam_model.reading import read_mail, redirects
 from spam_model.reading.links import named_host, web_target, written_links
 from spam_model.reading.redirects import MAX_WRAPPERS, hides_target, unwrapped
 
@@ -131,3 +132,62 @@ def test_a_damaged_wrapper_gives_a_web_address_and_no_error(wrap, cut, junk):
     damaged = link[:cut] + junk + link[cut:]
     result = unwrapped(damaged)
     assert result == damaged or (re.match("https?://", result) and result.isprintable())
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        "https://www.google.com.gh/url?q=https://a.example/",
+        "https://google.co.ug/amp/s/a.example/",
+        "https://www.g%6Fogle.com/url?q=https://a.example/",
+        "https://www.google\u3002com:000443/url?q=https://a.example/",
+        "https://a%2Eexample/",
+        "https://www.google.com/url?q=https://a%252Eexample/",
+    ],
+)
+def test_a_host_is_read_as_a_browser_reads_it(link):
+    assert web_target(link, None) == "https://a.example/"
+
+
+@pytest.mark.parametrize("link", ["https://a.example%2F@b.example/", "https://a.example%2Fb/"])
+def test_an_escape_cannot_end_a_host(link):
+    assert unwrapped(link) == link
+
+
+@pytest.mark.parametrize("path", ["/./url", "//url", "\\url", "/%75rl", "/a/../url"])
+def test_a_redirect_with_its_path_in_disguise_hides_its_target(path):
+    assert hides_target(unwrapped(f"https://www.google.com{path}?q=https://a.example/"))
+    assert not hides_target(f"https://www.google.com/maps{path}?q=a".replace("/a/..", ""))
+
+
+@seeded
+@given(st.text("%2Fc3a9é z", max_size=30))
+def test_escapes_are_undone_as_the_standard_library_does(text):
+    assert redirects._unescaped(text) == unquote(text)
+
+
+def anchors(links, text="here"):
+    html = "".join(f'<p><a href="{link}">{text}</a>' for link in links)
+    return f"Content-Type: text/html\n\n{html}".encode()
+
+
+def test_unwrapping_has_a_bounded_cost_that_is_no_evidence(monkeypatch):
+    decoded, carried = [], redirects._carried
+    monkeypatch.setattr(redirects, "_carried", lambda url: decoded.append(url) or carried(url))
+    plain = [f"https://a.example/{number}{'%' * 1500}" for number in range(1000)]
+    wrapped = ["https://www.google.com/url?q=" * MAX_WRAPPERS + link for link in plain]
+    mail = read_mail(anchors(wrapped))
+    assert len(decoded) < 100 and mail.links[:10] == plain[:10]
+    assert mail.limits == read_mail(anchors(plain)).limits
+
+
+def test_a_long_newsletter_reads_the_same_behind_a_gateway():
+    plain = [f"https://shop.example/offer?id={number}&from=mail" for number in range(500)]
+    gateway = "https://eur01.safelinks.protection.outlook.com/?url={}&data=" + "05%7Cabcdefgh" * 30
+    assert read_mail(anchors(gateway.format(escaped(link)) for link in plain)).links == plain
+
+
+def test_anchors_that_show_nothing_spend_none_of_it():
+    costly = [f"https://www.google.com/url?q=a.example/{n}{'%' * 1500}" for n in range(200)]
+    raw = anchors(costly, "") + anchors([WRAPPERS[0]("https://a.example/")])
+    assert read_mail(raw).links == ["https://a.example/"]

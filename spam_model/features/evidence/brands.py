@@ -103,6 +103,10 @@ _UNSPACED = [spelling for spelling in OWNERS if max(spelling) > "\u3000"]
 _DISTINCT = {s for s in OWNERS if s.isascii()} - EVERYDAY - _FEDERATIONS
 _LONG = sorted(s for s in _DISTINCT if len(s) >= _MIN_EMBEDDED)
 _EMBEDDED = re.compile("|".join(_LONG))
+# A brand that is a word of its own, or is joined to a lure's words. Not so in "revolution".
+_JOINED = f"{_LURE.pattern}|secure|security|verify|" + "|".join(w for w in TRADE_WORDS if w[2:])
+_ENDS_BEFORE = re.compile(f"(?:^|[^a-z]|my|{_JOINED})$")
+_BEGINS_AFTER = re.compile(f"$|[^a-z]|id|{_JOINED}")
 # Each brand's skeleton, as it is and with any one letter doubled.
 _SKELETONS = {_skeleton(s[:i] + s[max(0, i - 1) :]) for s in _LONG for i in range(len(s) + 1)}
 
@@ -119,6 +123,10 @@ def claimed_brands(words: list[str]) -> set[str]:
     """The spellings with which a sender's name poses as a brand. Anna Norton's does not."""
     whole = "".join(words)
     claimed = {word for word in words if word in OWNERS}
+    for word in words:  # "PayPalSupport"
+        joined = _EMBEDDED.match(word) if word[:_MIN_EMBEDDED] in _OPENINGS else None
+        if joined and word[joined.end() :] in TRADE_WORDS:
+            claimed.add(joined[0])
     for first in range(len(words) - 1):  # "Wells Fargo", "Bank of America"
         pair = words[first] + words[first + 1]
         if len(pair) >= _MIN_EMBEDDED and pair[:_MIN_EMBEDDED] in _OPENINGS:
@@ -163,8 +171,17 @@ def imitates(label: str, subdomains: str, throwaway: bool) -> bool:
     if not (throwaway or _LURE.search(whole)):
         return False
     words = _WORD.findall(plain)
-    if _EMBEDDED.search(whole) or not _DISTINCT.isdisjoint(words):
+    if not _DISTINCT.isdisjoint(words):
+        return True
+    if _EMBEDDED.search(whole) and (throwaway or _holds_brand(plain) or _holds_brand(whole)):
         return True
     if not EVERYDAY.isdisjoint(words) and "webmail" not in words:
         return throwaway or bool(re.search(_SIGN_IN, whole))
     return throwaway and bool(_EMBEDDED.search(subdomains))
+
+
+def _holds_brand(label: str) -> bool:
+    return any(
+        _ENDS_BEFORE.search(label, 0, found.start()) and _BEGINS_AFTER.match(label, found.end())
+        for found in _EMBEDDED.finditer(label)
+    )

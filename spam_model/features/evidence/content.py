@@ -9,6 +9,7 @@ from spam_model.features import known_names as known
 from spam_model.features.evidence.hosts import place
 from spam_model.features.evidence.links import LURE_TARGETS
 from spam_model.features.evidence.sender import Sender, Targets
+from spam_model.reading.documents.kinds import suffix_of
 from spam_model.reading.mail import Mail
 from spam_model.reading.spans import both_ends
 
@@ -51,7 +52,7 @@ def content_evidence(mail: Mail, sender: Sender, targets: Targets, settled: bool
         if 2 * borrowed > len(images):
             yield "IMAGES_BORROWED"
     for number, (name, _) in enumerate(mail.attachments):
-        risky = "." in name and name.lower().rpartition(".")[2] in known.RISKY_FILES
+        risky = "." in name and suffix_of(name) in known.RISKY_FILES
         if risky and not (number and _REST_OF_TEXT.fullmatch(name.lower())):
             yield "ATTACHMENT_RISKY"
     if mail.tricks:

@@ -12,7 +12,13 @@ from spam_model.features.evidence import brands
 from spam_model.features.evidence.hosts import Place, place
 from spam_model.features.evidence.sender import Sender, Targets
 from spam_model.reading.mail import Mail
-from spam_model.reading.redirects import hides_target, is_gateway, is_redirector, stated_domain
+from spam_model.reading.redirects import (
+    hides_target,
+    is_contrived,
+    is_gateway,
+    is_redirector,
+    stated_domain,
+)
 
 MAX_LINKS = 40
 """How many of a message's links are looked at."""
@@ -38,7 +44,9 @@ def without_plain_document_links(
     if not mail.document_links:
         return mail, hosts
     own = len(mail.links) - len(mail.document_links)
-    suspect = any(p.doubtful or p.cheap or p.random for p in map(place, hosts[own:])) or any(
+    pairs = zip(hosts[own:], mail.document_links, strict=False)
+    places = filter(None, (_target(host) or _behind(host, link) for host, link in pairs))
+    suspect = any(p.doubtful or p.cheap or p.random for p in places) or any(
         _USER_IN_URL.match(link) or (sender.recipient and link.endswith(sender.recipient))
         for link in mail.document_links[:MAX_LINKS]
     )
@@ -65,7 +73,7 @@ def _target(host: str) -> Place | None:
 
 def _behind(host: str, link: str) -> Place | None:
     """Where a link to a gateway or a redirector leads, as far as is known."""
-    if is_gateway(host):
+    if is_gateway(host) and not is_contrived(link):
         stated = stated_domain(link)
         return place(ascii_domain(stated)) if stated else None
     if not is_redirector(host):

@@ -32,6 +32,6 @@ def add_roughly(html: str, page: Page, budget: Budget) -> None:
     budget.left -= 0.1 * len(html)
     html = _HIDDEN_LEAF.sub("", _UNSEEN.sub("", html))
     targets = _TARGET.findall(html)[:MAX_LINKS]
-    page.links += filter(None, (web_target(target, None) for target in targets))
+    page.links += filter(None, (web_target(target, None, budget) for target in targets))
     text = _TAGS.sub("", _BLOCK_TAGS.sub("\n", html)).replace("<", " ")
     page.text += parse_text(f"x{text}")[1:] if "&" in text else text

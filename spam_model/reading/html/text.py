@@ -11,8 +11,9 @@ from spam_model.reading.html.parsing import Piece, parse_html
 from spam_model.reading.html.rough import add_roughly
 from spam_model.reading.html.sheets import for_media
 from spam_model.reading.html.styles import BREAK, FOLDED, GONE, MIN_FONT_PIXELS, PLAIN, Look
-from spam_model.reading.links import MAX_URL_CHARS, named_host, web_target
+from spam_model.reading.links import MAX_URL_CHARS, named_host, web_address
 from spam_model.reading.mail import Page
+from spam_model.reading.redirects import unwrapped
 
 MAX_TAG_NAMES = 200
 MAX_SOURCE_CHARS = 500
@@ -67,7 +68,7 @@ def read_html(html: str, budget: Budget) -> Page:
     shown: list[str] = []
     hidden: list[str] = []
     for piece in pieces:
-        _walk(piece, cascade, base and web_target(base, None), page, shown, hidden)
+        _walk(piece, cascade, base and web_address(base, None), page, shown, hidden)
     page.tags -= {"body", "wbr"} if pieces[1:] else {"body"}
     if len(page.tags) > MAX_TAG_NAMES:
         page.tags = set(sorted(page.tags, key=lambda tag: (len(tag), tag))[:MAX_TAG_NAMES])
@@ -105,7 +106,7 @@ def _walk(
     scope = cascade.match("html", {}, frozenset())[1]
     chars = 0  # of the text that shows
     href: str | None = None
-    target = ""
+    address = last_shown = target = ""
     hurried = cascade.budget.is_low
     # For each open element: it, the look and scope around it, its gap, and where its link began.
     stack: list[tuple[LexborNode, Look, Scope, str, tuple[str, int, int, int] | None]] = []
@@ -160,9 +161,9 @@ def _walk(
                 if tag == "a" or tag == "area":
                     # The parser copies an anchor that was left open into every later block.
                     if (written := attributes.get("href")) != href:
-                        href, target = written, web_target(written, base)
-                    if target:
-                        link = target, len(shown), chars, len(images) - (tag == "area")
+                        href, address = written, web_address(written, base)
+                    if address:
+                        link = address, len(shown), chars, len(images) - (tag == "area")
                 elif tag == "img" and inner.visible and (source := _image_source(attributes)):
                     images.append(source)
                     gap = gap or " "
@@ -180,7 +181,10 @@ def _walk(
             return
         node, look, scope, gap, link = stack.pop()
         if link and (chars > link[2] or len(images) > link[3]):
-            _add_link(link[0], shown[link[1] :] if chars - link[2] < MAX_URL_CHARS else [], page)
+            if link[0] != last_shown:
+                last_shown, target = link[0], unwrapped(link[0], cascade.budget)
+            label = shown[link[1] :] if chars - link[2] < MAX_URL_CHARS else []
+            _add_link(target, label, page, cascade.budget)
         shown.append(gap)
         node = node.next if stack else None
 
@@ -199,9 +203,9 @@ def _image_source(attributes: Attributes) -> str:
     return source[:40] if source.startswith("data:") else source[:MAX_SOURCE_CHARS]
 
 
-def _add_link(target: str, pieces: list[str], page: Page) -> None:
+def _add_link(target: str, pieces: list[str], page: Page, budget: Budget) -> None:
     page.links.append(target)
-    if host := named_host("".join(pieces).replace(_SEAM, "").strip()):
+    if host := named_host("".join(pieces).replace(_SEAM, "").strip(), budget):
         page.named_links.append((host, target))
 
 
