@@ -176,7 +176,9 @@ class Learner:
         with self._corrections.unit_of_work() as work:
             batch = work.undescribed(READ_BATCH_MESSAGES)
             for correction in batch:
-                tagged = correction._replace(subject_tag=self._subject_tag)
+                tagged = correction._replace(
+                    subject_tag=correction.subject_tag or self._subject_tag
+                )
                 message = work.message(correction.id)
                 work.describe(_described_again(tagged, message) if message else tagged)
         return bool(batch)
@@ -190,7 +192,7 @@ class Learner:
                 work.remove(work.made_before(_oldest_kept()))
             # After a migration, that waits until `catch_up` has described every message.
             if work.quorum() or not work.undescribed(1):
-                settle_audiences(work, self._config.quorum or work.quorum() or DEFAULT_QUORUM)
+                settle_audiences(work, self._config.quorum or work.last_quorum() or DEFAULT_QUORUM)
             if ADMINISTRATOR in work.changed:
                 work.drop_tables(EVERYONE)  # it is fitted on top of the administrator's
             if fit:

@@ -96,11 +96,26 @@ def _observations(work: UnitOfWork, model: Model, audience: str) -> list[weights
         for correction, mistake, stored in work.vectors(model.version, layer, spam, count):
             if scored := stored or _score_again(work, model, correction):
                 vector = weights.unpack_vector(scored.vector)
+                if spam:
+                    vector = _agreed_part(work, model, correction, vector)
                 moved, anchor = weights.shift(tables, weights.reduced(vector)), layer != audience
                 observations.append(
                     weights.Observation(vector, spam, mistake, scored.points, moved, anchor)
                 )
     return observations
+
+
+def _agreed_part(work: UnitOfWork, model: Model, correction: int, vector: Vector) -> Vector:
+    """What a report shares with the other users' reports that give it its audience.
+
+    The rest is one user's word. It could be a wanted message, pasted under a well-known spam.
+    """
+    for seconder in work.seconders(correction):
+        if scored := work.vector(seconder, model.version) or _score_again(work, model, seconder):
+            other = weights.unpack_vector(scored.vector)
+            shared, here, there = np.intersect1d(vector.indices, other.indices, return_indices=True)
+            vector = Vector(shared, np.minimum(vector.values[here], other.values[there]))
+    return vector
 
 
 def _score_again(work: UnitOfWork, model: Model, correction: int) -> ScoredVector | None:

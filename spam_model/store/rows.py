@@ -138,5 +138,5 @@ def read_tables(
 
 
 def read_quorum(connection: sqlite3.Connection) -> int:
-    query = "SELECT CAST(coalesce(max(quorum), 0) AS INTEGER) FROM status"
+    query = "SELECT max(0, CAST(coalesce(max(quorum), 0) AS INTEGER)) FROM status"
     return connection.execute(query).fetchone()[0]

@@ -146,6 +146,15 @@ CREATE TABLE changes (          -- empty only while the store has never had a co
 );
 INSERT INTO changes (stamp) SELECT random() WHERE EXISTS (SELECT * FROM corrections)"""
 
+# Tables now hold the reported spam, and messages read differently: links are unwrapped and files
+# opened. A site's own model keeps its version, so nothing else would have these derived again.
+_FORMAT_4 = """
+DELETE FROM weights;
+DELETE FROM vectors;
+UPDATE corrections SET marks = NULL;
+-- Negated, it is kept for when the audiences are found again.
+UPDATE status SET quorum = -abs(quorum) WHERE EXISTS (SELECT * FROM corrections)"""
+
 
 def _key_of_packed(packed: bytes) -> bytes | None:
     raw = unpack_message(packed)
@@ -157,5 +166,6 @@ def _in_punycode(user: str) -> str:
 
 
 SCHEMA = Schema(
-    (_FORMAT_1, _FORMAT_2, _FORMAT_3), {"key_of": _key_of_packed, "in_punycode": _in_punycode}
+    (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4),
+    {"key_of": _key_of_packed, "in_punycode": _in_punycode},
 )

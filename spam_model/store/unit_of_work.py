@@ -40,6 +40,11 @@ class UnitOfWork:
         """The one that the audiences were found with; 0 if a migration has left that undone."""
         return read_quorum(self._connection)
 
+    def last_quorum(self) -> int:
+        """The same, or that from before the migration; 0 if it is not known."""
+        query = "SELECT abs(CAST(coalesce(max(quorum), 0) AS INTEGER)) FROM status"
+        return self._run(query).fetchone()[0]
+
     def set_quorum(self, quorum: int) -> None:
         self._run("UPDATE status SET quorum = ?", (quorum,))
 
@@ -115,13 +120,20 @@ class UnitOfWork:
     def set_audience(
         self, correction: CorrectionSummary, audience: str, seconders: Iterable[CorrectionSummary]
     ) -> None:
-        self._run("DELETE FROM seconders WHERE correction = ?", (correction.id,))
-        for seconder in seconders:
-            self._run("INSERT INTO seconders VALUES (?, ?)", (correction.id, seconder.id))
+        if (ids := sorted(each.id for each in seconders)) != self.seconders(correction.id):
+            self._run("DELETE FROM seconders WHERE correction = ?", (correction.id,))
+            for seconder in ids:
+                self._run("INSERT INTO seconders VALUES (?, ?)", (correction.id, seconder))
+            self.drop_tables(audience)
         if audience != correction.audience:
             self._run("UPDATE corrections SET audience = ? WHERE id = ?", (audience, correction.id))
             self._note_change(correction.id, correction.audience)
             self.drop_tables(audience)
+
+    def seconders(self, correction: int) -> list[int]:
+        """The other users' corrections that give it its audience, oldest first."""
+        query = "SELECT seconder FROM seconders WHERE correction = ? ORDER BY seconder"
+        return [seconder for (seconder,) in self._run(query, (correction,))]
 
     def use_model(self, model: str, now: float, kept: int) -> None:
         """Allow vectors and tables for `model`. Drop those of all but the `kept` last in use."""
@@ -148,12 +160,16 @@ class UnitOfWork:
             " WHERE audience = ? AND spam = ? AND NOT cover ORDER BY id DESC LIMIT ?",
             (model, audience, spam, newest),
         )
-        found = []
-        for correction, mistake, checksum, *stored in rows:
-            scored = ScoredVector(*stored)
-            sound = checksum == scored.checksum()
-            found.append((correction, bool(mistake), scored if sound else None))
-        return found
+        return [(number, bool(mistake), _if_sound(*stored)) for number, mistake, *stored in rows]
+
+    def vector(self, correction: int, model: str) -> ScoredVector | None:
+        """None if it is missing or damaged."""
+        stored = self._run(
+            "SELECT checksum, points, CAST(coalesce(vector, '') AS BLOB) FROM vectors"
+            " WHERE correction = ? AND model = ?",
+            (correction, model),
+        ).fetchone()
+        return stored and _if_sound(*stored)
 
     def set_vector(self, correction: int, model: str, scored: ScoredVector) -> None:
         row = (correction, model, *scored, scored.checksum())
@@ -192,3 +208,8 @@ class UnitOfWork:
 
     def _summaries(self, clause: str, *values: object) -> list[CorrectionSummary]:
         return read_summaries(self._connection, clause, *values)
+
+
+def _if_sound(checksum: int | None, points: float, vector: bytes) -> ScoredVector | None:
+    scored = ScoredVector(points, vector)
+    return scored if checksum == scored.checksum() else None

@@ -14,7 +14,7 @@ from spam_model.scorer import Scorer
 from spam_model.store import store_file
 from spam_model.store.schema import SCHEMA
 from spam_model.store.store_file import FILE_NAME
-from tests.learning.letters import chatter, flagged, missed
+from tests.learning.letters import campaign, chatter, flagged, missed
 from tests.model.test_model_file import stored as stored_model
 from tests.support.store import StoreAt
 
@@ -46,16 +46,30 @@ def test_a_store_of_format_1_opens(tmp_path):
     assert scorer.score(flagged(1), user="bob@example.test").points < SPAM_POINTS
 
 
-def test_a_store_of_format_2_lowers_as_it_did_and_its_weights_raise_nothing(tmp_path):
+def test_a_store_of_format_2_still_tags_and_lifts(tmp_path):
     store = stored(2, tmp_path)
     scorer = Scorer.open(stored_model(2, tmp_path), store)
     probes = [
         (raw, u) for raw in (missed(1), flagged(1), chatter(9)) for u in (None, "x@a.example")
     ]
-    assert [scorer.score(raw, user=user).points for raw, user in probes] == pytest.approx(
-        [-3.2512, 6.0, 2.8825, 2.8825, -3.0991, -3.0991], abs=1e-3
-    )
+    tagged = [scorer.score(raw, user=user).points >= SPAM_POINTS for raw, user in probes]
+    assert tagged == [False, True, False, False, False, False]
     assert [correction.findings for correction in store.corrections.messages()] == [None] * 5
+
+
+def test_a_store_of_format_3_is_fitted_again_though_its_model_is_the_same(tmp_path):
+    store = stored(3, tmp_path)
+    scorer = Scorer.open(stored_model(2, tmp_path), store)
+
+    def reasons(raw):
+        return {reason.name for reason in scorer.score(raw).reasons}
+
+    assert "LEARNED" in reasons(campaign(0, 1)) and "LEARNED" not in reasons(campaign(9))
+    assert store.corrections.quorum() == 3
+    assert scorer.score(missed(1), user="x@a.example").points < SPAM_POINTS
+    # The wanted message's link went through a redirect, which is now taken off.
+    marks = {each.author: each.marks for each in store.corrections.changes("").corrections}
+    assert marks["news@draw.example"] == "example.net"
 
 
 @pytest.mark.parametrize("number", OLDER_FORMATS)

@@ -7,8 +7,10 @@ import pytest
 
 from spam_model.features.extraction import RANGES, Vector
 from spam_model.learning import resemblance, tables, weights
+from spam_model.learning.audiences import EVERYONE
 from spam_model.learning.learner import Label
 from spam_model.model.score import REJECT_POINTS, SPAM_POINTS
+from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
 from tests.learning.letters import NOTICE, PRIZE, campaign, chatter, flagged, letter
 
@@ -126,3 +128,14 @@ def test_without_common_wording_the_resemblance_is_the_cosine():
     )
     found = stored([report]).resemblances(weights.reduced(message))[0]
     assert found == pytest.approx(cosine(report, message), abs=1e-3)
+
+
+def test_a_user_cannot_add_wanted_mail_to_a_report_that_another_has_made(learner, rise, store):
+    spam, wanted = read_mail(campaign(0)), campaign(7)
+    pasted = letter(f"{spam.text}\n{read_mail(wanted).text}", spam.subject, "news@sender7.example")
+    for user in ("ann@a.example", "joe@b.example"):
+        learner.learn([campaign(1)], Label.SPAM, user)
+    learner.learn([campaign(0)], Label.SPAM, "ann@a.example")
+    learner.learn([pasted], Label.SPAM, "eve@b.example")
+    assert store.corrections.changes("").corrections[-1].audience == EVERYONE
+    assert rise(wanted, BOB) == 0 < rise(campaign(0, 1), BOB)
