@@ -1,8 +1,11 @@
 """What the daemon sets for its whole process, and so for the workers that it forks."""
 
 import ctypes
+import os
 import resource
 import signal
+from collections.abc import Container
+from contextlib import suppress
 
 STOP = (signal.SIGTERM, signal.SIGINT)
 RELOAD = signal.SIGHUP
@@ -25,6 +28,18 @@ def block_signals() -> None:
 def wait_for_signal(seconds: float) -> int | None:
     arrived = signal.sigtimedwait(_SIGNALS, seconds)
     return arrived.si_signo if arrived else None
+
+
+def reap_orphans(own: Container[int]) -> None:
+    """As a container's first process, this one inherits the processes that workers leave behind.
+
+    An ended child in `own` is left to its keeper, and any behind it to the next call.
+    """
+    with suppress(ChildProcessError):
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if ended.si_pid in own:
+                return
+            os.waitpid(ended.si_pid, 0)
 
 
 def allow_many_files() -> None:

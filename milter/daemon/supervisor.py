@@ -29,6 +29,7 @@ from milter.records.log import LogLines
 from milter.records.log_outlet import LogOutlet
 from milter.records.metrics import Metrics
 from spam_model.errors import PostsiftError
+from spam_model.reading.documents.process import DOCUMENT_PROCESS
 from spam_model.scorer import Scorer
 from spam_model.store.database import StoreLocked
 from spam_model.store.folder import LOCK_WAIT_SECONDS, Store
@@ -63,6 +64,7 @@ class Supervisor:
             self._outlet.tend()
             while (arrived := process.wait_for_signal(POLL_SECONDS)) not in process.STOP:
                 self._pool.reap()
+                process.reap_orphans([*self._pool.pids, self._outlet.pid])
                 if arrived == process.RELOAD:
                     self._reload()
                 else:
@@ -219,6 +221,7 @@ def _ready_scorer(plan: Plan) -> Scorer:
     """Loaded in full, so that a bad model fails here and the workers share a good one."""
     store = Store(plan.state, STORE_WAIT_SECONDS)
     scorer = Scorer.open(plan.settings.model, store, site_config(plan.settings))
+    DOCUMENT_PROCESS.stop()  # migrating a store may have started it, perhaps as root
     scorer.warm_up()
     return scorer
 

@@ -35,6 +35,10 @@ class WorkerPool:
         self._forked_at: dict[int, float] = {}
         self._lifeline, self._our_end = os.pipe()
 
+    @property
+    def pids(self) -> list[int]:
+        return list(self._children)
+
     def fill(self, size: int, make_context: Callable[..., WorkerContext]) -> None:
         """Fork a worker for each empty place. A fork that fails raises OSError."""
         taken = {child.place for child in self._children.values()}

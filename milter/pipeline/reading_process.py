@@ -18,6 +18,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -40,6 +41,12 @@ log = logging.getLogger(__name__)
 
 class _OverMemory(Exception):
     pass
+
+
+class _Way(IntEnum):
+    WHOLE = 0
+    UNOPENED = 1
+    ROUGH = 2
 
 
 class _Child(NamedTuple):
@@ -73,18 +80,28 @@ class ReadingProcess:
         return os.waitstatus_to_exitcode(os.waitpid(child.pid, 0)[1])
 
     async def read(self, raw: bytes, seconds: float) -> Mail:
-        """Raises TimeoutError. Waiting for a turn does not count, or a flood would skip scoring."""
+        """Raises TimeoutError. Waiting for a turn does not count, or a flood would skip scoring.
+
+        After a wait of `seconds` its files stay closed, so that a flood of them delays no further.
+        """
+        overdue = time.monotonic() + seconds
         async with self._turn, asyncio.timeout(seconds):
             deadline = time.monotonic() + seconds
+            way = _Way.WHOLE if time.monotonic() < overdue else _Way.UNOPENED
             try:
                 try:
-                    mail = await self._ask(raw, roughly=False)
-                    return await self._opened(mail, deadline) if mail.has_files_to_open else mail
+                    mail = await self._ask(raw, way)
+                    if not mail.has_files_to_open:
+                        return mail
+                    if way is _Way.WHOLE:
+                        return await self._opened(mail, deadline)
+                    log.warning("a message has waited long, so it is scored without its files")
+                    return mail
                 except (EOFError, ConnectionError):
                     at_limit = self.stop() in (-signal.SIGPROF, OUT_OF_MEMORY)
                 why = "took too much time or memory" if at_limit else "ended the reading process"
                 log.warning("a message %s, so it is read roughly", why)
-                mail = await self._ask(raw, roughly=True)
+                mail = await self._ask(raw, _Way.ROUGH)
             except BaseException:
                 self.stop()  # or the next message would get this one's answer
                 raise
@@ -92,9 +109,9 @@ class ReadingProcess:
             mail.limits.add("cost")
         return mail
 
-    async def _ask(self, raw: bytes, roughly: bool) -> Mail:
+    async def _ask(self, raw: bytes, way: _Way) -> Mail:
         _, answers, requests = await self.start()
-        requests.writelines((bytes([roughly]), len(raw).to_bytes(LENGTH_BYTES), raw))
+        requests.writelines((bytes([way]), len(raw).to_bytes(LENGTH_BYTES), raw))
         return await _answer(answers)
 
     async def _opened(self, unopened: Mail, deadline: float) -> Mail:
@@ -126,7 +143,7 @@ def _serve(channel: socket.socket) -> NoReturn:
         os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
         requests = channel.makefile("rb")
         while head := requests.read(1 + LENGTH_BYTES):
-            _read(channel, requests.read(int.from_bytes(head[1:])), roughly=bool(head[0]))
+            _read(channel, requests.read(int.from_bytes(head[1:])), _Way(head[0]))
     except _OverMemory:
         status = OUT_OF_MEMORY
     except ConnectionError:
@@ -137,12 +154,12 @@ def _serve(channel: socket.socket) -> NoReturn:
         os._exit(status)
 
 
-def _read(channel: socket.socket, raw: bytes, roughly: bool) -> None:
-    for read in (read_roughly,) if roughly else (read_unopened, read_mail):
+def _read(channel: socket.socket, raw: bytes, way: _Way) -> None:
+    for read in (read_roughly,) if way is _Way.ROUGH else (read_unopened, read_mail):
         mail = _within_limits(read, raw)
         answer = pickle.dumps(mail)
         channel.sendall(len(answer).to_bytes(LENGTH_BYTES) + answer)
-        if not mail.has_files_to_open:
+        if way is not _Way.WHOLE or not mail.has_files_to_open:
             return
 
 

@@ -33,7 +33,7 @@ class LogOutlet:
         self.counters = metrics.row(row)
         self._told_drops = 0
         self._telling = self._failed = self._torn = False
-        self._pid = 0
+        self.pid = 0
         if sys.stderr is None:  # it was closed, and the next file to be opened would become it
             _discard_stderr()
         status = os.fstat(STDERR)
@@ -64,7 +64,7 @@ class LogOutlet:
         """For the supervisor to call often, and first when it has given up root."""
         if self._pipe is not None and not self._process_runs():
             with suppress(OSError):  # lines wait in the pipe for the next try
-                self._pid = os.fork() or log_process.copy(self._pipe, self._target, self.counters)
+                self.pid = os.fork() or log_process.copy(self._pipe, self._target, self.counters)
         if log_process.poll(self._target, select.POLLOUT, 0) == select.POLLOUT:
             self._tell_drops()
 
@@ -86,14 +86,14 @@ class LogOutlet:
                 self._told_drops = drops
 
     def _process_runs(self) -> bool:
-        if self._pid and os.waitpid(self._pid, os.WNOHANG)[0]:
-            self._pid = 0
-        return bool(self._pid)
+        if self.pid and os.waitpid(self.pid, os.WNOHANG)[0]:
+            self.pid = 0
+        return bool(self.pid)
 
     def _finish(self) -> None:
         self._tell_drops()
         _discard_stderr()  # which ends the pipe
-        if self._pipe is not None and not self._pid:
+        if self._pipe is not None and not self.pid:
             # No process could be forked, and that may be just what these lines say.
             with suppress(OSError):
                 if log_process.poll(self._pipe, select.POLLIN, 0):

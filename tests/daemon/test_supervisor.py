@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +17,7 @@ import pytest
 from spam_model.model.file import STARTER, load_model, save_model
 from spam_model.model.network import Network, Window
 from spam_model.store.folder import Store
+from tests.support import documents
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import MilterClient, added_headers, open_socket, scan
 from tests.support.samples import HAM, SPAM
@@ -231,3 +233,17 @@ def test_a_network_that_cannot_be_loaded_leaves_the_old_model_serving(tmp_path):
         daemon.reload()
         assert "nothing has changed: the model's network cannot be loaded" in daemon.log()
         assert added_headers(scan(port, HAM)) == before
+
+
+def test_as_a_containers_first_process_it_leaves_no_zombies(tmp_path):
+    # PR_SET_CHILD_SUBREAPER makes it inherit orphans as process 1 does, and outlasts the exec.
+    adopting = "import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1)\n"
+    adopting += "os.execv(sys.argv[1], sys.argv[1:])"
+    path, command = tmp_path / "milter.sock", [sys.executable, "-c", adopting, *POSTSIFT]
+    with Daemon(tmp_path, "--milter", path, "--workers", 1, command=command) as daemon:
+        assert is_tagged(scan(path, documents.carrying(documents.pdf(documents.SCAM))))
+        [worker] = daemon.workers()
+        orphans = worker.children(recursive=True)
+        assert len(orphans) == 2
+        worker.kill()
+        wait_until(lambda: not any(each.is_running() for each in orphans), "their reaping")

@@ -8,14 +8,17 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from milter.pipeline import reading_process
 from milter.pipeline.reading_process import ReadingProcess
 from spam_model.reading import read_mail, read_unopened
 from spam_model.reading.documents import opening, pieces, sandbox
@@ -133,25 +136,56 @@ def spin(_):
     [
         lambda _: os.kill(os.getpid(), signal.SIGKILL),
         spin,
+        lambda _: time.sleep(3600),
         lambda _: bytes(2 * sandbox.MAX_MEMORY_BYTES),
         lambda _: socket.socket(),
         lambda path: Path(path).read_bytes(),
         lambda _: subprocess.run(["true"], check=True),
     ],
-    ids=["crash", "time", "memory", "socket", "file", "program"],
+    ids=["crash", "time", "waiting", "memory", "socket", "file", "program"],
 )
-def test_the_sandbox_stops_a_reader_and_keeps_what_it_gave(misdeed):
+def test_the_sandbox_stops_a_reader_and_keeps_what_it_gave(misdeed, monkeypatch):
+    monkeypatch.setattr(sandbox, "MAX_CLOCK_SECONDS", 2)
+
     def read(_):
         yield Piece.of(Role.TEXT, "before")
         misdeed(__file__)
         yield Piece.of(Role.TEXT, "after")
 
+    assert confined(read) == ["before"]
+
+
+def confined(read):
     ours, theirs = os.pipe()
     pid = os.fork() or sandbox._read_confined(read, b"", 0.2, theirs)
     os.close(theirs)
     with os.fdopen(ours, "rb") as pipe:
-        assert [piece.text for piece in unpacked(pipe.read())] == ["before"]
+        texts = [piece.text for piece in unpacked(pipe.read())]
     os.waitpid(pid, 0)
+    return texts
+
+
+def test_no_file_is_read_as_root():
+    user = os.geteuid() or sandbox.NOBODY
+    assert confined(lambda _: [Piece.of(Role.TEXT, str(os.geteuid()))]) == [str(user)]
+
+
+def test_a_message_that_has_waited_long_for_its_turn_is_read_without_its_files(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(reading_process, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    async def run():
+        reader = ReadingProcess()
+        try:
+            async with reader._turn:
+                waiting = asyncio.create_task(reader.read(SCAM_PDF, 60))
+                await asyncio.sleep(0)
+                now[0] = 61
+            return await waiting, await reader.read(SCAM_PDF, 60)
+        finally:
+            reader.stop()
+
+    assert asyncio.run(run()) == (read_unopened(SCAM_PDF), read_mail(SCAM_PDF))
 
 
 def test_a_killed_document_process_is_replaced():

@@ -11,6 +11,7 @@ import signal
 import struct
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
@@ -20,6 +21,9 @@ from spam_model.reading.documents.pieces import MAX_FILE_BYTES, Piece
 MAX_MEMORY_BYTES = 200 << 20
 """Beyond the file itself and the libraries."""
 MAX_ANSWER_BYTES = 2 * MAX_FILE_BYTES
+MAX_CLOCK_SECONDS = 20.0
+"""For a child that waits and uses no CPU. It would keep this process alive after its caller."""
+NOBODY = 65534
 
 REQUEST = struct.Struct(">16pfI")
 """The kind, the seconds of CPU that it may take, and the length of the file that follows."""
@@ -33,7 +37,11 @@ Reader = Callable[[bytes], Iterator[Piece]]
 def serve() -> None:
     """Answer on standard output, until standard input ends."""
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    for number in (signal.SIGPROF, signal.SIGCHLD):  # the caller may have ignored them
+    for number in (
+        signal.SIGPROF,
+        signal.SIGALRM,
+        signal.SIGCHLD,
+    ):  # the caller may have ignored them
         signal.signal(number, signal.SIG_DFL)
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
     while head := requests.read(REQUEST.size):
@@ -68,9 +76,15 @@ def _read_confined(read: Reader, data: bytes, seconds: float, pipe: int) -> NoRe
         if (inherited := resource.getrlimit(resource.RLIMIT_AS)[1]) != resource.RLIM_INFINITY:
             memory = min(memory, inherited)
         resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
+        if os.geteuid() == 0:  # root could lift its limits
+            with suppress(OSError):  # a container may have no other user
+                os.setgroups([])
+                os.setgid(NOBODY)
+                os.setuid(NOBODY)
         for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC, resource.RLIMIT_CORE):
             resource.setrlimit(limit, (0, 0))
         signal.setitimer(signal.ITIMER_PROF, seconds)
+        signal.setitimer(signal.ITIMER_REAL, MAX_CLOCK_SECONDS)
         with os.fdopen(pipe, "wb") as out:
             for piece in read(data):
                 out.write(piece.packed())
