@@ -22,6 +22,8 @@ from tests.support.wanted_documents import WANTED
 
 each_kind = pytest.mark.parametrize("suffix", MAKERS)
 CODE = made.saved(made.code(LINK))
+TYPES = "[Content_Types].xml"
+RENAMING = '<Relationship Target="/a/b" Type="relationships/officeDocument"/>'
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +111,13 @@ def test_a_file_in_binary_keeps_its_line_ends():
         ("a.pdf.p7m", made.signed(made.pdf(SCAM))),
         ("a.docx", made.docx("", more={"word/header1.xml": f"<hdr><t>{SCAM}</t></hdr>"})),
         ("a.svg", f"<svg><style>a{{}}</style><text>{SCAM}</text><broken".encode()),
+        ("a.svg", f'<?xml version="1.0" encoding="Shift_JIS"?><svg><text>{SCAM}</text>'.encode()),
+        ("a.doc", f"<!-- %PDF- --><p>{SCAM}".encode()),
+        ("a.doc", f"<meta charset=big5><p title=的一是不>{SCAM}".encode("big5")),
+        ("a.docx", b"junk" + made.docx(SCAM)[:-30]),
+        ("a.docx", made.zipped({TYPES: "", "word\\document.xml": f"<t>{SCAM}</t>"})),
+        ("a.docx", made.zipped({TYPES: "", "_rels/.rels": RENAMING, "a/b": f"<t>{SCAM}</t>"})),
+        ("a.rtf", made.rtf(SCAM).replace(b"\\rtf1", b"\\rtf1\\uc\\u-99999\\u9999999", 1)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -200,6 +209,8 @@ def test_what_openssl_signs_is_read(tmp_path, options):
         (["folder/invoice.js. "], True),
         ([*(f"{number}.txt" for number in range(999)), "a.scr"], True),
         (["[Content_Types].xml", "word/document.xml", "a.exe"], True),
+        (["[Content_Types].xml", "word/document.xml", "word/a.exe"], True),
+        (["[Content_Types].xml", "word/document.xml", "word/afchunk.htm"], False),
         (["example.com!example.org!1700000000!1700086400.xml"], False),
         ([*(f"site/{number}.html" for number in range(20)), "site/menu.js"], False),
     ],
@@ -266,7 +277,7 @@ def test_the_link_in_a_qr_code_is_read(where):
         made.encrypted_pdf(),
         made.doc(SCAM, flags=0x0300),
         made.pdf(SCAM)[:300],
-        made.docx(SCAM)[:-30],
+        made.docx(SCAM)[:40],
         made.pdf("\1\3\4\5 \6\7\x0e" * 9),
         *(
             made.saved(made.code(text))
@@ -357,3 +368,29 @@ def test_a_document_does_not_hide_a_plain_alternative(points):
         for content in (b"no document" * 20, made.pdf(MINUTES))
     )
     assert points(opened) >= points(closed)
+
+
+@pytest.mark.parametrize("opening", ["%PDF-1.4", "GIF89a", "Hello"])
+def test_a_web_page_is_read_as_one_whatever_it_opens_with(opening):
+    page = f'{opening}<p>{SCAM}<a href="{LINK}">here</a>'.encode()
+    mail = read_mail(carrying(page, "a.html", "application/x-unknown"))
+    assert "lottery" in mail.text and mail.links == [LINK]
+
+
+@pytest.mark.parametrize("name", ["a.hta", "a.exe."])
+def test_a_program_is_risky_though_it_opens_like_a_wrapper(name):
+    assert "ATTACHMENT_RISKY" in evidence(carrying(made.tnef("words"), name))
+
+
+@pytest.mark.parametrize(
+    ("charset", "codec", "text"), [(78, "cp932", "請求書"), (89, "mac_cyrillic", "счёт")]
+)
+def test_rtf_in_a_font_of_the_mac_is_read(charset, codec, text):
+    written = "".join(f"\\'{byte:02x}" for byte in text.encode(codec))
+    rich = f"{{\\rtf1{{\\fonttbl{{\\f0\\fnil\\fcharset{charset} A;}}}}\\f0 {written}}}"
+    assert words(carrying(rich.encode(), note="")) == [text]
+
+
+def test_a_redirect_in_a_document_that_hides_its_target_is_suspect():
+    hidden = "https://www.google.com/url?q=a.example&url=b.example"
+    assert "LINKS_SHARED" in evidence(carrying(made.pdf("Sign in", hidden)))

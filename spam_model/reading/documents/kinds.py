@@ -28,6 +28,8 @@ class Kind(StrEnum):
 
 WRAPPERS = (Kind.TNEF, Kind.SIGNED)
 """A mail program shows what these hold as the message itself."""
+WEB_PAGES = ("htm", "html", "shtml", "xhtml")
+"""A browser goes by these suffixes, whatever the file opens with."""
 
 _MAGIC = {
     Kind.ZIP: rb"PK\x03\x04",
@@ -49,7 +51,7 @@ _OPENING = re.compile(b"|".join(b"(?P<%b>%b)" % (k.encode(), v) for k, v in _MAG
 _BY_SUFFIX = {
     "svg": Kind.XML,
     **dict.fromkeys(("zip", "docx", "xlsx", "pptx", "odt", "ods", "odp"), Kind.ZIP),
-    **dict.fromkeys(("doc", "rtf", "xls", "htm", "html", "shtml", "xhtml"), Kind.MISNAMED_TEXT),
+    **dict.fromkeys(("doc", "rtf", "xls", *WEB_PAGES), Kind.MISNAMED_TEXT),
 }
 _SIZE_FIELDS = {b"\x89PNG": struct.Struct(">16xII"), b"GIF8": struct.Struct("<6xHH")}
 
@@ -62,9 +64,11 @@ def suffix_of(name: str) -> str:
 def kind_of(opening: bytes, name: str = "", content_type: str = "") -> Kind | None:
     """None for a file that holds nothing to read."""
     suffix = "svg" if content_type == "image/svg+xml" else suffix_of(name)
-    if not (found := _OPENING.match(opening, 0, OPENING_BYTES)):
+    if suffix in WEB_PAGES or not (found := _OPENING.match(opening, 0, OPENING_BYTES)):
         return _BY_SUFFIX.get(suffix)
     kind = Kind(str(found.lastgroup))
+    if kind is Kind.PDF and not opening.startswith(b"%PDF-"):
+        return _BY_SUFFIX.get(suffix, kind)  # it may only be mentioned
     if kind is Kind.SIGNED and (content_type.endswith("signature") or suffix == "p7s"):
         return None  # the signature alone, beside a text that is read anyway
     size = _SIZE_FIELDS.get(opening[:4])

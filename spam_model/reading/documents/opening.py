@@ -10,7 +10,7 @@ from itertools import islice
 
 from spam_model.reading.disguises.cleaning import clean_line, clean_text
 from spam_model.reading.documents.files import File
-from spam_model.reading.documents.kinds import WRAPPERS, Kind, kind_of
+from spam_model.reading.documents.kinds import WRAPPERS, Kind, kind_of, suffix_of
 from spam_model.reading.documents.pieces import (
     MAX_DOCUMENT_CHARS,
     MAX_DOCUMENT_LINKS,
@@ -34,7 +34,8 @@ MAX_FILE_SECONDS = 0.5
 MAX_MESSAGE_SECONDS = 1.0
 """Both are CPU time, so that a busy machine reads the same."""
 
-_MAX_PIECES = 1000
+_MAX_PIECES = 10_000
+_WRAPPER_SUFFIXES = ("dat", "tnef", "p7m")
 _WEB_ADDRESS = re.compile(r"\s*(?:https?:|www\.)", re.I)
 # A phone also opens a host with a path and no scheme, and what follows these labels.
 _CODED_ADDRESS = re.compile(
@@ -94,7 +95,10 @@ class _Opener:
             self.enclosed.documents += pages
         elif any(piece.role != Role.FILE for piece in pieces):
             self.enclosed.bodies += pages
-            self.enclosed.wrappers.append(file.listed_as)
+            # Under another suffix, such as a program's, the recipient sees it as a file too.
+            name = file.listed_as[0]
+            if "." not in name or suffix_of(name) in _WRAPPER_SUFFIXES:
+                self.enclosed.wrappers.append(file.listed_as)
         return [each._replace(depth=file.depth + 1) for each in inner if file.depth < MAX_DEPTH]
 
     def _pieces(self, file: File) -> list[Piece]:

@@ -1,6 +1,9 @@
-"""Windows code pages. Python loads a codec on first use, which the sandbox forbids."""
+"""Windows code pages. Importing this loads every codec, since the sandbox can load none."""
 
-import codecs
+import encodings
+import pkgutil
+from contextlib import suppress
+from importlib import import_module
 
 _NUMBERED = (437, 708, 720, 850, 852, 860, 862, 863, 864, 865, 866, 874, 932, 936, 949, 950)
 _NAMES = {
@@ -19,8 +22,9 @@ _NAMES = {
     54936: "gb18030",
     65001: "utf_8",
 }
-for _name in (*_NAMES.values(), "utf_16", "utf_16_be"):
-    codecs.lookup(_name)
+for _module in pkgutil.iter_modules(encodings.__path__):
+    with suppress(ImportError):  # two exist on Windows alone
+        import_module(f"encodings.{_module.name}")
 
 
 def codec_of(code_page: int) -> str:

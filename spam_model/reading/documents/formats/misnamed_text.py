@@ -3,6 +3,7 @@
 Word and Excel open either if it has one of theirs.
 """
 
+import re
 from collections.abc import Iterator
 
 from spam_model.reading.budget import Budget
@@ -13,12 +14,14 @@ from spam_model.reading.html.text import read_html
 
 MAX_BYTES = 1 << 20
 
+_MARKUP = re.compile(r"\A\s*+<|<(?:html|body|div|p|br|a)[\s/>]", re.I)
+
 
 def read(data: bytes) -> Iterator[Piece]:
     text = decode_text(data[:MAX_BYTES])
     if "\0" in text:
         return
-    if text.lstrip().startswith("<"):
+    if _MARKUP.search(text):
         page = read_html(text, Budget())
         yield from (Piece.of(Role.LINK, link) for link in page.links[:MAX_DOCUMENT_LINKS])
         text = page.text

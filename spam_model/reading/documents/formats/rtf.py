@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from striprtf.striprtf import rtf_to_text
+from striprtf.striprtf import charset_map, rtf_to_text
 
 from spam_model.reading.documents.formats import code_pages  # noqa: F401  each font names one
 from spam_model.reading.documents.formats.fields import field_links
@@ -18,6 +18,14 @@ MAX_PICTURES = 4
 _HEX_DATA = re.compile(r"[\s}][0-9a-fA-F]{32}[0-9a-fA-F\s]{200,}+")
 _PICTURE = re.compile(r"\s*(?:89504e47|ffd8ff)", re.I)
 _HIDDEN = re.compile(r"\{(?:\\[a-z]++-?\d*+ ?){0,20}?\\v(?![a-z0])(?:(?!\\v0|\\plain)[^{}])*\}")
+# The library raises at these, and then gives no text at all.
+_BAD_NUMBER = re.compile(r"\\uc(?![a-z\d])|\\u(?:-\d{6,}|-[7-9]\d{4}|-6[6-9]\d{3}|\d{7,})")
+
+# For the Mac's fonts it names codecs that Python lacks. These are the specification's \fcharset.
+charset_map.update({
+    78: "cp932", 79: "cp949", 80: "gbk", 81: "cp950", 82: "johab", 83: "cp1255", 84: "mac_arabic",
+    85: "mac_greek", 86: "mac_turkish", 87: "cp874", 88: "mac_latin2", 89: "mac_cyrillic",
+})  # fmt: skip
 
 
 def read(data: bytes) -> Iterator[Piece]:
@@ -25,7 +33,7 @@ def read(data: bytes) -> Iterator[Piece]:
     rtf = _HIDDEN.sub("", _HEX_DATA.sub(lambda found: found[0][0], source)[:MAX_RTF_CHARS])
     yield from field_links(rtf.replace("\r", "").replace("\n", ""))
     # The library's own search for these takes quadratic time, and writes them into the text.
-    text = rtf_to_text(re.sub("(?i)HYPERLINK", "", rtf), errors="replace")
+    text = rtf_to_text(_BAD_NUMBER.sub("", re.sub("(?i)HYPERLINK", "", rtf)), errors="replace")
     # Characters beyond the first plane are written as two halves.
     halves = text.encode("utf_16_le", "surrogatepass")
     yield Piece.of(Role.TEXT, halves.decode("utf_16_le", "replace"))

@@ -11,6 +11,7 @@ from io import BytesIO
 from typing import IO
 from xml.parsers import expat
 
+from spam_model.reading.charsets import decode_text
 from spam_model.reading.documents.files import files_in_markup
 from spam_model.reading.documents.formats import code_pages  # noqa: F401  XML may name one
 from spam_model.reading.documents.formats.fields import field_links
@@ -31,6 +32,7 @@ _GAPS = {
     **dict.fromkeys(("p", "h", "text", "si", "is", "br", "cr", "line-break", "div"), "\n"),
     **dict.fromkeys(("tab", "s"), " "),
 }
+_DECLARATION = re.compile(rb"""<\?xml[^>]*?encoding\s*=\s*["']([\w.-]++)[^>]*+>""")
 _OFF = ("0", "false", "off")
 _SVG_HIDDEN = re.compile(r"display:\s*none|visibility:\s*hidden")
 # An SVG's script may send the browser on.
@@ -40,7 +42,10 @@ _SCRIPT_TARGET = re.compile(
 
 
 def read(data: bytes) -> Iterator[Piece]:
-    yield from read_xml(BytesIO(data.lstrip()))
+    data = data.lstrip()
+    if declared := _DECLARATION.match(data):  # Expat refuses Shift_JIS, GBK and their like
+        data = decode_text(data[declared.end() :], declared[1].decode()).encode(errors="replace")
+    yield from read_xml(BytesIO(data))
     for file in files_in_markup(data.decode("latin-1")):
         yield Piece(Role.FILE, file.content())
 
