@@ -8,6 +8,7 @@ Needs the train extra, and bogofilter for the curve.
 """
 
 import argparse
+import math
 import random
 import subprocess
 import time
@@ -42,6 +43,7 @@ from spam_model.training.measures import Confusion, auc_error
 from starter.corpora import SPLITS, unpacked
 
 CURVE_MESSAGES = (10, 25, 50, 200)
+CURVE_SAMPLES = 5
 FILLER_CHARACTERS = range(1500, 5000)
 Rows = Sequence[tuple[str, bool]]
 
@@ -66,8 +68,8 @@ class Half(NamedTuple):
         mail = labelled.from_paths(self.named("ham"), self.named("spam"), print)
         return assemble(labelled.examined(mail, NO_CONFIG)).examples
 
-    def sample(self, count: int) -> "Half":
-        chosen = (random.Random(0).sample(self.named(name), count) for name in ("ham", "spam"))
+    def sample(self, count: int, seed: int = 0) -> "Half":
+        chosen = (random.Random(seed).sample(self.named(name), count) for name in ("ham", "spam"))
         return Half([Path(path) for paths in chosen for path in sorted(paths)])
 
 
@@ -136,17 +138,27 @@ def bogofilter_error(train: Half, test: Half) -> float:
 
 
 def measure_curve(corpora: Path, starters: Path) -> None:
-    heading("split", "messages a class", "postsift", "bogofilter", "ham at 5.0", "spam at 5.0")
+    """Each figure is the mean over the samples of one size."""
+    heading(
+        "split", "messages a class", "postsift", "bogofilter", "samples won", "ham at 5.0",
+        "spam at 5.0",
+    )  # fmt: skip
     for name in SPLITS:
         train, test = halves(corpora / name)
         base, messages, spam = starter_without(name, corpora, starters), test.features(), test.spam
         for count in (0, *CURVE_MESSAGES):
-            few = train.sample(count)
-            scores = points(fit(few.examples(), base=base).model if count else base, messages)
-            peer = f"{bogofilter_error(few, test):.4f}" if count else ""
-            error = f"{auc_error(spam, scores):.4f}"
-            row(name, count, error, peer, flagged(scores[~spam]), flagged(scores[spam]))
-        row(name, "all", "see above", f"{bogofilter_error(train, test):.4f}", "", "")
+            runs = []
+            for seed in range(CURVE_SAMPLES if count else 1):
+                few = train.sample(count, seed)
+                model = fit(few.examples(), base=base, arch="dense").model if count else base
+                scores = points(model, messages)
+                shares = (np.mean(scores[side] >= SPAM_POINTS) for side in (~spam, spam))
+                peer = bogofilter_error(few, test) if count else np.nan
+                runs.append((auc_error(spam, scores), peer, *shares))
+            error, peer, ham, caught = np.mean(runs, axis=0)
+            won = sum(run[0] < run[1] for run in runs)
+            row(name, count, f"{error:.4f}", f"{peer:.4f}", won, f"{ham:.2%}", f"{caught:.0%}")
+        row(name, "all", "see above", f"{bogofilter_error(train, test):.4f}", "", "", "")
 
 
 def padded(mail: Mail, layout: str, filler: str) -> Mail:
@@ -157,7 +169,16 @@ def padded(mail: Mail, layout: str, filler: str) -> Mail:
 
 def measure_filler(corpora: Path, starters: Path) -> None:
     """Bury each test spam in the site's own wanted mail: before it, after it, or both."""
-    heading("split", "spam at 5.0", "with filler", "lowered by over 1.0")
+    heading(
+        "split",
+        "spam at 5.0",
+        "with filler",
+        "without passages",
+        "1−AUC",
+        "without",
+        "ham at 5.0",
+        "without",
+    )
     for name in SPLITS:
         train, test = halves(corpora / name)
         base = starter_without(name, corpora, starters)
@@ -171,8 +192,14 @@ def measure_filler(corpora: Path, starters: Path) -> None:
         buried = [
             padded(mail, layouts[n % 3], fillers[n % len(fillers)]) for n, mail in enumerate(spam)
         ]
-        before, after = (points(model, map(features_of, mails)) for mails in (spam, buried))
-        row(name, flagged(before), flagged(after), f"{np.mean(before - after > 1):.1%}")
+        models = model, replace(model, passage_limit=math.inf)
+        bare, filled = test.features(), [*map(features_of, buried)]
+        scores = [points(each, bare) for each in models]
+        row(
+            name, flagged(scores[0][test.spam]), *(flagged(points(each, filled)) for each in models),
+            *(f"{auc_error(test.spam, each):.4f}" for each in scores),
+            *(flagged(each[~test.spam]) for each in scores),
+        )  # fmt: skip
 
 
 def sms_figures(train: Rows, test: Rows, measure: str) -> list[float]:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 Logits = NDArray[np.float64]
 
 DEEP_SHARES = (0.1, 0.2, 0.3)
-CLEAR_WIN_DEVIATIONS = 2.0
+CLEAR_WIN_DEVIATIONS = 3.0
+"""More than the usual 2, since the same mail has chosen the network's epoch and its share."""
 
 
 @dataclass

@@ -40,16 +40,16 @@ FEW_MESSAGES = 50
 """With this many of the smaller class, settings are half way from FEW_ to MANY_."""
 MANY_STARTER_SHARE = 0.4
 """How much is kept of the starter's weights for text."""
-STARTER_ERRORS, FEW_STARTER_SHARES = (1.5, 6.0), (0.8, 0.3)
+STARTER_ERRORS, FEW_STARTER_SHARES = (1.5, 8.0), (0.8, 0.1)
 """With few messages, that goes by the starter's 1−AUC on them: a poor guide would drown them."""
 STARTER_TRIAL_MESSAGES = 500
 FEW_EVIDENCE_SHARE, MANY_EVIDENCE_SHARE = 1.0, 0.5
 FEW_BAYES_GAIN, MANY_BAYES_GAIN = 0.02, 0.16
 FEW_SHARPNESS, MANY_SHARPNESS = 1.5, 3.0
 MANY_BIAS_LOGIT = -1.0
-FEW_LOWEST_SPAM_LOGIT, MANY_LOWEST_SPAM_LOGIT = 3.5, 1.2
+FEW_LOWEST_SPAM_LOGIT, MANY_LOWEST_SPAM_LOGIT = 2.5, 1.2
 """5.0 lies no lower, so that mail unlike any training mail, which gets the bias, stays under it."""
-FEW_LOWEST_PASSAGE_LIMIT, MANY_LOWEST_PASSAGE_LIMIT = 10.0, 4.5
+FEW_LOWEST_PASSAGE_LIMIT, MANY_LOWEST_PASSAGE_LIMIT = 10.0, 6.0
 FEW_DEEP_SHARE, MANY_DEEP_SHARE = 0.4, 0.1
 DENSE_STARTER_SHARE = 0.5
 
