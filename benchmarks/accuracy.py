@@ -196,7 +196,8 @@ def measure_filler(corpora: Path, starters: Path) -> None:
         bare, filled = test.features(), [*map(features_of, buried)]
         scores = [points(each, bare) for each in models]
         row(
-            name, flagged(scores[0][test.spam]), *(flagged(points(each, filled)) for each in models),
+            name, flagged(scores[0][test.spam]),
+            *(flagged(points(each, filled)) for each in models),
             *(f"{auc_error(test.spam, each):.4f}" for each in scores),
             *(flagged(each[~test.spam]) for each in scores),
         )  # fmt: skip

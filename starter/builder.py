@@ -31,7 +31,8 @@ from spam_model.training.measures import auc_error
 from starter.training_mail import Sample
 
 FOLDS = 8
-BIAS_LOGIT = -1.0
+BIAS_LOGIT = -2.0
+"""Low enough that one or two pieces of evidence do not tag a message whose text says nothing."""
 SHARPNESS = 0.5
 """Low, since the words that sort these corpora best are not those that sort other mail best."""
 DEEP_SHARE = 0.3

@@ -108,10 +108,12 @@ FREE_HOSTING = names("""
 """The suffix list's best-known services. No From address makes their users' pages its own."""
 
 VETTED_HOSTS = names("""
+    synology.me diskstation.me myds.me quickconnect.to myqnapcloud.com myfritz.net nabu.casa
     maps.app.goo.gl photos.app.goo.gl myshopify.com readthedocs.io azurewebsites.us
     usgovcloudapp.net
 """)
-"""Shared, but paid for, restricted to governments, or good for one kind of page only."""
+"""Shared, but paid for, bound to a device at home, restricted to governments, or good for one kind
+of page only."""
 
 SERVICE_LABELS = names("""
     www lists list mail bugs bugzilla git gitlab cgit svn wiki docs blog forum forums people

@@ -93,4 +93,5 @@ class Model:
             reasons.append(
                 explanations.of_passage(judgement.view, judgement.passage, rest, explain)
             )
-        return Score(points, scale.probability(judgement.logit), reasons)
+        probability = scale.probability(judgement.logit)
+        return Score(points, probability, reasons, may_reject=not judgement.passage)

@@ -14,8 +14,9 @@ from spam_model.features.extraction import Features, buckets
 from spam_model.model import wide
 from spam_model.model.score import SPAM_POINTS
 
-LEAST_WORDS = 30
-"""The shortest passage. Shorter ones are too often a signature or a quoted line."""
+LEAST_WORDS = 15
+"""The shortest passage: a lure of two sentences. Shorter ones are too often a stock phrase."""
+USUAL_WORDS = 30
 WORD_COST = 0.05
 """Charged for each word of a passage, so that words that say nothing are left out of it too."""
 PROMISE = 1.6
@@ -49,7 +50,7 @@ def suspect(weights: wide.Weights, whole: wide.Reading, limit: float) -> Passage
     if not (run := _heaviest_run(weights, features)):
         return None
     first, end, promise = run
-    extra = LENGTH_GAIN * math.log((end - first) / LEAST_WORDS) - CONTRAST_GAIN * whole.logit
+    extra = LENGTH_GAIN * math.log((end - first) / USUAL_WORDS) - CONTRAST_GAIN * whole.logit
     if whole.totals[-1] + promise + extra <= limit:
         return None
     if features.tokens.starts[(first + end) // 2] >= features.tokens.footer():

@@ -65,13 +65,25 @@ def test_filler_does_not_bury_a_pitch(starter, form, copies):
     assert score(starter, buried).points >= SPAM_POINTS
 
 
+def test_filler_does_not_bury_a_short_lure(starter):
+    lure = "Your mailbox password expires today. Verify your account now to avoid suspension: "
+    buried = f"{lure}https://mail-check.web.app/\n{MINUTES}{AGENDA}"
+    assert score(starter, buried).points >= SPAM_POINTS
+
+
+@pytest.mark.parametrize("link", ["https://bit.ly/3xYz", "https://attic.synology.me:5001/"])
+def test_one_link_does_not_tag_a_friends_note(starter, link):
+    raw = f"From: Ann <ann@gmail.com>\nTo: bob@example.org\nSubject: Photos\n\n{link}\n"
+    assert starter.score(extract(read_mail(raw.encode()))).points < SPAM_POINTS
+
+
 def test_a_passage_tags_but_never_rejects(starter):
     buried = f"{MINUTES}{AGENDA}{PITCH}"
     wary = replace(starter, weights=starter.weights * 3, passage_limit=0.0)
     wary.weights[BIAS] = -30
     assert score(replace(wary, passage_limit=math.inf), buried).points < SPAM_POINTS
     result = score(wary, buried, explain=True)
-    assert SPAM_POINTS < result.points < REJECT_POINTS
+    assert SPAM_POINTS < result.points < REJECT_POINTS and not result.may_reject
     assert sum(reason.points for reason in result.reasons) == pytest.approx(result.points)
     assert result.reasons[-1].name == "PASSAGE" and "parser" not in result.reasons[-1].detail
     assert '"' not in score(wary, buried).reasons[-1].detail

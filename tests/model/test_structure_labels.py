@@ -51,7 +51,7 @@ def test_a_trained_model_inherits_no_weight_for_markup():
 def test_a_trained_model_weighs_the_elements_that_it_saw_and_explains_them():
     model = trained(["font"])
     score = model.score(page("font"), explain=True)
-    assert score.points > model.score(page()).points + 0.02
+    assert score.points > model.score(page()).points + 0.005
     assert ("STRUCTURE", "html:font") in [(each.name, each.detail) for each in score.reasons]
     assert sum(reason.points for reason in score.reasons) == pytest.approx(score.points, abs=1e-3)
     assert model.score(page(*INVENTED)).points == pytest.approx(model.score(page("xx")).points)

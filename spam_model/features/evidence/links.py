@@ -89,7 +89,7 @@ def link_evidence(mail: Mail, sender: Sender, targets: Targets, found: set[str])
     away = {t: count for t, count in targets.items() if own not in (t.domain, t.parent)}
     at_home = len(away) < len(targets)
     total = sum(targets.values())
-    pieces = [*_kinds(mail, away, total, at_home)]
+    pieces = [*_kinds(mail, home, away, total, at_home)]
     if at_home:
         pieces.append("LINK_TO_FROM")
     honest = not home.doubtful and "NAME_BORROWS_BRAND" not in found
@@ -116,7 +116,7 @@ def link_evidence(mail: Mail, sender: Sender, targets: Targets, found: set[str])
     return pieces
 
 
-def _kinds(mail: Mail, away: Targets, total: int, at_home: bool) -> Iterator[str]:
+def _kinds(mail: Mail, home: Place, away: Targets, total: int, at_home: bool) -> Iterator[str]:
     shared = cheap = throwaway = random = 0
     for target, count in away.items():
         if target.shared:
@@ -132,7 +132,9 @@ def _kinds(mail: Mail, away: Targets, total: int, at_home: bool) -> Iterator[str
         yield "LINKS_SHARED"
         quotes = "in-reply-to" in mail.headers and "\n>" in mail.text
         is_short = len(mail.text) < LURE_CHARACTERS and len(away) <= LURE_TARGETS
-        if is_short and not (at_home or quotes):
+        # People pass on short links, and QR code makers put them in invitations and invoices.
+        passed_on = home.free_mail and all(target.domain in known.SHORTENERS for target in away)
+        if is_short and not (at_home or quotes or passed_on):
             yield "LINKS_SHARED_LURE"
     if 2 * cheap > total:
         yield "LINKS_CHEAP_DOMAIN"

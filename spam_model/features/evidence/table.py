@@ -23,7 +23,7 @@ EVIDENCE = {
     "NAME_FITS_DOMAIN": Evidence(-0.4, "the sender's name is part of the From domain"),
     "LINKS_FOREIGN": Evidence(0.4, "has links, and none goes to the From domain"),
     "LINKS_SHARED": Evidence(1.2, "most links go to shorteners, IP addresses or shared hosting"),
-    "LINKS_SHARED_LURE": Evidence(1.8, "a short message leads only to such places"),
+    "LINKS_SHARED_LURE": Evidence(1.4, "it is no long message, and leads only to such places"),
     "LINKS_CHEAP_DOMAIN": Evidence(1.2, "most links go to domains of a much abused ending"),
     "LINKS_ONE_TARGET": Evidence(0.8, "three or more links, all to one foreign address"),
     "LINK_TEXT_MISLEADS": Evidence(0.6, "a link's text names another site than its target"),
