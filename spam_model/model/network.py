@@ -45,7 +45,7 @@ class Network:
 
     @cached_property
     def _run(self) -> Callable[[NDArray[np.int32]], float]:
-        import onnxruntime  # a fifth of the time of `check`, and most mail never needs it
+        import onnxruntime  # slow to import, and only such a network needs it
 
         options = onnxruntime.SessionOptions()
         # With no pool of threads a session survives fork, and wastes no CPU spinning.

@@ -52,6 +52,7 @@ FEW_LOWEST_SPAM_LOGIT, MANY_LOWEST_SPAM_LOGIT = 2.5, 1.2
 FEW_LOWEST_PASSAGE_LIMIT, MANY_LOWEST_PASSAGE_LIMIT = 10.0, 6.0
 FEW_DEEP_SHARE, MANY_DEEP_SHARE = 0.4, 0.1
 DENSE_STARTER_SHARE = 0.5
+"""How much is kept of the output weights of the starter's Dense network."""
 
 _LIMITS = [bucket for name, bucket in EVIDENCE_BUCKETS.items() if name.startswith("LIMIT_")]
 
@@ -95,19 +96,18 @@ def fit(
         progress("Training the dense network")
         model, held_out, row = _with_dense(model, held_out, folds, base, doubt)
         candidates.append(row)
-    choice = None
+    choice, cheaper = None, candidates[-1]
     if arch in SEQUENCE_ARCHS or (arch == "auto" and smaller_class >= MIN_SEQUENCE_MESSAGES):
         archs = SEQUENCE_ARCHS if arch == "auto" else (arch,)
         older, newest = [*compress(examples, ~is_newest)], held_out.only(is_newest)
         choice, tried = choose_network(archs, older, newest, arch == "auto", seed, progress)
         candidates += tried
+    cheaper.chosen = not choice
     if choice:
         model = replace(model, deep=choice.network, deep_share=choice.share)
         # The network trained on the older mail, so only the wide part can score that as unseen.
         held_out = held_out.changed(deep=None, deep_share=choice.share)
         held_out.models[is_newest.argmax()].deep = choice.validated  # the newest fold's one model
-    else:
-        candidates[arch != "linear"].chosen = True
 
     logits = held_out.logits
     lowest = _between(FEW_LOWEST_SPAM_LOGIT, MANY_LOWEST_SPAM_LOGIT, doubt)

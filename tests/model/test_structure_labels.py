@@ -25,8 +25,12 @@ def page(*elements, spam=False, number=0):
 
 
 def trained(spam_elements):
+    """With elements, they alone tell the classes apart."""
     examples = [
-        Example(ClassLabel(spam), page(*spam_elements * spam, spam=spam, number=number))
+        Example(
+            ClassLabel(spam),
+            page(*spam_elements * spam, spam=spam and not spam_elements, number=number),
+        )
         for number in range(15)
         for spam in (False, True)
     ]
@@ -51,7 +55,7 @@ def test_a_trained_model_inherits_no_weight_for_markup():
 def test_a_trained_model_weighs_the_elements_that_it_saw_and_explains_them():
     model = trained(["font"])
     score = model.score(page("font"), explain=True)
-    assert score.points > model.score(page()).points + 0.005
+    assert score.points > model.score(page()).points + 0.05
     assert ("STRUCTURE", "html:font") in [(each.name, each.detail) for each in score.reasons]
     assert sum(reason.points for reason in score.reasons) == pytest.approx(score.points, abs=1e-3)
     assert model.score(page(*INVENTED)).points == pytest.approx(model.score(page("xx")).points)

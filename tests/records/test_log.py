@@ -105,9 +105,11 @@ class Served:
 
     def children(self):
         """(the workers, the log process)"""
-        children = psutil.Process(self.process.pid).children()
-        workers = [child for child in children if child.children()]
-        return workers, [child for child in children if child not in workers]
+        workers, others = [], []
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.NoSuchProcess):  # a worker from before a reload may be ending
+                (workers if child.children() else others).append(child)
+        return workers, others
 
 
 @contextmanager

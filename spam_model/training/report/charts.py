@@ -92,7 +92,7 @@ def roc(evaluation: Evaluation) -> str:
 
 def learning_curve(history: Mapping[str, Sequence[float]], measure: str) -> str:
     """`measure` is "loss" or "accuracy"; `history` has Keras's keys."""
-    axes = _axes("epoch", measure, CURVE_INCHES)
+    axes = _axes("pass over the mail", measure, CURVE_INCHES)
     for key, name, colour in ((measure, "training", FAINT), (f"val_{measure}", "validation", INK)):
         values = history[key]
         axes.plot(range(1, len(values) + 1), values, "o-", markersize=3, color=colour, label=name)
