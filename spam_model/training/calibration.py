@@ -15,7 +15,7 @@ SPARE_MISSED, SPARE_FLAGGED = 0.05, 0.0001
 """Where 5.0 would miss less spam than the first share, it rises until it misses that much, or
 flags only the second share of wanted mail. New kinds of wanted mail need that room."""
 GUESSING_MESSAGES = 50
-"""With so many wanted messages, 5.0 lies half as far beyond the highest of them as the tail says."""
+"""With so many wanted messages, 5.0 lies half as far past their highest as the tail says."""
 FLAGGED_AT_REJECT = 0.0001
 TAIL_SHARE, TAIL_DEVIATIONS = 0.01, 2.33
 FEW_IN_TAIL = 3
