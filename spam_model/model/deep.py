@@ -14,6 +14,7 @@ SURE_HAM_LOGIT, SURE_SPAM_LOGIT = -7.0, 11.0
 FADE_LOGITS = 4.0
 MAX_DISAGREEMENT_LOGITS = 6.0
 MAX_SHARE = 0.4
+"""The most say that training gives. With more, the result could fall as the wide logit rises."""
 
 
 def in_doubt(wide: float) -> bool:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from spam_model.features.extraction import BIAS, EVIDENCE_BUCKETS, RANGES
 from spam_model.model.classifier import Model
+from spam_model.model.deep import MAX_SHARE
 from spam_model.model.dense import Dense
 from spam_model.model.file import as_stored
 from spam_model.model.score import SPAM_POINTS
@@ -50,7 +51,7 @@ MANY_BIAS_LOGIT = -1.0
 FEW_LOWEST_SPAM_LOGIT, MANY_LOWEST_SPAM_LOGIT = 2.5, 1.2
 """5.0 lies no lower, so that mail unlike any training mail, which gets the bias, stays under it."""
 FEW_LOWEST_PASSAGE_LIMIT, MANY_LOWEST_PASSAGE_LIMIT = 10.0, 6.0
-FEW_DEEP_SHARE, MANY_DEEP_SHARE = 0.4, 0.1
+FEW_DEEP_SHARE, MANY_DEEP_SHARE = MAX_SHARE, 0.1
 DENSE_STARTER_SHARE = 0.5
 """How much is kept of the output weights of the starter's Dense network."""
 
