@@ -46,6 +46,7 @@ def worker_on(state: Path) -> Iterator[psutil.Process]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = ["--milter", str(port), "--workers", "1", "--metrics", "off", "--config", os.devnull]
+    options += ["--dns", "off"]
     log = state.with_name("log")
     with log.open("w") as stream:
         daemon = subprocess.Popen([*POSTSIFT, "serve", "--state", state, *options], stderr=stream)

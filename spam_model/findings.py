@@ -22,6 +22,26 @@ class Fact(StrEnum):
     DMARC_FAIL = "DMARC_FAIL"
     AUTH_NONE = "AUTH_NONE"
     """The message was checked, and none of the above was found."""
+    DMARC_QUARANTINE = "DMARC_QUARANTINE"
+    """This and the next come with DMARC_FAIL, and tell what the domain asks for."""
+    DMARC_REJECT = "DMARC_REJECT"
+    LOCAL_FORGED = "LOCAL_FORGED"
+    LOCAL_LOOKALIKE = "LOCAL_LOOKALIKE"
+    PROTECTED_NAME = "PROTECTED_NAME"
+    OUTSIDE_SENDER = "OUTSIDE_SENDER"
+    GATEWAY = "GATEWAY"
+    LIST_VERIFIED = "LIST_VERIFIED"
+    """Its detail is the List-Id, a slash, and the domain that SPF or DKIM has passed."""
+    REVERSE_DNS_NONE = "REVERSE_DNS_NONE"
+    REVERSE_DNS_WRONG = "REVERSE_DNS_WRONG"
+    HELO_INVALID = "HELO_INVALID"
+    HELO_UNKNOWN = "HELO_UNKNOWN"
+    CLIENT_LISTED = "CLIENT_LISTED"
+    SENDER_LISTED = "SENDER_LISTED"
+    LINK_LISTED = "LINK_LISTED"
+    WEAK_LISTING = "WEAK_LISTING"
+    CLIENT_TRUSTED = "CLIENT_TRUSTED"
+    """The detail of these five starts with the DNS list's name."""
     ALLOW_LIST = "ALLOW_LIST"
     BLOCK_LIST = "BLOCK_LIST"
 
@@ -37,7 +57,8 @@ Findings = tuple[Finding, ...]
 PASSES = frozenset({Fact.DKIM_PASS, Fact.SPF_PASS, Fact.DMARC_PASS})
 """Each is found only for the registered domain of From."""
 _PARTIAL_FAILURES = frozenset({Fact.DKIM_FAIL, Fact.SPF_FAIL, Fact.SPF_SOFTFAIL})
-AUTHENTICATION = PASSES | _PARTIAL_FAILURES | {Fact.DMARC_FAIL, Fact.AUTH_NONE}
+FAILURES = _PARTIAL_FAILURES | {Fact.DMARC_FAIL, Fact.LOCAL_FORGED}
+AUTHENTICATION = PASSES | FAILURES | {Fact.AUTH_NONE}
 """A message whose sender was checked has at least one of these."""
 
 
@@ -49,7 +70,13 @@ def is_verified(findings: Findings) -> bool:
 def fails_authentication(findings: Findings) -> bool:
     """Forwarding breaks SPF and lists break DKIM, so either may fail if the other passes."""
     facts = {finding.fact for finding in findings}
-    return Fact.DMARC_FAIL in facts or bool(facts & _PARTIAL_FAILURES and not facts & PASSES)
+    return Fact.DMARC_FAIL in facts or bool(facts & FAILURES and not facts & PASSES)
+
+
+def weighed_facts(findings: Findings) -> set[Fact]:
+    """Those that count in a score. Forwarding breaks SPF, so beside a pass that does not."""
+    facts = {finding.fact for finding in findings}
+    return facts - _PARTIAL_FAILURES if facts & PASSES else facts
 
 
 def pack_findings(findings: Findings) -> str:

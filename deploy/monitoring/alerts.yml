@@ -48,6 +48,27 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its log"
           description: Mail still flows. Check that whatever reads the daemon's output keeps up.
+      - alert: PostsiftResolverDown
+        expr: postsift_dns_resolver_down > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: The DNS resolver of {{ $labels.instance }} does not answer
+          description: Mail still flows, but forgeries and allowed senders go unrecognised.
+      - alert: PostsiftDnsListSuspended
+        expr: postsift_dns_list_suspended > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has stopped using {{ $labels.zone }}"
+          description: Its test points are wrong. `postsift doctor` says how.
+      - alert: PostsiftBehindGateway
+        expr: postsift_gateways > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Most mail on {{ $labels.instance }} comes through a relay that it does not know
+          description: Forgeries go unrecognised. `postsift status` names it, for trusted_relays.
       - alert: PostsiftFlagsNearlyEverything
         expr: >
           sum by (instance) (increase(postsift_messages_total{action!="accept"}[1h]))

@@ -46,7 +46,7 @@ def _proxy(maildir: Path, model: Path | None) -> Iterator[int]:
     config = maildir.with_name("postsift.toml")
     config.write_text(
         f'listen = "{LOOPBACK_HOST}:{port}"\ndeliver_to = "{maildir.name}"\n'
-        f'reject_at = {REJECT_AT}\nstate = "state"\nmetrics = "off"\n'
+        f'reject_at = {REJECT_AT}\nstate = "state"\nmetrics = "off"\ndns = "off"\n'
     )
     # -P keeps a milter.py in the current folder from being run in our place.
     command = [sys.executable, "-P", "-m", "milter.cli", "serve", "--config", str(config)]

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from milter.admin import postfix_settings, probes
+from milter.admin import postfix_settings, probes, sender_checks
 from milter.admin.diagnosis import RUN_AS_ROOT, Diagnosis, Level
 from milter.admin.dovecot import examination
 from milter.checks import site_config
@@ -68,6 +68,7 @@ def examine(
             "Create that folder for the daemon's user and restart it, or name its own with --state."
         )
         yield Diagnosis(Level.WARNING, "daemon", f"it answers, but keeps nothing in {state}. {fix}")
+    yield from sender_checks.examine(settings, daemons)
     yield from postfix_settings.examine(settings, postfix_config)
     yield from examination.examine(settings, dovecot_config)
 

@@ -16,6 +16,14 @@ DESTINATIONS = {
     "main.cf": Path("/etc/postfix/main.cf"),
     "master.cf": Path("/etc/postfix/master.cf"),
 }
+SUGGESTIONS = """\
+# Mail that forges your own domains is tagged:
+#   local_domains = ["example.org"]
+# DNS lists catch more spam. They learn each client and domain, and have terms of use:
+#   dns_lists = "recommended"
+# If a gateway or a backup MX passes mail on to this server:
+#   trusted_relays = ["192.0.2.25"]
+"""
 
 
 def setup_files(setup: str) -> dict[str, str]:
@@ -32,6 +40,7 @@ def instructions(setup: str) -> str:
     blocks = [
         f"# {setup}: {SETUPS[setup]}\n",
         *(f"# ---- {DESTINATIONS[name]}\n{text}" for name, text in setup_files(setup).items()),
+        f"# ---- Worth adding to {DEFAULT_CONFIG}: see docs/senders.md\n{SUGGESTIONS}",
         "# ---- Then run\n" + "".join(f"#   {line}\n" for line in [*restarts, "postsift doctor"]),
     ]
     return "\n".join(blocks)

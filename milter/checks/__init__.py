@@ -1,36 +1,61 @@
 """The checks, each of which gives findings, and which of them a site's settings turn on."""
 
-from functools import partial
+from typing import TYPE_CHECKING
 
-from milter.checks.auth_results import verifiers_results
+from milter.checks.auth_results import Verifiers
+from milter.checks.impersonation import Impersonation
+from milter.checks.local_domains import LocalDomains
+from milter.checks.recorded_findings import recorded_findings
 from milter.checks.sender_lists import SenderLists
 from milter.config.settings import Settings
-from milter.pipeline.checking import MAX_WAIT_SECONDS, Checks, Lookup
+from milter.pipeline.checking import Checks, Lookups, Matcher
 from milter.pipeline.envelope import Envelope
 from spam_model.errors import PostsiftError
+from spam_model.findings import Findings
 from spam_model.learning.site_config import SiteConfig
+from spam_model.reading.mail import Mail
+
+if TYPE_CHECKING:
+    from milter.checks.gateways import Arrivals
 
 
-def site_checks(settings: Settings) -> Checks:
-    """Settings that would let forged mail through raise PostsiftError."""
+def site_checks(
+    settings: Settings, *, use_dns: bool = True, arrivals: "Arrivals | None" = None
+) -> Checks:
+    """Settings that would let forged mail through, or could not work, raise PostsiftError."""
     names = [entry for entry in settings.allow if isinstance(entry, str)]
-    if names and not settings.trusted_verifiers:
+    if names and settings.dns is None and not settings.trusted_verifiers:
         raise PostsiftError(
-            f"allow: anyone can forge {names[0]} in From, so that entry needs a DKIM or SPF "
-            "pass in an Authentication-Results header. Run a verifier such as OpenDKIM before "
-            "postsift and name it in trusted_verifiers, or allow the sender's network instead."
+            f"allow: anyone can forge {names[0]} in From, so that entry needs SPF or DKIM to be "
+            'checked. Remove dns = "off", or name a verifier such as OpenDKIM in '
+            "trusted_verifiers, or allow the sender's network instead."
         )
-    has_lists = settings.allow or settings.block
-    matchers = [SenderLists(settings.allow, settings.block).match] if has_lists else []
-    return Checks(_lookups(settings), matchers, min(MAX_WAIT_SECONDS, settings.scoring_seconds))
+    local_domains = LocalDomains(settings.local_domains)
+    lookups: Lookups = Verifiers(settings.trusted_verifiers)
+    if use_dns and settings.dns is not None:
+        from milter.checks.dns_lookups import DnsLookups  # its libraries are slow to load
+
+        lookups = DnsLookups(settings, local_domains, arrivals)
+    matchers = _impersonation(settings, local_domains)
+    if settings.allow or settings.block:
+        matchers.append(SenderLists(settings.allow, settings.block).match)
+    return Checks(lookups, matchers, settings.own_relays)
 
 
 def site_config(settings: Settings) -> SiteConfig:
     """For stored mail. The lists are left out: they overrule a score, and are no part of it."""
-    check = partial(Checks(_lookups(settings)).look_up_and_wait, envelope=Envelope("stored"))
+    verifiers, envelope = Verifiers(settings.trusted_verifiers), Envelope("stored")
+    checks = Checks(matchers=_impersonation(settings, LocalDomains(settings.local_domains)))
+    name = settings.own_name
+
+    def check(mail: Mail) -> Findings:
+        recorded = () if settings.dns is None else recorded_findings(name, mail)
+        return checks.match(mail, envelope, recorded or verifiers.findings(mail, envelope))
+
     return SiteConfig(settings.trusted_users, settings.quorum, settings.subject_tag, check)
 
 
-def _lookups(settings: Settings) -> list[Lookup]:
-    verifiers = {name.lower().partition("/")[0] for name in settings.trusted_verifiers}
-    return [partial(verifiers_results, verifiers)] if verifiers else []
+def _impersonation(settings: Settings, local_domains: LocalDomains) -> list[Matcher]:
+    if not (settings.local_domains or settings.protected_names):
+        return []
+    return [Impersonation(local_domains, settings.protected_names).match]

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from milter.checks.verifier_traps import may_have_survived, may_mislead
+from milter.pipeline.checking import LookedUp, Lookups
 from milter.pipeline.envelope import Envelope
 from spam_model.addressing.addresses import all_addresses
 from spam_model.addressing.comments import masked, unmasked
@@ -66,6 +67,34 @@ class _Report(NamedTuple):
     """Those that we know. "; none" is how an SPF checker says that it skipped the client."""
     may_vouch: bool
     """It can be parsed to its end, and is not known to have come with the message."""
+
+
+class Verifiers(Lookups):
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = {name.lower().partition("/")[0] for name in names}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def look_up(self, raw: bytes, mail: Mail, envelope: Envelope) -> LookedUp:
+        return LookedUp(self.findings(mail, envelope))
+
+    def findings(self, mail: Mail, envelope: Envelope) -> Findings:
+        return verifiers_results(self._names, mail, envelope) if self._names else ()
+
+    def own_fields(self, name: str, mail: Mail, envelope: Envelope) -> int:
+        """How many of the topmost headers in this name can be a verifier's own."""
+        if name not in self._names or may_mislead(mail, envelope.sender):
+            return 0
+        reports = [*islice(_reports(mail.raw, self._names), MAX_FIELDS)]
+        author = registered_domain(address_host(mail.author))
+        opened = _with_open_methods(reports, mail, author)
+        are_open = [
+            bool(methods) and report.methods <= methods
+            for report, methods in opened
+            if report.verifier == name
+        ]
+        return [*are_open, False].index(False)
 
 
 def verifiers_results(verifiers: Collection[str], mail: Mail, envelope: Envelope) -> Findings:
@@ -130,14 +159,21 @@ def _reports(raw: bytes, verifiers: Collection[str]) -> Iterator[_Report]:
 
 def _believed(reports: list[_Report], mail: Mail, author: str | None) -> Iterator[_Result]:
     """The results that can be the verifiers' own."""
+    for report, methods in _with_open_methods(reports, mail, author):
+        for result in report.results:
+            if result.method in methods and result.host:
+                yield result
+                if result.method != "dkim":  # a second one is the sender's, quoted badly
+                    methods.remove(result.method)
+
+
+def _with_open_methods(
+    reports: list[_Report], mail: Mail, author: str | None
+) -> Iterator[tuple[_Report, set[str]]]:
     for index, report in enumerate(reports):
         methods = _open_methods(report.verifier, reports[:index]) if report.may_vouch else set()
-        if methods and not may_have_survived(report.value, mail, author):
-            for result in report.results:
-                if result.method in methods and result.host:
-                    yield result
-                    if result.method != "dkim":  # a second one is the sender's, quoted badly
-                        methods.remove(result.method)
+        is_doubtful = methods and may_have_survived(report.value, mail, author)
+        yield report, set() if is_doubtful else methods
 
 
 def _open_methods(verifier: str, above: list[_Report]) -> set[str]:

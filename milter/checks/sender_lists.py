@@ -1,17 +1,14 @@
 """The allow and block lists. Where both match, the more exact entry decides, and allow a tie."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
+from milter.checks.authors import shown_authors
 from milter.config.networks import Network, parse_ip
 from milter.pipeline.envelope import Envelope
 from spam_model.addressing.addresses import all_addresses
 from spam_model.addressing.domains import MAX_HOST_CHARACTERS, domain_and_parents, unicode_domain
 from spam_model.findings import Fact, Finding, Findings, is_verified
 from spam_model.reading.mail import Mail
-from spam_model.reading.mime.field_values import first_address
-
-MAX_FROM_FIELDS = 10
-"""Of more From fields, half as many are looked up from each end. Clients show the first or last."""
 
 
 class SenderLists:
@@ -37,7 +34,7 @@ class SenderLists:
             names = self._names_of(mail.author)
             found += [Finding(Fact.ALLOW_LIST, name) for name in names if name in self._allowed]
         if self._blocked:
-            for address in dict.fromkeys((*_shown_authors(mail), *all_addresses(envelope.sender))):
+            for address in dict.fromkeys((*shown_authors(mail), *all_addresses(envelope.sender))):
                 names = self._names_of(address)
                 found += [Finding(Fact.BLOCK_LIST, name) for name in names if name in self._blocked]
         if found:
@@ -55,22 +52,6 @@ class SenderLists:
         labels = [self._in_punycode.get(label, label) for label in labels]
         domain = ".".join(labels[-self._most_labels :])
         return [f"{local}@{'.'.join(labels)}", *domain_and_parents(domain)]
-
-
-def _shown_authors(mail: Mail) -> Iterator[str]:
-    """Each address that some mail client may show as the sender."""
-    fields = mail.headers.get("from", [])
-    if len(fields) > MAX_FROM_FIELDS:
-        fields = [field for field in fields if "@" in field or "=?" in field]
-        del fields[MAX_FROM_FIELDS // 2 : -MAX_FROM_FIELDS // 2]
-    for field in fields:
-        addresses = all_addresses(field)
-        yield from addresses
-        if not addresses or "." not in addresses[0].rpartition("@")[2]:
-            # For want of an address, the name is what stands for the sender.
-            name, address = first_address(field)
-            yield address
-            yield from all_addresses(name)
 
 
 def _exactness(name: str) -> int:

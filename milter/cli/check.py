@@ -1,6 +1,8 @@
 """`postsift check`: score messages as the daemon would."""
 
 import json
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -10,7 +12,11 @@ from milter.cli import options
 from milter.cli.batches import Batch, map_batches
 from milter.cli.messages import Skipped, each_message
 from milter.cli.output import printable
+from milter.config.dns import SYSTEM
 from milter.config.loader import load_settings
+from milter.config.networks import parse_ip
+from milter.config.values import OFF
+from milter.pipeline.checking import LookedUp
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.policy import Policy
 from milter.pipeline.stages import Pipeline
@@ -24,6 +30,18 @@ from spam_model.scorer import Scorer
 @click.option("--explain", is_flag=True, help="Show what moved each score, with its points.")
 @click.option("--user", metavar="USER", help="Apply this recipient's corrections and thresholds.")
 @click.option("--reject-at", type=float, metavar="SCORE", help="Say reject from this score on.")
+@click.option(
+    "--dns",
+    is_flag=False,
+    flag_value="",
+    metavar="[system|IP[:PORT]]",
+    help="Check SPF, DKIM, DMARC and the DNS lists, with the config's resolver or this one.",
+)
+@click.option("--client", metavar="IP", help="Who handed it in. Default with --dns: from Received.")
+@click.option("--helo", metavar="NAME", help="The name that this client gave itself.")
+@click.option(
+    "--sender", metavar="ADDRESS", help="The envelope's, or <>. Default with --dns: Return-Path."
+)
 @options.model_option
 @options.state_option
 @options.config_option
@@ -34,6 +52,10 @@ def check(
     explain: bool,
     user: str | None,
     reject_at: float | None,
+    dns: str | None,
+    client: str | None,
+    helo: str | None,
+    sender: str | None,
     model: Path | None,
     state: Path | None,
     config: Path | None,
@@ -43,36 +65,64 @@ def check(
     """Score messages. 5.0 and above is spam.
 
     PATH is a message, an mbox, a Maildir, a folder of these, or - for standard input.
-    Exits 0 when all were read, whatever their scores.
+    Exits 0 when all were read, whatever their scores. Only with --dns is any query made.
 
     \b
     Examples:
       postsift check --explain message.eml
       postsift check --json Inbox.mbox
+      postsift check --dns --client 192.0.2.7 --sender ann@example.org message.eml
       postsift check --text "You have won a prize"
     """
+    if dns and (dns == "-" or os.path.lexists(dns)) and dns not in (SYSTEM, OFF):
+        dns, paths = "", (dns, *paths)  # as in `--dns message.eml`
     if text is not None and paths:
         raise click.UsageError("Give PATH or --text, not both.")
-    settings = load_settings(config, reject_at=reject_at)
-    checks = site_checks(settings)
+    if client is not None and not parse_ip(client):
+        raise click.UsageError(f"--client: expected an IP address, not {client!r}")
+    settings = load_settings(config, reject_at=reject_at, dns=dns or None)
+    if dns == "" and settings.dns is None:
+        raise click.UsageError('The config says dns = "off". Give --dns system, or a resolver.')
+    use_dns = dns is not None and settings.dns is not None and text is None
+    checks = site_checks(settings, use_dns=use_dns)
     scorer = Scorer.open(
         model or settings.model, state or settings.state_folder, site_config(settings)
     )
     pipeline = Pipeline(checks, scorer, Policy(settings))
-    envelope = Envelope("check", recipients=[user] if user else ())
+    given = Envelope(
+        "check",
+        str(parse_ip(client or "") or ""),
+        (sender or "").strip("<>"),
+        [user] if user else (),
+        helo or "",
+        knows_sender=sender is not None,
+        is_from_headers=True,
+    )
     show = _for_programs if as_json else _for_people
 
-    def describe(source: str, mail: Mail) -> str:
-        return show(source, pipeline.judge(mail, envelope, explain), explain)
+    def describe(source: str, mail: Mail, envelope: Envelope, found: object) -> str:
+        assert isinstance(found, LookedUp)
+        return show(source, pipeline.decide(mail, envelope, found, explain), explain)
+
+    def describe_offline(source: str, mail: Mail) -> str:
+        return describe(source, mail, given, checks.lookups.look_up(mail.raw, mail, given))
 
     def describe_batch(batch: Batch) -> str:
-        return "\n".join(describe(stored.source, read_mail(stored.raw)) for stored in batch)
+        return "\n".join(describe_offline(each.source, read_mail(each.raw)) for each in batch)
 
     if text is not None:
-        click.echo(describe("--text", read_text(text)))
+        click.echo(describe_offline("--text", read_text(text)))
         return
     skipped = Skipped()
-    for lines in map_batches(describe_batch, each_message(paths, skipped)):
+    messages = each_message(paths, skipped)
+    results: Iterator[str]
+    if use_dns:
+        from milter.cli.check_dns import look_up_all  # asyncio is slow to import
+
+        results = (describe(*each) for each in look_up_all(checks, messages, given))
+    else:
+        results = map_batches(describe_batch, messages)
+    for lines in results:
         click.echo(lines)
     skipped.fail_if_any()
 
@@ -84,6 +134,10 @@ def _for_programs(source: str, verdict: Verdict, explain: bool) -> str:
         "probability": verdict.probability,
         "action": verdict.action.value,
     }
+    if verdict.stamp:
+        line["authentication_results"] = " ".join(verdict.stamp.value.split())
+    if verdict.findings:
+        line["findings"] = [{"name": fact, "detail": detail} for fact, detail in verdict.findings]
     if explain:
         line["reasons"] = [reason._asdict() for reason in verdict.reasons]
     return json.dumps(line)
@@ -93,6 +147,12 @@ def _for_people(source: str, verdict: Verdict, explain: bool) -> str:
     assert verdict.score is not None
     kind = "spam" if verdict.is_spam else "ham"
     lines = [f"{source}: {kind}, score {shown_score(verdict.score)}, {verdict.action.value}"]
+    if verdict.stamp:
+        lines += [
+            f"  {clause}" for clause in verdict.stamp.value.split("\n\t(")[0].split(";\n\t")[1:]
+        ]
+    if verdict.findings and (verdict.stamp or explain):
+        lines.append(f"  found: {', '.join(' '.join(each).rstrip() for each in verdict.findings)}")
     if explain:
         width = max((len(reason.name) for reason in verdict.reasons), default=0)
         for name, points, detail in sorted(verdict.reasons, key=lambda reason: -reason.points):

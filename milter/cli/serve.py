@@ -41,7 +41,12 @@ def _score_or_off(text: str) -> float | str:
     "--trusted-proxies", metavar="NETWORK", multiple=True, help="Take PROXY from these. Repeats."
 )
 @_switch("--after-queue", help="The proxy is a content_filter, so it only tags.")
-@click.option("--hostname", metavar="NAME", help="The proxy's name. Default: the machine's.")
+@click.option("--hostname", metavar="NAME", help="Our name in headers. Default: the machine's.")
+@click.option(
+    "--dns",
+    metavar="system|off|IP[:PORT]",
+    help="The resolver for SPF, DKIM and DMARC. Default: system.",
+)
 @_path("--tls-cert", metavar="FILE", help="Offer STARTTLS with this certificate chain.")
 @_path("--tls-key", metavar="FILE", help="The certificate's private key.")
 @click.option("--tag-at", type=float, metavar="SCORE", help="Tag from this score. Default: 5.")

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,17 @@ from typing import Any
 import click
 
 from milter.admin.status import gather
+from milter.checks.gateways import gateway_advice
 from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, json_option, model_option, state_option
 from milter.cli.output import printable, warn
 from milter.config.settings import Settings
+from milter.config.values import OFF
 from milter.pipeline.verdict import Cause
 
 EXIT_NOT_RUNNING = 3  # as with `systemctl status`
 _AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
-_NOTABLE = (Cause.WOULD_REJECT, Cause.SCORING_FAILED, Cause.DEADLINE)
+_NOTABLE = (Cause.FORGED, Cause.WOULD_REJECT, Cause.SCORING_FAILED, Cause.DEADLINE)
 _UNKNOWN = "unknown: see the warning"
 
 
@@ -56,12 +59,26 @@ def _describe(facts: dict[str, Any], settings: Settings) -> str:
     rows = [
         *(("Daemon", daemon) for daemon in daemons),
         *(("Reload", f"FAILED: {error}") for error in reload_errors if error),
+        *(row for daemon in facts["daemons"] for row in _describe_senders(daemon)),
         ("State", facts["state"] + ("" if Path(facts["state"]).exists() else " does not exist")),
         ("Model", (_describe_model(model) if model else _UNKNOWN) + held),
         ("Corrections", f"{learned['spam']} spam, {learned['ham']} ham" if learned else _UNKNOWN),
         ("Today", _describe_today(today) if today else uncounted),
     ]
     return "\n".join(printable(f"{label:<12} {text}") for label, text in rows)
+
+
+def _describe_senders(daemon: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if (resolver := daemon.get("dns")) == OFF:
+        yield "DNS", "off, so senders go unchecked"
+    elif daemon.get("resolver_down"):
+        yield "DNS", f"DOWN: the resolver ({resolver}) does not answer, so senders go unchecked"
+    elif resolver:
+        yield "DNS", resolver
+    for zone, fault in daemon.get("dns_lists", {}).items():
+        yield "DNS list", f"{zone} is SUSPENDED, since {fault}" if fault else zone
+    for client in daemon.get("gateways", ()):
+        yield "Gateway", gateway_advice(client)
 
 
 def _describe_model(model: dict[str, Any]) -> str:

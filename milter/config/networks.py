@@ -2,13 +2,15 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_interface
 from typing import Any
 
 from milter.config.values import text
 from spam_model.addressing.addresses import first_mailbox
-from spam_model.addressing.domains import ascii_domain
+from spam_model.addressing.domains import ascii_domain, is_local
 
+IpAddress = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
 _DOMAIN = re.compile(r"(?:[a-z0-9_-]+\.)*[a-z0-9-]*[a-z][a-z0-9-]*")
 
@@ -47,13 +49,23 @@ def sender(value: Any) -> str | Network:
     raise ValueError(f"expected ann@example.org, example.org or 192.0.2.0/24, not {value!r}")
 
 
-def parse_ip(written: str) -> IPv4Address | IPv6Address | None:
+@lru_cache(maxsize=1024)
+def parse_ip(written: str) -> IpAddress | None:
     """None for anything but an IP address. An IPv4 client of an IPv6 socket counts as IPv4."""
     try:
         address = ip_address(written)
     except ValueError:
         return None
     return getattr(address, "ipv4_mapped", None) or address
+
+
+@lru_cache(maxsize=1024)
+def public_ip(written: str) -> IpAddress | None:
+    """None also for an address that holds within one network only, such as loopback."""
+    address = parse_ip(written) if "%" not in written else None
+    if address is None or address.is_unspecified:
+        return None
+    return None if is_local(str(address) if address.version == 4 else f"[{address}]") else address
 
 
 def in_networks(client: str, networks: tuple[Network, ...]) -> bool:

@@ -4,14 +4,17 @@ A field's name is its key in the config file and, with dashes, its flag. Its ann
 the function that reads its value.
 """
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
 from milter.config import endpoints, networks, values
+from milter.config.dns import Zone, resolvers, zones
 from milter.config.endpoints import LOOPBACK_HOST, Address, TcpAddress
 from milter.config.networks import Network
+from milter.config.people import Person, person
 from milter.config.values import list_of, one_of, or_off
 
 DEFAULT_METRICS = TcpAddress(LOOPBACK_HOST, 9725)
@@ -35,6 +38,7 @@ class Settings:
     state: Annotated[Path | None, values.path] = None
     workers: Annotated[int, values.count] = 1
     user: Annotated[str | None, values.text] = None
+    hostname: Annotated[str | None, networks.domain] = None
 
     # The SMTP proxy
     listen: Annotated[TcpAddress | None, endpoints.tcp_address] = None
@@ -49,7 +53,6 @@ class Settings:
     trusted_proxies: Annotated[tuple[Network, ...], list_of(networks.network)] = ()
     """Load balancers, which send a PROXY protocol header."""
     after_queue: Annotated[bool, values.switch] = False
-    hostname: Annotated[str | None, networks.domain] = None
 
     # The milter and spamd
     milter: Annotated[Address | None, endpoints.address] = None
@@ -65,8 +68,19 @@ class Settings:
     exempt_networks: Annotated[tuple[Network, ...], list_of(networks.network)] = ()
     allow: Annotated[tuple[str | Network, ...], list_of(networks.sender)] = ()
     block: Annotated[tuple[str | Network, ...], list_of(networks.sender)] = ()
-    trusted_verifiers: Annotated[tuple[str, ...], list_of(values.word)] = ()
     domains: Mapping[str, Thresholds] = field(default_factory=dict)
+
+    # Senders
+    dns: Annotated[tuple[TcpAddress, ...] | None, or_off(resolvers)] = ()
+    """Empty for the machine's own resolvers."""
+    dns_seconds: Annotated[float, values.seconds] = 4.0
+    dns_lists: Annotated[tuple[Zone, ...], zones] = ()
+    trusted_relays: Annotated[tuple[Network, ...], list_of(networks.network)] = ()
+    trusted_verifiers: Annotated[tuple[str, ...], list_of(values.word)] = ()
+    local_domains: Annotated[tuple[str, ...], list_of(networks.domain)] = ()
+    outside_senders: Annotated[tuple[str | Network, ...], list_of(networks.sender)] = ()
+    protected_names: Annotated[tuple[Person, ...], list_of(person)] = ()
+    reject_forged: Annotated[bool, values.switch] = False
 
     # Learning
     learn_socket: Annotated[Path | None, values.path] = None
@@ -98,6 +112,15 @@ class Settings:
     def thresholds(self) -> Thresholds:
         """For recipients whose domain has none of its own."""
         return Thresholds(self.tag_at, self.reject_at)
+
+    @property
+    def own_name(self) -> str:
+        return self.hostname or os.uname().nodename.lower()
+
+    @property
+    def own_relays(self) -> tuple[Network, ...]:
+        """A Postfix that does not tell the proxy who its client is has written it in Received."""
+        return self.trusted_relays + self.postfix_hosts
 
     @property
     def state_folder(self) -> Path:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from milter.checks import site_checks
+from milter.checks.gateways import Arrivals
 from milter.config.endpoints import Address
 from milter.config.settings import Settings
 from milter.daemon.privileges import serving_account
@@ -19,6 +20,7 @@ from milter.pipeline.checking import Checks
 from spam_model.errors import PostsiftError
 
 MAX_WORKERS = 128
+_NEED_DNS = ("dns_lists", "outside_senders", "reject_forged")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +40,8 @@ class Plan:
     listeners: list[Listener]
 
 
-def make_plan(settings: Settings) -> Plan:
-    """Binds nothing, and loads no model."""
+def make_plan(settings: Settings, arrivals: Arrivals | None = None) -> Plan:
+    """Binds nothing, asks nothing of DNS, and loads no model."""
     if settings.workers > MAX_WORKERS:
         raise PostsiftError(f"workers: at most {MAX_WORKERS}. One for each core is enough.")
     if settings.max_held_bytes < settings.max_message_bytes:
@@ -47,11 +49,17 @@ def make_plan(settings: Settings) -> Plan:
             "max_held_bytes is below max_message_bytes, so a large message could never pass. "
             "Raise the first, or lower the second."
         )
-    return Plan(settings, settings.state_folder, site_checks(settings), _listeners(settings))
+    if any(network.prefixlen == 0 for network in settings.trusted_relays):
+        raise PostsiftError("trusted_relays lists the whole internet. List only your own relays.")
+    checks = site_checks(settings, arrivals=arrivals)
+    return Plan(settings, settings.state_folder, checks, _listeners(settings))
 
 
 def doubts(settings: Settings) -> Iterator[str]:
     """Settings that can be served, but are likely mistakes."""
+    for name in _NEED_DNS if settings.dns is None else ():
+        if getattr(settings, name):
+            yield f'{name} does nothing while dns is "off". Remove one of the two.'
     for domain, own in {"": settings.thresholds, **settings.domains}.items():
         if own.reject_at is not None and own.reject_at < own.tag_at:
             yield (

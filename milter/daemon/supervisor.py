@@ -16,6 +16,8 @@ from functools import partial
 from pathlib import Path
 
 from milter.checks import site_config
+from milter.checks.gateways import WINDOW_MESSAGES, Arrivals, gateway_advice
+from milter.config.dns import described_resolvers
 from milter.config.endpoints import Address
 from milter.config.settings import DEFAULT_METRICS, Settings
 from milter.daemon import listeners, privileges, process
@@ -24,6 +26,7 @@ from milter.daemon.status_file import StatusFile, model_facts
 from milter.daemon.systemd import notify_systemd
 from milter.daemon.worker import WorkerContext
 from milter.daemon.worker_pool import SUPERVISOR_ROW, WorkerPool
+from milter.pipeline.checking import Condition
 from milter.records.chore import Chore
 from milter.records.log import LogLines
 from milter.records.log_outlet import LogOutlet
@@ -51,6 +54,8 @@ class Supervisor:
         self._reload_error: str | None = None
         self._sockets: dict[Address, socket.socket] = {}
         self._metrics = Metrics()
+        self._arrivals = Arrivals()
+        self._condition = Condition()
         self._outlet = LogOutlet(self._metrics, SUPERVISOR_ROW)
         self._pool = WorkerPool(self._metrics)
         self._following_model = Chore("the old model stays in use")
@@ -69,6 +74,7 @@ class Supervisor:
                     self._reload()
                 else:
                     self._follow_model()
+                self._follow_condition()
                 self._fill_pool()
                 self._outlet.tend()
         finally:
@@ -85,7 +91,7 @@ class Supervisor:
         self._user = settings.user
         self._lines = LogLines(settings.log_format, self._outlet).install()
         account = privileges.serving_account(settings.user, settings.state_folder)
-        plan = make_plan(replace(settings, user=account.name if account else None))
+        plan = make_plan(replace(settings, user=account.name if account else None), self._arrivals)
         scorer = _first_scorer(plan)
         self._bind(plan, account.gid if account else os.getegid())
         process.allow_many_files()
@@ -101,6 +107,9 @@ class Supervisor:
         elif os.geteuid() == ROOT:
             log.warning("serving as root. Set `user`, or give the state folder to another user.")
         self._status_file = StatusFile(plan.state)
+        if settings.dns is not None and settings.history_days:
+            with suppress(PostsiftError):  # the workers say what is wrong with the history
+                self._arrivals.recall(Store(plan.state).history.find(WINDOW_MESSAGES)[::-1])
         self._adopt(plan, scorer)
         _log_doubts(settings)
         notify_systemd("READY=1")
@@ -112,7 +121,7 @@ class Supervisor:
             settings = self._read_settings()
             if (settings.state_folder, settings.user) != (self._plan.state, self._user):
                 raise PostsiftError("a change of `state` or `user` needs a restart")
-            plan = make_plan(settings)
+            plan = make_plan(settings, self._arrivals)
             scorer = self._reloaded_scorer(plan)
             self._bind(plan, os.getegid())
         except Exception as error:
@@ -142,11 +151,19 @@ class Supervisor:
                 self._adopt(self._plan, _ready_scorer(self._plan))
                 log.info("now using model %s", self._scorer.model.version)
 
+    def _follow_condition(self) -> None:
+        before, self._condition = self._condition, self._plan.checks.lookups.condition()
+        for client in set(self._condition.gateways).difference(before.gateways):
+            log.warning("%s", gateway_advice(client))
+        if self._condition != before:
+            self._write_status()
+
     def _adopt(self, plan: Plan, scorer: Scorer) -> None:
         """Move to new workers. Connections that come meanwhile wait in the sockets' queues."""
         self._plan, self._scorer = plan, scorer
         scorer.config = site_config(plan.settings)
         self._metrics.model_version = scorer.model.version
+        self._metrics.condition = plan.checks.lookups.condition
         # The collector writes to each object that it visits, which would unshare its page.
         gc.unfreeze()
         gc.collect()
@@ -166,6 +183,8 @@ class Supervisor:
                     "workers": self._plan.settings.workers,
                     "listeners": self._listeners(),
                     "model": model_facts(self._scorer.model),
+                    "dns": described_resolvers(self._plan.settings.dns),
+                    **self._plan.checks.lookups.condition()._asdict(),
                 }
             )
 

@@ -95,12 +95,15 @@ class Worker:
         self._heed_supervisor()
         background = [self._learning.follow(), services.recorder.keep_history()]
         tasks = [asyncio.create_task(work) for work in background]
+        lookups = self._context.plan.checks.lookups
         if self._context.is_first:
-            self._chores.append(asyncio.create_task(self._learning.keep_fitted()))
+            chores = self._learning.keep_fitted(), lookups.watch()
+            self._chores += map(asyncio.create_task, chores)
         await self._watch_connections()
         self._reader.stop()
         for task in tasks:
             task.cancel()
+        await lookups.close()
         with suppress(TimeoutError):
             await asyncio.wait_for(services.recorder.close(), LAST_HISTORY_SECONDS)
 

@@ -1,67 +1,73 @@
-"""Runs a site's checks on a message. `milter.checks` has the checks themselves.
+"""What the pipeline asks of a site's checks. `milter.checks` has the checks themselves.
 
-Look-ups come first. Those that wait do so side by side, under one deadline. One that misses it,
-or whose peer fails, finds nothing: what could not be checked is unknown. Matchers follow, and never
-wait.
+Look-ups come first, and may wait. What they could not check is unknown, and has no finding.
+Matchers follow, and never wait.
 """
 
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import NamedTuple
 
+from milter.config.networks import Network
 from milter.pipeline.envelope import Envelope
+from milter.pipeline.verdict import Stamp
 from spam_model.findings import Findings
 from spam_model.reading.mail import Mail
 
-MAX_WAIT_SECONDS = 4.0
 
-Lookup = Callable[[Mail, Envelope], Findings | Awaitable[Findings]]
-"""Finds facts out, at once if it can. Otherwise it returns what to wait for, or to cancel."""
+class LookedUp(NamedTuple):
+    findings: Findings = ()
+    stamp: Stamp | None = None
+
+
+class Condition(NamedTuple):
+    """What keeps the look-ups from working in full, as `status` and the metrics show it."""
+
+    resolver_down: bool = False
+    dns_lists: Mapping[str, str] = {}
+    """For each list, why it is suspended, or ""."""
+    gateways: Sequence[str] = ()
+
+
+Pending = Coroutine[None, None, LookedUp]
 Matcher = Callable[[Mail, Envelope, Findings], Findings]
 """Compares the message, and all that has been found, with what the site has listed."""
-PendingFindings = Coroutine[None, None, Findings]
+
+
+class Lookups:
+    """These find nothing. Subclasses do."""
+
+    blank_stamp: Stamp | None = None
+    """For a message that is not checked."""
+
+    def anticipate(self, envelope: Envelope) -> None:
+        """Start on what the envelope alone decides, while the message is still arriving."""
+
+    def look_up(self, raw: bytes, mail: Mail, envelope: Envelope) -> LookedUp | Pending:
+        """At once if it can. Otherwise it returns what to wait for, which keeps a deadline."""
+        return LookedUp()
+
+    async def probe(self) -> None:
+        """Bring `condition` up to date, and log what has changed."""
+
+    async def watch(self) -> None:
+        """One worker runs this beside its mail, and cancels it."""
+
+    async def close(self) -> None:
+        """Before the event loop ends."""
+
+    def condition(self) -> Condition:
+        """The same in all of a daemon's processes."""
+        return Condition()
 
 
 class Checks(NamedTuple):
-    lookups: Sequence[Lookup] = ()
+    lookups: Lookups = Lookups()
     matchers: Sequence[Matcher] = ()
-    wait_seconds: float = MAX_WAIT_SECONDS
-
-    def look_up(self, mail: Mail, envelope: Envelope) -> Findings | PendingFindings:
-        found: Findings = ()
-        awaited = []
-        for lookup in self.lookups:
-            if isinstance(result := lookup(mail, envelope), tuple):
-                found += result
-            else:
-                awaited.append(result)
-        return self._wait(awaited, found) if awaited else found
-
-    def look_up_and_wait(self, mail: Mail, envelope: Envelope) -> Findings:
-        """For a caller that has no event loop."""
-        if isinstance(result := self.look_up(mail, envelope), tuple):
-            return result
-        import asyncio  # slow to import, for a command that checks one message
-
-        return asyncio.run(result)
+    relays: tuple[Network, ...] = ()
+    """The site's own. Their mail is checked as that of the client before them."""
 
     def match(self, mail: Mail, envelope: Envelope, found: Findings) -> Findings:
         """What the look-ups have `found`, and what the matchers add to it."""
         for matcher in self.matchers:
             found += matcher(mail, envelope, found)
-        return found
-
-    async def _wait(self, awaited: list[Awaitable[Findings]], found: Findings) -> Findings:
-        import asyncio
-
-        tasks = [asyncio.ensure_future(each) for each in awaited]
-        try:
-            done, _ = await asyncio.wait(tasks, timeout=self.wait_seconds)
-        finally:
-            for task in tasks:
-                task.cancel()
-        for task in tasks:
-            if task in done and not task.cancelled():
-                with suppress(OSError):  # such as a time-out of its own; anything else is a bug
-                    found += task.result()
         return found

@@ -27,6 +27,11 @@ class Envelope:
     """The name under which it logged in. "" if it did not, or if we are not told the name."""
     outgoing: bool = False
     """The client logged in, or the message was submitted on the mail server itself."""
+    knows_sender: bool = True
+    is_from_headers: bool = False
+    """There was no SMTP session to ask, so what is not given is taken from the trace headers."""
+    is_cut: bool = False
+    """Only the start of the message is there."""
     may_reject: bool = True
     """False where a refusal would become a bounce, or is not ours to give."""
     queue_id: str = ""

@@ -13,9 +13,11 @@ from contextlib import suppress
 from types import FrameType
 from typing import TypeVar
 
-from milter.pipeline.checking import PendingFindings
+from milter.config.networks import in_networks
+from milter.pipeline.checking import LookedUp, Pending
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.reading_process import ReadingProcess
+from milter.pipeline.received import trace_back
 from milter.pipeline.stages import Pipeline
 from milter.pipeline.verdict import Action, Cause, Verdict
 from spam_model.reading import read_unopened
@@ -51,6 +53,14 @@ class Filter:
         self._timed = False
         signal.signal(signal.SIGALRM, self._alarm)
 
+    def anticipate(self, envelope: Envelope) -> None:
+        """A front end calls this when it has the envelope, and the message is yet to come."""
+        checks = self._pipeline.checks
+        is_direct = not (envelope.outgoing or in_networks(envelope.client, checks.relays))
+        if is_direct and not self._pipeline.policy.exemption(envelope):
+            with suppress(Exception):  # `judge` meets it again, and logs it
+                checks.lookups.anticipate(envelope)
+
     def judge(self, raw: bytes, envelope: Envelope) -> asyncio.Future[Verdict]:
         """With nothing to wait for, the future is done already, which saves a turn of the loop."""
         began = time.perf_counter()
@@ -59,13 +69,28 @@ class Filter:
         except (_Overdue, Exception) as error:
             outcome = _unscored(error, envelope)
         if not isinstance(outcome, Verdict):
-            return self._loop.create_task(_finish(outcome, envelope, began))
-        outcome.seconds = time.perf_counter() - began
+            return self._loop.create_task(self._finish(outcome, envelope, began))
         future = self._loop.create_future()
-        future.set_result(outcome)
+        future.set_result(self._completed(outcome, began))
         return future
 
+    async def _finish(
+        self, outcome: Awaitable[Verdict], envelope: Envelope, began: float
+    ) -> Verdict:
+        try:
+            verdict = await outcome
+        except (_Overdue, Exception) as error:
+            verdict = _unscored(error, envelope)
+        return self._completed(verdict, began)
+
+    def _completed(self, verdict: Verdict, began: float) -> Verdict:
+        verdict.stamp = verdict.stamp or self._pipeline.checks.lookups.blank_stamp
+        verdict.seconds = time.perf_counter() - began
+        return verdict
+
     def _read(self, raw: bytes, envelope: Envelope) -> Outcome:
+        if not envelope.outgoing:
+            trace_back(raw, envelope, self._pipeline.checks.relays)
         if exemption := self._pipeline.policy.exemption(envelope):
             return Verdict(Action.ACCEPT, exemption)
         mail = None
@@ -74,7 +99,7 @@ class Filter:
                 mail = self._within(MAX_ON_LOOP_SECONDS, read_unopened, raw)
         if mail is None or mail.has_files_to_open:
             return self._read_apart(raw, envelope)
-        return self._within(self._deadline_seconds, self._check, mail, envelope)
+        return self._within(self._deadline_seconds, self._check, raw, mail, envelope)
 
     async def _read_apart(self, raw: bytes, envelope: Envelope) -> Verdict:
         reading = self._reader.read(raw, self._deadline_seconds)
@@ -82,19 +107,18 @@ class Filter:
             mail = await asyncio.wait_for(reading, MAX_OUTGOING_SECONDS)
         else:  # shielded, or each client that hangs up would cost a new reading process
             mail = await asyncio.shield(reading)
-        outcome = self._within(self._deadline_seconds, self._check, mail, envelope)
+        outcome = self._within(self._deadline_seconds, self._check, raw, mail, envelope)
         return outcome if isinstance(outcome, Verdict) else await outcome
 
-    def _check(self, mail: Mail, envelope: Envelope) -> Outcome:
-        if isinstance(findings := self._pipeline.checks.look_up(mail, envelope), tuple):
-            return self._pipeline.decide(mail, envelope, findings)
-        return self._decide_later(mail, envelope, findings)
+    def _check(self, raw: bytes, mail: Mail, envelope: Envelope) -> Outcome:
+        found = self._pipeline.checks.lookups.look_up(raw, mail, envelope)
+        if isinstance(found, LookedUp):
+            return self._pipeline.decide(mail, envelope, found)
+        return self._decide_later(mail, envelope, found)
 
-    async def _decide_later(
-        self, mail: Mail, envelope: Envelope, pending: PendingFindings
-    ) -> Verdict:
-        findings = await pending
-        return self._within(self._deadline_seconds, self._pipeline.decide, mail, envelope, findings)
+    async def _decide_later(self, mail: Mail, envelope: Envelope, pending: Pending) -> Verdict:
+        found = await pending
+        return self._within(self._deadline_seconds, self._pipeline.decide, mail, envelope, found)
 
     def _within(self, seconds: float, work: Callable[..., Result], *arguments: object) -> Result:
         """Raises _Overdue."""
@@ -110,15 +134,6 @@ class Filter:
         if self._timed:  # and not just finished
             self._timed = False
             raise _Overdue
-
-
-async def _finish(outcome: Awaitable[Verdict], envelope: Envelope, began: float) -> Verdict:
-    try:
-        verdict = await outcome
-    except (_Overdue, Exception) as error:
-        verdict = _unscored(error, envelope)
-    verdict.seconds = time.perf_counter() - began
-    return verdict
 
 
 def _unscored(error: BaseException, envelope: Envelope) -> Verdict:

@@ -1,14 +1,20 @@
-"""The X-Spam headers: which ones a verdict gives, and how they replace a message's own.
+"""Our headers: which ones a verdict gives, and how they replace those that claim to be ours.
 
 Everything else in the message stays byte for byte, so that DKIM signatures hold.
 """
 
 import re
+from itertools import count
 
-from milter.pipeline.verdict import Verdict, shown_score
+from milter.pipeline.verdict import Stamp, Verdict, shown_score
+from spam_model.addressing.comments import masked, unmasked
+from spam_model.addressing.domains import ascii_domain
 from spam_model.model.score import Reason
 
 OUR_FIELDS = (b"x-spam-flag", b"x-spam-level", b"x-spam-score", b"x-spam-status")
+RESULTS_FIELD = b"Authentication-Results"
+MAX_HEADING_BYTES = 1000
+"""An Authentication-Results header that has not given its name by then is taken to hide ours."""
 MAX_STARS = 50
 MAX_TESTS = 6
 MIN_TEST_POINTS = 0.05
@@ -25,9 +31,13 @@ def field_pattern(*names: bytes) -> re.Pattern[bytes]:
 
 
 # Some mail programs end a field's name at a NUL, or look for its colon past a CR or a fold.
-_FORGED_NAME = rb"(?i:%b)[ \t]*+(?![^:\0-\x1f])" % b"|".join(OUR_FIELDS)
+_NAME_END = rb"[ \t]*+(?![^:\0-\x1f])"
+_FORGED_NAME = rb"(?i:%b)%b" % (b"|".join(OUR_FIELDS), _NAME_END)
+_RESULTS_NAME = rb"(?i:%b)%b" % (RESULTS_FIELD, _NAME_END)
+_RESULTS = re.compile(rb"\n\r*+%b[^:\n]*+(%b)" % (_RESULTS_NAME, FOLDED_VALUE))
+_HEADING = re.compile(r"[\s:]*+([^\s;/]*+)(.?)", re.S)
 _FORGED = re.compile(rb"\n\r*+%b%b" % (_FORGED_NAME, FOLDED_VALUE))
-CR_BEFORE_FORGED = re.compile(rb"\r(?=%b)" % _FORGED_NAME)
+CR_BEFORE_FORGED = re.compile(rb"\r(?=%b|%b)" % (_FORGED_NAME, _RESULTS_NAME))
 """A bare CR is no line end, but some mail programs take it for one, and see a header behind it."""
 _SUBJECT = field_pattern(b"subject")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
@@ -42,8 +52,25 @@ def top_reasons(verdict: Verdict) -> list[Reason]:
     return notable[:MAX_TESTS]
 
 
-def spam_fields(verdict: Verdict) -> list[tuple[bytes, bytes]]:
-    """Our headers as (name, value). A value opens with its space, and is folded with a bare LF."""
+def claims_name(value: str, name: str) -> bool:
+    """Whether a reader could take this Authentication-Results value for that of `name`."""
+    start = value[:MAX_HEADING_BYTES]
+    heading = _HEADING.match(masked(start) if "(" in start or '"' in start else start)
+    assert heading is not None  # every part of the pattern is optional
+    written, follower = heading.groups()
+    # Sieve decodes encoded words, and a comment that is too long to read may hide anything.
+    is_hidden = "=?" in written or "(" in written or (len(value) > len(start) and not follower)
+    return is_hidden or ascii_domain(unmasked(written).replace("\0", "")) == name
+
+
+def our_fields(verdict: Verdict) -> list[tuple[bytes, bytes]]:
+    """As (name, value). A value opens with its space, and is folded with a bare LF."""
+    if verdict.stamp and verdict.stamp.value:
+        return [(RESULTS_FIELD, b" " + verdict.stamp.value.encode()), *_spam_fields(verdict)]
+    return _spam_fields(verdict)
+
+
+def _spam_fields(verdict: Verdict) -> list[tuple[bytes, bytes]]:
     if (points := verdict.incoming_score) is None:
         return []
     score, is_spam = shown_score(points), verdict.is_spam
@@ -86,7 +113,7 @@ def is_slow_to_rewrite(raw: bytes) -> bool:
 
 
 def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
-    """The message with inbound X-Spam headers removed, and `trace` and ours on top.
+    """The message with inbound copies of our headers removed, and `trace` and ours on top.
 
     `trace` is whole header lines with their line ends. Ours take the message's own line ends.
     """
@@ -101,7 +128,9 @@ def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
         # Postfix makes a header of one such line. At a second, or at a fold, some of its versions
         # end the header block, which would put ours into the body.
         mbox_lines = MBOX_LINE.sub(rb"X-Mailbox-Line: \g<0>", mbox_lines)
-    fields = spam_fields(verdict)
+    if verdict.stamp:
+        head = _without_results(head, verdict.stamp)
+    fields = our_fields(verdict)
     if verdict.subject_tag:
         if subject := _SUBJECT.search(head):
             value = tagged_subject(subject[2], verdict.subject_tag)
@@ -113,6 +142,16 @@ def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
         # This line would continue our last header. Postfix, too, makes it the start of the body.
         ours += newline
     return b"".join((mbox_lines, ours, head[1:], memoryview(raw)[end:]))
+
+
+def _without_results(head: bytes, stamp: Stamp) -> bytes:
+    claims = count(1)
+
+    def replacement(field: re.Match[bytes]) -> bytes:
+        is_ours = claims_name(field[1].decode(errors="replace"), stamp.name)
+        return b"" if is_ours and next(claims) > stamp.kept else field[0]
+
+    return _RESULTS.sub(replacement, head)
 
 
 def _without_forged(head: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""From a message's findings and scores to one verdict: thresholds, lists and trial mode.
+"""From a message's findings and scores to one verdict: thresholds, lists, forgery and trial.
 
 It looks at no message, and calls no other stage.
 """
@@ -12,13 +12,20 @@ from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Action, Cause, Verdict
 from spam_model.addressing.addresses import local_part
 from spam_model.addressing.domains import address_host, domain_and_parents
-from spam_model.findings import Fact, Findings
+from spam_model.findings import Fact, Finding, Findings
 from spam_model.model.score import Reason, Score
 
 LIST_POINTS = 100.0
+FORGED_MARGIN_POINTS = 1.0
+"""Forged mail scores at least this much more than `tag_at`."""
 # RFC 5321, 4.5.1 and RFC 2142: whoever we refuse by mistake must be able to tell someone.
 NEVER_REJECTED = frozenset({"postmaster", "abuse"})
 _LISTS = {Fact.ALLOW_LIST: Cause.ALLOW_LIST, Fact.BLOCK_LIST: Cause.BLOCK_LIST}
+_FORGERIES = {
+    Fact.DMARC_QUARANTINE: "fails DMARC, and {} asks that such mail be treated as spam",
+    Fact.DMARC_REJECT: "fails DMARC, and {} asks that such mail be refused",
+    Fact.LOCAL_FORGED: "claims to be from our own {}, and neither SPF nor DKIM bears that out",
+}
 
 
 class Policy:
@@ -28,7 +35,8 @@ class Policy:
 
     def exemption(self, envelope: Envelope) -> Cause | None:
         """Why this message is not to be scored at all, if so."""
-        if not in_networks(envelope.client, self._settings.exempt_networks):
+        networks = () if envelope.is_from_headers else self._settings.exempt_networks
+        if not in_networks(envelope.client, networks):
             return None
         return Cause.OUTGOING if envelope.outgoing else Cause.EXEMPT_NETWORK
 
@@ -42,8 +50,9 @@ class Policy:
         if listed:
             scores = [_listed_score(score, *listed) for score in scores]
         cause = listed[0] if listed else Cause.SCORE
+        forgery = None if listed else _forgery(findings)
         verdicts = [
-            self._verdict(score, cause, recipient or "", envelope.may_reject)
+            self._verdict(score, cause, recipient or "", envelope.may_reject, forgery)
             for recipient, score in zip(envelope.users, scores, strict=True)
         ]
         verdict = min(verdicts, key=lambda v: (_severity(v.action), v.score))
@@ -55,15 +64,21 @@ class Policy:
             verdict.subject_tag = self._settings.subject_tag
         return verdict
 
-    def _verdict(self, score: Score, cause: Cause, recipient: str, may_reject: bool) -> Verdict:
+    def _verdict(
+        self,
+        score: Score,
+        cause: Cause,
+        recipient: str,
+        may_reject: bool,
+        forgery: Finding | None = None,
+    ) -> Verdict:
         own = self._thresholds(recipient)
-        if (
-            own.reject_at is not None
-            and score.points >= own.reject_at
-            and may_reject
-            and score.may_reject
-            and not _is_never_rejected(recipient)
-        ):
+        sure_points = score.points - score.hearsay_points
+        is_refused = own.reject_at is not None and sure_points >= own.reject_at and score.may_reject
+        if forgery and not (score.is_rescued or is_refused):
+            cause, score = Cause.FORGED, _forged_score(score, forgery, own.tag_at)
+            is_refused = self._settings.reject_forged and forgery.fact is not Fact.DMARC_QUARANTINE
+        if is_refused and may_reject and not _is_never_rejected(recipient):
             action = Action.REJECT
         else:
             action = Action.TAG if score.points >= own.tag_at else Action.ACCEPT
@@ -91,6 +106,19 @@ def _severity(action: Action) -> int:
 
 def _is_never_rejected(recipient: str) -> bool:
     return local_part(recipient).partition("+")[0] in NEVER_REJECTED
+
+
+def _forgery(findings: Findings) -> Finding | None:
+    """The gravest, if there are several."""
+    found = [finding for finding in findings if finding.fact in _FORGERIES]
+    return min(found, key=lambda each: each.fact is Fact.DMARC_QUARANTINE, default=None)
+
+
+def _forged_score(score: Score, forgery: Finding, tag_at: float) -> Score:
+    points = max(score.points, tag_at + FORGED_MARGIN_POINTS)
+    detail = _FORGERIES[forgery.fact].format(forgery.detail)
+    reason = Reason(forgery.fact.value, points - score.points, detail)
+    return Score(points, score.probability, [reason, *score.reasons])
 
 
 def _listed_score(score: Score, cause: Cause, entry: str) -> Score:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from spam_model.findings import Findings
 from spam_model.model.score import Reason
@@ -24,11 +24,22 @@ class Cause(StrEnum):
     SCORE = "score"
     ALLOW_LIST = "allow-list"
     BLOCK_LIST = "block-list"
+    FORGED = "forged"
     WOULD_REJECT = "would-reject"
     OUTGOING = "outgoing"
     EXEMPT_NETWORK = "exempt-network"
     SCORING_FAILED = "scoring-failed"
     DEADLINE = "deadline"
+
+
+class Stamp(NamedTuple):
+    """Our Authentication-Results header. It replaces those that came in our name."""
+
+    name: str
+    value: str = ""
+    """Empty if the message was not checked, and so gets none."""
+    kept: int = 0
+    """So many of the topmost in our name stay: a verifier that runs before us wrote them."""
 
 
 @dataclass(slots=True)
@@ -45,6 +56,7 @@ class Verdict:
     author: str = ""
     """The address in From."""
     findings: Findings = ()
+    stamp: Stamp | None = None
     seconds: float = 0.0
     """The time that reading, checking and scoring took."""
 

@@ -6,11 +6,15 @@ with its counts, so the sums never fall while the supervisor lives.
 
 import mmap
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate, product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from milter.pipeline.verdict import Action, Cause, Verdict
+from spam_model.findings import Fact
+
+if TYPE_CHECKING:
+    from milter.pipeline.checking import Condition
 
 ROWS = 512
 FRONT_ENDS = ("smtp", "milter", "spamd")
@@ -30,6 +34,7 @@ _EVENTS = {
 _CELLS = [
     *_MESSAGES,
     *Cause,
+    *Fact,
     *_GAUGES,
     *_EVENTS,
     # A histogram is a cell for each bucket, one for all that is larger, and the sum.
@@ -47,6 +52,8 @@ class Counters:
     def count_message(self, front_end: str, verdict: Verdict) -> None:
         self._cells[_COLUMN[front_end, verdict.action]] += 1
         self._cells[_COLUMN[verdict.cause]] += 1
+        for fact, _ in verdict.findings:
+            self._cells[_COLUMN[fact]] += 1
         if (points := verdict.incoming_score) is not None:
             self._observe("score", points)
             self._observe("scoring_seconds", verdict.seconds)
@@ -70,6 +77,7 @@ class Metrics:
     def __init__(self) -> None:
         self._table = memoryview(mmap.mmap(-1, ROWS * len(_CELLS) * CELL_BYTES)).cast("d")
         self.model_version = ""
+        self.condition: Callable[[], Condition] | None = None
 
     def row(self, number: int) -> Counters:
         return Counters(self._table[number * len(_CELLS) : (number + 1) * len(_CELLS)])
@@ -97,7 +105,14 @@ class Metrics:
         )
         for cause in Cause:
             causes.add_metric([cause], total[cause])
-        yield from (messages, causes)
+        findings = core.CounterMetricFamily(
+            "postsift_findings", "Messages by what the checks found", labels=["finding"]
+        )
+        for fact in Fact:
+            findings.add_metric([fact], total[fact])
+        yield from (messages, causes, findings)
+        if self.condition:
+            yield from _condition_gauges(self.condition())
         for name, meaning in _EVENTS.items():
             yield core.CounterMetricFamily(f"postsift_{name}", meaning, total[name])
         for name, meaning in _GAUGES.items():
@@ -110,3 +125,15 @@ class Metrics:
         yield core.InfoMetricFamily(
             "postsift_model", "The model in use", {"version": self.model_version}
         )
+
+
+def _condition_gauges(condition: "Condition") -> Iterator[Any]:
+    from prometheus_client.core import GaugeMetricFamily as Gauge
+
+    is_down, dns_lists, gateways = condition
+    yield Gauge("postsift_dns_resolver_down", "1 while probes of the resolver fail", int(is_down))
+    yield Gauge("postsift_gateways", "Gateways that trusted_relays does not name", len(gateways))
+    lists = Gauge("postsift_dns_list_suspended", "1 while its test points fail", labels=["zone"])
+    for zone, fault in dns_lists.items():
+        lists.add_metric([zone], int(bool(fault)))
+    yield lists

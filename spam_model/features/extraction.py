@@ -165,7 +165,7 @@ def extract(mail: Mail, findings: Findings = ()) -> Features:
     subject = fold_links(subject[:MAX_SUBJECT_CHARACTERS])
     tokens = tokenize(f"{subject}\n{fold_links(text)}")
     hosts = [url_host(link) for link in mail.links[:MAX_LINKS]]
-    evidence = find_evidence(mail, hosts).union([fact.value for fact, _ in findings])
+    evidence = find_evidence(mail, hosts, findings)
     headers = header_labels(mail)
     return Features(
         tokens,

@@ -217,7 +217,7 @@ class Learner:
 def _described_again(correction: CorrectionSummary, message: CorrectedMessage) -> CorrectionSummary:
     """The correction as today's reader sees its stored message."""
     mail = unmarked(read_kept(message.raw, message.enclosed), correction.subject_tag)
-    features = extract(mail)
+    features = extract(mail, message.findings or ())
     cover, marks = MailProfile(mail, features).describe(correction.spam)
     correction = correction._replace(author=mail.author, cover=cover, marks=marks)
     if len(message.raw) < KEPT_BYTES:

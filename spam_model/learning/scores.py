@@ -60,7 +60,8 @@ class CorrectedScores:
             decreed = deciding is not None and deciding.user == ADMINISTRATOR
             may_reject = score.may_reject and (decreed or points <= without_users)
             probability = scale.probability(scale.logit(points))
-            scores.append(Score(points, probability, score.reasons + reasons, may_reject))
+            reasons = score.reasons + reasons
+            scores.append(Score(points, probability, reasons, may_reject, score.hearsay_points))
         return scores
 
     def why_not_lifted(self) -> list[Reason]:

@@ -8,6 +8,7 @@ from spam_model.features.evidence import EVIDENCE
 from spam_model.features.extraction import Features, Vector
 from spam_model.model import explanations, passages, wide
 from spam_model.model.deep import DeepPart, in_doubt, second_opinion
+from spam_model.model.listings import with_listings
 from spam_model.model.score import GTUBE_POINTS, Reason, Scale, Score
 
 
@@ -94,4 +95,5 @@ class Model:
                 explanations.of_passage(judgement.view, judgement.passage, rest, explain)
             )
         probability = scale.probability(judgement.logit)
-        return Score(points, probability, reasons, may_reject=not judgement.passage)
+        score = Score(points, probability, reasons, may_reject=not judgement.passage)
+        return with_listings(score, judgement.view.findings, scale)

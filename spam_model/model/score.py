@@ -24,6 +24,10 @@ class Score:
     probability: float
     reasons: list[Reason]
     may_reject: bool = True
+    hearsay_points: float = 0.0
+    """Those that rest on the word of a single DNS list. They do not count towards a rejection."""
+    is_rescued: bool = False
+    """It came through a list that the user wants, so it may fail authentication."""
 
 
 @dataclass(frozen=True)

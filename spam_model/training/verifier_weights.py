@@ -1,4 +1,4 @@
-"""Fits the weights of a verifier's results, such as DMARC_FAIL, by counting them in each class.
+"""Fits the weights of the checks' results, such as DMARC_FAIL, by counting them in each class.
 
 They stay out of the support vector machine. That learns nothing once the text separates the
 classes, and it would take "has a result at all" for a sign of one class, though that only tells
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from spam_model.features.evidence import EVIDENCE
 from spam_model.features.extraction import EVIDENCE_BUCKETS, Features
-from spam_model.findings import AUTHENTICATION, Fact
+from spam_model.findings import AUTHENTICATION, Fact, weighed_facts
 
 RESULTS = [name for name in EVIDENCE if name in Fact.__members__]
 RESULT_BUCKETS = [EVIDENCE_BUCKETS[name] for name in RESULTS]
@@ -28,14 +28,15 @@ ONE_SIDED_MESSAGES = 5
 
 def results_in(messages: Sequence[Features]) -> NDArray[np.bool_]:
     """A row for each message: whether it was checked, and then whether it has each of RESULTS."""
-    facts = ({fact for fact, _ in each.findings} & AUTHENTICATION for each in messages)
-    return np.array([[bool(found), *(name in found for name in RESULTS)] for found in facts], bool)
+    facts = (weighed_facts(each.findings) for each in messages)
+    rows = [[bool(found & AUTHENTICATION), *(n in found for n in RESULTS)] for found in facts]
+    return np.array(rows, bool)
 
 
 def fit_results(
     results: NDArray[np.bool_], spam: NDArray[np.bool_], weights: NDArray[np.float64]
 ) -> list[float]:
-    """The weight of each of RESULTS. A message that no verifier checked says nothing of them."""
+    """The weight of each of RESULTS. A message that was not checked says nothing of them."""
     checked = weights * results[:, 0]
     ham_total, spam_total = checked[~spam].sum(), checked[spam].sum()
     fitted = []

@@ -9,12 +9,13 @@ from milter.config.settings import Settings
 from milter.frontends.limits import SMALL_MESSAGE_BYTES, ByteBudget, Connections
 from milter.pipeline import filter as filter_module
 from milter.pipeline import reading_process
-from milter.pipeline.checking import Checks
+from milter.pipeline.checking import Checks, LookedUp, Lookups
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.filter import MAX_ON_LOOP_BYTES, Filter
 from milter.pipeline.policy import Policy
 from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.stages import Pipeline
+from milter.pipeline.verdict import Stamp
 from spam_model.findings import Fact, Finding
 from spam_model.reading import read_mail
 from tests.support import documents
@@ -76,57 +77,42 @@ def test_the_deadline_passes_the_message(raw):
     assert (verdict.action, verdict.score, verdict.cause) == ("accept", None, "deadline")
 
 
-def finds(fact, wait=None):
-    async def later():
-        await wait()
-        return (Finding(fact),)
+class Finds(Lookups):
+    """Finds SPF_PASS, after waiting for what `wait(mail)` gives, if that is anything."""
 
-    return lambda *_: later() if wait else (Finding(fact),)
+    blank_stamp = Stamp("mx.example.test")
+
+    def __init__(self, wait=lambda _: None):
+        self.wait = wait
+
+    def look_up(self, raw, mail, envelope):
+        found = LookedUp((Finding(Fact.SPF_PASS),), Stamp("mx.example.test", "checked"))
+
+        async def later(awaited):
+            await awaited
+            return found
+
+        return later(awaited) if (awaited := self.wait(mail)) else found
 
 
 @both_sizes
-def test_checks_wait_side_by_side_and_a_matcher_sees_what_they_found(raw):
-    both = asyncio.Barrier(2)
-    lookups = [finds(Fact.SPF_PASS, both.wait), finds(Fact.DKIM_PASS, both.wait)]
-
+def test_a_matcher_sees_what_a_look_up_has_waited_for(raw):
     def match(_mail, _envelope, found):
         return (Finding(Fact.ALLOW_LIST, " ".join(fact for fact, _ in found)),)
 
-    checks = Checks([*lookups, finds(Fact.DMARC_PASS)], [match], wait_seconds=60)
-    verdict = judge(FixedScorer(6), raw, checks=checks)
-    assert verdict.cause == "allow-list"
-    assert verdict.findings[-1].detail == "DMARC_PASS SPF_PASS DKIM_PASS"
-
-
-@both_sizes
-def test_a_check_that_misses_the_deadline_finds_nothing_and_the_message_is_scored(raw):
-    never, soon = (lambda: asyncio.sleep(3600)), (lambda: asyncio.sleep(0))
-    checks = Checks([finds(Fact.DMARC_FAIL, never), finds(Fact.SPF_PASS, soon)], [], 0.2)
-    verdict = judge(FixedScorer(6), raw, checks=checks)
-    assert (verdict.score, verdict.findings) == (6, (Finding(Fact.SPF_PASS),))
-    assert checks.look_up_and_wait(read_mail(HAM), Envelope("check")) == verdict.findings
-
-
-@pytest.mark.parametrize("fault", [asyncio.CancelledError, TimeoutError, ConnectionRefusedError])
-def test_a_look_up_that_gets_no_answer_finds_nothing(fault):
-    async def fail():
-        raise fault
-
-    verdict = judge(FixedScorer(6), HAM, checks=Checks([finds(Fact.DMARC_FAIL, fail)]))
-    assert (verdict.score, verdict.findings) == (6, ())
+    verdict = judge(FixedScorer(6), raw, checks=Checks(Finds(lambda _: asyncio.sleep(0)), [match]))
+    assert (verdict.cause, verdict.findings[-1].detail) == ("allow-list", "SPF_PASS")
+    assert verdict.stamp.value == "checked"
 
 
 def test_a_message_that_waits_for_a_check_holds_up_no_other():
     second_is_checked = asyncio.Event()
 
-    def look_up(mail, envelope):
-        if mail.text.endswith("second"):
-            second_is_checked.set()
-            return ()
-        return finds(Fact.SPF_PASS, second_is_checked.wait)()
+    def wait(mail):
+        return second_is_checked.set() if mail.text.endswith("second") else second_is_checked.wait()
 
-    verdicts = judge_all(FixedScorer(6), [HAM, HAM + b"second"], checks=Checks([look_up], [], 60))
-    assert [len(verdict.findings) for verdict in verdicts] == [1, 0]
+    verdicts = judge_all(FixedScorer(6), [HAM, HAM + b"second"], checks=Checks(Finds(wait)))
+    assert [verdict.score for verdict in verdicts] == [6, 6]
 
 
 @pytest.mark.parametrize("waits", [False, True])
@@ -134,15 +120,15 @@ def test_a_message_that_waits_for_a_check_holds_up_no_other():
     ("fault", "cause"), [(lambda: 1 / 0, "scoring-failed"), (lambda: time.sleep(60), "deadline")]
 )
 def test_a_check_that_fails_or_never_ends_passes_the_message(waits, fault, cause):
-    lookup = finds(Fact.SPF_PASS, (lambda: asyncio.sleep(0)) if waits else None)
-    checks = Checks([lookup], [lambda *_: fault()])
+    checks = Checks(Finds(lambda _: waits and asyncio.sleep(0)), [lambda *_: fault()])
     verdict = judge(FixedScorer(20), HAM, checks=checks, seconds=0.2)
     assert (verdict.action, verdict.score, verdict.cause) == ("accept", None, cause)
+    assert verdict.stamp == Finds.blank_stamp  # so forged results are removed all the same
 
 
 def test_a_message_with_nothing_to_wait_for_costs_no_turn_of_the_loop(monkeypatch):
     async def run():
-        pipeline = Pipeline(Checks([finds(Fact.SPF_PASS)]), FixedScorer(6), Policy(Settings()))
+        pipeline = Pipeline(Checks(Finds()), FixedScorer(6), Policy(Settings()))
         return Filter(pipeline, ReadingProcess(), 60).judge(HAM, Envelope("smtp")).done()
 
     monkeypatch.setattr(filter_module, "MAX_ON_LOOP_SECONDS", 60)

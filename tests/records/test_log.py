@@ -53,6 +53,7 @@ class Served:
         self.port, self.metrics = free_port(), free_port()
         self.heard = bytearray()
         flags = ("--milter", self.port, "--metrics", self.metrics, "--log-format", "json", *flags)
+        flags += ("--dns", "off")
         command = [*POSTSIFT, "serve", "--config", os.devnull, "--state", self.state, *flags]
         self.process = subprocess.Popen(map(str, command), stderr=theirs, start_new_session=True)
 

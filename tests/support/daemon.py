@@ -7,6 +7,7 @@ with Daemon(tmp_path, "--milter", f"127.0.0.1:{port}", config='reject_at = 10') 
 
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -35,7 +36,8 @@ def wait_until(condition, what="the condition"):
 
 
 class Daemon:
-    """Keeps its config, log and state in `folder`. It serves no metrics unless told where."""
+    """Keeps its config, log and state in `folder`. It serves no metrics unless told where,
+    and asks no resolver unless told which."""
 
     def __init__(self, folder, *flags, config="", env=None, command=POSTSIFT):
         self.state = folder / "state"
@@ -45,6 +47,8 @@ class Daemon:
         self._env = os.environ | (env or {})
         # Of two equal flags the later wins, so the caller's come last.
         defaults = ["--config", self.config, "--state", self.state, "--metrics", "off"]
+        if not re.search(r"(?m)^dns\b", config):
+            defaults += ["--dns", "off"]
         self._command = [*command, "serve", *map(str, [*defaults, *flags])]
 
     def __enter__(self):

@@ -20,7 +20,9 @@ class MilterConnection(SessionConnection):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._session = MilterSession(services.settings.max_message_bytes)
+        self._session = MilterSession(
+            services.settings.max_message_bytes, services.filter.anticipate
+        )
         self._heard_at = time.monotonic()
 
     def receive(self, data: bytes) -> None:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from milter.pipeline import headers
-from milter.pipeline.verdict import Verdict
+from milter.pipeline.verdict import Stamp, Verdict
 
 CHANGE, INSERT = b"m", b"i"
 MAX_HEADERS_SEARCHED = 500_000_000
@@ -20,7 +20,7 @@ A flood of forged headers would keep it busy for hours, and the message would th
 Edit = tuple[bytes, int, bytes, bytes]
 """The command, the place, the name and the value. An empty value deletes."""
 
-_EDITED_FIELD = headers.field_pattern(b"subject", *headers.OUR_FIELDS)
+_EDITED_FIELD = headers.field_pattern(b"subject", headers.RESULTS_FIELD, *headers.OUR_FIELDS)
 _NAME = re.compile(rb"^[!-9;-~]++(?=:)", re.MULTILINE)
 
 
@@ -30,6 +30,8 @@ class InboundHeaders:
     def __init__(self) -> None:
         self._count = 0
         self._forged: dict[bytes, int] = {}
+        self._results: list[bytes] = []
+        """The start of each Authentication-Results value."""
         self._subject: bytes | None = None
         self._mended: list[Edit] = []
         self._copies: Counter[bytes] | None = None
@@ -45,7 +47,9 @@ class InboundHeaders:
         if self._copies is not None:
             block = b"\n".join([self._mend(field, self._copies) for field in fields])
         for name, value in _EDITED_FIELD.findall(b"\n" + block):
-            if (key := name.title()) != b"Subject":
+            if (key := name.title()) == headers.RESULTS_FIELD:
+                self._results.append(value[: 2 * headers.MAX_HEADING_BYTES])
+            elif key != b"Subject":
                 self._forged[key] = self._forged.get(key, 0) + 1
             elif self._subject is None:
                 self._subject = value
@@ -60,15 +64,27 @@ class InboundHeaders:
         return field
 
     def edits(self, verdict: Verdict) -> Iterator[Edit]:
-        changes = len(self._mended) + sum(self._forged.values())
+        results = self._forged_results(verdict.stamp) if verdict.stamp else []
+        changes = len(self._mended) + sum(self._forged.values()) + len(results)
         if changes * self._count <= MAX_HEADERS_SEARCHED:
             yield from self._mended
             for name, copies in self._forged.items():
                 # From the last to the first, since each deletion renumbers those behind it.
                 yield from ((CHANGE, place, name, b"") for place in range(copies, 0, -1))
+            yield from ((CHANGE, place, headers.RESULTS_FIELD, b"") for place in results[::-1])
         if verdict.subject_tag:
             subject = headers.tagged_subject(self._subject or b"", verdict.subject_tag)
             yield CHANGE, 1, b"Subject", subject  # which adds it, if there is none
         # Each goes on top, as in the other front ends. Below, a broken header could hide it.
-        for name, value in reversed(headers.spam_fields(verdict)):
+        for name, value in reversed(headers.our_fields(verdict)):
             yield INSERT, 0, name, value
+
+    def _forged_results(self, stamp: Stamp) -> list[int]:
+        """The places of those in our name. Past the limit they stay, as in `edits`."""
+        values = self._results[: MAX_HEADERS_SEARCHED // max(self._count, 1) + 1]
+        places = [
+            place
+            for place, value in enumerate(values, 1)
+            if headers.claims_name(value.decode(errors="replace"), stamp.name)
+        ]
+        return places[stamp.kept :]

@@ -5,6 +5,7 @@ Input that breaks the protocol raises MilterError, after which the session is of
 
 import io
 import struct
+from collections.abc import Callable
 from functools import lru_cache
 from typing import assert_never
 
@@ -78,7 +79,11 @@ class _Message:
 
 
 class MilterSession:
-    def __init__(self, max_message_bytes: int) -> None:
+    def __init__(
+        self, max_message_bytes: int, anticipate: Callable[[Envelope], object] = lambda _: None
+    ) -> None:
+        """`anticipate` is given each envelope before its message arrives."""
+        self._anticipate = anticipate
         self._negotiated = False
         self.ended = False
         self._max_message_bytes = max_message_bytes
@@ -87,6 +92,7 @@ class MilterSession:
         self._output: list[bytes] = []
         self._answered: frozenset[int] = frozenset()
         self._keeps_space = False
+        self._colon = b":"
         self._client = self._client_name = self._helo = ""
         self._local = False
         self._macros: dict[bytes, bytes] = {}
@@ -139,7 +145,7 @@ class MilterSession:
             if not self._negotiated and command != NEGOTIATE:
                 raise MilterError("a command before the negotiation")
             if command == HEADER:  # most packets are these, so they are gathered and added at once
-                fields.append(data[start : end - 1].replace(b"\0", b":", 1))
+                fields.append(data[start : end - 1].replace(b"\0", self._colon, 1))
             elif command == MACROS:
                 # Postfix repeats some before every header. Those say nothing new.
                 if data[start : start + 1] in (b"M", b"T", b"E"):
@@ -194,12 +200,16 @@ class MilterSession:
             self._message.envelope.sender = _address(data)
         elif command == RECIPIENT:
             self._add_recipient(data)
+        elif command == DATA:
+            self._anticipate(self._envelope(self._current()))
         elif command == CONNECT:
             self._connect(data)
         elif command == HELO:
             self._helo = _name(data)
         elif command == NEGOTIATE:
             reply, self._answered, self._keeps_space = _negotiate(data[: _OPTIONS.size])
+            # An old protocol drops one space from each value, which a signature may have covered.
+            self._colon = b":" if self._keeps_space else b": "
             self._output.append(reply)
             self._negotiated = True
         elif command == ABORT:
@@ -242,7 +252,8 @@ class MilterSession:
 
     def _keep(self, message: _Message, data: bytes) -> None:
         if not message.dropped:
-            message.content.write(data[: self._max_message_bytes - message.content.tell()])
+            room = self._max_message_bytes - message.content.tell()
+            message.envelope.is_cut |= message.content.write(data[:room]) < len(data)
 
     def _end(self, last_chunk: bytes) -> tuple[bytes, Envelope] | None:
         self._add_body(last_chunk)
@@ -250,6 +261,10 @@ class MilterSession:
         if message.dropped:
             self.defer()
             return None
+        raw, message.content = message.content.getvalue(), io.BytesIO()
+        return raw, self._envelope(message)
+
+    def _envelope(self, message: _Message) -> Envelope:
         envelope = message.envelope
         envelope.client, envelope.recipients = self._client, message.recipients
         envelope.queue_id = _text(self._macros.get(b"i") or self._macros.get(b"{i}", b""))
@@ -257,8 +272,7 @@ class MilterSession:
             envelope.helo, envelope.client_name = self._helo, self._client_name
         envelope.login = _name(self._macros.get(b"{auth_authen}", b""))
         envelope.outgoing = self._local or bool(envelope.login)
-        raw, message.content = message.content.getvalue(), io.BytesIO()
-        return raw, envelope
+        return envelope
 
 
 def _text(data: bytes) -> str:

@@ -6,7 +6,6 @@
 This module checks the proxy's settings. Any that could make an open relay stop the start.
 """
 
-import socket
 import ssl
 from pathlib import Path
 
@@ -24,7 +23,7 @@ class SmtpProxy:
         """`owner` gets the Maildir, if one is made."""
         _check_next_hop(settings)
         _refuse_open_relay(settings)
-        self._hostname = settings.hostname or socket.gethostname()
+        self._hostname = settings.own_name
         self._tls = _load_certificate(settings.tls_cert, settings.tls_key)
         self._next_hop: Relay | Maildir
         if settings.relay:

@@ -173,6 +173,9 @@ class Session(ClientConnection):
         reply = await self._delivery.rcpt(recipient)
         if is_positive(reply):
             self._recipients.append(recipient.address)
+            # From Postfix the message follows at once, and only then shows whether it is outgoing.
+            if len(self._recipients) == 1 and not self.client.forwarded:
+                self.services.filter.anticipate(self._envelope(b""))
         return reply
 
     async def _receive(self, message: io.BytesIO) -> Reply | None:

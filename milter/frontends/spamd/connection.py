@@ -88,9 +88,15 @@ class SpamdConnection(SessionConnection):
         elif request.verb == "SKIP":
             self._reply(b"")
         elif request.verb != "TELL":
-            self.filter_message(
-                start, Envelope("spamd", recipients=[user] if user else [], may_reject=False)
+            envelope = Envelope(
+                "spamd",
+                recipients=[user] if user else [],
+                knows_sender=False,
+                is_from_headers=True,
+                is_cut=len(start) >= self.services.settings.max_message_bytes,
+                may_reject=False,
             )
+            self.filter_message(start, envelope)
         elif not self._may_tell:
             raise SpamdError(spamd.EX_UNAVAILABLE, "TELL is off: see allow_tell and learn_socket")
         elif not user:

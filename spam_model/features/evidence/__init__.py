@@ -14,17 +14,18 @@ from spam_model.features.evidence.links import (
 )
 from spam_model.features.evidence.sender import find_sender, sender_evidence
 from spam_model.features.evidence.table import EVIDENCE, Evidence
+from spam_model.findings import Findings, weighed_facts
 from spam_model.reading.mail import Mail
 
 __all__ = ["EVIDENCE", "MAX_LINKS", "Evidence", "find_evidence"]
 
 
-def find_evidence(mail: Mail, link_hosts: list[str]) -> set[str]:
-    """Names from EVIDENCE. A bare text has no headers, and so none is held against it."""
-    sender = find_sender(mail)
+def find_evidence(mail: Mail, link_hosts: list[str], findings: Findings = ()) -> set[str]:
+    """Names from EVIDENCE, and the findings'. A bare text has no headers to hold against it."""
+    sender = find_sender(mail, findings)
     mail, link_hosts = without_plain_document_links(mail, link_hosts, sender)
     targets = find_targets(mail, link_hosts)
-    found: set[str] = set()
+    found = {fact.value for fact in weighed_facts(findings)}
     if mail.headers:
         found.update(sender_evidence(mail, sender, targets))
     if targets:

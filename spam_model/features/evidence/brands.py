@@ -90,9 +90,16 @@ def _owners() -> dict[str, frozenset[str]]:
     return owners
 
 
-def _skeleton(label: str) -> str:
+def skeleton(label: str) -> str:
     """The same for names that differ only by look-alike letters."""
     return label.replace("rn", "m").replace("vv", "w").translate(_DIGITS_AS_LETTERS)
+
+
+def plain_letters(label: str) -> str:
+    """With no accents, and with Latin letters for the Cyrillic ones that look like them."""
+    if label.isascii():
+        return label
+    return _ACCENTS.sub("", normalize("NFKD", label)).translate(_CYRILLIC_AS_LATIN)
 
 
 OWNERS = _owners()
@@ -108,7 +115,7 @@ _JOINED = f"{_LURE.pattern}|secure|security|verify|" + "|".join(w for w in TRADE
 _ENDS_BEFORE = re.compile(f"(?:^|[^a-z]|my|{_JOINED})$")
 _BEGINS_AFTER = re.compile(f"$|[^a-z]|id|{_JOINED}")
 # Each brand's skeleton, as it is and with any one letter doubled.
-_SKELETONS = {_skeleton(s[:i] + s[max(0, i - 1) :]) for s in _LONG for i in range(len(s) + 1)}
+_SKELETONS = {skeleton(s[:i] + s[max(0, i - 1) :]) for s in _LONG for i in range(len(s) + 1)}
 
 
 def name_words(name: str) -> list[str]:
@@ -161,11 +168,9 @@ def imitates(label: str, subdomains: str, throwaway: bool) -> bool:
         return throwaway and label in _DISTINCT
     if ".co" in subdomains and not _DISTINCT.isdisjoint(_BEFORE_COM.findall(subdomains)):
         return True  # paypal.com.example.net
-    plain = label
-    if not label.isascii():
-        plain = _ACCENTS.sub("", normalize("NFKD", label)).translate(_CYRILLIC_AS_LATIN)
+    plain = plain_letters(label)
     for part, written in zip(plain.split("-"), label.split("-"), strict=False):
-        if written not in OWNERS and _skeleton(part) in _SKELETONS:
+        if written not in OWNERS and skeleton(part) in _SKELETONS:
             return True
     whole = plain.replace("-", "")
     if not (throwaway or _LURE.search(whole)):

@@ -8,6 +8,7 @@ from spam_model.addressing.domains import address_host, ascii_domain, site
 from spam_model.features import known_names as known
 from spam_model.features.evidence import brands
 from spam_model.features.evidence.hosts import Place, looks_random, place
+from spam_model.findings import Findings, is_verified
 from spam_model.reading.mail import Mail
 
 Targets = dict[Place, int]
@@ -33,9 +34,10 @@ class Sender:
     recipient: str
     reply_to: str
     signers: list[Place]
-    """The domains that its DKIM signatures name. None is verified."""
+    """The domains that its DKIM signatures name, verified or not."""
     signed: bool
-    """One of those is its home, which is not open to all."""
+    """One of those is its home, which is not open to all, or SPF or DKIM has passed that home."""
+    verified: bool
     forwarded: bool
     """A list or an alias service has rewritten From."""
     bulk: bool
@@ -45,7 +47,7 @@ class Sender:
     """A machine on the recipient's own network. `sender_evidence` finds this out."""
 
 
-def find_sender(mail: Mail) -> Sender:
+def find_sender(mail: Mail, findings: Findings) -> Sender:
     headers, address = mail.headers, mail.author
     reply_to = mail.address_in("reply-to")
     home = place(address_host(address))
@@ -59,7 +61,8 @@ def find_sender(mail: Mail) -> Sender:
         for signature in headers.get("dkim-signature", ())[:4]
         if (signer := _SIGNING_DOMAIN.search(signature, 0, 2000))
     ]
-    signed = bool(signers) and not (home.free_mail or home.shared)
+    verified = is_verified(findings) and not forwarded
+    signed = verified or home.domain in [signer.domain for signer in signers]
     header = mail.header_start("from")
     is_report = "mailer-daemon" in header or "postmaster" in header or "mail delivery" in header
     return Sender(
@@ -68,7 +71,8 @@ def find_sender(mail: Mail) -> Sender:
         mail.address_in("to"),
         reply_to,
         signers,
-        signed and home.domain in [signer.domain for signer in signers],
+        signed and not (home.free_mail or home.shared),
+        verified,
         forwarded,
         bulk="list-unsubscribe" in headers and "list-post" not in headers,
         report=is_report or "/report" in mail.header_start("content-type"),
@@ -91,7 +95,7 @@ def sender_evidence(mail: Mail, sender: Sender, targets: Targets) -> Iterator[st
     home = sender.home
     if sender.report:
         yield "DELIVERY_REPORT"
-    elif not home.real:
+    elif not (home.real or sender.verified):
         sender.device = _is_device(mail, sender, targets)
         if not sender.device:
             yield "FROM_NO_DOMAIN"
@@ -99,7 +103,7 @@ def sender_evidence(mail: Mail, sender: Sender, targets: Targets) -> Iterator[st
         yield "FROM_FREE_MAIL"
     elif home.shared and home.real:
         yield "FROM_SHARED"
-    elif sender.signed:
+    elif sender.signed and home.domain in [signer.domain for signer in sender.signers]:
         yield "DKIM_NAMES_FROM"
     if home.cheap:
         yield "FROM_CHEAP_DOMAIN"

@@ -15,7 +15,7 @@ class Evidence(NamedTuple):
 
 
 EVIDENCE = {
-    "DKIM_NAMES_FROM": Evidence(-0.6, "a DKIM signature (not verified) names the From domain"),
+    "DKIM_NAMES_FROM": Evidence(-0.6, "a DKIM signature names the From domain"),
     "LINK_TO_FROM": Evidence(-0.6, "a link goes to the From domain"),
     "ONE_CLICK_UNSUBSCRIBE": Evidence(-0.6, "offers one-click unsubscription"),
     "IN_THREAD": Evidence(-0.6, "answers another message"),
@@ -53,11 +53,11 @@ EVIDENCE = {
     "HIDDEN_TEXT": Evidence(0.5, "holds text that the reader cannot see"),
     "SPACED_LETTERS": Evidence(0.5, "words are written with spaces between their letters"),
     "DISGUISED_WORDS": Evidence(2.0, "words are disguised with odd or invisible letters"),
-    "DKIM_PASS": Evidence(-0.8, "a trusted verifier found DKIM valid for the From domain"),
-    "SPF_PASS": Evidence(-0.3, "a trusted verifier found SPF valid for the From domain"),
-    "DMARC_PASS": Evidence(-0.3, "a trusted verifier found that DMARC passes"),
-    "SPF_FAIL": Evidence(1.0, "a trusted verifier found that SPF fails"),
-    "DMARC_FAIL": Evidence(2.0, "a trusted verifier found that DMARC fails"),
+    "DKIM_PASS": Evidence(-0.3, "a DKIM signature of the From domain is valid"),
+    "SPF_PASS": Evidence(-0.1, "the From domain's SPF record allows the client"),
+    "DMARC_PASS": Evidence(-0.2, "DMARC passes"),
+    "SPF_FAIL": Evidence(1.0, "the sender's SPF record forbids the client"),
+    "DMARC_FAIL": Evidence(1.5, "DMARC fails"),
     "LIMIT_SIZE": Evidence(0.0, "has more bytes or text than are read"),
     "LIMIT_STRUCTURE": Evidence(2.0, "has more parts, nesting or header bytes than are read"),
     "LIMIT_MARKUP": Evidence(1.5, "has more HTML or styles than are followed"),
@@ -80,4 +80,12 @@ EVIDENCE = {
     "TEXT_FREE_MAIL_CONTACT": Evidence(0.5, "the text gives another free mail address to write to"),
     "TEXT_MESSENGER_CONTACT": Evidence(0.8, "a free mail sender gives a messenger contact"),
     "TYPESET_WORDS": Evidence(0.5, "a newsletter has styled or invisible letters in its words"),
+    "SPF_SOFTFAIL": Evidence(0.5, "the sender's SPF record doubts the client"),
+    "DKIM_FAIL": Evidence(0.3, "a DKIM signature of the From domain is broken"),
+    "REVERSE_DNS_NONE": Evidence(1.2, "the client's address has no name"),
+    "REVERSE_DNS_WRONG": Evidence(0.6, "the client's name does not lead back to its address"),
+    "HELO_INVALID": Evidence(1.0, "the client greets with no full name, or with ours"),
+    "HELO_UNKNOWN": Evidence(0.4, "the client greets with a name that does not exist"),
+    "LOCAL_LOOKALIKE": Evidence(5.0, "the From domain imitates one of local_domains"),
+    "PROTECTED_NAME": Evidence(5.0, "one of protected_names stands over a stranger's address"),
 }

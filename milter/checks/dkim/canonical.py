@@ -1,0 +1,77 @@
+"""The forms in which a message is hashed (3.4). A bare LF is taken for the CRLF that it was."""
+
+import re
+from collections.abc import Iterator
+from hashlib import sha256
+
+import numpy as np
+
+PIECE_BYTES = 256 << 10
+"""A body is hashed in pieces of this size, so that a large one is never copied whole."""
+CR, LF, SPACE = b"\r\n "
+
+_SPACES = re.compile(rb"  +")
+
+
+def relaxed_field(field: bytes) -> bytes:
+    """`field` is folded with bare LFs, and has no line end."""
+    name, _, value = field.partition(b":")
+    value = _SPACES.sub(b" ", value.replace(b"\n", b"").replace(b"\t", b" "))
+    return b"%b:%b" % (name.rstrip(b" \t").lower(), value.strip(b" "))
+
+
+def simple_field(field: bytes) -> bytes:
+    return field.replace(b"\n", b"\r\n")
+
+
+def hash_body(raw: bytes, start: int, relaxed: bool) -> tuple[bytes, int]:
+    """The SHA-256 of the body that begins at `start`, and the length of what was hashed."""
+    digest, length = sha256(), 0
+    end = _content_end(raw, start, b" \t\r\n" if relaxed else b"\r\n")
+    for piece in _pieces(raw, start, end):
+        canonical = _relaxed(piece) if relaxed else _with_crlf(piece)
+        digest.update(canonical)
+        length += len(canonical)
+    if length or not relaxed:
+        digest.update(b"\r\n")
+        length += 2
+    return digest.digest(), length
+
+
+def _content_end(raw: bytes, start: int, blank: bytes) -> int:
+    """Where the empty lines at the end begin."""
+    end, size = len(raw), 256
+    while end > start:
+        tail = raw[max(start, end - size) : end]
+        kept = len(tail.rstrip(blank))
+        end, size = end - len(tail) + kept, PIECE_BYTES
+        if kept:
+            break
+    return end
+
+
+def _pieces(raw: bytes, start: int, end: int) -> Iterator[bytes]:
+    """Each ends with a line."""
+    while start < end:
+        cut = raw.find(b"\n", start + PIECE_BYTES, end) + 1 or end
+        yield raw[start:cut]
+        start = cut
+
+
+def _with_crlf(piece: bytes) -> bytes:
+    text = np.frombuffer(piece, np.uint8)
+    if text[0] == LF or ((text[1:] == LF) & (text[:-1] != CR)).any():
+        return piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+    return piece
+
+
+def _relaxed(piece: bytes) -> bytes:
+    """A space goes if another follows it, or a line end. Patterns take five times as long."""
+    piece = _with_crlf(piece).replace(b"\t", b" ")
+    text = np.frombuffer(piece, np.uint8)
+    is_space = text == SPACE
+    goes = np.zeros_like(is_space)
+    goes[:-1] = is_space[1:]
+    goes[:-2] |= text[2:] == LF
+    goes &= is_space
+    return text[~goes].tobytes() if goes.any() else piece

@@ -1,0 +1,183 @@
+"""All that is looked up in DNS for a message, and the findings and the header that come of it."""
+
+import asyncio
+import time
+from functools import partial
+
+from milter.checks import sender_findings
+from milter.checks.auth_results import Verifiers
+from milter.checks.authentication import Authentication, Results
+from milter.checks.authors import author_domains
+from milter.checks.dkim.message import examine
+from milter.checks.dns.queries import Queries
+from milter.checks.dns.resolver import Resolver
+from milter.checks.dns_lists import FAULTS, DnsList, domains_to_ask
+from milter.checks.gateways import Arrivals
+from milter.checks.local_domains import LocalDomains
+from milter.checks.outside_senders import OutsideSenders
+from milter.checks.results_header import results_value
+from milter.checks.sender_findings import SPF_FAILURES
+from milter.config.networks import IpAddress, public_ip
+from milter.config.settings import Settings
+from milter.pipeline.checking import Condition, LookedUp, Lookups, Pending
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.verdict import Stamp
+from spam_model.findings import AUTHENTICATION, Fact, Finding, Findings, is_verified
+from spam_model.reading.mail import Mail
+
+MAX_ON_LOOP_BYTES = 256 << 10
+"""A larger message is hashed in a thread."""
+PROBE_SECONDS, SUSPENDED_PROBE_SECONDS = 300, 30
+ALL_FIELDS = 1 << 30
+
+
+class DnsLookups(Lookups):
+    def __init__(
+        self, settings: Settings, local_domains: LocalDomains, arrivals: Arrivals | None
+    ) -> None:
+        """With no `arrivals`, no client is taken for a gateway."""
+        self._resolver = Resolver(settings.dns or (), settings.dns_seconds)
+        self._lists = list(map(DnsList, settings.dns_lists))
+        self._name = settings.own_name
+        self._own_names = frozenset((self._name, *settings.local_domains))
+        self._relays = settings.own_relays
+        self._local_domains = local_domains
+        self._outside_senders = OutsideSenders(settings.outside_senders)
+        self._verifiers = Verifiers(settings.trusted_verifiers)
+        self._arrivals = arrivals
+        # Unread, a verifier's header under our name cannot be told from a forged one.
+        self.blank_stamp = Stamp(self._name, "", ALL_FIELDS if self._name in self._verifiers else 0)
+
+    def anticipate(self, envelope: Envelope) -> None:
+        """It only fills the cache: `look_up` asks the same questions, and counts them."""
+        if not (client := public_ip(envelope.client)):
+            return
+        queries = Queries(self._resolver)
+        authentication = Authentication(queries, envelope, client, self._own_names)
+
+        def checks() -> None:
+            authentication.of_client()
+            self._listings(queries, client, [])
+
+        checks()
+        if queries.are_open:
+            self._resolver.in_background(queries.settle(checks))
+
+    def look_up(self, raw: bytes, mail: Mail, envelope: Envelope) -> LookedUp | Pending:
+        if envelope.outgoing:
+            return LookedUp()
+        queries, client = Queries(self._resolver), public_ip(envelope.client)
+        authors, is_one_author = author_domains(mail)
+        authentication = Authentication(queries, envelope, client, self._own_names, authors)
+        domains = domains_to_ask(mail, envelope, self._local_domains) if self._lists else []
+        examining = partial(examine, raw, authentication.is_authors, time.time(), envelope.is_cut)
+        is_large = len(raw) > MAX_ON_LOOP_BYTES
+        signatures = [] if is_large else examining()
+
+        def checks() -> tuple[Results, list[Finding]]:
+            return authentication.of_message(signatures), self._listings(queries, client, domains)
+
+        async def later() -> LookedUp:
+            if is_large:
+                signatures.extend(await asyncio.to_thread(examining))
+            return self._conclude(mail, envelope, is_one_author, *await queries.settle(checks))
+
+        outcome = checks()
+        if is_large or queries.are_open:
+            return later()
+        return self._conclude(mail, envelope, is_one_author, *outcome)
+
+    async def probe(self) -> None:
+        async def probe_list(dns_list: DnsList) -> None:
+            queries = Queries(self._resolver)
+            state = await queries.settle(partial(dns_list.probe, queries.ask_reserved))
+            if not self._resolver.is_down:  # for then its silence says nothing of a list
+                dns_list.adopt(state)
+
+        await self._resolver.probe()
+        await asyncio.gather(*map(probe_list, self._lists))
+
+    async def watch(self) -> None:
+        while self._lists:
+            await self.probe()
+            are_sound = all(each.state and each.state not in FAULTS for each in self._lists)
+            await asyncio.sleep(PROBE_SECONDS if are_sound else SUSPENDED_PROBE_SECONDS)
+
+    async def close(self) -> None:
+        await self._resolver.close()
+
+    def condition(self) -> Condition:
+        return Condition(
+            self._resolver.is_down,
+            {each.name: FAULTS.get(each.state, "") for each in self._lists},
+            list(map(str, self._gateways())),
+        )
+
+    def _listings(
+        self, queries: Queries, client: IpAddress | None, domains: list[tuple[str, Fact]]
+    ) -> list[Finding]:
+        found = []
+        for each in self._lists:
+            found += queries.once(each, each.findings, queries.ask, client, domains)
+        return found
+
+    def _conclude(
+        self,
+        mail: Mail,
+        envelope: Envelope,
+        is_one_author: bool,
+        results: Results,
+        listings: list[Finding],
+    ) -> LookedUp:
+        reported = self._verifiers.findings(mail, envelope)
+        found = (
+            [*sender_findings.passes(results.dmarc[0])] if is_one_author and results.dmarc else []
+        )
+        is_vouched_for = is_verified(reported)
+        failures = [*sender_findings.client_failures(results, envelope)]
+        is_gateway = self._note_arrival(results, may_matter=bool(failures or listings or not found))
+        may_fail = bool(results.spf) and not (is_gateway or envelope.is_cut or is_vouched_for)
+        verified = [domain for _, domain, is_sure in results.identifiers if is_sure]
+        if is_gateway:
+            found.append(Finding(Fact.GATEWAY, envelope.client))
+            listings = [each for each in listings if not each.detail.endswith(envelope.client)]
+        elif outside := self._outside_senders.match(results, envelope):
+            found.append(outside)
+        else:
+            found += failures
+        if may_fail:
+            of_authors = sender_findings.author_failures(results, self._local_domains)
+            found += [f for f in of_authors if not (outside and f.detail in self._local_domains)]
+        if is_verified(tuple(found)):
+            reported = tuple(each for each in reported if each.fact is not Fact.DMARC_FAIL)
+        findings = _each_once(
+            [*found, *reported, *sender_findings.mailing_list(mail, verified), *listings]
+        )
+        value = results_value(self._name, results, findings, may_fail, not is_gateway)
+        kept = self._verifiers.own_fields(self._name, mail, envelope)
+        return LookedUp(findings, Stamp(self._name, value, kept))
+
+    def _note_arrival(self, results: Results, may_matter: bool) -> bool:
+        """Returns whether its client is a gateway."""
+        if self._arrivals is None:
+            return False
+        client, spf = results.client and results.client.address, results.spf
+        if spf and spf.result in SPF_FAILURES:
+            self._arrivals.add(client, spf.domain)
+        elif not spf or spf.result != "temperror":
+            self._arrivals.add(None)
+        return may_matter and client in self._gateways()
+
+    def _gateways(self) -> list[IpAddress]:
+        return self._arrivals.gateways(self._relays) if self._arrivals else []
+
+
+def _each_once(found: list[Finding]) -> Findings:
+    """The first of each fact."""
+    first: dict[Fact, Finding] = {}
+    for finding in found:
+        if finding.fact is not Fact.AUTH_NONE:
+            first.setdefault(finding.fact, finding)
+    if AUTHENTICATION.isdisjoint(first):
+        return (Finding(Fact.AUTH_NONE), *first.values())
+    return tuple(first.values())
