@@ -37,7 +37,6 @@ class Sender:
     """The domains that its DKIM signatures name, verified or not."""
     signed: bool
     """One of those is its home, which is not open to all, or SPF or DKIM has passed that home."""
-    verified: bool
     forwarded: bool
     """A list or an alias service has rewritten From."""
     bulk: bool
@@ -72,7 +71,6 @@ def find_sender(mail: Mail, findings: Findings) -> Sender:
         reply_to,
         signers,
         signed and not (home.free_mail or home.shared),
-        verified,
         forwarded,
         bulk="list-unsubscribe" in headers and "list-post" not in headers,
         report=is_report or "/report" in mail.header_start("content-type"),
@@ -95,7 +93,7 @@ def sender_evidence(mail: Mail, sender: Sender, targets: Targets) -> Iterator[st
     home = sender.home
     if sender.report:
         yield "DELIVERY_REPORT"
-    elif not (home.real or sender.verified):
+    elif not home.real:
         sender.device = _is_device(mail, sender, targets)
         if not sender.device:
             yield "FROM_NO_DOMAIN"
