@@ -11,13 +11,18 @@ import click
 import pytest
 
 from milter.admin.demo import SAMPLES
+from milter.checks.dkim import message as dkim
+from milter.checks.dns import queries, resolver
+from milter.checks.spf.record import MAX_RECORD_CHARACTERS
 from milter.cli import COMMANDS, postsift
+from milter.config.dns import MAX_LISTS
 from milter.config.loader import load_settings
 from milter.config.settings import Settings
 from milter.pipeline.policy import Policy
 from spam_model.addressing.addresses import MAX_ADDRESSES
 from spam_model.features.evidence import EVIDENCE
 from spam_model.features.extraction import EVIDENCE_BUCKETS
+from spam_model.findings import Fact
 from spam_model.model.file import STARTER, load_model
 from spam_model.reading import budget, charsets, message, plain_text, spans
 from spam_model.reading.disguises import cleaning
@@ -172,8 +177,24 @@ def test_the_stated_limits_are_the_real_ones():
         "characters of a subject or a name": cleaning.MAX_LINE_CHARS,
     }
     assert stated_limits("reading.md") == reading
+    assert stated_limits("senders.md") == {
+        "queries for a message": queries.MAX_QUERIES,
+        "of those, reserved for the From domain": queries.RESERVED_QUERIES,
+        "keys for the From domain's signatures": dkim.MAX_OWN_KEYS,
+        "keys for other signatures": dkim.MAX_OTHER_KEYS,
+        "bytes of a signed header": dkim.MAX_HEADER_BYTES,
+        "characters of an SPF record": MAX_RECORD_CHARACTERS,
+        "open queries in a worker": resolver.MAX_OPEN_QUERIES,
+        "bytes of cached answers in a worker": resolver.MAX_CACHE_BYTES,
+        "DNS lists": MAX_LISTS,
+    }
     stated = stated_limits("operations.md")
     assert stated == {name: getattr(Settings(), name) for name in stated}
+
+
+def test_every_finding_is_explained():
+    text = read(ROOT / "docs/senders.md") + read(ROOT / "docs/operations.md")
+    assert [fact for fact in Fact if f"`{fact}`" not in text] == []
 
 
 def test_the_stated_evidence_is_the_real_one():

@@ -16,7 +16,8 @@ from milter.config.dns import described_resolvers, resolvers
 from milter.config.networks import in_networks, network, parse_ip
 from milter.config.settings import Settings
 from milter.config.values import or_off
-from milter.pipeline.checking import Condition, Lookups
+from milter.pipeline.checking import Lookups
+from milter.pipeline.condition import Condition
 
 LISTS_ADVICE = (
     'dns_lists = "recommended" catches more spam. It tells Spamhaus each client and domain, and '

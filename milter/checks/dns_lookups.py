@@ -19,7 +19,8 @@ from milter.checks.results_header import results_value
 from milter.checks.sender_findings import SPF_FAILURES
 from milter.config.networks import IpAddress, public_ip
 from milter.config.settings import Settings
-from milter.pipeline.checking import Condition, LookedUp, Lookups, Pending
+from milter.pipeline.checking import LookedUp, Lookups, Pending
+from milter.pipeline.condition import Condition
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Stamp
 from spam_model.findings import AUTHENTICATION, Fact, Finding, Findings, is_verified

@@ -26,7 +26,7 @@ from milter.daemon.status_file import StatusFile, model_facts
 from milter.daemon.systemd import notify_systemd
 from milter.daemon.worker import WorkerContext
 from milter.daemon.worker_pool import SUPERVISOR_ROW, WorkerPool
-from milter.pipeline.checking import Condition
+from milter.pipeline.condition import Condition
 from milter.records.chore import Chore
 from milter.records.log import LogLines
 from milter.records.log_outlet import LogOutlet

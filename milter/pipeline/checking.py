@@ -4,10 +4,11 @@ Look-ups come first, and may wait. What they could not check is unknown, and has
 Matchers follow, and never wait.
 """
 
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import NamedTuple
 
 from milter.config.networks import Network
+from milter.pipeline.condition import Condition
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Stamp
 from spam_model.findings import Findings
@@ -17,15 +18,6 @@ from spam_model.reading.mail import Mail
 class LookedUp(NamedTuple):
     findings: Findings = ()
     stamp: Stamp | None = None
-
-
-class Condition(NamedTuple):
-    """What keeps the look-ups from working in full, as `status` and the metrics show it."""
-
-    resolver_down: bool = False
-    dns_lists: Mapping[str, str] = {}
-    """For each list, why it is suspended, or ""."""
-    gateways: Sequence[str] = ()
 
 
 Pending = Coroutine[None, None, LookedUp]

@@ -59,7 +59,8 @@ def claims_name(value: str, name: str) -> bool:
     assert heading is not None  # every part of the pattern is optional
     written, follower = heading.groups()
     # Sieve decodes encoded words, and a comment that is too long to read may hide anything.
-    is_hidden = "=?" in written or "(" in written or (len(value) > len(start) and not follower)
+    is_unread = len(value) > len(start) and (not follower or "(" in start.partition(written)[0])
+    is_hidden = is_unread or "=?" in written
     return is_hidden or ascii_domain(unmasked(written).replace("\0", "")) == name
 
 

@@ -8,13 +8,11 @@ import mmap
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from itertools import accumulate, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from milter.pipeline.condition import Condition
 from milter.pipeline.verdict import Action, Cause, Verdict
 from spam_model.findings import Fact
-
-if TYPE_CHECKING:
-    from milter.pipeline.checking import Condition
 
 ROWS = 512
 FRONT_ENDS = ("smtp", "milter", "spamd")
@@ -77,7 +75,7 @@ class Metrics:
     def __init__(self) -> None:
         self._table = memoryview(mmap.mmap(-1, ROWS * len(_CELLS) * CELL_BYTES)).cast("d")
         self.model_version = ""
-        self.condition: Callable[[], Condition] | None = None
+        self.condition: Callable[[], Condition] = Condition
 
     def row(self, number: int) -> Counters:
         return Counters(self._table[number * len(_CELLS) : (number + 1) * len(_CELLS)])
@@ -110,9 +108,7 @@ class Metrics:
         )
         for fact in Fact:
             findings.add_metric([fact], total[fact])
-        yield from (messages, causes, findings)
-        if self.condition:
-            yield from _condition_gauges(self.condition())
+        yield from (messages, causes, findings, *_condition_gauges(self.condition()))
         for name, meaning in _EVENTS.items():
             yield core.CounterMetricFamily(f"postsift_{name}", meaning, total[name])
         for name, meaning in _GAUGES.items():
@@ -127,7 +123,7 @@ class Metrics:
         )
 
 
-def _condition_gauges(condition: "Condition") -> Iterator[Any]:
+def _condition_gauges(condition: Condition) -> Iterator[Any]:
     from prometheus_client.core import GaugeMetricFamily as Gauge
 
     is_down, dns_lists, gateways = condition

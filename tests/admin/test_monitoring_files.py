@@ -41,6 +41,10 @@ CASES = {
     "a bad reload": ({"postsift_reload_failures_total": ONCE}, "PostsiftReloadFailed"),
     "lost history": ({"postsift_history_dropped_total": ONCE}, "PostsiftLosesHistory"),
     "lost log lines": ({"postsift_log_dropped_total": ONCE}, "PostsiftLosesLogLines"),
+    "a dead resolver": ({"postsift_dns_resolver_down": ONCE}, "PostsiftResolverDown"),
+    "a resolver's restart": ({"postsift_dns_resolver_down": "0x30 1 0x60"}, None),
+    "a suspended list": ({"postsift_dns_list_suspended": ONCE}, "PostsiftDnsListSuspended"),
+    "a gateway": ({"postsift_gateways": ONCE}, "PostsiftBehindGateway"),
     "only spam": ({ACCEPTED: "0x90", TAGGED: "0+30x90"}, "PostsiftFlagsNearlyEverything"),
     "only a little spam": ({ACCEPTED: "0x90", TAGGED: "0+1x90"}, None),
     "no mail": ({ACCEPTED: "0x90", TAGGED: "0x90"}, None),
@@ -73,7 +77,7 @@ def test_every_alert_has_a_case():
 
 @pytest.mark.parametrize("file", ["alerts.yml", "grafana.json"])
 def test_every_metric_that_is_asked_for_is_served(file):
-    served = re.findall(r"^\w+", Metrics().exposition()[1].decode(), re.M)
+    served = re.findall(r"^(?:# HELP )?(\w+)", Metrics().exposition()[1].decode(), re.M)
     asked = re.findall(r"postsift_\w+", (DEPLOY / "monitoring" / file).read_text())
     assert asked and set(asked) <= set(served)
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milter.pipeline.headers import body_start, is_slow_to_rewrite, rewrite
-from milter.pipeline.verdict import shown_score
+from milter.pipeline.verdict import Stamp, shown_score
 from spam_model.model.score import Reason
 from tests.support.samples import FORGED, HAM, UNSCORED, verdict
 
@@ -26,6 +26,35 @@ def test_forged_headers_give_way_to_ours_and_the_rest_is_untouched():
 
 def test_unscored_mail_loses_forged_headers_and_gets_none():
     assert rewrite(FORGED + HAM, UNSCORED) == HAM
+
+
+STAMP = Stamp("mx.example.test", "mx.example.test;\n\tdkim=none")
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        b"Authentication-Results: mx.example.test; dkim=pass",
+        b"authentication-results :\r\n MX.Example.Test. 1;\r\n\tdkim=pass",
+        b'Authentication-Results: (a; (b)) "mx.example.test"; dkim=pass',
+        b"Authentication-Results: mx.example.test/4ABC(x) dkim=pass",
+        b"Authentication-Results: =?utf-8?q?mx=2Eexample.test?=; dkim=pass",
+        b"Authentication-Results: (" + b"x " * 2000 + b") mx.example.test; dkim=pass",
+        b"Authentication-Results:" + b" " * 4000 + b"mx.example.test; dkim=pass",
+        b"Authentication-Results\0: mx.example.test; dkim=pass",
+    ],
+    ids=lambda field: field[:50],
+)
+def test_results_in_our_name_give_way_to_ours_and_others_stay(field):
+    others = (
+        b"Authentication-Results: a.mx.example.test; dkim=pass header.d=mx.example.test\r\n"
+        b"ARC-Authentication-Results: i=1; mx.example.test; dkim=pass\r\n"
+    )
+    ours = b"Authentication-Results: mx.example.test;\r\n\tdkim=none\r\n"
+    raw = others + field + b"\r\n" + HAM
+    assert rewrite(raw, verdict(7.24, stamp=STAMP)) == ours + TAGS + others + HAM
+    assert rewrite(raw, replace(UNSCORED, stamp=Stamp(STAMP.name))) == others + HAM
+    assert rewrite(raw, UNSCORED) == raw
 
 
 def test_ham_has_no_flag_and_no_stars():

@@ -8,7 +8,7 @@ import pytest
 
 from milter.admin.sender_checks import examine_lists
 from milter.config.loader import load_settings
-from milter.pipeline.checking import Condition
+from milter.pipeline.condition import Condition
 from spam_model.errors import PostsiftError
 from tests.support import milter_client
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
