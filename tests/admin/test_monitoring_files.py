@@ -82,6 +82,10 @@ def test_every_metric_that_is_asked_for_is_served(file):
     assert asked and set(asked) <= set(served)
 
 
+def test_the_dashboard_is_json():
+    assert json.loads((DEPLOY / "monitoring/grafana.json").read_text())["panels"]
+
+
 def test_the_health_check_asks_the_daemon_and_no_proxy(tmp_path):
     dockerfile = (DEPLOY / "docker/Dockerfile").read_text().replace("\\\n", "")
     _, *arguments = json.loads(re.search(r"^HEALTHCHECK .*?CMD (.*)", dockerfile, re.M)[1])

@@ -83,10 +83,7 @@ CASES = {
     "LIMIT_PADDING": {"body": PROSE + FILLER},
     "LIMIT_BLANK": {"body": FILLER},
     "LIMIT_COST": {"limits": ["cost"]},
-    **{
-        fact: {"facts": [fact]}
-        for fact in ("DKIM_PASS", "SPF_PASS", "DMARC_PASS", "SPF_FAIL", "DMARC_FAIL")
-    },
+    **{fact: {"facts": [fact]} for fact in Fact if fact in EVIDENCE},
 }
 
 

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -31,8 +32,9 @@ def mail(*results, author="Ann <ann@example.net>"):
 
 def decide(settings, scorer, *recipients, message=None, **envelope):
     envelope = Envelope("milter", recipients=recipients, **envelope)
-    pipeline = Pipeline(site_checks(settings), scorer, Policy(settings))
-    return pipeline.judge(message or mail(), envelope)
+    checks, message = site_checks(settings, use_dns=False), message or mail()
+    found = checks.lookups.look_up(message.raw, message, envelope)
+    return Pipeline(checks, scorer, Policy(settings)).decide(message, envelope, found)
 
 
 @pytest.mark.parametrize(
@@ -88,9 +90,9 @@ def test_outgoing_mail_gets_its_own_score_and_nothing_is_done_to_it():
     assert rewrite(HAM, verdict) == HAM
 
 
-def test_an_allowed_name_needs_a_verifier_but_a_network_does_not():
+def test_an_allowed_name_needs_dns_or_a_verifier_but_a_network_does_not():
     with pytest.raises(PostsiftError, match=r"forge example\.net.*trusted_verifiers"):
-        site_checks(site(allow=["example.net"]))
+        site_checks(replace(site(allow=["example.net"]), dns=None))
     verdict = decide(site(allow=["192.0.2.0/24"]), FixedScorer(30), client="192.0.2.9")
     assert (verdict.action, verdict.cause) == ("accept", "allow-list")
     assert sum(reason.points for reason in verdict.reasons) == verdict.score == -100

@@ -2,11 +2,9 @@
 
 import asyncio
 import json
-import re
 import sqlite3
 import subprocess
 from contextlib import closing
-from pathlib import Path
 from unittest.mock import Mock
 from urllib.request import ProxyHandler, build_opener
 
@@ -15,7 +13,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Action, Cause, Verdict
-from milter.records.metrics import Metrics
 from milter.records.recorder import Recorder
 from spam_model.findings import Fact, Finding
 from spam_model.store.folder import Store
@@ -162,12 +159,3 @@ def test_metrics_are_summed_over_workers_and_outlive_them(daemon):
     assert found[("postsift_score_count",)] == 21
     assert found[("postsift_worker_deaths_total",)] == 2
     assert get("/health") == "ok\n"
-
-
-def test_the_dashboard_and_the_alerts_use_metrics_that_exist():
-    existing = {name for name, *_ in samples(Metrics().exposition()[1].decode())}
-    folder = Path(__file__).parents[2] / "deploy/monitoring"
-    assert json.loads((folder / "grafana.json").read_text())["panels"]
-    for path in folder.iterdir():
-        used = set(re.findall(r"postsift_\w+", path.read_text()))
-        assert used and used <= existing

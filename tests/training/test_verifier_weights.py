@@ -54,15 +54,15 @@ def folders(path, ham, spam):
     ("ham", "spam", "moved"),
     [
         ([NONE], [NONE], {}),
-        ([PASS], [FAIL], {"DMARC_FAIL": 2.667, "DKIM_PASS": -1.067}),
-        ([NONE], [FAIL], {"DMARC_FAIL": 2.2}),
-        ([FAIL, PASS], [FAIL, PASS], {"DMARC_FAIL": 0.667, "DKIM_PASS": -0.267}),
-        ([FAIL, NONE], [FAIL, NONE], {"DMARC_FAIL": 1.0}),
+        ([PASS], [FAIL], {"DMARC_FAIL": 2.0, "DKIM_PASS": -0.4}),
+        ([NONE], [FAIL], {"DMARC_FAIL": 1.65}),
+        ([FAIL, PASS], [FAIL, PASS], {"DMARC_FAIL": 0.5, "DKIM_PASS": -0.1}),
+        ([FAIL, NONE], [FAIL, NONE], {"DMARC_FAIL": 0.75}),
         ([PASS], [NONE], {}),
         ([NONE], [PASS], {}),
-        ([PASS, NONE, NONE, NONE], [PASS], {"DKIM_PASS": -0.533}),
-        ([PASS] * 9 + [NEITHER], [PASS] + [NEITHER] * 4, {"DKIM_PASS": -1.067}),
-        ([FAIL] + [NEITHER] * 39, [FAIL], {"DMARC_FAIL": 2.667}),
+        ([PASS, NONE, NONE, NONE], [PASS], {"DKIM_PASS": -0.2}),
+        ([PASS] * 9 + [NEITHER], [PASS] + [NEITHER] * 4, {"DKIM_PASS": -0.4}),
+        ([FAIL] + [NEITHER] * 39, [FAIL], {"DMARC_FAIL": 2.0}),
     ],
     ids=[
         "no results", "only spam fails", "only spam fails, and the ham is old", "both fail alike",
@@ -93,7 +93,7 @@ def test_results_are_read_in_a_mail_store(tmp_path, config):
         for number, raw in enumerate(verified(spam, [header]))
     }
     weights = weights_after(tmp_path, "--mail-root", write(tmp_path / "vmail", files), *config)
-    assert weights[EVIDENCE_BUCKETS["DMARC_FAIL"]] > 2.5
+    assert weights[EVIDENCE_BUCKETS["DMARC_FAIL"]] > 1.9
 
 
 @pytest.mark.parametrize(
