@@ -4,7 +4,6 @@ import asyncio
 import time
 from functools import partial
 
-from milter.checks import sender_findings
 from milter.checks.auth_results import Verifiers
 from milter.checks.authentication import Authentication, Results
 from milter.checks.authors import author_domains
@@ -14,16 +13,15 @@ from milter.checks.dns.resolver import Resolver
 from milter.checks.dns_lists import FAULTS, DnsList, domains_to_ask
 from milter.checks.gateways import Arrivals
 from milter.checks.local_domains import LocalDomains
-from milter.checks.outside_senders import OutsideSenders
 from milter.checks.results_header import results_value
-from milter.checks.sender_findings import SPF_FAILURES
+from milter.checks.sender_findings import SPF_FAILURES, SenderFindings, mailing_list, merged
 from milter.config.networks import IpAddress, public_ip
 from milter.config.settings import Settings
 from milter.pipeline.checking import LookedUp, Lookups, Pending
 from milter.pipeline.condition import Condition
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Stamp
-from spam_model.findings import AUTHENTICATION, Fact, Finding, Findings, is_verified
+from spam_model.findings import Fact, Finding, is_verified
 from spam_model.reading.mail import Mail
 
 MAX_ON_LOOP_BYTES = 256 << 10
@@ -43,7 +41,7 @@ class DnsLookups(Lookups):
         self._own_names = frozenset((self._name, *settings.local_domains))
         self._relays = settings.own_relays
         self._local_domains = local_domains
-        self._outside_senders = OutsideSenders(settings.outside_senders)
+        self._sender_findings = SenderFindings(local_domains, settings.outside_senders)
         self._verifiers = Verifiers(settings.trusted_verifiers)
         self._arrivals = arrivals
         # Unread, a verifier's header under our name cannot be told from a forged one.
@@ -131,34 +129,19 @@ class DnsLookups(Lookups):
         listings: list[Finding],
     ) -> LookedUp:
         reported = self._verifiers.findings(mail, envelope)
-        found = (
-            [*sender_findings.passes(results.dmarc[0])] if is_one_author and results.dmarc else []
+        is_gateway = self._note_arrival(results)
+        may_fail = bool(results.spf) and not (
+            is_gateway or envelope.is_cut or is_verified(reported)
         )
-        is_vouched_for = is_verified(reported)
-        failures = [*sender_findings.client_failures(results, envelope)]
-        is_gateway = self._note_arrival(results, may_matter=bool(failures or listings or not found))
-        may_fail = bool(results.spf) and not (is_gateway or envelope.is_cut or is_vouched_for)
-        verified = [domain for _, domain, is_sure in results.identifiers if is_sure]
-        if is_gateway:
-            found.append(Finding(Fact.GATEWAY, envelope.client))
+        if is_gateway:  # whose own listing says nothing of the mail that it passes on
             listings = [each for each in listings if not each.detail.endswith(envelope.client)]
-        elif outside := self._outside_senders.match(results, envelope):
-            found.append(outside)
-        else:
-            found += failures
-        if may_fail:
-            of_authors = sender_findings.author_failures(results, self._local_domains)
-            found += [f for f in of_authors if not (outside and f.detail in self._local_domains)]
-        if is_verified(tuple(found)):
-            reported = tuple(each for each in reported if each.fact is not Fact.DMARC_FAIL)
-        findings = _each_once(
-            [*found, *reported, *sender_findings.mailing_list(mail, verified), *listings]
-        )
+        found = self._sender_findings.of(results, envelope, is_one_author, is_gateway, may_fail)
+        findings = merged(found, reported, (*mailing_list(mail, results), *listings))
         value = results_value(self._name, results, findings, may_fail, not is_gateway)
         kept = self._verifiers.own_fields(self._name, mail, envelope)
         return LookedUp(findings, Stamp(self._name, value, kept))
 
-    def _note_arrival(self, results: Results, may_matter: bool) -> bool:
+    def _note_arrival(self, results: Results) -> bool:
         """Returns whether its client is a gateway."""
         if self._arrivals is None:
             return False
@@ -167,18 +150,7 @@ class DnsLookups(Lookups):
             self._arrivals.add(client, spf.domain)
         elif not spf or spf.result != "temperror":
             self._arrivals.add(None)
-        return may_matter and client in self._gateways()
+        return bool(client) and client in self._gateways()
 
     def _gateways(self) -> list[IpAddress]:
         return self._arrivals.gateways(self._relays) if self._arrivals else []
-
-
-def _each_once(found: list[Finding]) -> Findings:
-    """The first of each fact."""
-    first: dict[Fact, Finding] = {}
-    for finding in found:
-        if finding.fact is not Fact.AUTH_NONE:
-            first.setdefault(finding.fact, finding)
-    if AUTHENTICATION.isdisjoint(first):
-        return (Finding(Fact.AUTH_NONE), *first.values())
-    return tuple(first.values())

@@ -41,10 +41,10 @@ class Arrivals:
     def add(self, failing_client: IpAddress | None, domain: str = "") -> None:
         count = int(self._count[0])
         self._count[0], slot = count + 1, count % WINDOW_MESSAGES
-        number = 0
+        number = self._domains[slot] = 0
         if failing_client:
             number = int(failing_client) | (_IPV4_IN_IPV6 if failing_client.version == 4 else 0)
-            self._domains[slot] = zlib.crc32(site(domain).domain.encode(errors="replace"))
+            self._domains[slot] = zlib.crc32(site(domain).domain.encode(errors="replace")) + 1
         self._high[slot], self._low[slot] = divmod(number, 1 << 64)
 
     def recall(self, rows: Iterable[HistoryRow]) -> None:
@@ -62,9 +62,9 @@ class Arrivals:
     def gateways(self, relays: tuple[Network, ...]) -> list[IpAddress]:
         """Other than those among the `relays`, whose mail from before they were named is here."""
         total = min(int(self._count[0]), WINDOW_MESSAGES)
+        if 2 * np.count_nonzero(self._domains) <= total:
+            return []  # as at nearly every site
         clients = self._high ^ self._low
-        if 2 * np.count_nonzero(clients) <= total:
-            return []
         keys, slots, counts = np.unique(clients, return_index=True, return_counts=True)
         found, failures = [], 0
         for place in np.flatnonzero((keys != 0) & (counts >= max(MIN_FAILURES, MIN_SHARE * total))):

@@ -5,15 +5,17 @@ message came from, and all of its body: whoever stood between may have broken SP
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from milter.checks.authentication import Results
 from milter.checks.dmarc import Dmarc
 from milter.checks.local_domains import LocalDomains
+from milter.checks.outside_senders import OutsideSenders
+from milter.config.networks import Network
 from milter.pipeline.envelope import Envelope
 from spam_model.addressing.domains import ascii_domain, site
 from spam_model.features.evidence.hosts import place
-from spam_model.findings import Fact, Finding
+from spam_model.findings import AUTHENTICATION, Fact, Finding, Findings, is_verified
 from spam_model.reading.mail import Mail
 
 _PASSES = {"dkim": Fact.DKIM_PASS, "spf": Fact.SPF_PASS}
@@ -23,15 +25,54 @@ _POLICIES = {"quarantine": Fact.DMARC_QUARANTINE, "reject": Fact.DMARC_REJECT}
 _LIST_ID = re.compile(r"(?:.*<|\A)\s*+([\w.+=/-]{3,200}+)\s*+(?:>|\Z)", re.ASCII)  # RFC 2919
 
 
-def passes(dmarc: Dmarc) -> Iterator[Finding]:
-    """Of a message that has one author."""
+class SenderFindings:
+    def __init__(
+        self, local_domains: LocalDomains, outside_senders: Collection[str | Network]
+    ) -> None:
+        self._local_domains = local_domains
+        self._outside_senders = OutsideSenders(outside_senders)
+
+    def of(
+        self,
+        results: Results,
+        envelope: Envelope,
+        is_one_author: bool,
+        is_gateway: bool,
+        may_fail: bool,
+    ) -> Findings:
+        """`may_fail` says whether enough was seen for the From domain to fail."""
+        found = [*_passes(results.dmarc[0])] if is_one_author and results.dmarc else []
+        if is_gateway:
+            return (*found, Finding(Fact.GATEWAY, envelope.client))
+        outside_sender = self._outside_senders.match(results, envelope)
+        found += [outside_sender] if outside_sender else _client_failures(results, envelope)
+        for dmarc in results.dmarc if may_fail else ():
+            is_local = dmarc.author in self._local_domains
+            if dmarc.is_unverified and not (is_local and outside_sender):
+                found += _author_failures(results, dmarc, is_local)
+        return tuple(found)
+
+
+def merged(ours: Findings, reported: Findings, others: Findings) -> Findings:
+    """The first of each fact. Another verifier's DMARC failure yields to a pass of ours."""
+    left_out = (Fact.AUTH_NONE, Fact.DMARC_FAIL) if is_verified(ours) else (Fact.AUTH_NONE,)
+    first: dict[Fact, Finding] = {}
+    for finding in (*ours, *reported, *others):
+        if finding.fact not in left_out:
+            first.setdefault(finding.fact, finding)
+    if AUTHENTICATION.isdisjoint(first):
+        return (Finding(Fact.AUTH_NONE), *first.values())
+    return tuple(first.values())
+
+
+def _passes(dmarc: Dmarc) -> Iterator[Finding]:
     for method, domain, _ in dmarc.aligned:
         yield Finding(_PASSES[method], domain)
     if dmarc.result == "pass":
         yield Finding(Fact.DMARC_PASS, dmarc.author)
 
 
-def client_failures(results: Results, envelope: Envelope) -> Iterator[Finding]:
+def _client_failures(results: Results, envelope: Envelope) -> Iterator[Finding]:
     if not (client := results.client):
         return
     if client.spf and (fact := SPF_FAILURES.get(client.spf.result)):
@@ -42,29 +83,27 @@ def client_failures(results: Results, envelope: Envelope) -> Iterator[Finding]:
         yield Finding(client.helo_fault, envelope.helo)
 
 
-def author_failures(results: Results, local_domains: LocalDomains) -> Iterator[Finding]:
-    for dmarc in results.dmarc:
-        if not dmarc.is_unverified:
-            continue
-        for result, signature, _ in results.dkim:
-            if result == "fail" and signature and _are_kin(signature.domain, dmarc.author):
-                yield Finding(Fact.DKIM_FAIL, signature.domain)
-        if dmarc.result == "fail":
-            yield Finding(Fact.DMARC_FAIL, dmarc.author)
-            if dmarc.policy in _POLICIES:
-                yield Finding(_POLICIES[dmarc.policy], dmarc.author)
-        if dmarc.author in local_domains:
-            yield Finding(Fact.LOCAL_FORGED, dmarc.author)
+def _author_failures(results: Results, dmarc: Dmarc, is_local: bool) -> Iterator[Finding]:
+    for result, signature, _ in results.dkim:
+        if result == "fail" and signature and _are_kin(signature.domain, dmarc.author):
+            yield Finding(Fact.DKIM_FAIL, signature.domain)
+    if dmarc.result == "fail":
+        yield Finding(Fact.DMARC_FAIL, dmarc.author)
+        if dmarc.policy in _POLICIES:
+            yield Finding(_POLICIES[dmarc.policy], dmarc.author)
+    if is_local:
+        yield Finding(Fact.LOCAL_FORGED, dmarc.author)
 
 
-def mailing_list(mail: Mail, verified: Sequence[str]) -> Iterator[Finding]:
-    """The list that passed the message on, with the one of the `verified` domains that is its own.
+def mailing_list(mail: Mail, results: Results) -> Iterator[Finding]:
+    """The list that passed the message on, and the domain that SPF or DKIM passes for it.
 
     Strangers share a free mail service's domain, so that is no list's own.
     """
-    if not (verified and (found := _LIST_ID.match(mail.header_start("list-id")))):
+    if not (found := _LIST_ID.match(mail.header_start("list-id"))):
         return
     name = ascii_domain(found[1])
+    verified = (domain for _, domain, is_sure in results.identifiers if is_sure)
     domains = [domain for domain in verified if not place(domain).free_mail]
     if domains:
         own = next((domain for domain in domains if _are_kin(domain, name)), domains[-1])

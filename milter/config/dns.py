@@ -9,11 +9,13 @@ from typing import Any
 
 from milter.config import networks
 from milter.config.endpoints import TcpAddress, parse_tcp_address
-from milter.config.values import OFF, list_of, text
+from milter.config.values import OFF, list_of, seconds, text
 
 SYSTEM = "system"
 DNS_PORT = 53
 RECOMMENDED_LISTS = ("zen.spamhaus.org", "dbl.spamhaus.org")
+MAX_WAIT_SECONDS = 60
+"""Well within the time that Postfix gives a filter."""
 MAX_LISTS = 10
 MAX_ZONE_CHARACTERS = 150
 
@@ -40,6 +42,12 @@ def resolvers(value: Any) -> tuple[TcpAddress, ...]:
     if not (found := list_of(_resolver)(value)):
         raise ValueError(f'expected "{SYSTEM}" or at least one resolver')
     return found
+
+
+def wait_seconds(value: Any) -> float:
+    if seconds(value) > MAX_WAIT_SECONDS:
+        raise ValueError(f"expected at most {MAX_WAIT_SECONDS} seconds, not {value!r}")
+    return float(value)
 
 
 def described_resolvers(servers: tuple[TcpAddress, ...] | None) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Annotated
 
 from milter.config import endpoints, networks, values
-from milter.config.dns import Zone, resolvers, zones
+from milter.config.dns import Zone, resolvers, wait_seconds, zones
 from milter.config.endpoints import LOOPBACK_HOST, Address, TcpAddress
 from milter.config.networks import Network
 from milter.config.people import Person, person
@@ -73,7 +73,7 @@ class Settings:
     # Senders
     dns: Annotated[tuple[TcpAddress, ...] | None, or_off(resolvers)] = ()
     """Empty for the machine's own resolvers."""
-    dns_seconds: Annotated[float, values.seconds] = 4.0
+    dns_seconds: Annotated[float, wait_seconds] = 4.0
     dns_lists: Annotated[tuple[Zone, ...], zones] = ()
     trusted_relays: Annotated[tuple[Network, ...], list_of(networks.network)] = ()
     trusted_verifiers: Annotated[tuple[str, ...], list_of(values.word)] = ()

@@ -96,6 +96,33 @@ def with_resolver(unbound, work):
     return asyncio.run(run())
 
 
+class Garbling(asyncio.DatagramProtocol):
+    """Answers for bank.test, but only after it has given a malformed record for any other."""
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def datagram_received(self, query, peer):
+        question = query[12 : query.index(b"\0", 12) + 5]
+        delay, text = (0.2, b"\2ok") if b"bank" in question else (0, b"\7no")
+        answer = query[:2] + bytes.fromhex("8180 0001 0001 0000 0000") + question
+        answer += bytes.fromhex("c00c 0010 0001 0000003c 0003") + text
+        asyncio.get_running_loop().call_later(delay, self.transport.sendto, answer, peer)
+
+
+def test_one_domains_malformed_answer_spoils_no_other_query():
+    async def run():
+        loop = asyncio.get_running_loop()
+        server, _ = await loop.create_datagram_endpoint(Garbling, ("127.0.0.1", 0))
+        own = Resolver(resolvers(f"127.0.0.1:{server.get_extra_info('sockname')[1]}"), 30)
+        wanted, _ = own.ask(("TXT", "bank.test")), own.ask(("TXT", "evil.test"))
+        answer = await wanted
+        await own.close()
+        return answer
+
+    assert asyncio.run(run()).records == ("ok",)
+
+
 def test_other_domains_cannot_spend_the_reserved_queries(unbound):
     async def work(own):
         def answered(ask, domain):

@@ -31,18 +31,20 @@ MAX_ANSWER_BYTES = 48 << 10
 """Records past this are left out. Domains with many TXT records reach a quarter of it."""
 MAX_OPEN_QUERIES = 15_000
 """Reserved queries may open as many again. A socket can tell 65,536 apart."""
-MAX_OPEN_ODD_QUERIES = 100
+MAX_LONE_QUERIES = 500
 FIRST_RETRY_SECONDS = 0.25
 """The least that c-ares waits, however it is set. Each further try waits up to twice as long."""
 PROBE_SECONDS = 1.5
 """How long a probe waits, and the pause after it."""
 
 Question = tuple[Kind, str]
+Query = asyncio.Future[pycares.DNSResult]
 Reply = asyncio.Future[Answer | None]
 """None if the query has failed."""
 
 _FIELDS = {"A": "addr", "AAAA": "addr", "MX": "exchange", "PTR": "dname", "TXT": "data"}
 _NOTHING_THERE = (aiodns.error.ARES_ENODATA, aiodns.error.ARES_ENOTFOUND)
+_UNPARSABLE = (aiodns.error.ARES_EBADRESP, aiodns.error.ARES_EBADNAME)
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +62,7 @@ class Resolver:
         self._open: dict[Question, Reply] = {}
         self._channel: aiodns.DNSResolver | None = None
         self._channel_bytes = 0
-        self._odd_queries = 0
+        self._lone_queries = 0
         self._probing = False
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -77,17 +79,14 @@ class Resolver:
             self.doubt()  # the process that found it down may be gone
             raise Unanswered
         if question not in self._open:
-            is_plain = is_plain_name(question[1])
             if len(self._open) >= MAX_OPEN_QUERIES * (1 + reserved):
                 raise Unanswered
-            if not is_plain and self._odd_queries >= MAX_OPEN_ODD_QUERIES * (1 + reserved):
-                raise Unanswered
             self._open[question] = reply = asyncio.get_running_loop().create_future()
-            if is_plain:
-                self._send(question).add_done_callback(partial(self._receive, question, reply))
+            if is_plain_name(question[1]):
+                receive = partial(self._receive, question, reply, reserved)
+                self._send(question).add_done_callback(receive)
             else:
-                self._odd_queries += 1
-                self.in_background(self._ask_odd_name(question, reply))
+                self.in_background(self._ask_alone(question, reply, reserved))
         return self._open[question]
 
     def doubt(self) -> None:
@@ -107,7 +106,7 @@ class Resolver:
             self._channel = None
             await channel.close()
 
-    def _send(self, question: Question) -> "asyncio.Future[pycares.DNSResult]":
+    def _send(self, question: Question) -> Query:
         # c-ares has a cache of its own, with no bound and no switch. It ends with its channel.
         if self._channel and self._channel_bytes > MAX_CACHE_BYTES:
             self.in_background(self._retire(self._channel))
@@ -124,23 +123,26 @@ class Resolver:
         finally:
             await channel.close()
 
-    def _receive(
-        self, question: Question, reply: Reply, query: "asyncio.Future[pycares.DNSResult]"
-    ) -> None:
+    def _receive(self, question: Question, reply: Reply, reserved: bool, query: Query) -> None:
         if answer := _answer_of(query, question[0]):
             self._remember(question, answer)
+        elif self._channel and _error_code(query) in _UNPARSABLE:
+            self.in_background(self._ask_alone(question, reply, reserved))
+            return
         elif self._channel:
             self.doubt()
         self._reply(question, reply, answer)
 
-    async def _ask_odd_name(self, question: Question, reply: Reply) -> None:
+    async def _ask_alone(self, question: Question, reply: Reply, reserved: bool) -> None:
         answer = None
+        self._lone_queries += 1
         try:
-            from milter.checks.dns.odd_names import ask_odd_name
+            from milter.checks.dns.lone_queries import ask_alone
 
-            answer = await ask_odd_name(self._servers, *question, self.wait_seconds)
+            if self._lone_queries <= MAX_LONE_QUERIES * (1 + reserved):
+                answer = await ask_alone(self._servers, *question, self.wait_seconds)
         finally:
-            self._odd_queries -= 1
+            self._lone_queries -= 1
             self._reply(question, reply, answer)
 
     def _reply(self, question: Question, reply: Reply, answer: Answer | None) -> None:
@@ -160,9 +162,9 @@ class Resolver:
     async def _answers_probe(self) -> bool:
         """The name is new each time, so that no cache on the way hides a dead uplink."""
         query = self._send(("TXT", f"postsift-{secrets.token_hex(6)}.arpa"))
-        query.add_done_callback(_answer_of)  # or asyncio would log a late error
+        query.add_done_callback(_error_code)  # or asyncio would log a late error
         await asyncio.wait([query], timeout=PROBE_SECONDS)
-        return query.done() and _answer_of(query) is not None
+        return query.done() and _error_code(query) in (0, *_NOTHING_THERE, *_UNPARSABLE)
 
     async def _probe_until_up(self) -> None:
         try:
@@ -189,10 +191,14 @@ class Resolver:
         task.add_done_callback(self._tasks.discard)
 
 
-def _answer_of(query: "asyncio.Future[pycares.DNSResult]", kind: Kind = "TXT") -> Answer | None:
+def _error_code(query: Query) -> int:
+    return error.args[0] if (error := query.exception()) else 0
+
+
+def _answer_of(query: Query, kind: Kind) -> Answer | None:
     now = time.monotonic()
-    if error := query.exception():
-        if (code := error.args[0]) not in _NOTHING_THERE:
+    if code := _error_code(query):
+        if code not in _NOTHING_THERE:
             return None
         return Answer((), code == aiodns.error.ARES_ENODATA, now + NEGATIVE_TTL_SECONDS)
     found = query.result().answer

@@ -1,7 +1,9 @@
-"""Queries for the names that c-ares will not send, because they are no host names.
+"""The queries that c-ares cannot make, each on a socket of its own.
 
-SPF macros make them, such as `bounce+ann=example.org._spf.example.net`. They are rare, so dnspython
-is loaded only for the first, and may take its time and a socket for each.
+It will not send a name that is no host name, and SPF macros make those, such as
+`bounce+ann=example.org._spf.example.net`. And at one answer that it cannot parse it fails all its
+open queries, so a forger's own domain could make the bank's DMARC record unknown. Both are rare, so
+dnspython is loaded only for the first.
 """
 
 from collections.abc import Sequence
@@ -17,7 +19,7 @@ from milter.checks.dns import Answer, Kind
 from milter.config.endpoints import TcpAddress
 
 
-async def ask_odd_name(
+async def ask_alone(
     servers: Sequence[TcpAddress], kind: Kind, name: str, seconds: float
 ) -> Answer | None:
     """None if the query has failed. The answer is not to be cached."""
