@@ -1,7 +1,7 @@
 """The client's two names: the one that its address has in DNS, and the one that it gave in HELO."""
 
 from collections.abc import Collection
-from ipaddress import ip_address
+from socket import AF_INET, AF_INET6, inet_pton
 
 from milter.checks.dns import Ask, Kind, Records, Unanswered, is_plain_name
 from milter.config.networks import IpAddress, parse_ip
@@ -16,8 +16,14 @@ def address_kind(client: IpAddress) -> Kind:
     return "A" if client.version == 4 else "AAAA"
 
 
-def addresses_in(records: Records) -> frozenset[int]:
-    return frozenset(int(ip_address(record)) for record in records)
+def address_number(written: str) -> int:
+    """Several times as fast as `ipaddress`. Raises OSError."""
+    return int.from_bytes(inet_pton(AF_INET6 if ":" in written else AF_INET, written))
+
+
+def addresses_in(records: Records) -> list[int]:
+    """In rising order."""
+    return sorted(map(address_number, records))
 
 
 def leads_to(ask: Ask, name: str, client: IpAddress) -> bool:

@@ -1,6 +1,7 @@
 """check_host() of section 4, with the limits of 4.6.4 and the macros of section 7."""
 
 import re
+from bisect import bisect_left
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -15,13 +16,12 @@ from milter.checks.dns import (
     is_plain_name,
     is_within,
 )
-from milter.checks.spf.record import MACRO, Mechanism, parse_record
+from milter.checks.spf.record import MACRO, MAX_ASKING_TERMS, Mechanism, parse_record
 from milter.config.networks import IpAddress
 
-MAX_ASKING_TERMS = 10
 MAX_EMPTY_ANSWERS = 2
-MAX_MACRO_CHARACTERS = 1000
-"""Of an expanded name, only the last 253 count."""
+MAX_VALUE_CHARACTERS = 256
+"""Of a local part or a HELO name. RFC 5321, 4.5.3.1 allows no more."""
 
 _ESCAPES = {"%": "%", "_": " ", "-": "%20"}
 
@@ -34,6 +34,7 @@ def check_host(ask: Ask, client: IpAddress, local_part: str, domain: str, helo: 
     """pass, fail, softfail, neutral, none, temperror or permerror, for local_part@domain."""
     if not is_plain_name(domain):
         return "none"
+    local_part, helo = local_part[:MAX_VALUE_CHARACTERS], helo[:MAX_VALUE_CHARACTERS]
     try:
         return _Evaluation(ask, client, local_part or "postmaster", domain, helo).result_of(domain)
     except Unanswered:
@@ -49,6 +50,7 @@ class _Evaluation:
         self._number = int(client)
         self._local, self._sender_domain, self._helo = local, domain, helo
         self._asking_terms = self._empty_answers = 0
+        self._confirmed_names: dict[str, str] = {}
 
     def result_of(self, domain: str) -> str:
         record = self._ask("TXT", domain).parsed(parse_record) if "." in domain else None
@@ -60,7 +62,8 @@ class _Evaluation:
         own_family, other_family = ("ip6", "ip4") if is_v6 else ("ip4", "ip6")
         for mechanism in record.mechanisms:
             if mechanism.name == own_family:
-                matches = not (self._number ^ mechanism.network) >> bits - mechanism.prefixes[0]
+                prefix = mechanism.ip6_prefix if is_v6 else mechanism.ip4_prefix
+                matches = not (self._number ^ mechanism.network) >> (bits - prefix)
             elif mechanism.name == other_family:
                 continue
             else:
@@ -106,8 +109,12 @@ class _Evaluation:
         return False
 
     def _is_near(self, addresses: Answer, mechanism: Mechanism) -> bool:
-        free_bits = self._client.max_prefixlen - mechanism.prefixes[self._client.version == 6]
-        return any(not (self._number ^ n) >> free_bits for n in addresses.parsed(addresses_in))
+        is_v6 = self._client.version == 6
+        free_bits = 128 - mechanism.ip6_prefix if is_v6 else 32 - mechanism.ip4_prefix
+        numbers = addresses.parsed(addresses_in)
+        first = self._number >> free_bits << free_bits
+        place = bisect_left(numbers, first)
+        return place < len(numbers) and numbers[place] < first + (1 << free_bits)
 
     def _confirmed_name(self, domain: str) -> str:
         """A name of the client within `domain`, or with "" anywhere.
@@ -138,12 +145,10 @@ class _Evaluation:
         self._asking_terms += 1
         if self._asking_terms > MAX_ASKING_TERMS:
             raise _PermanentError
-        if "%" in written:
-            ending = MACRO.sub(lambda macro: self._expanded(macro, domain), written)
-            written = ending[-MAX_MACRO_CHARACTERS:]
-        name = (written or domain).lower().removesuffix(".")
-        while len(name) > MAX_NAME_CHARACTERS:
-            name = name.partition(".")[2]
+        name = MACRO.sub(lambda macro: self._expanded(macro, domain), written or domain)
+        name = name.lower().removesuffix(".")
+        if len(name) > MAX_NAME_CHARACTERS:  # labels go from the left until it fits (7.3)
+            name = name[-MAX_NAME_CHARACTERS - 1 :].partition(".")[2]
         return name
 
     def _expanded(self, macro: re.Match[str], domain: str) -> str:
@@ -162,7 +167,10 @@ class _Evaluation:
             case "v":
                 return "in-addr" if client.version == 4 else "ip6"
             case "p":
-                return self._confirmed_name(domain) or self._confirmed_name("") or "unknown"
+                if domain not in self._confirmed_names:
+                    name = self._confirmed_name(domain) or self._confirmed_name("")
+                    self._confirmed_names[domain] = name or "unknown"
+                return self._confirmed_names[domain]
             case "h":
                 return self._helo or "unknown"
             case "l":
