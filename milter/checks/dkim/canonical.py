@@ -10,14 +10,14 @@ PIECE_BYTES = 256 << 10
 """A body is hashed in pieces of this size, so that a large one is never copied whole."""
 CR, LF, SPACE = b"\r\n "
 
-_SPACES = re.compile(rb"  +")
+_NOT_BLANK = re.compile(rb"[^ \t\r]")
 
 
 def relaxed_field(field: bytes) -> bytes:
     """`field` is folded with bare LFs, and has no line end."""
     name, _, value = field.partition(b":")
-    value = _SPACES.sub(b" ", value.replace(b"\n", b"").replace(b"\t", b" "))
-    return b"%b:%b" % (name.rstrip(b" \t").lower(), value.strip(b" "))
+    words = filter(None, value.replace(b"\n", b"").replace(b"\t", b" ").split(b" "))
+    return b"%b:%b" % (name.rstrip(b" \t").lower(), b" ".join(words))
 
 
 def simple_field(field: bytes) -> bytes:
@@ -27,7 +27,7 @@ def simple_field(field: bytes) -> bytes:
 def hash_body(raw: bytes, start: int, relaxed: bool) -> tuple[bytes, int]:
     """The SHA-256 of the body that begins at `start`, and the length of what was hashed."""
     digest, length = sha256(), 0
-    end = _content_end(raw, start, b" \t\r\n" if relaxed else b"\r\n")
+    end = _content_end(raw, start, b" \t\n" if relaxed else b"\n")
     for piece in _pieces(raw, start, end):
         canonical = _relaxed(piece) if relaxed else _with_crlf(piece)
         digest.update(canonical)
@@ -42,18 +42,21 @@ def _content_end(raw: bytes, start: int, blank: bytes) -> int:
     """Where the empty lines at the end begin."""
     end, size = len(raw), 256
     while end > start:
-        tail = raw[max(start, end - size) : end]
+        first = max(start, end - size)
+        # A CR is blank only before an LF, which may lie just past this window.
+        tail = raw[first : end + 1].replace(b"\r\n", b"\n\n")[: end - first]
         kept = len(tail.rstrip(blank))
-        end, size = end - len(tail) + kept, PIECE_BYTES
+        end, size = first + kept, PIECE_BYTES
         if kept:
             break
     return end
 
 
 def _pieces(raw: bytes, start: int, end: int) -> Iterator[bytes]:
-    """Each ends with a line."""
+    """None ends within white space or a CRLF."""
     while start < end:
-        cut = raw.find(b"\n", start + PIECE_BYTES, end) + 1 or end
+        last = _NOT_BLANK.search(raw, start + PIECE_BYTES, end)
+        cut = last.end() if last else end
         yield raw[start:cut]
         start = cut
 

@@ -1,5 +1,6 @@
 """A signer's key in DNS (3.6.1), and the last step of verifying with it (6.1.2 and 6.1.3)."""
 
+import re
 from binascii import a2b_base64
 from typing import NamedTuple
 
@@ -17,11 +18,16 @@ from milter.checks.dns import Ask, Records, Unanswered
 
 MIN_RSA_BITS = 1024
 """RFC 8301, 3.2."""
-MAX_RSA_BITS, MAX_EXPONENT_BITS = 8192, 64
+MAX_RSA_BITS, MAX_EXPONENT_BITS = 8192, 33
 """Larger ones would cost many milliseconds each."""
 MAX_RECORDS = 3
 """A selector should have one. Of several, any may be used."""
 
+# A DER sequence that opens with a number (PKCS #1), or with rsaEncryption. Nothing else is loaded:
+# a Diffie-Hellman key has its prime tested, which takes seconds.
+_RSA_KEY = re.compile(
+    rb"0(?:\x82..|\x81.|[\0-\x7f])(?:\x02|0.\x06\t\*\x86H\x86\xf7\r\x01{3})", re.S
+)
 _RSA_SHA256 = PKCS1v15(), Prehashed(SHA256())
 
 
@@ -84,8 +90,8 @@ def _parse_key(tags: dict[str, str]) -> Key | None:
     forbids_subdomains = "s" in listed("t", "")
     if key_type == "ed25519":
         return Key(key_type, Ed25519PublicKey.from_public_bytes(data), forbids_subdomains)
-    public = load_der_public_key(data)
-    if key_type != "rsa" or not isinstance(public, RSAPublicKey):
+    public = load_der_public_key(data) if key_type == "rsa" and _RSA_KEY.match(data) else None
+    if not isinstance(public, RSAPublicKey):
         return None
     if public.key_size > MAX_RSA_BITS or public.public_numbers().e >> MAX_EXPONENT_BITS:
         return None

@@ -8,6 +8,7 @@ from milter.checks.dns import is_plain_name, is_within
 from spam_model.addressing.domains import ascii_domain
 
 MAX_SIGNATURE_BYTES = 16 << 10
+MAX_TAGS, MAX_SIGNED_NAMES = 50, 500
 CANONICALIZATIONS = ("simple", "relaxed")
 KEY_TYPES = {"rsa-sha256": "rsa", "ed25519-sha256": "ed25519", "rsa-sha1": "rsa"}
 
@@ -40,6 +41,8 @@ class Signature(NamedTuple):
 
 def parse_tags(text: bytes) -> dict[str, str]:
     """With no white space, which no tag that we use gives a meaning. Raises ValueError."""
+    if text.count(b";") > MAX_TAGS:
+        raise ValueError("too many tags")
     specs = text.translate(None, _WHITE_SPACE).decode(errors="replace").split(";")
     pairs = [spec.split("=", 1) for spec in specs if spec]
     tags = dict(pairs)
@@ -71,6 +74,7 @@ def _parse(field: bytes) -> Signature | None:
         and "." in domain
         and is_plain_name(f"{selector}._domainkey.{domain}")
         and b"from" in names
+        and len(names) <= MAX_SIGNED_NAMES
         and at
         and is_within(host := ascii_domain(host), domain)
         and "dns/txt" in tags.get("q", "dns/txt").lower().split(":")
