@@ -2,7 +2,8 @@
 
 Records that were written to RFC 7489 rely on the Public Suffix List, and have no `psd` tag. So an
 organisation ends at its registered domain, unless a record on the way there says that it ends
-sooner. A host of another registered domain is never aligned, and its DNS is never asked.
+sooner. A host of another registered domain is never aligned, and its DNS is never asked. A record
+above the registered domain counts only if it says `psd=y`.
 """
 
 import re
@@ -10,10 +11,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from milter.checks.dns import Ask, Records, Unanswered
+from milter.checks.dns import Ask, Records, Unanswered, is_plain_name, is_within
 from spam_model.addressing.domains import domain_and_parents, site
 
 MAX_WALK_QUERIES = 8
+MAX_TAGS = 50
+"""Later ones are not read. A dozen are defined."""
 POLICIES = ("none", "quarantine", "reject")
 
 _VERSION = re.compile(r"v[ \t]*=[ \t]*(?-i:DMARC1)[ \t]*(?:;|\Z)", re.I)
@@ -52,7 +55,8 @@ def parse_record(texts: Records) -> Record | None:
     found = [text for text in texts if _VERSION.match(text)]
     if len(found) != 1:
         return None
-    pairs = (spec.partition("=") for spec in reversed(found[0].lower().split(";")))
+    specs = found[0].lower().split(";", MAX_TAGS)[:MAX_TAGS]
+    pairs = (spec.partition("=") for spec in reversed(specs))  # of two, the first counts
     tags = {name.strip(): value.strip() for name, _, value in pairs}
     own = tags.get("p", "")
     asked = [own, subdomains := tags.get("sp", own), tags.get("np", subdomains)]
@@ -101,12 +105,26 @@ def _find_policy(ask: Ask, author: str) -> tuple[Record | None, str]:
             _record(ask, name)  # so that all are asked for at once
     organisation = _organisation(ask, author)
     within = [name for name in names[::-1] if len(name) >= len(organisation)]
-    above = [name for name in names if len(name) < len(organisation)]
-    record = next(filter(None, (_record(ask, name) for name in within + above)), None)
+    record = next(filter(None, (_record(ask, name) for name in within)), None)
+    record = record or _suffix_record(ask, names[len(within) :])
     if not (record and record.policies):
         return None, ""
     _, existing, missing = record.policies
-    return record, existing if existing == missing or ask("A", author).exists else missing
+    if existing == missing:
+        return record, existing
+    try:
+        return record, existing if is_plain_name(author) and ask("A", author).exists else missing
+    except Unanswered:
+        return record, min(existing, missing, key=POLICIES.index)
+
+
+def _suffix_record(ask: Ask, suffixes: list[str]) -> Record | None:
+    """Hardly any suffix has one, so its silence is taken to say that it has none."""
+    with suppress(Unanswered):
+        for suffix in suffixes:
+            if (record := _record(ask, suffix)) and record.psd == "y":
+                return record
+    return None
 
 
 def _is_aligned(
@@ -120,7 +138,16 @@ def _is_aligned(
         raise Unanswered  # the record may ask for strict alignment
     if record and identifier.method in record.strict_methods:
         return False
-    return _organisation(ask, identifier.domain) == _organisation(ask, author)
+    organisation = _organisation(ask, author)
+    if not is_within(identifier.domain, organisation):
+        return False
+    # From the top down: whoever was given a name below a boundary can silence its servers.
+    for name in reversed(list(_walk(identifier.domain))):
+        if len(name) >= len(organisation) and (found := _record(ask, name)):
+            is_boundary = found.psd == "n" and name != organisation
+            if is_boundary or (found.psd == "y" and identifier.domain != organisation):
+                return False
+    return True
 
 
 def _organisation(ask: Ask, domain: str) -> str:
@@ -147,4 +174,6 @@ def _walk(domain: str) -> Iterator[str]:
 
 
 def _record(ask: Ask, domain: str) -> Record | None:
-    return ask("TXT", f"_dmarc.{domain}").parsed(parse_record)
+    """From may hold any text. A query for what is no host name could fail, so none is made."""
+    name = f"_dmarc.{domain}"
+    return ask("TXT", name).parsed(parse_record) if is_plain_name(name) else None
