@@ -11,6 +11,7 @@ import click
 import pytest
 
 from milter.admin.demo import SAMPLES
+from milter.checks.authors import MAX_AUTHOR_DOMAINS
 from milter.checks.dkim import message as dkim
 from milter.checks.dns import queries, resolver
 from milter.checks.spf.record import MAX_RECORD_CHARACTERS
@@ -183,6 +184,8 @@ def test_the_stated_limits_are_the_real_ones():
         "keys for the From domain's signatures": dkim.MAX_OWN_KEYS,
         "keys for other signatures": dkim.MAX_OTHER_KEYS,
         "bytes of a signed header": dkim.MAX_HEADER_BYTES,
+        "fields of a signed header": dkim.MAX_FIELDS,
+        "domains in From": MAX_AUTHOR_DOMAINS,
         "characters of an SPF record": MAX_RECORD_CHARACTERS,
         "open queries in a worker": resolver.MAX_OPEN_QUERIES,
         "bytes of cached answers in a worker": resolver.MAX_CACHE_BYTES,

@@ -8,7 +8,7 @@ from milter.checks.client_names import helo_fault, reverse_dns
 from milter.checks.dkim.keys import verify
 from milter.checks.dkim.message import Candidate, Outcome
 from milter.checks.dmarc import Dmarc, Identifier
-from milter.checks.dns import Ask
+from milter.checks.dns import Ask, is_within
 from milter.checks.dns.queries import Queries
 from milter.checks.spf.evaluation import check_host
 from milter.config.networks import IpAddress
@@ -76,7 +76,8 @@ class Authentication:
 
     def is_authors(self, domain: str) -> bool:
         """Whether it could be aligned with From."""
-        return site(domain).domain in self._organisations
+        is_below = any(is_within(domain, each) for each in self._organisations)  # site() is slow
+        return is_below and site(domain).domain in self._organisations
 
     def of_client(self) -> ClientResults | None:
         if not (client := self._client):

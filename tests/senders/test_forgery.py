@@ -88,6 +88,12 @@ def test_a_large_message_is_verified_too(site):
     assert "DMARC_FAIL" in facts(site().judge(raw + b"x"))
 
 
+@pytest.mark.parametrize("padding", [0, 2000])
+def test_a_second_from_is_checked_too_and_earns_the_first_no_pass(site, padding):
+    raw = letter("a@evil.test\nFrom: ann@bank.test" + f"\nX-Pad: {'x' * 50}" * padding)
+    assert site('allow = ["evil.test"]').judge(raw, sender="a@evil.test").cause == "forged"
+
+
 def junk(raw):
     for number in range(12):
         raw = signed(raw, f"{number}.slow.test")

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from milter.checks.dns import Answer, Kind, Unanswered, is_name
 from milter.checks.dns.resolver import Question, Reply, Resolver
 
-MAX_QUERIES = 320
+MAX_QUERIES = 350
 """Different questions, from the cache or not, so that a result does not depend on the cache."""
-RESERVED_QUERIES = 220
+RESERVED_QUERIES = 250
 """For the From domain: more than its DMARC records, its keys and its SPF record can need."""
 
 Result = TypeVar("Result")

@@ -45,6 +45,7 @@ _ESSENTIAL_NAMES = frozenset((
     b"content-type", b"content-disposition", b"content-transfer-encoding",
 ))  # fmt: skip
 _VALUE = re.compile(rb".*+(?:\n[ \t].*+|(?!))*+")
+_LAST_FROM = re.compile(rb".*\nfrom[ \t]*+:", re.I | re.S)
 _NAME_AND_VALUE = re.compile(r"\n(?:(?!--|https?:)([!-9;-~]++) *+: *+|)(.*+)")
 
 
@@ -157,6 +158,11 @@ def _shorten(block: bytes, parsed: int) -> bytes:
         missing, position = missing - {found[1].lower()}, found.end()
         if value := _VALUE.match(lines, position):
             kept.append(b"%b:%b" % (found[1], _without_padding(value[0])))
+    # Some clients show the last From, so padding must not hide that one from DMARC either.
+    first_from = _any_of(frozenset([b"from"])).search(lines, 0, cut + 1)
+    last_from = first_from and _LAST_FROM.match(lines, first_from.end(), cut + 1)
+    if last_from and (value := _VALUE.match(lines, last_from.end())):
+        kept.append(b"from:" + _without_padding(value[0]))
     # The junk line takes with it the rest of the field that the cut fell in.
     return b"\n".join((*kept, b"(cut)")) + block[cut:]
 
