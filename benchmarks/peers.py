@@ -10,8 +10,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
@@ -99,7 +99,7 @@ class Rspamd:
             measure(["redis-cli", "-p", str(REDIS_PORT), "flushall"])
             paths = training_paths(split, "*")
             for path in paths:
-                _ask_controller(f"/learn{path.parent.name}", path)
+                _ask_controller(f"/learn{path.parent.name}", path.read_bytes())
             self._wait_for_hyperscan()
             if not any(rspamd_scores(path).bayes != 0.5 for path in paths):
                 raise click.ClickException(f"rspamd has learnt nothing from {split}")
@@ -117,14 +117,14 @@ class Rspamd:
         raise click.ClickException("rspamd has not compiled its rules; has it Hyperscan?")
 
 
-def _ask_controller(action: str, message: Path) -> bytes:
+def _ask_controller(action: str, message: bytes, **headers: str) -> bytes:
     with closing(HTTPConnection("127.0.0.1", CONTROLLER_PORT)) as controller:
-        controller.request("POST", action, message.read_bytes())
+        controller.request("POST", action, message, headers)
         return controller.getresponse().read()
 
 
 def rspamd_scores(message: Path) -> Scores:
-    reply = json.loads(_ask_controller("/checkv2", message))
+    reply = json.loads(_ask_controller("/checkv2", message.read_bytes()))
     if "error" in reply:
         raise click.ClickException(f"rspamd could not scan {message}: {reply['error']}")
     bayes = 0.5
@@ -135,22 +135,47 @@ def rspamd_scores(message: Path) -> Scores:
     return Scores(reply["score"], bayes)
 
 
+def rspamd_symbols(message: bytes, client: str, helo: str, sender: str) -> set[str]:
+    reply = _ask_controller("/checkv2", message, IP=client, Helo=helo, From=f"<{sender}>")
+    return set(json.loads(reply)["symbols"])
+
+
+def _rspamd_in(folder: Path, settings: Mapping[str, str]) -> AbstractContextManager[int]:
+    (folder / "local.d").mkdir()
+    for file, text in settings.items():
+        (folder / "local.d" / file).write_text(f"{text}\n")
+    folders = [f"--var={kind}DIR={folder}" for kind in ("LOCAL_CONF", "DB", "RUN", "LOG")]
+    return _listening(["rspamd", "--no-fork", "--insecure", *folders], CONTROLLER_PORT)
+
+
 @contextmanager
 def rspamd() -> Iterator[Rspamd]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "local.d").mkdir()
-        for file, text in RSPAMD_SETTINGS.items():
-            (folder / "local.d" / file).write_text(f"{text}\n")
         (folder / "unbound.conf").write_text(UNBOUND_SETTINGS)
         redis: Command = ["redis-server", "--bind", "127.0.0.1", "--dir", folder, "--save", ""]
-        folders = [f"--var={kind}DIR={folder}" for kind in ("LOCAL_CONF", "DB", "RUN", "LOG")]
         with (
             _listening(["unbound", "-d", "-c", folder / "unbound.conf"], DNS_PORT),
             _listening(redis, REDIS_PORT) as store,
-            _listening(["rspamd", "--no-fork", "--insecure", *folders], CONTROLLER_PORT) as scanner,
+            _rspamd_in(folder, RSPAMD_SETTINGS) as scanner,
         ):
             yield Rspamd(Tree(store, scanner), folder)
+
+
+@contextmanager
+def verifying_rspamd(resolver: str) -> Iterator[None]:
+    """For `rspamd_symbols`: untrained, and with SPF, DKIM and DMARC as the package sets them."""
+    with tempfile.TemporaryDirectory() as name:
+        # Under a suffix that it does not know, it finds no organisation for a subdomain.
+        (suffixes := Path(name) / "suffixes.dat").write_text("test\n")
+        options = [
+            f'dns {{ nameserver = ["{resolver}"]; timeout = 1s; retransmits = 2; }}',
+            f'url_tld = "{suffixes}"; disable_monitoring = true; disable_hyperscan = true;',
+        ]
+        defaults = dict.fromkeys(("spf.conf", "dkim.conf", "dmarc.conf", "redis.conf"), "")
+        settings = RSPAMD_SETTINGS | defaults | {"options.inc": "\n".join(options)}
+        with _rspamd_in(Path(name), settings):
+            yield
 
 
 def _bayes_in(folder: Path) -> list[str]:
