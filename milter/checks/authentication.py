@@ -80,17 +80,8 @@ class Authentication:
         return is_below and site(domain).domain in self._organisations
 
     def of_client(self) -> ClientResults | None:
-        if not (client := self._client):
-            return None
-        queries, envelope = self._queries, self._envelope
-        iprev, name = "pass", envelope.client_name  # which Postfix has confirmed
-        if not name:
-            iprev, name = queries.once("iprev", reverse_dns, queries.ask, client)
-        fault = None
-        if envelope.helo and not (iprev == "pass" and envelope.helo.lower() == name.lower()):
-            arguments = queries.ask, envelope.helo, client, self._own_names
-            fault = queries.once("helo", helo_fault, *arguments)
-        return ClientResults(client, queries.once("spf", self._spf, client), iprev, name, fault)
+        client = self._client
+        return self._queries.once("client", self._of_client, client) if client else None
 
     def of_message(self, signatures: list[Candidate | Outcome]) -> Results:
         queries = self._queries
@@ -107,6 +98,16 @@ class Authentication:
                 results.dmarc.append(dmarc.evaluate(queries.ask_reserved, author, identifiers))
         return results
 
+    def _of_client(self, client: IpAddress) -> ClientResults:
+        queries, envelope = self._queries, self._envelope
+        iprev, name = "pass", envelope.client_name  # which Postfix has confirmed
+        if not name:
+            iprev, name = reverse_dns(queries.ask, client)
+        fault = None
+        if envelope.helo and not (iprev == "pass" and envelope.helo.lower() == name.lower()):
+            fault = helo_fault(queries.ask, envelope.helo, client, self._own_names)
+        return ClientResults(client, queries.once("spf", self._spf, client), iprev, name, fault)
+
     def _spf(self, client: IpAddress) -> Spf | None:
         """A bounce has no sender, so the name in HELO stands in for it (RFC 7208, 2.4)."""
         sender, helo = self._envelope.sender, ascii_domain(self._envelope.helo)
@@ -120,4 +121,6 @@ class Authentication:
         return Spf(result, domain, not sender)
 
     def _asking_for(self, domain: str) -> Ask:
-        return self._queries.ask_reserved if self.is_authors(domain) else self._queries.ask
+        """Until From is known, any domain may turn out to be its own."""
+        is_reserved = not self._authors or self.is_authors(domain)
+        return self._queries.ask_reserved if is_reserved else self._queries.ask

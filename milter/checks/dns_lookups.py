@@ -48,10 +48,9 @@ class DnsLookups(Lookups):
         self.blank_stamp = Stamp(self._name, "", ALL_FIELDS if self._name in self._verifiers else 0)
 
     def anticipate(self, envelope: Envelope) -> None:
-        """It only fills the cache: `look_up` asks the same questions, and counts them."""
         if not (client := public_ip(envelope.client)):
             return
-        queries = Queries(self._resolver)
+        envelope.head_start = queries = Queries(self._resolver)
         authentication = Authentication(queries, envelope, client, self._own_names)
 
         def checks() -> None:
@@ -65,7 +64,9 @@ class DnsLookups(Lookups):
     def look_up(self, raw: bytes, mail: Mail, envelope: Envelope) -> LookedUp | Pending:
         if envelope.outgoing:
             return LookedUp()
-        queries, client = Queries(self._resolver), public_ip(envelope.client)
+        begun, envelope.head_start = envelope.head_start, None
+        queries = begun if isinstance(begun, Queries) else Queries(self._resolver)
+        client = public_ip(envelope.client)
         authors, is_one_author = author_domains(mail)
         authentication = Authentication(queries, envelope, client, self._own_names, authors)
         domains = domains_to_ask(mail, envelope, self._local_domains) if self._lists else []
@@ -117,7 +118,9 @@ class DnsLookups(Lookups):
     ) -> list[Finding]:
         found = []
         for each in self._lists:
-            found += queries.once(each, each.findings, queries.ask, client, domains)
+            found += queries.once(
+                (each, bool(domains)), each.findings, queries.ask, client, domains
+            )
         return found
 
     def _conclude(
@@ -150,7 +153,8 @@ class DnsLookups(Lookups):
             self._arrivals.add(client, spf.domain)
         elif not spf or spf.result != "temperror":
             self._arrivals.add(None)
-        return bool(client) and client in self._gateways()
+        is_plain = spf and spf.result == "pass" and all(each.aligned for each in results.dmarc)
+        return bool(client) and not is_plain and client in self._gateways()
 
     def _gateways(self) -> list[IpAddress]:
         return self._arrivals.gateways(self._relays) if self._arrivals else []

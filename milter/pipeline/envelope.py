@@ -36,6 +36,8 @@ class Envelope:
     """False where a refusal would become a bounce, or is not ours to give."""
     queue_id: str = ""
     """Postfix's, once it is known."""
+    head_start: object = None
+    """What the look-ups have begun before the message arrived. Only they know its meaning."""
     id: str = field(default_factory=_new_id)
     """Ours, which a rejected sender can quote."""
 

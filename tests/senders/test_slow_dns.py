@@ -36,11 +36,15 @@ def test_a_warm_cache_costs_no_query_and_no_turn_of_the_loop(site, unbound, monk
 
 def test_the_envelopes_look_ups_start_before_the_message_is_there(site, unbound):
     async def anticipate():
-        running.filter.anticipate(Envelope("milter", BANK, "a@early.test"))
+        running.filter.anticipate(envelope)
 
-    running = site()
+    running, envelope = site(), Envelope("milter", BANK, "a@bank.test")
+    asked = len(unbound.queries())
     running.run.run(anticipate())
-    wait_until(lambda: ("early.test", "TXT") in unbound.queries())
+    wait_until(lambda: ("bank.test", "TXT") in unbound.queries()[asked:])
+    verdict = running.judge(letter(), BANK, head_start=envelope.head_start)
+    assert "DMARC_PASS" in facts(verdict)
+    assert unbound.queries()[asked:].count(("bank.test", "TXT")) == 1
 
 
 def test_a_thousand_messages_that_wait_delay_no_other(site, monkeypatch):

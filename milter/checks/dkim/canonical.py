@@ -63,7 +63,7 @@ def _pieces(raw: bytes, start: int, end: int) -> Iterator[bytes]:
 
 def _with_crlf(piece: bytes) -> bytes:
     text = np.frombuffer(piece, np.uint8)
-    if text[0] == LF or ((text[1:] == LF) & (text[:-1] != CR)).any():
+    if text[0] == LF or np.count_nonzero((text[1:] == LF) & (text[:-1] != CR)):
         return piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
     return piece
 
@@ -73,8 +73,8 @@ def _relaxed(piece: bytes) -> bytes:
     piece = _with_crlf(piece).replace(b"\t", b" ")
     text = np.frombuffer(piece, np.uint8)
     is_space = text == SPACE
-    goes = np.zeros_like(is_space)
+    goes = np.zeros(len(text), bool)
     goes[:-1] = is_space[1:]
     goes[:-2] |= text[2:] == LF
     goes &= is_space
-    return text[~goes].tobytes() if goes.any() else piece
+    return text[~goes].tobytes() if np.count_nonzero(goes) else piece

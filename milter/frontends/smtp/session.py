@@ -57,6 +57,7 @@ class Session(ClientConnection):
         self._delivery = delivery
         self._sender: str | None = None
         self._recipients: list[str] = []
+        self._head_start: object = None
         self._held_bytes = 0
         self._size_limit = self.settings.max_message_bytes
         self._finishing = False
@@ -175,7 +176,8 @@ class Session(ClientConnection):
             self._recipients.append(recipient.address)
             # From Postfix the message follows at once, and only then shows whether it is outgoing.
             if len(self._recipients) == 1 and not self.client.forwarded:
-                self.services.filter.anticipate(self._envelope(b""))
+                self.services.filter.anticipate(early := self._envelope(b""))
+                self._head_start = early.head_start
         return reply
 
     async def _receive(self, message: io.BytesIO) -> Reply | None:
@@ -242,6 +244,7 @@ class Session(ClientConnection):
             outgoing=outgoing,
             may_reject=not self._after_queue,
             queue_id=client.queue_id,
+            head_start=self._head_start,
         )
 
     @property
@@ -256,7 +259,7 @@ class Session(ClientConnection):
 
     def _end_transaction(self) -> None:
         self._delivery.reset()
-        self._sender, self._recipients = None, []
+        self._sender, self._recipients, self._head_start = None, [], None
         self.client.forwarded = {}
         self._let_go()
 
