@@ -29,7 +29,7 @@ def hash_body(raw: bytes, start: int, relaxed: bool) -> tuple[bytes, int]:
     digest, length = sha256(), 0
     end = _content_end(raw, start, b" \t\n" if relaxed else b"\n")
     for piece in _pieces(raw, start, end):
-        canonical = _relaxed(piece) if relaxed else _with_crlf(piece)
+        canonical = _canonical(piece, relaxed)
         digest.update(canonical)
         length += len(canonical)
     if length or not relaxed:
@@ -61,20 +61,18 @@ def _pieces(raw: bytes, start: int, end: int) -> Iterator[bytes]:
         start = cut
 
 
-def _with_crlf(piece: bytes) -> bytes:
-    text = np.frombuffer(piece, np.uint8)
-    if text[0] == LF or np.count_nonzero((text[1:] == LF) & (text[:-1] != CR)):
-        return piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-    return piece
-
-
-def _relaxed(piece: bytes) -> bytes:
-    """A space goes if another follows it, or a line end. Patterns take five times as long."""
-    piece = _with_crlf(piece).replace(b"\t", b" ")
-    text = np.frombuffer(piece, np.uint8)
-    is_space = text == SPACE
-    goes = np.zeros(len(text), bool)
-    goes[:-1] = is_space[1:]
-    goes[:-2] |= text[2:] == LF
-    goes &= is_space
-    return text[~goes].tobytes() if np.count_nonzero(goes) else piece
+def _canonical(piece: bytes, relaxed: bool) -> memoryview:
+    """Patterns would take five times as long as these few passes."""
+    text = np.frombuffer(piece.replace(b"\t", b" ") if relaxed else piece, np.uint8)
+    line_feeds = (text == LF).nonzero()[0]
+    if text[0] == LF or np.count_nonzero(text[line_feeds - 1] != CR):
+        return _canonical(piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"), relaxed)
+    if not relaxed:
+        return text.data
+    # A space stays only before text. No piece ends in one, so its last byte stays.
+    stays = text != SPACE
+    last_in_line = line_feeds[line_feeds > 1] - 2
+    is_text = stays[last_in_line]
+    stays[:-1] = stays[:-1] | stays[1:]
+    stays[last_in_line] = is_text
+    return text[stays].data
