@@ -32,6 +32,8 @@ class Fact(StrEnum):
     GATEWAY = "GATEWAY"
     LIST_VERIFIED = "LIST_VERIFIED"
     """Its detail is the List-Id, a slash, and the domain that SPF or DKIM has passed."""
+    LIST_UNSURE = "LIST_UNSURE"
+    """The same, where that domain's DNS did not answer."""
     REVERSE_DNS_NONE = "REVERSE_DNS_NONE"
     REVERSE_DNS_WRONG = "REVERSE_DNS_WRONG"
     HELO_INVALID = "HELO_INVALID"
@@ -56,6 +58,7 @@ Findings = tuple[Finding, ...]
 
 PASSES = frozenset({Fact.DKIM_PASS, Fact.SPF_PASS, Fact.DMARC_PASS})
 """Each is found only for the registered domain of From."""
+MAILING_LISTS = frozenset({Fact.LIST_VERIFIED, Fact.LIST_UNSURE})
 _PARTIAL_FAILURES = frozenset({Fact.DKIM_FAIL, Fact.SPF_FAIL, Fact.SPF_SOFTFAIL})
 FAILURES = _PARTIAL_FAILURES | {Fact.DMARC_FAIL, Fact.LOCAL_FORGED}
 AUTHENTICATION = PASSES | FAILURES | {Fact.AUTH_NONE}

@@ -7,21 +7,20 @@ Scoring is safe in threads and after a fork. It writes nothing.
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 
 from spam_model.errors import PostsiftError
 from spam_model.features.extraction import extract
-from spam_model.findings import Findings, fails_authentication
+from spam_model.findings import Findings
 from spam_model.learning.reach import MailProfile
-from spam_model.learning.rescued_lists import excused, list_mark
+from spam_model.learning.rescues import possible_rescues
 from spam_model.learning.scores import CorrectedScores
 from spam_model.learning.site_config import NO_CONFIG, SiteConfig
 from spam_model.learning.snapshot import Snapshot
 from spam_model.model.classifier import Model
 from spam_model.model.file import STARTER, file_stamp, load_model
-from spam_model.model.score import SPAM_POINTS, Reason, Score
+from spam_model.model.score import SPAM_POINTS, Score
 from spam_model.reading import read_mail
 from spam_model.reading.mail import Mail
 from spam_model.store.database import StoreLocked
@@ -104,18 +103,18 @@ class Scorer:
     ) -> list[Score]:
         """One score for each user."""
         snapshot = self._snapshot
-        mark = list_mark(findings) if fails_authentication(findings) else ""
-        rescuers = [user for user in users if snapshot.lists.is_rescued(mark, user)] if mark else []
-        if not rescuers:
-            return self._score(snapshot, mail, findings, users, explain)
-        reason = Reason("LIST_RESCUED", 0.0, "this list is wanted, though it breaks signatures")
-        excuses = self._score(snapshot, mail, excused(findings), rescuers, explain)
-        rescued = {
-            user: replace(score, reasons=[*score.reasons, reason], is_rescued=True)
-            for user, score in zip(rescuers, excuses, strict=True)
-        }
-        usual = self._score(snapshot, mail, findings, users, explain)
-        return [rescued.get(user, score) for user, score in zip(users, usual, strict=True)]
+        scores = self._score(snapshot, mail, findings, users, explain)
+        for rescue in possible_rescues(mail.author, findings):
+            quorum = self.config.quorum or snapshot.quorum
+            if own := snapshot.rescues.among(users, rescue.mark, quorum):
+                kept = tuple(each for each in findings if each.fact not in rescue.excused)
+                excused = self._score(snapshot, mail, kept, own, explain)
+                by_user = dict(zip(own, excused, strict=True))
+                return [
+                    rescue.applied(score, by_user[user]) if user in by_user else score
+                    for user, score in zip(users, scores, strict=True)
+                ]
+        return scores
 
     def _score(
         self,

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,13 +12,17 @@ from typing import Any
 
 from milter.admin.diagnosis import Diagnosis, Level
 from milter.checks import site_checks
-from milter.checks.gateways import gateway_advice
+from milter.checks.gateways import MIN_DOMAINS, WINDOW_MESSAGES, gateway_advice
 from milter.config.dns import described_resolvers, resolvers
-from milter.config.networks import in_networks, network, parse_ip
+from milter.config.networks import in_networks, network, parse_ip, public_ip
 from milter.config.settings import Settings
 from milter.config.values import or_off
 from milter.pipeline.checking import Lookups
 from milter.pipeline.condition import Condition
+from milter.pipeline.verdict import Cause
+from spam_model.addressing.domains import address_host
+from spam_model.errors import PostsiftError
+from spam_model.store.folder import Store
 
 LISTS_ADVICE = (
     'dns_lists = "recommended" catches more spam. It tells Spamhaus each client and domain, and '
@@ -57,8 +62,25 @@ def examine(settings: Settings, daemons: list[dict[str, Any]]) -> Iterator[Diagn
     else:
         yield Diagnosis(Level.OK, "dns", f"the resolver ({resolver}) answers")
     yield from examine_lists(settings, condition)
-    for client in dict.fromkeys(c for daemon in daemons for c in daemon.get("gateways", ())):
-        yield Diagnosis(Level.WARNING, "gateway", gateway_advice(client))
+    gateways = [client for daemon in daemons for client in daemon.get("gateways", ())]
+    if gateways := gateways or _private_gateways(settings):
+        yield Diagnosis(Level.WARNING, "gateway", gateway_advice(dict.fromkeys(gateways)))
+
+
+def _private_gateways(settings: Settings) -> list[str]:
+    """The daemon need not watch for these, since mail from a private network never fails."""
+    try:
+        rows = Store(settings.state_folder).history.find(WINDOW_MESSAGES, warn=lambda _: None)
+    except PostsiftError:
+        return []
+    inbound = [row for row in rows if row.cause not in (Cause.OUTGOING, Cause.EXEMPT_NETWORK)]
+    for client, messages in Counter(row.client for row in inbound).most_common(1):
+        address = parse_ip(client)
+        is_private = address and not (address.is_loopback or public_ip(client))
+        domains = {address_host(row.sender) for row in inbound if row.client == client}
+        if is_private and 2 * messages > len(inbound) and len(domains) >= MIN_DOMAINS:
+            return [] if in_networks(client, settings.own_relays) else [client]
+    return []
 
 
 async def _probed(lookups: Lookups) -> Condition:
@@ -83,8 +105,7 @@ def examine_lists(settings: Settings, condition: Condition) -> Iterator[Diagnosi
         yield Diagnosis(Level.WARNING if needs_own else Level.OK, "dns lists", text)
     for zone, fault in () if condition.resolver_down else condition.dns_lists.items():
         if fault:
-            text = f"{zone} is suspended, since {fault}. A public resolver is the usual cause."
-            yield Diagnosis(Level.WARNING, "dns lists", text)
+            yield Diagnosis(Level.WARNING, "dns lists", f"{zone} is suspended, since {fault}")
         else:
             yield Diagnosis(Level.OK, "dns lists", f"{zone} passes its test points")
 

@@ -121,6 +121,4 @@ class Authentication:
         return Spf(result, domain, not sender)
 
     def _asking_for(self, domain: str) -> Ask:
-        """Until From is known, any domain may turn out to be its own."""
-        is_reserved = not self._authors or self.is_authors(domain)
-        return self._queries.ask_reserved if is_reserved else self._queries.ask
+        return self._queries.ask_reserved if self.is_authors(domain) else self._queries.ask

@@ -11,11 +11,11 @@ from milter.checks.dkim.message import examine
 from milter.checks.dns.queries import Queries
 from milter.checks.dns.resolver import Resolver
 from milter.checks.dns_lists import FAULTS, DnsList, domains_to_ask
-from milter.checks.gateways import Arrivals
+from milter.checks.gateways import Arrivals, Sign
 from milter.checks.local_domains import LocalDomains
 from milter.checks.results_header import results_value
-from milter.checks.sender_findings import SPF_FAILURES, SenderFindings, mailing_list, merged
-from milter.config.networks import IpAddress, public_ip
+from milter.checks.sender_findings import SenderFindings, mailing_list, merged
+from milter.config.networks import IpAddress, in_networks, public_ip
 from milter.config.settings import Settings
 from milter.pipeline.checking import LookedUp, Lookups, Pending
 from milter.pipeline.condition import Condition
@@ -28,6 +28,7 @@ MAX_ON_LOOP_BYTES = 256 << 10
 """A larger message is hashed in a thread."""
 PROBE_SECONDS, SUSPENDED_PROBE_SECONDS = 300, 30
 ALL_FIELDS = 1 << 30
+_SIGNS = {"pass": Sign.PASS, "fail": Sign.FAILURE, "softfail": Sign.FAILURE}
 
 
 class DnsLookups(Lookups):
@@ -107,10 +108,12 @@ class DnsLookups(Lookups):
         await self._resolver.close()
 
     def condition(self) -> Condition:
+        # The window still holds a relay's mail from before it was named.
+        gateways = map(str, self._arrivals.gateways() if self._arrivals else ())
         return Condition(
             self._resolver.is_down,
             {each.name: FAULTS.get(each.state, "") for each in self._lists},
-            list(map(str, self._gateways())),
+            [client for client in gateways if not in_networks(client, self._relays)],
         )
 
     def _listings(
@@ -136,8 +139,6 @@ class DnsLookups(Lookups):
         may_fail = bool(results.spf) and not (
             is_gateway or envelope.is_cut or is_verified(reported)
         )
-        if is_gateway:  # whose own listing says nothing of the mail that it passes on
-            listings = [each for each in listings if not each.detail.endswith(envelope.client)]
         found = self._sender_findings.of(results, envelope, is_one_author, is_gateway, may_fail)
         findings = merged(found, reported, (*mailing_list(mail, results), *listings))
         value = results_value(self._name, results, findings, may_fail, not is_gateway)
@@ -146,15 +147,10 @@ class DnsLookups(Lookups):
 
     def _note_arrival(self, results: Results) -> bool:
         """Returns whether its client is a gateway."""
-        if self._arrivals is None:
+        if not (self._arrivals and results.client and (spf := results.spf)):
             return False
-        client, spf = results.client and results.client.address, results.spf
-        if spf and spf.result in SPF_FAILURES:
-            self._arrivals.add(client, spf.domain)
-        elif not spf or spf.result != "temperror":
-            self._arrivals.add(None)
-        is_plain = spf and spf.result == "pass" and all(each.aligned for each in results.dmarc)
-        return bool(client) and not is_plain and client in self._gateways()
-
-    def _gateways(self) -> list[IpAddress]:
-        return self._arrivals.gateways(self._relays) if self._arrivals else []
+        client = results.client.address
+        if spf.result != "temperror":
+            self._arrivals.add(client, _SIGNS.get(spf.result, Sign.NEITHER), spf.domain)
+        is_plain = spf.result == "pass" and all(each.aligned for each in results.dmarc)
+        return not is_plain and client in self._arrivals.gateways()

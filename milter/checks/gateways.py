@@ -5,13 +5,14 @@ one without sending most of the site's mail.
 """
 
 import mmap
+import struct
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from ipaddress import IPv6Address
+from enum import IntEnum
+from ipaddress import ip_address
 
-import numpy as np
-
-from milter.config.networks import IpAddress, Network, public_ip
+from milter.config.networks import IpAddress, public_ip
 from milter.pipeline.verdict import Cause
 from spam_model.addressing.domains import address_host, site
 from spam_model.findings import AUTHENTICATION, Fact, unpack_findings
@@ -19,67 +20,91 @@ from spam_model.store.history.schema import HistoryRow
 
 WINDOW_MESSAGES = 1000
 MIN_FAILURES, MIN_DOMAINS = 30, 10
+"""Of each address."""
 MIN_SHARE = 0.15
-"""A gateway may have several addresses. Each needs this share, and all together over half."""
+"""A gateway may have many addresses. Those of a network need this share, and all over half."""
+STALE_SHARE = 0.02
+"""The gateways are worked out again when so much of the window is new."""
 
-_SIGNS = {Fact.SPF_FAIL, Fact.SPF_SOFTFAIL, Fact.GATEWAY}
-_IPV4_IN_IPV6 = 0xFFFF << 32
+_COUNT = struct.Struct("Q")
+_ARRIVAL = struct.Struct("17pBI")
+"""The client's address, its Sign, and a checksum of the sender's domain."""
+
+
+class Sign(IntEnum):
+    """What SPF has said of a message."""
+
+    NEITHER = 0
+    PASS = 1
+    FAILURE = 2
+    UNCHECKED = 3
+    """It came before the checks were on. That stands for a failure until more pass than fail."""
 
 
 class Arrivals:
-    """The latest inbound messages, in memory that the daemon's processes share.
+    """The latest messages from public clients, in memory that the daemon's processes share.
 
     There is no lock: at worst, two workers count one message.
     """
 
     def __init__(self) -> None:
-        cells = np.frombuffer(mmap.mmap(-1, 8 + 3 * 8 * WINDOW_MESSAGES), np.uint64)
-        self._count = cells[:1]
-        self._high, self._low, self._domains = cells[1:].reshape(3, WINDOW_MESSAGES)
-        """The halves of the client's address, and the sender. Zeros unless SPF failed."""
+        self._ring = mmap.mmap(-1, _COUNT.size + WINDOW_MESSAGES * _ARRIVAL.size)
+        self._gateways: list[IpAddress] = []
+        self._as_of = 0
 
-    def add(self, failing_client: IpAddress | None, domain: str = "") -> None:
-        count = int(self._count[0])
-        self._count[0], slot = count + 1, count % WINDOW_MESSAGES
-        number = self._domains[slot] = 0
-        if failing_client:
-            number = int(failing_client) | (_IPV4_IN_IPV6 if failing_client.version == 4 else 0)
-            self._domains[slot] = zlib.crc32(site(domain).domain.encode(errors="replace")) + 1
-        self._high[slot], self._low[slot] = divmod(number, 1 << 64)
+    def add(self, client: IpAddress, sign: Sign, domain: str) -> None:
+        (count,) = _COUNT.unpack_from(self._ring)
+        _COUNT.pack_into(self._ring, 0, count + 1)
+        checksum = zlib.crc32(site(domain).domain.encode(errors="replace"))
+        offset = _COUNT.size + count % WINDOW_MESSAGES * _ARRIVAL.size
+        _ARRIVAL.pack_into(self._ring, offset, client.packed, sign, checksum)
 
     def recall(self, rows: Iterable[HistoryRow]) -> None:
-        """Take in the history, oldest first, so that a start does not begin by tagging the bank.
-
-        Mail whose sender was not checked counts as failing: most of that from one client, in the
-        names of many domains, is sign enough.
-        """
+        """Take in the history, oldest first, so that a start does not begin by tagging the bank."""
         for row in rows:
-            if row.cause not in (Cause.OUTGOING, Cause.EXEMPT_NETWORK):
-                facts = {fact for fact, _ in unpack_findings(row.findings)}
-                fails = bool(facts & _SIGNS) or not facts & AUTHENTICATION
-                self.add(public_ip(row.client) if fails else None, address_host(row.sender))
+            client = public_ip(row.client)
+            if client and row.cause not in (Cause.OUTGOING, Cause.EXEMPT_NETWORK):
+                self.add(client, _sign_of(row), address_host(row.sender))
 
-    def gateways(self, relays: tuple[Network, ...]) -> list[IpAddress]:
-        """Other than those among the `relays`, whose mail from before they were named is here."""
-        total = min(int(self._count[0]), WINDOW_MESSAGES)
-        if 2 * np.count_nonzero(self._domains) <= total:
-            return []  # as at nearly every site
-        clients = self._high ^ self._low
-        keys, slots, counts = np.unique(clients, return_index=True, return_counts=True)
-        found, failures = [], 0
-        for place in np.flatnonzero((keys != 0) & (counts >= max(MIN_FAILURES, MIN_SHARE * total))):
-            slot = slots[place]
-            address = IPv6Address(int(self._high[slot]) << 64 | int(self._low[slot]))
-            client = address.ipv4_mapped or address
-            if len(set(self._domains[clients == keys[place]].tolist())) >= MIN_DOMAINS:
-                failures += counts[place]
-                if not any(client in network for network in relays):
-                    found.append(client)
-        return found if 2 * failures > total else []
+    def gateways(self) -> list[IpAddress]:
+        (count,) = _COUNT.unpack_from(self._ring)
+        total = min(count, WINDOW_MESSAGES)
+        if count - self._as_of > STALE_SHARE * total:
+            window = self._ring[_COUNT.size : _COUNT.size + total * _ARRIVAL.size]
+            self._gateways, self._as_of = _find_gateways([*_ARRIVAL.iter_unpack(window)]), count
+        return self._gateways
 
 
-def gateway_advice(client: str) -> str:
+def _sign_of(row: HistoryRow) -> Sign:
+    facts = {fact for fact, _ in unpack_findings(row.findings)}
+    if facts & {Fact.SPF_FAIL, Fact.SPF_SOFTFAIL, Fact.GATEWAY}:
+        return Sign.FAILURE
+    if Fact.SPF_PASS in facts:
+        return Sign.PASS
+    return Sign.NEITHER if facts & AUTHENTICATION else Sign.UNCHECKED
+
+
+def _find_gateways(arrivals: list[tuple[bytes, int, int]]) -> list[IpAddress]:
+    networks: dict[bytes, Counter[bytes]] = defaultdict(Counter)
+    for client, messages in Counter(client for client, _, _ in arrivals).items():
+        if messages >= MIN_FAILURES and _fails_for_many([a for a in arrivals if a[0] == client]):
+            networks[client[: 2 if len(client) == 4 else 4]][client] = messages  # a /16, or a /32
+    large = [own for own in networks.values() if own.total() >= MIN_SHARE * len(arrivals)]
+    if 2 * sum(own.total() for own in large) <= len(arrivals):
+        return []
+    return [ip_address(client) for own in large for client in sorted(own)]
+
+
+def _fails_for_many(arrivals: list[tuple[bytes, int, int]]) -> bool:
+    signs = Counter(sign for _, sign, _ in arrivals)
+    domains = [domain for _, sign, domain in arrivals if sign in (Sign.FAILURE, Sign.UNCHECKED)]
+    are_many = len(domains) >= MIN_FAILURES and len(set(domains)) >= MIN_DOMAINS
+    return are_many and signs[Sign.PASS] <= signs[Sign.FAILURE]
+
+
+def gateway_advice(clients: Iterable[str]) -> str:
+    quoted = ", ".join(f'"{client}"' for client in clients)
     return (
-        f"most mail comes from {client} and fails SPF, so it is taken for a gateway, and forged "
-        f'mail is not recognised. If it is yours, set trusted_relays = ["{client}"].'
+        "most mail comes through what seems to be a gateway, so forgeries go unrecognised. "
+        f"If it is yours, set trusted_relays = [{quoted}]."
     )

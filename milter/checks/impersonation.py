@@ -1,5 +1,6 @@
 """Strangers who pose as the site: by a look-alike of its domain, or by the name of its director."""
 
+import re
 from collections.abc import Collection
 
 from milter.checks.local_domains import LocalDomains
@@ -14,7 +15,15 @@ from spam_model.reading.mail import Mail
 
 MAX_NAME_CHARACTERS = 200
 _VIA = known.names("via uber durch через")
-_NOTIFIERS = known.PLATFORMS | known.names("github.com gitlab.com slack.com trello.com zoom.us")
+_SEPARATOR = re.compile(r"[()\[\]<>|/:;@]|\s[-–—]\s|\s(?:via|from|at)\s", re.I)
+_TITLES = """
+    mr mrs ms dr prof herr frau phd jr sr ceo cfo coo cto chief executive financial officer managing
+    director president chair chairman founder owner manager private personal mobile office
+"""
+_NOTIFIERS = known.PLATFORMS | known.names("""
+    github.com gitlab.com slack.com trello.com zoom.us sharepointonline.com asana.com figma.com
+    monday.com
+""")
 """They send a user's comments and invitations under that user's bare name."""
 
 
@@ -22,12 +31,8 @@ class Impersonation:
     def __init__(self, local_domains: LocalDomains, people: Collection[Person]) -> None:
         self._local_domains = local_domains
         self._own_addresses = {(person.name, person.address) for person in people}
-        self._by_word: dict[str, dict[str, frozenset[str]]] = {}
-        """Each name and its words: under its longest word, and under its words run together."""
-        for name, _ in people:
-            words = _words(name)
-            for key in (max(words, key=len, default=""), "".join(words), "".join(words[::-1])):
-                self._by_word.setdefault(key, {})[name] = frozenset(words)
+        self._spare_words = {*_words(_TITLES), *_words(" ".join(local_domains.labels))}
+        self._names = {form: name for name, _ in people for form in _forms(_words(name))}
 
     def match(self, mail: Mail, _envelope: Envelope, findings: Findings) -> Findings:
         host = address_host(mail.author)
@@ -36,7 +41,7 @@ class Impersonation:
         found = []
         if domain := self._local_domains.imitated_by(host):
             found.append(Finding(Fact.LOCAL_LOOKALIKE, domain))
-        if self._by_word and (name := self._protected_name(mail.author_name)):
+        if self._names and (name := self._protected_name(mail.author_name)):
             is_theirs = (name, mail.author) in self._own_addresses
             has_reason = is_theirs or (not found and _is_sharing_service(mail.author_name, host))
             if not has_reason or fails_authentication(findings):
@@ -44,14 +49,21 @@ class Impersonation:
         return tuple(found)
 
     def _protected_name(self, shown: str) -> str:
-        """In any order, and beside titles or initials. A name of one word must stand alone."""
-        words = _words(shown)
-        for key in (whole := "".join(words), *words):
-            for name, own in self._by_word.get(key, {}).items():
-                is_whole = len(key) == sum(map(len, own)) and (key == whole or len(own) > 1)
-                if key and (is_whole or (len(own) > 1 and own.issubset(words))):
-                    return name
+        """Beside titles, initials or the firm's name, but not within a longer name."""
+        shown = shown[:MAX_NAME_CHARACTERS]
+        parts = _SEPARATOR.split(shown)
+        for piece in (shown, *parts, *",".join(parts).split(",")):
+            words = _words(piece)
+            bare = [word for word in words if len(word) > 1 and word not in self._spare_words]
+            for form in (*_forms(words), *_forms(bare)):
+                if form in self._names:
+                    return self._names[form]
         return ""
+
+
+def _forms(words: list[str]) -> list[str]:
+    """The same with or without spaces, and in any order."""
+    return ["".join(words), "".join(sorted(words))] if words else []
 
 
 def _words(name: str) -> list[str]:

@@ -22,6 +22,8 @@ class LocalDomains:
         self._domains = frozenset(domains)
         places = list(map(place, domains))
         self._registered = {each.domain for each in places}
+        self.labels = {each.label for each in places}
+        """The first of each registered domain, which is mostly the firm's name."""
         self._by_form: dict[str, list[Place]] = {}
         """Two names that are one change apart have a form in common."""
         for own in places:

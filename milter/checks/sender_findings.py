@@ -19,9 +19,10 @@ from spam_model.findings import AUTHENTICATION, Fact, Finding, Findings, is_veri
 from spam_model.reading.mail import Mail
 
 _PASSES = {"dkim": Fact.DKIM_PASS, "spf": Fact.SPF_PASS}
-SPF_FAILURES = {"fail": Fact.SPF_FAIL, "softfail": Fact.SPF_SOFTFAIL}
+_SPF_FAILURES = {"fail": Fact.SPF_FAIL, "softfail": Fact.SPF_SOFTFAIL}
 _IPREV_FAILURES = {"permerror": Fact.REVERSE_DNS_NONE, "fail": Fact.REVERSE_DNS_WRONG}
 _POLICIES = {"quarantine": Fact.DMARC_QUARANTINE, "reject": Fact.DMARC_REJECT}
+_LIST_FACTS = {"pass": Fact.LIST_VERIFIED, "temperror": Fact.LIST_UNSURE}
 _LIST_ID = re.compile(r"(?:.*<|\A)\s*+([\w.+=/-]{3,200}+)\s*+(?:>|\Z)", re.ASCII)  # RFC 2919
 
 
@@ -44,11 +45,14 @@ class SenderFindings:
         found = [*_passes(results.dmarc[0])] if is_one_author and results.dmarc else []
         if is_gateway:
             return (*found, Finding(Fact.GATEWAY, envelope.client))
-        outside_sender = self._outside_senders.match(results, envelope)
-        found += [outside_sender] if outside_sender else _client_failures(results, envelope)
+        entry, is_sure = self._outside_senders.match(results, envelope)
+        if is_sure:
+            found.append(Finding(Fact.OUTSIDE_SENDER, entry))
+        else:
+            found += _client_failures(results, envelope)
         for dmarc in results.dmarc if may_fail else ():
             is_local = dmarc.author in self._local_domains
-            if dmarc.is_unverified and not (is_local and outside_sender):
+            if dmarc.is_unverified and not (is_local and entry):
                 found += _author_failures(results, dmarc, is_local)
         return tuple(found)
 
@@ -75,7 +79,7 @@ def _passes(dmarc: Dmarc) -> Iterator[Finding]:
 def _client_failures(results: Results, envelope: Envelope) -> Iterator[Finding]:
     if not (client := results.client):
         return
-    if client.spf and (fact := SPF_FAILURES.get(client.spf.result)):
+    if client.spf and (fact := _SPF_FAILURES.get(client.spf.result)):
         yield Finding(fact, client.spf.domain)
     if fact := _IPREV_FAILURES.get(client.iprev):
         yield Finding(fact, client.name or str(client.address))
@@ -98,16 +102,25 @@ def _author_failures(results: Results, dmarc: Dmarc, is_local: bool) -> Iterator
 def mailing_list(mail: Mail, results: Results) -> Iterator[Finding]:
     """The list that passed the message on, and the domain that SPF or DKIM passes for it.
 
-    Strangers share a free mail service's domain, so that is no list's own.
+    Anyone can write a List-Id. So a signature must cover it, and SPF counts only for the domain
+    that the List-Id names: a forwarder's passes for all that is sent through it.
     """
-    if not (found := _LIST_ID.match(mail.header_start("list-id"))):
+    found = _LIST_ID.match(mail.header_start("list-id"))
+    if not found or len(mail.headers["list-id"]) > 1:
         return
     name = ascii_domain(found[1])
-    verified = (domain for _, domain, is_sure in results.identifiers if is_sure)
-    domains = [domain for domain in verified if not place(domain).free_mail]
-    if domains:
-        own = next((domain for domain in domains if _are_kin(domain, name)), domains[-1])
-        yield Finding(Fact.LIST_VERIFIED, f"{name}/{site(own).domain}")
+    vouching = [
+        (result, signature.domain)
+        for result, signature, _ in results.dkim
+        if signature and b"list-id" in signature.signed_names
+    ]
+    if (spf := results.spf) and _are_kin(spf.domain, name):
+        vouching.append((spf.result, spf.domain))
+    vouching.sort(key=lambda each: (not _are_kin(each[1], name), each[0] != "pass"))
+    for result, domain in vouching:
+        if result in _LIST_FACTS and not place(domain).free_mail:  # which strangers share
+            yield Finding(_LIST_FACTS[result], f"{name}/{domain}")
+            return
 
 
 def _are_kin(one: str, other: str) -> bool:

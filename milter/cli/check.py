@@ -8,13 +8,14 @@ from pathlib import Path
 import click
 
 from milter.checks import site_checks, site_config
+from milter.checks.recorded_findings import recorded_findings
 from milter.cli import options
 from milter.cli.batches import Batch, map_batches
 from milter.cli.messages import Skipped, each_message
 from milter.cli.output import printable
 from milter.config.dns import SYSTEM
 from milter.config.loader import load_settings
-from milter.config.networks import parse_ip
+from milter.config.networks import parse_ip, public_ip
 from milter.config.values import OFF
 from milter.pipeline.checking import LookedUp
 from milter.pipeline.envelope import Envelope
@@ -98,11 +99,14 @@ def check(
         knows_sender=sender is not None,
         is_from_headers=True,
     )
-    show = _for_programs if as_json else _for_people
 
     def describe(source: str, mail: Mail, envelope: Envelope, found: object) -> str:
         assert isinstance(found, LookedUp)
-        return show(source, pipeline.decide(mail, envelope, found, explain), explain)
+        verdict = pipeline.decide(mail, envelope, found, explain)
+        if as_json:
+            return _for_programs(source, verdict, explain)
+        note = _what_is_lacking(envelope) if use_dns else _on_arrival(settings.own_name, mail)
+        return _for_people(source, verdict, explain, note)
 
     def describe_offline(source: str, mail: Mail) -> str:
         return describe(source, mail, given, checks.lookups.look_up(mail.raw, mail, given))
@@ -127,6 +131,20 @@ def check(
     skipped.fail_if_any()
 
 
+def _what_is_lacking(envelope: Envelope) -> str:
+    if not public_ip(envelope.client):
+        return "SPF is unchecked and DMARC cannot fail: no public client is known. Give --client."
+    if not envelope.knows_sender:
+        return "SPF is unchecked and DMARC cannot fail: no sender is known. Give --sender."
+    return ""
+
+
+def _on_arrival(name: str, mail: Mail) -> str:
+    """A file may come from anywhere, so its header is shown, and not believed."""
+    facts = " ".join(fact for fact, _ in recorded_findings(name, mail))
+    return facts and f"found on arrival, and not counted here (try --dns, or `history`): {facts}"
+
+
 def _for_programs(source: str, verdict: Verdict, explain: bool) -> str:
     line: dict[str, object] = {
         "source": source,
@@ -143,7 +161,7 @@ def _for_programs(source: str, verdict: Verdict, explain: bool) -> str:
     return json.dumps(line)
 
 
-def _for_people(source: str, verdict: Verdict, explain: bool) -> str:
+def _for_people(source: str, verdict: Verdict, explain: bool, note: str) -> str:
     assert verdict.score is not None
     kind = "spam" if verdict.is_spam else "ham"
     lines = [f"{source}: {kind}, score {shown_score(verdict.score)}, {verdict.action.value}"]
@@ -153,6 +171,8 @@ def _for_people(source: str, verdict: Verdict, explain: bool) -> str:
         ]
     if verdict.findings and (verdict.stamp or explain):
         lines.append(f"  found: {', '.join(' '.join(each).rstrip() for each in verdict.findings)}")
+    if note and (verdict.stamp or explain):
+        lines.append(f"  {note}")
     if explain:
         width = max((len(reason.name) for reason in verdict.reasons), default=0)
         for name, points, detail in sorted(verdict.reasons, key=lambda reason: -reason.points):

@@ -77,8 +77,8 @@ def _describe_senders(daemon: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "DNS", resolver
     for zone, fault in daemon.get("dns_lists", {}).items():
         yield "DNS list", f"{zone} is SUSPENDED, since {fault}" if fault else zone
-    for client in daemon.get("gateways", ()):
-        yield "Gateway", gateway_advice(client)
+    if gateways := daemon.get("gateways"):
+        yield "Gateway", gateway_advice(gateways)
 
 
 def _describe_model(model: dict[str, Any]) -> str:

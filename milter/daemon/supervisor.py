@@ -153,8 +153,8 @@ class Supervisor:
 
     def _follow_condition(self) -> None:
         before, self._condition = self._condition, self._plan.checks.lookups.condition()
-        for client in set(self._condition.gateways).difference(before.gateways):
-            log.warning("%s", gateway_advice(client))
+        if set(self._condition.gateways).difference(before.gateways):
+            log.warning("%s", gateway_advice(self._condition.gateways))
         if self._condition != before:
             self._write_status()
 

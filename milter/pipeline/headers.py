@@ -7,8 +7,6 @@ import re
 from itertools import count
 
 from milter.pipeline.verdict import Stamp, Verdict, shown_score
-from spam_model.addressing.comments import masked, unmasked
-from spam_model.addressing.domains import ascii_domain
 from spam_model.model.score import Reason
 
 OUR_FIELDS = (b"x-spam-flag", b"x-spam-level", b"x-spam-score", b"x-spam-status")
@@ -35,7 +33,7 @@ _NAME_END = rb"[ \t]*+(?![^:\0-\x1f])"
 _FORGED_NAME = rb"(?i:%b)%b" % (b"|".join(OUR_FIELDS), _NAME_END)
 _RESULTS_NAME = rb"(?i:%b)%b" % (RESULTS_FIELD, _NAME_END)
 _RESULTS = re.compile(rb"\n\r*+%b[^:\n]*+(%b)" % (_RESULTS_NAME, FOLDED_VALUE))
-_HEADING = re.compile(r"[\s:]*+([^\s;/]*+)(.?)", re.S)
+_HEADING = re.compile(rb'[\s:]*+([^\s;/=("\\\0]*+)(=\?|.?)', re.S)
 _FORGED = re.compile(rb"\n\r*+%b%b" % (_FORGED_NAME, FOLDED_VALUE))
 CR_BEFORE_FORGED = re.compile(rb"\r(?=%b|%b)" % (_FORGED_NAME, _RESULTS_NAME))
 """A bare CR is no line end, but some mail programs take it for one, and see a header behind it."""
@@ -52,16 +50,17 @@ def top_reasons(verdict: Verdict) -> list[Reason]:
     return notable[:MAX_TESTS]
 
 
-def claims_name(value: str, name: str) -> bool:
+def claims_name(value: bytes, name: str) -> bool:
     """Whether a reader could take this Authentication-Results value for that of `name`."""
-    start = value[:MAX_HEADING_BYTES]
-    heading = _HEADING.match(masked(start) if "(" in start or '"' in start else start)
+    start, is_cut = value[:MAX_HEADING_BYTES].lower(), len(value) > MAX_HEADING_BYTES
+    heading = _HEADING.match(start)
     assert heading is not None  # every part of the pattern is optional
     written, follower = heading.groups()
-    # Sieve decodes encoded words, and a comment that is too long to read may hide anything.
-    is_unread = len(value) > len(start) and (not follower or "(" in start.partition(written)[0])
-    is_hidden = is_unread or "=?" in written
-    return is_hidden or ascii_domain(unmasked(written).replace("\0", "")) == name
+    if written.rstrip(b".") == name.encode() or follower == b"=?":  # which Sieve would decode
+        return True
+    if follower in (b"(", b'"', b"\\", b"\0"):  # a flood of these would be slow to parse
+        return is_cut or name.encode() in start.translate(None, b'"\\\0')
+    return is_cut and heading.end() == len(start)
 
 
 def our_fields(verdict: Verdict) -> list[tuple[bytes, bytes]]:
@@ -149,7 +148,7 @@ def _without_results(head: bytes, stamp: Stamp) -> bytes:
     claims = count(1)
 
     def replacement(field: re.Match[bytes]) -> bytes:
-        is_ours = claims_name(field[1].decode(errors="replace"), stamp.name)
+        is_ours = claims_name(field[1], stamp.name)
         return b"" if is_ours and next(claims) > stamp.kept else field[0]
 
     return _RESULTS.sub(replacement, head)

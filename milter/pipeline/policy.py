@@ -4,7 +4,7 @@ It looks at no message, and calls no other stage.
 """
 
 from collections.abc import Sequence
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from milter.config.networks import in_networks
 from milter.config.settings import Settings, Thresholds
@@ -12,7 +12,7 @@ from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Action, Cause, Verdict
 from spam_model.addressing.addresses import local_part
 from spam_model.addressing.domains import address_host, domain_and_parents
-from spam_model.findings import Fact, Finding, Findings
+from spam_model.findings import MAILING_LISTS, Fact, Finding, Findings
 from spam_model.model.score import Reason, Score
 
 LIST_POINTS = 100.0
@@ -26,6 +26,11 @@ _FORGERIES = {
     Fact.DMARC_REJECT: "fails DMARC, and {} asks that such mail be refused",
     Fact.LOCAL_FORGED: "claims to be from our own {}, and neither SPF nor DKIM bears that out",
 }
+
+
+class _Forgery(NamedTuple):
+    finding: Finding
+    is_refused: bool
 
 
 class Policy:
@@ -50,7 +55,7 @@ class Policy:
         if listed:
             scores = [_listed_score(score, *listed) for score in scores]
         cause = listed[0] if listed else Cause.SCORE
-        forgery = None if listed else _forgery(findings)
+        forgery = None if listed else self._forgery(findings)
         verdicts = [
             self._verdict(score, cause, recipient or "", envelope.may_reject, forgery)
             for recipient, score in zip(envelope.users, scores, strict=True)
@@ -64,20 +69,29 @@ class Policy:
             verdict.subject_tag = self._settings.subject_tag
         return verdict
 
+    def _forgery(self, findings: Findings) -> _Forgery | None:
+        """A list's post is never refused for it, since nobody could then rescue that list."""
+        if not (found := [finding for finding in findings if finding.fact in _FORGERIES]):
+            return None
+        gravest = min(found, key=lambda each: each.fact is Fact.DMARC_QUARANTINE)
+        is_post = any(finding.fact in MAILING_LISTS for finding in findings)
+        is_mild = is_post or gravest.fact is Fact.DMARC_QUARANTINE
+        return _Forgery(gravest, self._settings.reject_forged and not is_mild)
+
     def _verdict(
         self,
         score: Score,
         cause: Cause,
         recipient: str,
         may_reject: bool,
-        forgery: Finding | None = None,
+        forgery: _Forgery | None = None,
     ) -> Verdict:
         own = self._thresholds(recipient)
         sure_points = score.points - score.hearsay_points
         is_refused = own.reject_at is not None and sure_points >= own.reject_at and score.may_reject
         if forgery and not (score.is_rescued or is_refused):
-            cause, score = Cause.FORGED, _forged_score(score, forgery, own.tag_at)
-            is_refused = self._settings.reject_forged and forgery.fact is not Fact.DMARC_QUARANTINE
+            cause, score = Cause.FORGED, _forged_score(score, forgery.finding, own.tag_at)
+            is_refused = forgery.is_refused
         if is_refused and may_reject and not _is_never_rejected(recipient):
             action = Action.REJECT
         else:
@@ -106,12 +120,6 @@ def _severity(action: Action) -> int:
 
 def _is_never_rejected(recipient: str) -> bool:
     return local_part(recipient).partition("+")[0] in NEVER_REJECTED
-
-
-def _forgery(findings: Findings) -> Finding | None:
-    """The gravest, if there are several."""
-    found = [finding for finding in findings if finding.fact in _FORGERIES]
-    return min(found, key=lambda each: each.fact is Fact.DMARC_QUARANTINE, default=None)
 
 
 def _forged_score(score: Score, forgery: Finding, tag_at: float) -> Score:

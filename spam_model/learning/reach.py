@@ -19,7 +19,7 @@ from spam_model.features.extraction import Features
 from spam_model.identity import message_key
 from spam_model.learning.destinations import as_mark, destinations, has_file, origin, owner
 from spam_model.learning.persistent_map import PersistentMap
-from spam_model.learning.rescued_lists import list_mark
+from spam_model.learning.rescues import possible_rescues
 from spam_model.reading.mail import Mail
 from spam_model.store.rows import CorrectionSummary
 
@@ -86,8 +86,8 @@ class MailProfile:
     def describe(self, spam: bool) -> tuple[bool, str]:
         """`cover` and `marks` for a correction of this message."""
         if not spam:
-            mailing_list = {list_mark(self.features.findings)} - {""}
-            return False, "\n".join(sorted(self.destinations | mailing_list))
+            rescues = possible_rescues(self.mail.author, self.features.findings)
+            return False, "\n".join(sorted(self.destinations | {each.mark for each in rescues}))
         marks = sorted(self.carried) if self.is_cover_note else self.foreign_sites
         return self.is_cover_note, "\n".join(marks[:MAX_SPAM_MARKS])
 

@@ -11,7 +11,7 @@ from spam_model.learning.audiences import DEFAULT_QUORUM
 from spam_model.learning.near_copies import NearCopies
 from spam_model.learning.persistent_map import PersistentMap
 from spam_model.learning.reach import WantedSenders
-from spam_model.learning.rescued_lists import RescuedLists
+from spam_model.learning.rescues import Rescues
 from spam_model.learning.tables import SITE_LAYERS, Layer
 from spam_model.store.change_log import Changes, Position
 from spam_model.store.rows import CorrectionSummary
@@ -29,7 +29,7 @@ class Snapshot:
         self.tables: PersistentMap[str, Layer] = PersistentMap()
         """By audience."""
         self.senders = WantedSenders()
-        self.lists = RescuedLists()
+        self.rescues = Rescues()
         self.copies = {spam: NearCopies() for spam in (False, True)}
         self._corrections: PersistentMap[int, CorrectionSummary] = PersistentMap()
         self._table_audiences: PersistentMap[int, str] = PersistentMap()
@@ -53,7 +53,7 @@ class Snapshot:
         )
         self.size += len(added) - len(removed)
         self.senders = self.senders.changed(removed, added)
-        self.lists = self.lists.changed(removed, added)
+        self.rescues = self.rescues.changed(removed, added)
         self.copies = {
             spam: index.changed(*([c for c in part if c.spam == spam] for part in (removed, added)))
             for spam, index in self.copies.items()

@@ -40,6 +40,7 @@ STAMP = Stamp("mx.example.test", "mx.example.test;\n\tdkim=none")
         b"Authentication-Results: mx.example.test/4ABC(x) dkim=pass",
         b"Authentication-Results: =?utf-8?q?mx=2Eexample.test?=; dkim=pass",
         b"Authentication-Results: (" + b"x " * 2000 + b") mx.example.test; dkim=pass",
+        f"Authentication-Results: ({'€' * 750}) mx.example.test; dkim=pass".encode(),
         b"Authentication-Results:" + b" " * 4000 + b"mx.example.test; dkim=pass",
         b"Authentication-Results\0: mx.example.test; dkim=pass",
     ],

@@ -133,7 +133,7 @@ def test_silence_of_the_from_domain_is_unknown(site, domain):
 )
 def test_the_sites_own_outside_senders_have_a_way_through(site, entry, passes):
     judge = site(f'{LOCAL}outside_senders = ["{entry}"]').judge
-    assert (judge(DIRECTOR, SHOP, "a@shop.test").action == "accept") == passes
+    assert (judge(DIRECTOR, SHOP, "a-1+bob=x@shop.test").action == "accept") == passes
     assert judge(DIRECTOR, FORGER, "a@shop.test").cause == "forged"
     assert judge(letter(), SHOP, "a@shop.test").cause == "forged"  # only for our own domains
 
@@ -152,21 +152,50 @@ def test_a_user_rescues_one_list_by_its_id_and_verified_domain(site, tmp_path):
         users = ("bob@example.test", "carol@example.test")
         return [str(running.judge(raw, client, sender, user).cause) for user in users]
 
-    def teach(label):
+    def teach(label, raw, user="bob@example.test"):
+        delivered = rewrite(raw, running.judge(raw, LIST, "talk@lists.test"))
         learner = Learner(Store(tmp_path / "state"), running.scorer.model, running.scorer.config)
-        learner.learn([delivered], label, "bob@example.test")
+        learner.learn([delivered], label, user)
         running.scorer.refresh()
 
     first, second = post("One.\n"), post("Another matter, on another day.\n")
-    delivered = rewrite(first, running.judge(first, LIST, "talk@lists.test"))
     assert causes(second) == ["forged", "forged"]
-    teach(Label.HAM)
+    teach(Label.HAM, first)
     assert causes(second) == ["score", "forged"]
     assert causes(post("Two.\n", "other.lists.test")) == ["forged", "forged"]
     assert causes(post("Two.\n", signer="evil.test"), FORGER) == ["forged", "forged"]
+    borrowed = b"List-Id: <talk.lists.test>\r\n" + post("Two.\n", "other.lists.test")
+    assert causes(borrowed, FORGER) == ["forged", "forged"]
+    assert causes(post("Two.\n", signer="dept.lists.test"), FORGER) == ["forged", "forged"]
     assert causes(letter(), FORGER) == ["forged", "forged"]
-    teach(Label.FORGET)
+    teach(Label.HAM, other := post("Quite another post. " * 60), "dave@example.test")
+    assert causes(second) == ["score", "score"]
+    teach(Label.FORGET, first)
+    teach(Label.FORGET, other, "dave@example.test")
     assert causes(second) == ["forged", "forged"]
+
+
+def test_a_wanted_newsletter_earns_no_right_to_forge(site, tmp_path):
+    running, list_id = site(), "List-Id: <news.evil.test>\n"
+    news = letter("news@evil.test", list_id)
+    delivered = rewrite(news, running.judge(news, sender="news@evil.test"))
+    learner = Learner(Store(tmp_path / "state"), running.scorer.model, running.scorer.config)
+    learner.learn([delivered], Label.HAM, "bob@example.test")
+    running.scorer.refresh()
+    assert running.judge(letter(more=list_id), sender="news@evil.test").cause == "forged"
+
+
+def test_a_silent_outside_sender_or_list_is_unknown_too(site):
+    judge = site(f'{QUICK}{LOCAL}reject_forged = true\noutside_senders = ["shop.slow.test"]').judge
+    assert facts(judge(DIRECTOR, SHOP, "a@shop.slow.test")) == {"AUTH_NONE"}
+    assert judge(DIRECTOR, SHOP, "a@other.slow.test").action == "reject"
+    verdict = judge(post("One.\n", "talk.slow.test", "slow.test"), LIST, "a@slow.test")
+    assert verdict.action == "tag" and "LIST_UNSURE" in facts(verdict)
+
+
+def test_a_list_that_nobody_has_rescued_yet_is_only_tagged(site):
+    verdict = site("reject_forged = true").judge(post("One.\n"), LIST, "talk@lists.test")
+    assert (verdict.action, verdict.cause) == ("tag", "forged")
 
 
 def test_stored_mail_has_the_findings_that_the_daemon_saw(site, unbound):

@@ -1,6 +1,8 @@
 import pytest
 
 from milter.checks.local_domains import LocalDomains
+from spam_model.learning.learner import Label, Learner
+from spam_model.store.folder import Store
 from tests.support.senders import FORGER, facts, letter
 
 OWN = LocalDomains(["northwind.com", "acme.co.uk", "mail.miller.de", "xn--bcherei-n2a.de"])
@@ -51,6 +53,11 @@ def test_an_honest_neighbour_is_not(host):
         ('"Ann Lee (via Google Docs)" <drive-shares-noreply@google.com>', False),
         ("Ann Lee via Boards <no-reply@boards.net>", False),
         ("Ann Lee <notifications@github.com>", False),
+        ("Ann Lee, Northwind Ltd <a@evil.net>", True),
+        ("Ann Lee Northwind CEO <a@evil.net>", True),
+        ("Ann Lee - urgent <a@evil.net>", True),
+        ("Mary Ann Lee <a@evil.net>", False),
+        ("Ann Lee-Jones <a@evil.net>", False),
         ("Anna Lee <a@evil.net>", False),
         ("Ann Leeson <a@evil.net>", False),
         ("Acme Payroll <a@evil.net>", False),
@@ -67,6 +74,20 @@ def test_impersonation_is_strong_evidence(site, author):
         site(CONFIG).judge(letter(author)).score
         > site('dns = "off"').judge(letter(author)).score + 3
     )
+
+
+def test_a_namesake_is_rescued_by_one_correction_for_that_address(site, tmp_path):
+    running, first = site(CONFIG), letter("Ann Lee <ann@firm.net>")
+    learner = Learner(Store(tmp_path / "state"), running.scorer.model, running.scorer.config)
+    learner.learn([first], Label.HAM, "bob@example.test")
+    running.scorer.refresh()
+
+    def score(address, to):
+        raw = letter(f"Ann Lee <{address}>", text="https://new.example.net/ " * 50)
+        return running.judge(raw, to=f"{to}@example.test").score
+
+    assert score("ann@firm.net", "bob") < score("ann@firm.net", "carol") - 3
+    assert score("lee@firm.net", "bob") == score("lee@firm.net", "carol")
 
 
 def test_a_persons_own_address_is_no_excuse_where_it_is_forged(site):

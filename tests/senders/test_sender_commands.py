@@ -45,6 +45,7 @@ def test_check_asks_dns_only_when_told_to(unbound, tmp_path):
 
     asked = len(unbound.queries())
     assert check()["score"] > -100
+    assert "not counted here" in run("check", "--explain", "--config", config, message)
     run("evaluate", "--config", config, "--ham", message, "--spam", message)
     assert len(unbound.queries()) == asked
     assert check("--dns")["score"] == check("--dns", unbound.address)["score"] == -100
@@ -140,3 +141,12 @@ def test_a_site_behind_a_gateway_is_told_and_keeps_its_banks_mail(require, tmp_p
             for name in ("status", "doctor"):
                 text = run(name, "--config", daemon.config, "--state", daemon.state)
                 assert 'trusted_relays = ["192.0.2.19"]' in text
+
+
+def test_doctor_names_a_gateway_on_a_private_network(unbound, tmp_path):
+    port = free_port()
+    with Daemon(tmp_path, config=f'dns = "{unbound.address}"\nmilter = {port}') as daemon:
+        for number in range(12):
+            send(port, letter(), "10.0.0.25", f"a@firm{number}.test")
+        doctor = "doctor", "--config", daemon.config, "--state", daemon.state
+        wait_until(lambda: 'trusted_relays = ["10.0.0.25"]' in run(*doctor))

@@ -47,6 +47,20 @@ def test_the_envelopes_look_ups_start_before_the_message_is_there(site, unbound)
     assert unbound.queries()[asked:].count(("bank.test", "TXT")) == 1
 
 
+def test_what_a_limit_kept_from_the_envelope_is_asked_for_the_from_domain(site, monkeypatch):
+    async def run():
+        for number in range(2):
+            running.filter.anticipate(
+                Envelope("milter", BANK, f"a@{number}.slow.test", [], "", "a.b")
+            )
+        running.filter.anticipate(envelope)
+        return await running.filter.judge(letter(), envelope)
+
+    monkeypatch.setattr(resolver, "MAX_OPEN_QUERIES", 2)
+    running, envelope = site(), Envelope("milter", BANK, "a@bank.test", client_name="a.b")
+    assert "DMARC_PASS" in facts(running.run.run(run()))
+
+
 def test_a_thousand_messages_that_wait_delay_no_other(site, monkeypatch):
     async def run():
         waiting = [running.begin(letter(), sender=f"a@{n}.slow.test") for n in range(1000)]

@@ -14,7 +14,9 @@ def _client_list(zone, **answers):
 
 
 RECORDS = {
-    **key_records("bank.test", "lists.test", "evil.test", "example.test", "paypal.com"),
+    **key_records(
+        "bank.test", "lists.test", "dept.lists.test", "evil.test", "example.test", "paypal.com"
+    ),
     **{f"{n}.2.0.192.in-addr.arpa": ["PTR mx.other.test."] for n in range(1, 20)},
     "mx.other.test": [f"A 192.0.2.{n}" for n in range(1, 20)],
     "bank.test": [txt(f"v=spf1 ip4:{BANK} exists:%{{l}}.users.bank.test -all")],

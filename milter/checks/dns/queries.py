@@ -31,7 +31,11 @@ class Queries:
         if (question := (kind, name)) not in self._answers:
             if not is_name(name):
                 return _NO_SUCH_NAME
-            self._start(question, reserved)
+            try:
+                self._start(question, reserved)
+            except Unanswered:
+                self._misses += 1  # a limit has stopped it, and a later run may ask it as reserved
+                raise
         if answer := self._answers[question]:
             return answer
         self._misses += question in self._open
@@ -72,9 +76,8 @@ class Queries:
         is_spent = not reserved and self._unreserved >= MAX_QUERIES - RESERVED_QUERIES
         if is_spent or len(self._answers) >= MAX_QUERIES:
             raise Unanswered
-        self._unreserved += not reserved
-        self._answers[question] = None
         if isinstance(found := self._resolver.ask(question, reserved), Answer):
             self._answers[question] = found
         else:
-            self._open[question] = found
+            self._answers[question], self._open[question] = None, found
+        self._unreserved += not reserved

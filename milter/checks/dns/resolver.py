@@ -81,12 +81,15 @@ class Resolver:
         if question not in self._open:
             if len(self._open) >= MAX_OPEN_QUERIES * (1 + reserved):
                 raise Unanswered
+            is_plain = is_plain_name(question[1])
+            if not (is_plain or self._has_room_alone(reserved)):
+                raise Unanswered
             self._open[question] = reply = asyncio.get_running_loop().create_future()
-            if is_plain_name(question[1]):
+            if is_plain:
                 receive = partial(self._receive, question, reply, reserved)
                 self._send(question).add_done_callback(receive)
             else:
-                self.in_background(self._ask_alone(question, reply, reserved))
+                self._ask_alone(question, reply)
         return self._open[question]
 
     def doubt(self) -> None:
@@ -126,24 +129,29 @@ class Resolver:
     def _receive(self, question: Question, reply: Reply, reserved: bool, query: Query) -> None:
         if answer := _answer_of(query, question[0]):
             self._remember(question, answer)
-        elif self._channel and _error_code(query) in _UNPARSABLE:
-            self.in_background(self._ask_alone(question, reply, reserved))
+        elif self._channel and _error_code(query) in _UNPARSABLE and self._has_room_alone(reserved):
+            self._ask_alone(question, reply)
             return
         elif self._channel:
             self.doubt()
         self._reply(question, reply, answer)
 
-    async def _ask_alone(self, question: Question, reply: Reply, reserved: bool) -> None:
-        answer = None
-        self._lone_queries += 1
-        try:
-            from milter.checks.dns.lone_queries import ask_alone
+    def _has_room_alone(self, reserved: bool) -> bool:
+        return self._lone_queries < MAX_LONE_QUERIES * (1 + reserved)
 
-            if self._lone_queries <= MAX_LONE_QUERIES * (1 + reserved):
+    def _ask_alone(self, question: Question, reply: Reply) -> None:
+        async def ask() -> None:
+            answer = None
+            try:
+                from milter.checks.dns.lone_queries import ask_alone
+
                 answer = await ask_alone(self._servers, *question, self.wait_seconds)
-        finally:
-            self._lone_queries -= 1
-            self._reply(question, reply, answer)
+            finally:
+                self._lone_queries -= 1
+                self._reply(question, reply, answer)
+
+        self._lone_queries += 1
+        self.in_background(ask())
 
     def _reply(self, question: Question, reply: Reply, answer: Answer | None) -> None:
         if not reply.done():

@@ -48,7 +48,7 @@ class InboundHeaders:
             block = b"\n".join([self._mend(field, self._copies) for field in fields])
         for name, value in _EDITED_FIELD.findall(b"\n" + block):
             if (key := name.title()) == headers.RESULTS_FIELD:
-                self._results.append(value[: 2 * headers.MAX_HEADING_BYTES])
+                self._results.append(value[: headers.MAX_HEADING_BYTES + 1])
             elif key != b"Subject":
                 self._forged[key] = self._forged.get(key, 0) + 1
             elif self._subject is None:
@@ -80,11 +80,6 @@ class InboundHeaders:
             yield INSERT, 0, name, value
 
     def _forged_results(self, stamp: Stamp) -> list[int]:
-        """The places of those in our name. Past the limit they stay, as in `edits`."""
-        values = self._results[: MAX_HEADERS_SEARCHED // max(self._count, 1) + 1]
-        places = [
-            place
-            for place, value in enumerate(values, 1)
-            if headers.claims_name(value.decode(errors="replace"), stamp.name)
-        ]
-        return places[stamp.kept :]
+        """The places of those in our name."""
+        places = enumerate(self._results, 1)
+        return [n for n, value in places if headers.claims_name(value, stamp.name)][stamp.kept :]

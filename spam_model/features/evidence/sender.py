@@ -8,7 +8,7 @@ from spam_model.addressing.domains import address_host, ascii_domain, site
 from spam_model.features import known_names as known
 from spam_model.features.evidence import brands
 from spam_model.features.evidence.hosts import Place, looks_random, place
-from spam_model.findings import Findings, is_verified
+from spam_model.findings import Findings, fails_authentication, is_verified
 from spam_model.reading.mail import Mail
 
 Targets = dict[Place, int]
@@ -60,6 +60,8 @@ def find_sender(mail: Mail, findings: Findings) -> Sender:
         for signature in headers.get("dkim-signature", ())[:4]
         if (signer := _SIGNING_DOMAIN.search(signature, 0, 2000))
     ]
+    if fails_authentication(findings) and "list-id" not in headers:
+        signers = []  # none vouches for the author, whatever it says
     verified = is_verified(findings) and not forwarded
     signed = verified or home.domain in [signer.domain for signer in signers]
     header = mail.header_start("from")
