@@ -79,7 +79,7 @@ def _private_gateways(settings: Settings) -> list[str]:
         is_private = address and not (address.is_loopback or public_ip(client))
         domains = {address_host(row.sender) for row in inbound if row.client == client}
         if is_private and 2 * messages > len(inbound) and len(domains) >= MIN_DOMAINS:
-            return [] if in_networks(client, settings.own_relays) else [client]
+            return [] if in_networks(client, settings.trusted_relays) else [client]
     return []
 
 

@@ -39,7 +39,7 @@ def site_checks(
     matchers = _impersonation(settings, local_domains)
     if settings.allow or settings.block:
         matchers.append(SenderLists(settings.allow, settings.block).match)
-    return Checks(lookups, matchers, settings.own_relays)
+    return Checks(lookups, matchers, settings.trusted_relays)
 
 
 def site_config(settings: Settings) -> SiteConfig:

@@ -40,7 +40,7 @@ class DnsLookups(Lookups):
         self._lists = list(map(DnsList, settings.dns_lists))
         self._name = settings.own_name
         self._own_names = frozenset((self._name, *settings.local_domains))
-        self._relays = settings.own_relays
+        self._relays = settings.trusted_relays
         self._local_domains = local_domains
         self._sender_findings = SenderFindings(local_domains, settings.outside_senders)
         self._verifiers = Verifiers(settings.trusted_verifiers)

@@ -118,11 +118,6 @@ class Settings:
         return self.hostname or os.uname().nodename.lower()
 
     @property
-    def own_relays(self) -> tuple[Network, ...]:
-        """A Postfix that does not tell the proxy who its client is has written it in Received."""
-        return self.trusted_relays + self.postfix_hosts
-
-    @property
     def state_folder(self) -> Path:
         from platformdirs import user_data_path  # slow, and `text` has no use for it
 
