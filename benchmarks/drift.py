@@ -84,7 +84,7 @@ class CorrectedFilter:
         flagged = 0
         for each in messages:
             corrected = CorrectedScores(self._snapshot, each.profile, (), None)
-            [score] = corrected.for_users(each.score, each.vector, self._model.scale, [RECIPIENT])
+            [score] = corrected.for_users([each.score], each.vector, self._model.scale, [RECIPIENT])
             flagged += score.points >= SPAM_POINTS
         return flagged / len(messages)
 

@@ -46,6 +46,11 @@ class Fact(StrEnum):
     """The detail of these five starts with the DNS list's name."""
     ALLOW_LIST = "ALLOW_LIST"
     BLOCK_LIST = "BLOCK_LIST"
+    REPLY_TO_US = "REPLY_TO_US"
+    CORRESPONDENT = "CORRESPONDENT"
+    KNOWN_TO_COLLEAGUE = "KNOWN_TO_COLLEAGUE"
+    """These three hold for one recipient, and need not for the next."""
+    BOUNCE_NOT_OURS = "BOUNCE_NOT_OURS"
 
 
 class Finding(NamedTuple):

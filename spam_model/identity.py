@@ -54,8 +54,13 @@ def key_of(raw: bytes) -> bytes:
 
 def key_without_tag(raw: bytes, subject_tag: str) -> bytes:
     """The key that the message had before we tagged its subject, whatever the tag's form."""
-    tag = rb"(?m)^((?i:subject):[ \t]*+)%b(?=\s)" % re.escape(subject_tag.encode())
-    return key_of(re.sub(tag, rb"\1", raw[:KEPT_BYTES], count=1))
+    return key_of(without_tag(raw[:KEPT_BYTES], subject_tag))
+
+
+def without_tag(raw: bytes, subject_tag: str) -> bytes:
+    """Of several tags, given one a line, the first that fits is taken off."""
+    tags = b"|".join(map(re.escape, subject_tag.encode().split(b"\n")))
+    return re.sub(rb"(?m)^((?i:subject):[ \t]*+)(?:%b)(?=\s) ?" % tags, rb"\1", raw, count=1)
 
 
 def format_1_key(mail: "Mail") -> bytes:

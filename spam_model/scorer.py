@@ -6,13 +6,15 @@
 Scoring is safe in threads and after a fork. It writes nothing.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from itertools import repeat
 from pathlib import Path
 from threading import Lock
 
 from spam_model.errors import PostsiftError
 from spam_model.features.extraction import extract
 from spam_model.findings import Findings
+from spam_model.learning.own_view import PLAIN_VIEW, View, ruled, with_points
 from spam_model.learning.reach import MailProfile
 from spam_model.learning.rescues import possible_rescues
 from spam_model.learning.scores import CorrectedScores
@@ -25,6 +27,7 @@ from spam_model.reading import read_mail
 from spam_model.reading.mail import Mail
 from spam_model.store.database import StoreLocked
 from spam_model.store.folder import Store
+from spam_model.store.rows import CorrectionSummary
 
 _refreshing = Lock()
 """Not a scorer's own, so that a scorer can be pickled for a pool of processes."""
@@ -100,19 +103,25 @@ class Scorer:
         findings: Findings = (),
         users: Sequence[str | None] = (None,),
         explain: bool = False,
+        views: Sequence[View] = (),
     ) -> list[Score]:
-        """One score for each user."""
+        """One score for each user. `views` are theirs, in the same order."""
         snapshot = self._snapshot
-        scores = self._score(snapshot, mail, findings, users, explain)
+        readers = [*zip(users, views or repeat(PLAIN_VIEW), strict=False)]
+        if snapshot.size and any(choices := snapshot.choices.of(mail, findings, users)):
+            readers = [
+                (user, view._replace(choice=choice))
+                for (user, view), choice in zip(readers, choices, strict=True)
+            ]
+        scores = self._score(snapshot, mail, findings, readers, explain)
         for rescue in possible_rescues(mail.author, findings):
             quorum = self.config.quorum or snapshot.quorum
-            if own := snapshot.rescues.among(users, rescue.mark, quorum):
+            if own := set(snapshot.rescues.among(users, rescue.mark, quorum)):
                 kept = tuple(each for each in findings if each.fact not in rescue.excused)
-                excused = self._score(snapshot, mail, kept, own, explain)
-                by_user = dict(zip(own, excused, strict=True))
+                excused = self._score(snapshot, mail, kept, readers, explain)
                 return [
-                    rescue.applied(score, by_user[user]) if user in by_user else score
-                    for user, score in zip(users, scores, strict=True)
+                    rescue.applied(score, lower) if user in own else score
+                    for user, score, lower in zip(users, scores, excused, strict=True)
                 ]
         return scores
 
@@ -121,19 +130,30 @@ class Scorer:
         snapshot: Snapshot,
         mail: Mail,
         findings: Findings,
-        users: Sequence[str | None],
+        readers: Sequence[tuple[str | None, View]],
         explain: bool,
     ) -> list[Score]:
         features = extract(mail, findings)
         judgement = self.model.judge(features)
-        score = self.model.present(judgement, explain)
-        if not snapshot.size:
-            return [score] * len(users)
-        profile = MailProfile(mail, features)
-        corrected = CorrectedScores(snapshot, profile, findings, self.config.quorum)
-        if explain and score.points >= SPAM_POINTS:
-            score.reasons += corrected.why_not_lifted()
-        return corrected.for_users(score, judgement.vector, self.model.scale, users)
+        score, scale = self.model.present(judgement, explain), self.model.scale
+        scores = [with_points(score, view.findings, scale) for _, view in readers]
+        deciding_for: Callable[[str | None], CorrectionSummary | None] = _no_correction
+        if snapshot.size:
+            profile = MailProfile(mail, features)
+            corrected = CorrectedScores(snapshot, profile, findings, self.config.quorum)
+            if explain and score.points >= SPAM_POINTS:
+                score.reasons += corrected.why_not_lifted()
+            users = [user for user, _ in readers]
+            scores = corrected.for_users(scores, judgement.vector, scale, users)
+            deciding_for = corrected.deciding_for
+        return [
+            own if view == PLAIN_VIEW else ruled(own, mail, user, view, deciding_for, scale)
+            for own, (user, view) in zip(scores, readers, strict=True)
+        ]
+
+
+def _no_correction(_user: str | None) -> None:
+    return None
 
 
 def _model_stamp(model: Path | None, store: Store | None) -> Hashable:

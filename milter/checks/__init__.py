@@ -52,7 +52,7 @@ def site_config(settings: Settings) -> SiteConfig:
         recorded = () if settings.dns is None else recorded_findings(name, mail)
         return checks.match(mail, envelope, recorded or verifiers.findings(mail, envelope))
 
-    return SiteConfig(settings.trusted_users, settings.quorum, settings.subject_tag, check)
+    return SiteConfig(settings.trusted_users, settings.quorum, settings.subject_tags, check)
 
 
 def _impersonation(settings: Settings, local_domains: LocalDomains) -> list[Matcher]:

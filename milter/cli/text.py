@@ -26,7 +26,7 @@ def text(config: Path | None, paths: tuple[str, ...]) -> None:
     Example:
       postsift text message.eml
     """
-    skipped, subject_tag = Skipped(), settings_if_readable(config).subject_tag
+    skipped, subject_tag = Skipped(), settings_if_readable(config).subject_tags
     for stored in each_message(paths, skipped):
         mail = unmarked(read_mail(stored.raw), subject_tag)
         lines = [f"Subject: {mail.subject}", "", *mail.text.splitlines()]

@@ -4,18 +4,27 @@ Any fault raises PostsiftError, with the file and the line where there is one.
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
-from milter.config import networks, values
-from milter.config.settings import Settings, Thresholds
+from milter.config import networks, people, values
+from milter.config.settings import OutgoingLimits, Settings, Thresholds
 from spam_model.errors import PostsiftError
 
 DEFAULT_CONFIG = Path("/etc/postsift/postsift.toml")
-READERS = {f.name: get_args(f.type)[1] for f in fields(Settings) if f.name != "domains"}
-_DOMAIN_KEYS = [f.name for f in fields(Thresholds)]
+Readers = Mapping[str, values.Reader]
+
+
+def _readers(kind: type) -> Readers:
+    return {f.name: get_args(f.type)[1] for f in fields(kind) if get_origin(f.type) is Annotated}
+
+
+READERS = _readers(Settings)
+_THRESHOLDS = {f.name: READERS[f.name] for f in fields(Thresholds)}
+_LIMITS = _readers(OutgoingLimits)
+_TABLES = ("domains", "users", "outgoing")
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
@@ -74,33 +83,49 @@ class ConfigFile:
             raise PostsiftError(f"{path}: a value is too long, or nested too deeply.") from error
 
     def settings(self, flags: Mapping[str, Any]) -> Settings:
-        domains = self._table.pop("domains", {})
-        found = self._read(self._table, [*READERS, "domains"])
+        domains, users, outgoing = (self._table.pop(name, {}) for name in _TABLES)
+        found = self._read(self._table, READERS)
         if flags.keys() & {"relay", "deliver_to"}:
             # There is one next hop, so a flag for either kind replaces the file's.
             found |= {"relay": None, "deliver_to": None}
         settings = Settings(**found | dict(flags))
-        return replace(settings, domains=self._read_domains(domains, settings.thresholds))
+        if not isinstance(outgoing, dict):
+            raise self._error("outgoing", "write [outgoing] on a line, and its settings below.")
+        logins = outgoing.pop("logins", {})
+        limits = OutgoingLimits(**self._read(outgoing, _LIMITS, "outgoing", "[outgoing]"))
+        by_domain = self._tables("domains", domains, "domain", networks.domain, _THRESHOLDS)
+        by_login = self._tables("outgoing.logins", logins, "login", people.login, _LIMITS)
+        return replace(
+            settings,
+            domains={name: replace(settings.thresholds, **own) for name, own in by_domain.items()},
+            users=self._tables("users", users, "user", people.user, _THRESHOLDS),
+            outgoing=limits,
+            logins={name: replace(limits, **own) for name, own in by_login.items()},
+        )
 
-    def _read_domains(self, domains: Any, general: Thresholds) -> dict[str, Thresholds]:
-        hint = 'write each domain as a table, with its name in quotes: [domains."example.org"]'
-        if not isinstance(domains, dict):
-            raise self._error("domains", hint)
-        found = {}
-        for name, table in domains.items():
+    def _tables(
+        self, heading: str, tables: Any, noun: str, read_name: Callable[[str], str], known: Readers
+    ) -> dict[str, dict[str, Any]]:
+        """What each of the tables under a heading sets, by its name."""
+        example = "example.org" if noun == "domain" else "ann@example.org"
+        hint = f'write each {noun} as a table, with its name in quotes: [{heading}."{example}"]'
+        if not isinstance(tables, dict):
+            raise self._error(heading.rpartition(".")[2], hint)
+        found: dict[str, dict[str, Any]] = {}
+        for name, table in tables.items():
             if not isinstance(table, dict) or any(isinstance(v, dict) for v in table.values()):
                 raise self._error(name, hint)
-            own = self._read(table, _DOMAIN_KEYS, table_name=name)
-            found[self._value(name, name, networks.domain)] = replace(general, **own)
+            own = self._read(table, known, name, f"a {noun}")
+            found.setdefault(self._value(name, name, read_name), {}).update(own)
         return found
 
     def _read(
-        self, table: Mapping[str, Any], known: Collection[str], table_name: str = ""
+        self, table: Mapping[str, Any], known: Readers, table_name: str = "", owner: str = ""
     ) -> dict[str, Any]:
         for key in table:
             if key not in known:
-                raise self._error(key, _why_unknown(key, known), table_name)
-        return {k: self._value(k, value, READERS[k], table_name) for k, value in table.items()}
+                raise self._error(key, _why_unknown(key, known, owner), table_name)
+        return {k: self._value(k, value, known[k], table_name) for k, value in table.items()}
 
     def _value(self, key: str, value: Any, read: values.Reader, table_name: str = "") -> Any:
         try:
@@ -131,10 +156,14 @@ def _syntax_fix(problem: str, text: str) -> str:
     return 'Write name = value, with text in "quotes" and # before each comment.'
 
 
-def _why_unknown(key: str, known: Collection[str]) -> str:
+def _why_unknown(key: str, known: Readers, owner: str) -> str:
+    """`owner` is what the key's table stands for, or "" at the top of the file."""
     from difflib import get_close_matches
 
     if key in READERS:
-        return "a domain cannot have its own. Move the line above the first [domains] table."
-    (nearest,) = get_close_matches(key.lower(), list(known), n=1, cutoff=0)
+        return f"{owner} cannot have its own. Move the line above the first [table]."
+    if key in _LIMITS:
+        return "that belongs under [outgoing], or [outgoing.logins] for one login."
+    names = [*known, *(() if owner else _TABLES)]
+    (nearest,) = get_close_matches(key.lower(), names, n=1, cutoff=0)
     return f"no such setting. The nearest is {nearest}."

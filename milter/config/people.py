@@ -1,9 +1,11 @@
-"""People whose names get borrowed, as administrators write them. Bad text raises ValueError."""
+"""People and users, as administrators write them. Bad text raises ValueError."""
 
+import re
 from typing import Any, NamedTuple
 
+from milter.config.networks import domain
 from milter.config.values import text
-from spam_model.addressing.addresses import first_mailbox
+from spam_model.addressing.addresses import first_mailbox, mailbox_name
 
 
 class Person(NamedTuple):
@@ -18,3 +20,17 @@ def person(value: Any) -> Person:
     if "@" in name or not any(map(str.isalpha, name)) or (angle and not found.address):
         raise ValueError(f'expected "Ann Lee" or "Ann Lee <ann@example.com>", not {value!r}')
     return found
+
+
+def user(value: Any) -> str:
+    """An address, or a login with no domain."""
+    name = mailbox_name(text(value))
+    if not re.fullmatch(r"[^\s@*,<>]+(?:@[^@]+)?", name):
+        raise ValueError(f"expected ann@example.org, or a login such as ann, not {value!r}")
+    if "@" in name:
+        domain(name.rpartition("@")[2])
+    return name
+
+
+def login(value: Any) -> str:
+    return text(value).lower()

@@ -6,9 +6,9 @@ the function that reads its value.
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from milter.config import endpoints, networks, values
 from milter.config.dns import Zone, resolvers, wait_seconds, zones
@@ -16,6 +16,8 @@ from milter.config.endpoints import LOOPBACK_HOST, Address, TcpAddress
 from milter.config.networks import Network
 from milter.config.people import Person, person
 from milter.config.values import list_of, one_of, or_off
+from spam_model.addressing.addresses import local_part, mailbox_name
+from spam_model.addressing.domains import address_host, domain_and_parents
 
 DEFAULT_METRICS = TcpAddress(LOOPBACK_HOST, 9725)
 RELAY_IDENTITIES = ("proxy", "xclient", "xforward")
@@ -25,10 +27,18 @@ MEBIBYTE = 1 << 20
 
 @dataclass(frozen=True, slots=True)
 class Thresholds:
-    """The settings that a recipient domain may have of its own."""
+    """The settings that a recipient domain or a user may have of its own."""
 
     tag_at: float
     reject_at: float | None
+    subject_tag: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OutgoingLimits:
+    """The settings in [outgoing], which a login may have of its own."""
+
+    recipients_per_hour: Annotated[int | None, or_off(values.count)] = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +67,7 @@ class Settings:
     # The milter and spamd
     milter: Annotated[Address | None, endpoints.address] = None
     spamd: Annotated[Address | None, endpoints.address] = None
+    delivery_socket: Annotated[Path | None, values.path] = None
     allow_tell: Annotated[bool, values.switch] = False
     socket_group: Annotated[str | None, values.text] = None
 
@@ -69,6 +80,8 @@ class Settings:
     allow: Annotated[tuple[str | Network, ...], list_of(networks.sender)] = ()
     block: Annotated[tuple[str | Network, ...], list_of(networks.sender)] = ()
     domains: Mapping[str, Thresholds] = field(default_factory=dict)
+    users: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Only what each sets. The rest is its domain's, and a bare login has no one domain."""
 
     # Senders
     dns: Annotated[tuple[TcpAddress, ...] | None, or_off(resolvers)] = ()
@@ -81,6 +94,13 @@ class Settings:
     outside_senders: Annotated[tuple[str | Network, ...], list_of(networks.sender)] = ()
     protected_names: Annotated[tuple[Person, ...], list_of(person)] = ()
     reject_forged: Annotated[bool, values.switch] = False
+
+    # The site's people
+    correspondent_days: Annotated[int | None, or_off(values.days)] = 365
+    sees_all_outgoing: Annotated[bool, values.switch] = False
+    outgoing: OutgoingLimits = OutgoingLimits()
+    logins: Mapping[str, OutgoingLimits] = field(default_factory=dict)
+    """From [outgoing.logins], in lower case."""
 
     # Learning
     learn_socket: Annotated[Path | None, values.path] = None
@@ -111,7 +131,22 @@ class Settings:
     @property
     def thresholds(self) -> Thresholds:
         """For recipients whose domain has none of its own."""
-        return Thresholds(self.tag_at, self.reject_at)
+        return Thresholds(self.tag_at, self.reject_at, self.subject_tag)
+
+    def thresholds_of(self, recipient: str) -> Thresholds:
+        """The user's, on top of those of the nearest domain that has any."""
+        names = domain_and_parents(address_host(recipient))
+        found = next(filter(None, map(self.domains.get, names)), self.thresholds)
+        name = mailbox_name(recipient)
+        own = {**self.users.get(local_part(name), {}), **self.users.get(name, {})}
+        return replace(found, **own) if own else found
+
+    @property
+    def subject_tags(self) -> str | None:
+        """Every one that the site's mail may carry, one a line."""
+        tags = {each.subject_tag for each in (self.thresholds, *self.domains.values())}
+        tags.update(own.get("subject_tag") for own in self.users.values())
+        return "\n".join(sorted(filter(None, tags), key=lambda tag: (-len(tag), tag))) or None
 
     @property
     def own_name(self) -> str:

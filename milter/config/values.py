@@ -13,6 +13,7 @@ Reader = Callable[[Any], Any]
 OFF = "off"
 MAX_NUMBER = 2**63
 MAX_SECONDS = 86400
+MAX_DAYS = 3650
 
 
 def text(value: Any) -> str:
@@ -61,6 +62,12 @@ def tenths(value: Any) -> float:
 def count(value: Any) -> int:
     if number(value) < 1 or value != int(value):
         raise ValueError(f"expected a whole number above 0, not {value!r}")
+    return int(value)
+
+
+def days(value: Any) -> int:
+    if count(value) > MAX_DAYS:
+        raise ValueError(f"expected at most {MAX_DAYS} days, not {value!r}")
     return int(value)
 
 

@@ -16,6 +16,7 @@ from milter.daemon.privileges import serving_account
 from milter.frontends import FrontEnd
 from milter.frontends.milter.connection import MilterConnection
 from milter.frontends.spamd.connection import SpamdConnection
+from milter.frontends.spamd.delivery import DeliveryConnection
 from milter.pipeline.checking import Checks
 from spam_model.errors import PostsiftError
 
@@ -60,11 +61,14 @@ def doubts(settings: Settings) -> Iterator[str]:
     for name in _NEED_DNS if settings.dns is None else ():
         if getattr(settings, name):
             yield f'{name} does nothing while dns is "off". Remove one of the two.'
-    for domain, own in {"": settings.thresholds, **settings.domains}.items():
+    if settings.sees_all_outgoing and not settings.correspondent_days:
+        yield 'sees_all_outgoing does nothing while correspondent_days is "off".'
+    by_user = {user: settings.thresholds_of(user) for user in settings.users}
+    for name, own in {"": settings.thresholds, **settings.domains, **by_user}.items():
         if own.reject_at is not None and own.reject_at < own.tag_at:
             yield (
                 f"reject_at ({own.reject_at:g}) is below tag_at ({own.tag_at:g})"
-                f"{domain and ' for '}{domain}, so mail that is not spam is refused. "
+                f"{name and ' for '}{name}, so mail that is not spam is refused. "
                 'Raise reject_at, or set it to "off".'
             )
 
@@ -92,6 +96,8 @@ def _listeners(settings: Settings) -> list[Listener]:
     if settings.learn_socket:
         spamd = partial(SpamdConnection, may_tell=True)
         listeners.append(Listener("learn_socket", settings.learn_socket, spamd))
+    if settings.delivery_socket:
+        listeners.append(Listener("delivery_socket", settings.delivery_socket, DeliveryConnection))
     addresses = [settings.metrics, *(listener.address for listener in listeners)]
     if twice := [address for address in addresses if addresses.count(address) > 1]:
         raise PostsiftError(f"two listeners have the address {twice[0]}: give each its own")

@@ -208,9 +208,9 @@ class Supervisor:
             for listener in plan.listeners:
                 add(listener.address)
                 if isinstance(listener.address, Path):
-                    learning = listener.name == "learn_socket"
+                    groups = {"learn_socket": own_group, "delivery_socket": None}
                     listeners.share(
-                        listener.address, own_group if learning else plan.settings.socket_group
+                        listener.address, groups.get(listener.name, plan.settings.socket_group)
                     )
             try:
                 if plan.settings.metrics:

@@ -22,6 +22,7 @@ from milter.frontends.limits import ByteBudget, Connections
 
 if TYPE_CHECKING:
     from milter.pipeline.filter import Filter
+    from milter.pipeline.tickets import Tickets
     from milter.records.recorder import Recorder
 
 
@@ -40,6 +41,7 @@ class Services:
     connections: Connections
     budget: ByteBudget
     learning: CorrectionTaker
+    tickets: "Tickets | None"
 
 
 FrontEnd = Callable[[Services], asyncio.BaseProtocol]

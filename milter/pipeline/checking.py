@@ -1,7 +1,7 @@
 """What the pipeline asks of a site's checks. `milter.checks` has the checks themselves.
 
 Look-ups come first, and may wait. What they could not check is unknown, and has no finding.
-Matchers follow, and never wait.
+Matchers follow, and never wait. Nor does what is known of the site's own people.
 """
 
 from collections.abc import Callable, Coroutine, Sequence
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from milter.config.networks import Network
 from milter.pipeline.condition import Condition
 from milter.pipeline.envelope import Envelope
-from milter.pipeline.verdict import Stamp
+from milter.pipeline.verdict import Stamp, Verdict
 from spam_model.findings import Findings
 from spam_model.reading.mail import Mail
 
@@ -52,11 +52,30 @@ class Lookups:
         return Condition()
 
 
+class People:
+    """The site's users, and whom they write to. This knows nobody. A subclass does."""
+
+    def may_send(self, envelope: Envelope) -> bool:
+        """Whether an outgoing message is within its login's limit. If so, it is counted."""
+        return True
+
+    def note_outgoing(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
+        """It may have gone unread, or have been deferred."""
+
+    def note_incoming(self, mail: Mail, verdict: Verdict) -> None:
+        """Once, during SMTP."""
+
+    def findings(self, mail: Mail, envelope: Envelope, found: Findings) -> Sequence[Findings]:
+        """For each of `envelope.users`, on top of what has been `found` for all."""
+        return [()] * len(envelope.users)
+
+
 class Checks(NamedTuple):
     lookups: Lookups = Lookups()
     matchers: Sequence[Matcher] = ()
     relays: tuple[Network, ...] = ()
     """The site's own. Their mail is checked as that of the client before them."""
+    people: People = People()
 
     def match(self, mail: Mail, envelope: Envelope, found: Findings) -> Findings:
         """What the look-ups have `found`, and what the matchers add to it."""

@@ -4,6 +4,8 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from spam_model.findings import Findings
+
 
 def _new_id() -> str:
     return f"{random.getrandbits(48):012X}"
@@ -12,7 +14,7 @@ def _new_id() -> str:
 @dataclass(slots=True)
 class Envelope:
     front_end: str
-    """The way that it came in: smtp, milter or spamd."""
+    """The way that it came in: smtp, milter, spamd or delivery."""
     client: str = ""
     """The IP address of the original client, or "" if it is unknown."""
     sender: str = ""
@@ -38,6 +40,8 @@ class Envelope:
     """Postfix's, once it is known."""
     head_start: object = None
     """What the look-ups have begun before the message arrived. Only they know its meaning."""
+    findings: Findings | None = None
+    """At delivery: what was found during SMTP, and is not checked again."""
     id: str = field(default_factory=_new_id)
     """Ours, which a rejected sender can quote."""
 
@@ -50,3 +54,11 @@ class Envelope:
     def rejection(self) -> str:
         """The SMTP reply for spam. It names no score or reason for a spammer to tune against."""
         return f"550 5.7.1 Message refused as spam. If that is wrong, tell postmaster id {self.id}"
+
+    @property
+    def deferral(self) -> str:
+        """The SMTP reply for a login that is over its limit. A person reads it."""
+        return (
+            "450 4.7.1 This account may not send to so many recipients in one hour. "
+            f"Try again later, or tell postmaster id {self.id}"
+        )

@@ -19,6 +19,7 @@ from milter.pipeline.envelope import Envelope
 from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.received import trace_back
 from milter.pipeline.stages import Pipeline
+from milter.pipeline.tickets import Tickets
 from milter.pipeline.verdict import Action, Cause, Verdict
 from spam_model.reading import read_unopened
 from spam_model.reading.mail import Mail
@@ -31,6 +32,8 @@ MAX_ON_LOOP_SECONDS = 0.008
 So does one with a document or a picture, since opening that means waiting."""
 MAX_OUTGOING_SECONDS = 1.0
 """How long outgoing mail waits for that process, its turn included. Nothing rests on its score."""
+TICKETED = ("smtp", "milter")
+"""spamd is asked for one user already, and its caller may not add our headers."""
 
 Result = TypeVar("Result")
 Outcome = Verdict | Awaitable[Verdict]
@@ -45,7 +48,15 @@ class _Overdue(BaseException):
 class Filter:
     """Belongs to a worker's main thread, and takes over its SIGALRM."""
 
-    def __init__(self, pipeline: Pipeline, reader: ReadingProcess, deadline_seconds: float) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        reader: ReadingProcess,
+        deadline_seconds: float,
+        tickets: Tickets | None = None,
+    ) -> None:
+        """With `tickets`, mail that is scored during SMTP gets one."""
+        self._tickets = tickets
         self._pipeline = pipeline
         self._reader = reader
         self._deadline_seconds = deadline_seconds
@@ -69,28 +80,39 @@ class Filter:
         except (_Overdue, Exception) as error:
             outcome = _unscored(error, envelope)
         if not isinstance(outcome, Verdict):
-            return self._loop.create_task(self._finish(outcome, envelope, began))
+            return self._loop.create_task(self._finish(outcome, raw, envelope, began))
         future = self._loop.create_future()
-        future.set_result(self._completed(outcome, began))
+        future.set_result(self._completed(outcome, raw, envelope, began))
         return future
 
     async def _finish(
-        self, outcome: Awaitable[Verdict], envelope: Envelope, began: float
+        self, outcome: Awaitable[Verdict], raw: bytes, envelope: Envelope, began: float
     ) -> Verdict:
         try:
             verdict = await outcome
         except (_Overdue, Exception) as error:
             verdict = _unscored(error, envelope)
-        return self._completed(verdict, began)
+        return self._completed(verdict, raw, envelope, began)
 
-    def _completed(self, verdict: Verdict, began: float) -> Verdict:
-        verdict.stamp = verdict.stamp or self._pipeline.checks.lookups.blank_stamp
+    def _completed(self, verdict: Verdict, raw: bytes, envelope: Envelope, began: float) -> Verdict:
+        checks = self._pipeline.checks
+        if envelope.findings is None:
+            verdict.stamp = verdict.stamp or checks.lookups.blank_stamp
+        try:
+            if envelope.outgoing:
+                checks.people.note_outgoing(raw, envelope, verdict)
+            elif self._tickets and envelope.front_end in TICKETED and verdict.score is not None:
+                verdict.ticket = self._tickets.issue(raw, envelope, verdict)
+        except Exception:
+            log.exception("a step after scoring failed for id=%s; its verdict stands", envelope.id)
         verdict.seconds = time.perf_counter() - began
         return verdict
 
     def _read(self, raw: bytes, envelope: Envelope) -> Outcome:
         if not envelope.outgoing:
             trace_back(raw, envelope, self._pipeline.checks.relays)
+        elif not self._pipeline.checks.people.may_send(envelope):
+            return Verdict(Action.DEFER, Cause.OUTGOING_LIMIT)
         if exemption := self._pipeline.policy.exemption(envelope):
             return Verdict(Action.ACCEPT, exemption)
         mail = None
@@ -111,6 +133,8 @@ class Filter:
         return outcome if isinstance(outcome, Verdict) else await outcome
 
     def _check(self, raw: bytes, mail: Mail, envelope: Envelope) -> Outcome:
+        if envelope.findings is not None:
+            return self._pipeline.decide(mail, envelope, LookedUp())
         found = self._pipeline.checks.lookups.look_up(raw, mail, envelope)
         if isinstance(found, LookedUp):
             return self._pipeline.decide(mail, envelope, found)

@@ -10,6 +10,8 @@ from milter.pipeline.verdict import Stamp, Verdict, shown_score
 from spam_model.model.score import Reason
 
 OUR_FIELDS = (b"x-spam-flag", b"x-spam-level", b"x-spam-score", b"x-spam-status")
+TICKET_FIELD = b"X-Postsift-Id"
+REMOVED_FIELDS = (*OUR_FIELDS, TICKET_FIELD)
 RESULTS_FIELD = b"Authentication-Results"
 MAX_HEADING_BYTES = 1000
 """An Authentication-Results header that has not given its name by then is taken to hide ours."""
@@ -30,7 +32,7 @@ def field_pattern(*names: bytes) -> re.Pattern[bytes]:
 
 # Some mail programs end a field's name at a NUL, or look for its colon past a CR or a fold.
 _NAME_END = rb"[ \t]*+(?![^:\0-\x1f])"
-_FORGED_NAME = rb"(?i:%b)%b" % (b"|".join(OUR_FIELDS), _NAME_END)
+_FORGED_NAME = rb"(?i:%b)%b" % (b"|".join(REMOVED_FIELDS), _NAME_END)
 _RESULTS_NAME = rb"(?i:%b)%b" % (RESULTS_FIELD, _NAME_END)
 _RESULTS = re.compile(rb"\n\r*+%b[^:\n]*+(%b)" % (_RESULTS_NAME, FOLDED_VALUE))
 _HEADING = re.compile(rb'[\s:]*+([^\s;/=("\\\0]*+)(=\?|.?)', re.S)
@@ -65,9 +67,12 @@ def claims_name(value: bytes, name: str) -> bool:
 
 def our_fields(verdict: Verdict) -> list[tuple[bytes, bytes]]:
     """As (name, value). A value opens with its space, and is folded with a bare LF."""
+    fields = _spam_fields(verdict)
     if verdict.stamp and verdict.stamp.value:
-        return [(RESULTS_FIELD, b" " + verdict.stamp.value.encode()), *_spam_fields(verdict)]
-    return _spam_fields(verdict)
+        fields.insert(0, (RESULTS_FIELD, b" " + verdict.stamp.value.encode()))
+    if verdict.ticket:
+        fields.append((TICKET_FIELD, b" " + verdict.ticket.encode()))
+    return fields
 
 
 def _spam_fields(verdict: Verdict) -> list[tuple[bytes, bytes]]:

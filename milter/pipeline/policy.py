@@ -4,18 +4,19 @@ It looks at no message, and calls no other stage.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, assert_never
 
 from milter.config.networks import in_networks
-from milter.config.settings import Settings, Thresholds
+from milter.config.settings import Settings
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Action, Cause, Verdict
 from spam_model.addressing.addresses import local_part
-from spam_model.addressing.domains import address_host, domain_and_parents
 from spam_model.findings import MAILING_LISTS, Fact, Finding, Findings
 from spam_model.model.score import Reason, Score
 
 LIST_POINTS = 100.0
+CACHED_RECIPIENTS = 4096
 FORGED_MARGIN_POINTS = 1.0
 """Forged mail scores at least this much more than `tag_at`."""
 # RFC 5321, 4.5.1 and RFC 2142: whoever we refuse by mistake must be able to tell someone.
@@ -36,7 +37,7 @@ class _Forgery(NamedTuple):
 class Policy:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._general = settings.thresholds
+        self.thresholds_of = lru_cache(CACHED_RECIPIENTS)(settings.thresholds_of)
 
     def exemption(self, envelope: Envelope) -> Cause | None:
         """Why this message is not to be scored at all, if so."""
@@ -66,7 +67,8 @@ class Policy:
             verdict.action = Action.TAG if verdict.score >= verdict.tag_at else Action.ACCEPT
             verdict.cause = Cause.WOULD_REJECT
         if verdict.is_spam:
-            verdict.subject_tag = self._settings.subject_tag
+            tag, *others = {self.thresholds_of(user or "").subject_tag for user in envelope.users}
+            verdict.subject_tag = None if others else tag
         return verdict
 
     def _forgery(self, findings: Findings) -> _Forgery | None:
@@ -86,7 +88,7 @@ class Policy:
         may_reject: bool,
         forgery: _Forgery | None = None,
     ) -> Verdict:
-        own = self._thresholds(recipient)
+        own = self.thresholds_of(recipient)
         sure_points = score.points - score.hearsay_points
         is_refused = own.reject_at is not None and sure_points >= own.reject_at and score.may_reject
         if forgery and not (score.is_rescued or is_refused):
@@ -98,13 +100,6 @@ class Policy:
             action = Action.TAG if score.points >= own.tag_at else Action.ACCEPT
         return Verdict(action, cause, score.points, score.probability, own.tag_at, score.reasons)
 
-    def _thresholds(self, recipient: str) -> Thresholds:
-        if domains := self._settings.domains:
-            for name in domain_and_parents(address_host(recipient)):
-                if name in domains:
-                    return domains[name]
-        return self._general
-
 
 def _severity(action: Action) -> int:
     match action:
@@ -112,7 +107,7 @@ def _severity(action: Action) -> int:
             return 0
         case Action.TAG:
             return 1
-        case Action.REJECT:
+        case Action.REJECT | Action.DEFER:
             return 2
         case _:
             assert_never(action)

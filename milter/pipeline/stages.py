@@ -4,6 +4,7 @@ from milter.pipeline.checking import Checks, LookedUp
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.policy import Policy
 from milter.pipeline.verdict import Verdict
+from spam_model.learning.own_view import View
 from spam_model.reading.mail import Mail
 from spam_model.reading.marks import unmarked
 from spam_model.scorer import Scorer
@@ -20,8 +21,19 @@ class Pipeline:
     ) -> Verdict:
         """All that follows the look-ups. None of it waits."""
         mail = unmarked(mail, self._scorer.config.subject_tag)
-        findings = self.checks.match(mail, envelope, looked_up.findings)
-        scores = self._scorer.score_mail(mail, findings, envelope.users, explain)
+        findings, people = envelope.findings, self.checks.people
+        if findings is None:
+            findings = self.checks.match(mail, envelope, looked_up.findings)
+        by_user = people.findings(mail, envelope, findings)
+        views = [
+            View(self.policy.thresholds_of(user or "").tag_at, own)
+            for user, own in zip(envelope.users, by_user, strict=True)
+        ]
+        scores = self._scorer.score_mail(mail, findings, envelope.users, explain, views)
         verdict = self.policy.decide(envelope, findings, scores)
-        verdict.author, verdict.findings, verdict.stamp = mail.author, findings, looked_up.stamp
+        shared = (each for each in by_user[0] if all(each in own for own in by_user))
+        verdict.findings = findings + tuple(each for each in shared if each not in findings)
+        verdict.author, verdict.stamp = mail.author, looked_up.stamp
+        if envelope.findings is None and not envelope.outgoing:
+            people.note_incoming(mail, verdict)
         return verdict

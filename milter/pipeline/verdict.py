@@ -16,6 +16,7 @@ class Action(StrEnum):
     ACCEPT = "accept"
     TAG = "tag"
     REJECT = "reject"
+    DEFER = "defer"
 
 
 class Cause(StrEnum):
@@ -27,6 +28,7 @@ class Cause(StrEnum):
     FORGED = "forged"
     WOULD_REJECT = "would-reject"
     OUTGOING = "outgoing"
+    OUTGOING_LIMIT = "outgoing-limit"
     EXEMPT_NETWORK = "exempt-network"
     SCORING_FAILED = "scoring-failed"
     DEADLINE = "deadline"
@@ -56,14 +58,19 @@ class Verdict:
     author: str = ""
     """The address in From."""
     findings: Findings = ()
+    """Those that hold for every recipient."""
     stamp: Stamp | None = None
+    ticket: str = ""
+    """The value of our header for the step at delivery, if there is one."""
+    keeps_headers: bool = False
+    """The message has passed us before, and the headers that it has are ours."""
     seconds: float = 0.0
     """The time that reading, checking and scoring took."""
 
     @property
     def is_spam(self) -> bool:
         match self.action:
-            case Action.ACCEPT:
+            case Action.ACCEPT | Action.DEFER:
                 return False
             case Action.TAG | Action.REJECT:
                 return True

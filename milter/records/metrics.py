@@ -16,6 +16,7 @@ from spam_model.findings import Fact
 
 ROWS = 512
 FRONT_ENDS = ("smtp", "milter", "spamd")
+DELIVERY_RESULTS = ("same", "changed", "no_ticket")
 SCORE_BUCKETS = (0.0, 2.5, 5.0, 7.5, 10.0, 15.0)
 SECONDS_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0)
 CELL_BYTES = 8
@@ -33,6 +34,7 @@ _CELLS = [
     *_MESSAGES,
     *Cause,
     *Fact,
+    *(("delivery", result) for result in DELIVERY_RESULTS),
     *_GAUGES,
     *_EVENTS,
     # A histogram is a cell for each bucket, one for all that is larger, and the sum.
@@ -55,6 +57,9 @@ class Counters:
         if (points := verdict.incoming_score) is not None:
             self._observe("score", points)
             self._observe("scoring_seconds", verdict.seconds)
+
+    def count_delivery(self, result: str) -> None:
+        self._cells[_COLUMN["delivery", result]] += 1
 
     def count_event(self, name: str, times: int = 1) -> None:
         self._cells[_COLUMN[name]] += times
@@ -108,7 +113,12 @@ class Metrics:
         )
         for fact in Fact:
             findings.add_metric([fact], total[fact])
-        yield from (messages, causes, findings, *_condition_gauges(self.condition()))
+        deliveries = core.CounterMetricFamily(
+            "postsift_deliveries", "Verdicts at delivery, beside that of SMTP", labels=["result"]
+        )
+        for result in DELIVERY_RESULTS:
+            deliveries.add_metric([result], total["delivery", result])
+        yield from (messages, causes, findings, deliveries, *_condition_gauges(self.condition()))
         for name, meaning in _EVENTS.items():
             yield core.CounterMetricFamily(f"postsift_{name}", meaning, total[name])
         for name, meaning in _GAUGES.items():

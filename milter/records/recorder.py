@@ -46,6 +46,13 @@ class Recorder:
     def record(self, envelope: Envelope, verdict: Verdict, outcome: str = "") -> None:
         """`outcome` is the SMTP reply that the client got, if it was ours to give."""
         self._counters.count_message(envelope.front_end, verdict)
+        self.write_down(envelope, verdict, outcome)
+
+    def count_delivery(self, result: str) -> None:
+        self._counters.count_delivery(result)
+
+    def write_down(self, envelope: Envelope, verdict: Verdict, outcome: str = "") -> None:
+        """In the log and the history alone."""
         if self._lines.as_json:
             self._log_json(envelope, verdict, outcome)
         else:

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from spam_model.addressing.comments import masked, unmasked
-from spam_model.addressing.domains import folded_domain
+from spam_model.addressing.domains import address_host, folded_domain
 
 MAX_ADDRESSES = 100
 """Of a field with more addresses, half as many are taken from each end."""
@@ -67,6 +67,12 @@ def local_part(address: str) -> str:
     """Of a bare address, or of a user's name that has no domain. With no quotes."""
     local, at, _ = address.rpartition("@")
     return (local if at else address).replace('"', "").lower()
+
+
+def mailbox_name(user: str) -> str:
+    """One spelling of a login or a bare address: lower case, in punycode, and with no +detail."""
+    user = user.strip().strip("<>")
+    return local_part(user).partition("+")[0] + (f"@{address_host(user)}" if "@" in user else "")
 
 
 @lru_cache(maxsize=4)  # the reader, the evidence and the lists each ask for the same field

@@ -39,30 +39,36 @@ class CorrectedScores:
         self._precedence: Precedence | None = None
 
     def for_users(
-        self, score: Score, vector: Vector, scale: Scale, users: Sequence[str | None]
+        self, scores: Sequence[Score], vector: Vector, scale: Scale, users: Sequence[str | None]
     ) -> list[Score]:
-        """The model's score as each user sees it."""
-        if score.points >= GTUBE_POINTS:
-            return [score] * len(users)
+        """Each user's score, as that user sees it."""
         vector = weights.reduced(vector)
+        return [
+            score if score.points >= GTUBE_POINTS else self._for_user(score, vector, scale, user)
+            for score, user in zip(scores, users, strict=True)
+        ]
+
+    def _for_user(self, score: Score, vector: Vector, scale: Scale, user: str | None) -> Score:
         administrators = self._weigh(score.points, vector, [ADMINISTRATOR])
         without_users = min(administrators, max(score.points, HIGHEST_POINTS))
         # Users can have a message tagged, but cannot raise one that is tagged already.
         ceiling = LEARNED_SPAM_POINTS if without_users < SPAM_POINTS else without_users
-        scores = []
-        for audiences in map(audiences_of, users):
-            weighed = min(self._weigh(score.points, vector, audiences), ceiling)
-            deciding = self._deciding_copy(audiences, weighed)
-            points, reasons = _moved(score.points, weighed, ceiling, deciding)
-            if points == score.points:
-                scores.append(score)
-                continue
-            decreed = deciding is not None and deciding.user == ADMINISTRATOR
-            may_reject = score.may_reject and (decreed or points <= without_users)
-            probability = scale.probability(scale.logit(points))
-            reasons = score.reasons + reasons
-            scores.append(Score(points, probability, reasons, may_reject, score.hearsay_points))
-        return scores
+        weighed = min(self._weigh(score.points, vector, audiences_of(user)), ceiling)
+        deciding = self.deciding_for(user) if self._may_change(weighed) else None
+        points, reasons = _moved(score.points, weighed, ceiling, deciding)
+        if points == score.points:
+            return score
+        decreed = deciding is not None and deciding.user == ADMINISTRATOR
+        may_reject = score.may_reject and (decreed or points <= without_users)
+        probability = scale.probability(scale.logit(points))
+        return Score(points, probability, score.reasons + reasons, may_reject, score.hearsay_points)
+
+    def deciding_for(self, user: str | None) -> CorrectionSummary | None:
+        """The correction of this message or a near copy that counts for a recipient."""
+        if self._precedence is None:
+            copies = sorted(self._search(True) + self._search(False), key=self._closeness)
+            self._precedence = Precedence(copies[::-1], self._quorum)
+        return self._precedence.for_recipient(audiences_of(user))
 
     def why_not_lifted(self) -> list[Reason]:
         """For spam from a sender whose mail has been learned as wanted."""
@@ -117,16 +123,11 @@ class CorrectedScores:
             self._vouched[audience] = self._may_lift and senders.vouch(self._profile, audience)
         return self._vouched[audience]
 
-    def _deciding_copy(self, audiences: Sequence[str], points: float) -> CorrectionSummary | None:
-        """The correction that decides for a recipient, or None if none could change `points`."""
+    def _may_change(self, points: float) -> bool:
+        """Whether any corrected copy could."""
         # Mail seldom looks like that of the other class, so these searches end early.
         may_rise = points <= LEARNED_SPAM_POINTS and self._search(True)
-        if not (may_rise or (points > LEARNED_HAM_POINTS and self._search(False))):
-            return None
-        if self._precedence is None:
-            copies = sorted(self._search(True) + self._search(False), key=self._closeness)
-            self._precedence = Precedence(copies[::-1], self._quorum)
-        return self._precedence.for_recipient(audiences)
+        return bool(may_rise or (points > LEARNED_HAM_POINTS and self._search(False)))
 
     def _search(self, spam: bool) -> list[CorrectionSummary]:
         if spam not in self._copies:

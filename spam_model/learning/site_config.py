@@ -17,6 +17,7 @@ class SiteConfig(NamedTuple):
     quorum: int | None = None
     """How many users must agree. None stands for the one that the store was last used with."""
     subject_tag: str | None = None
+    """If the site has several, one a line."""
     check: Callable[[Mail], Findings] = _nothing_found
     """The site's checks, as far as they can be made of mail that has no envelope."""
 

@@ -1,7 +1,7 @@
 """A score, the reasons that add up to it, and the scale of its points."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 SPAM_POINTS = 5.0
@@ -25,7 +25,7 @@ class Score:
     reasons: list[Reason]
     may_reject: bool = True
     hearsay_points: float = 0.0
-    """Those that rest on the word of a single DNS list. They do not count towards a rejection."""
+    """Those that rest on the word of one DNS list, or of a user. They lead to no rejection."""
     is_rescued: bool = False
     """It came through a list that the user wants, so it may fail authentication."""
 
@@ -51,6 +51,17 @@ class Scale:
 
     def logit(self, points: float) -> float:
         return self.spam_logit + (points - SPAM_POINTS) / self.points_per_logit
+
+    def moved(self, score: Score, reason: Reason) -> Score:
+        """With the points of one more reason, which cannot have the message rejected."""
+        points = score.points + reason.points
+        return replace(
+            score,
+            points=points,
+            probability=self.probability(self.logit(points)),
+            reasons=[*score.reasons, reason],
+            hearsay_points=score.hearsay_points + max(0.0, reason.points),
+        )
 
     def probability(self, logit: float) -> float:
         return 0.5 + 0.5 * math.tanh(0.5 * self.steepness * (logit - self.even_logit))

@@ -32,9 +32,12 @@ _MAY_ENCLOSE_MAIL = ("message/", "multipart/mixed", "multipart/digest", "multipa
 
 
 def unmarked(mail: Mail, subject_tag: str | None) -> Mail:
-    """The message as it would read without our marks. `mail` and its headers stay as they are."""
-    if subject_tag:
-        mail = _tag(subject_tag).taken_off(mail)
+    """The message as it would read without our marks. `mail` and its headers stay as they are.
+
+    Several tags are given one a line, the longest first.
+    """
+    for tag in subject_tag.split("\n") if subject_tag else ():
+        mail = _tag(tag).taken_off(mail)
     if "X-Spam-" in mail.text:
         mail = replace(mail, text=_QUOTED_VERDICT.sub("", mail.text).strip())
     if mail.other_form:
@@ -93,4 +96,4 @@ class _Tag:
         )
 
 
-_tag = lru_cache(maxsize=4)(_Tag)
+_tag = lru_cache(maxsize=1024)(_Tag)

@@ -20,7 +20,7 @@ A flood of forged headers would keep it busy for hours, and the message would th
 Edit = tuple[bytes, int, bytes, bytes]
 """The command, the place, the name and the value. An empty value deletes."""
 
-_EDITED_FIELD = headers.field_pattern(b"subject", headers.RESULTS_FIELD, *headers.OUR_FIELDS)
+_EDITED_FIELD = headers.field_pattern(b"subject", headers.RESULTS_FIELD, *headers.REMOVED_FIELDS)
 _NAME = re.compile(rb"^[!-9;-~]++(?=:)", re.MULTILINE)
 
 
@@ -64,6 +64,8 @@ class InboundHeaders:
         return field
 
     def edits(self, verdict: Verdict) -> Iterator[Edit]:
+        if verdict.keeps_headers:
+            return
         results = self._forged_results(verdict.stamp) if verdict.stamp else []
         changes = len(self._mended) + sum(self._forged.values()) + len(results)
         if changes * self._count <= MAX_HEADERS_SEARCHED:

@@ -171,6 +171,8 @@ class MilterSession:
         match verdict.action:
             case Action.REJECT:
                 self._output.append(packet(b"y", message.envelope.rejection.encode() + b"\0"))
+            case Action.DEFER:
+                self._output.append(packet(b"y", message.envelope.deferral.encode() + b"\0"))
             case Action.ACCEPT | Action.TAG:
                 for edit in message.headers.edits(verdict):
                     self._edit(*edit)

@@ -210,6 +210,8 @@ class Session(ClientConnection):
             match verdict.action:
                 case Action.REJECT:
                     reply = f"{envelope.rejection}\r\n".encode()
+                case Action.DEFER:
+                    reply = f"{envelope.deferral}\r\n".encode()
                 case Action.ACCEPT | Action.TAG:
                     reply = await self._deliver(raw, envelope, verdict)
                 case _:

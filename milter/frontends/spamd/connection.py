@@ -28,7 +28,7 @@ class SpamdConnection(SessionConnection):
     _begun = False
     _reading = True
 
-    def __init__(self, services: Services, may_tell: bool) -> None:
+    def __init__(self, services: Services, may_tell: bool = False) -> None:
         super().__init__(services)
         self._may_tell = may_tell
         self._session = spamd.SpamdSession(services.settings.max_message_bytes)
@@ -81,13 +81,17 @@ class SpamdConnection(SessionConnection):
     def _serve(self, request: Request) -> None:
         self._request, self._reading = request, False
         self._hold_or_defer(len(request.message))
-        user = request.fields.get("user", "")
-        start = request.message[: self.services.settings.max_message_bytes]
         if request.verb == "PING":
             self._reply(spamd.PONG)
         elif request.verb == "SKIP":
             self._reply(b"")
-        elif request.verb != "TELL":
+        else:
+            start = request.message[: self.services.settings.max_message_bytes]
+            self.serve_message(request, start, request.fields.get("user", ""))
+
+    def serve_message(self, request: Request, start: bytes, user: str) -> None:
+        """`start` is as much of the message as is read. Raises SpamdError."""
+        if request.verb != "TELL":
             envelope = Envelope(
                 "spamd",
                 recipients=[user] if user else [],

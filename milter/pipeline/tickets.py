@@ -1,0 +1,69 @@
+"""What was found during SMTP, sealed into a header for the step at delivery.
+
+Nothing is stored, so a ticket outlasts a restart and needs no history. Only the holder of the
+state folder's secret can read or make one, and it is good for one message alone. It names no
+recipient.
+"""
+
+import json
+from base64 import urlsafe_b64encode
+from hashlib import blake2b
+from typing import NamedTuple
+
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.headers import FOLD_COLUMN, TICKET_FIELD, body_start, field_pattern
+from milter.pipeline.verdict import Verdict
+from spam_model.addressing.domains import address_host
+from spam_model.findings import Findings, pack_findings, unpack_findings
+from spam_model.identity import KEPT_BYTES, key_of, key_without_tag
+
+VALID_SECONDS = 30 * 24 * 3600
+"""Postfix gives up on a message after five days, unless it is on hold."""
+
+_FIELD = field_pattern(TICKET_FIELD)
+
+
+class Ticket(NamedTuple):
+    id: str
+    findings: Findings
+    domain: str
+    """That of the recipients, if they had only one."""
+    was_spam: bool
+    subject_tag: str
+    """The one that the subject was given, or ""."""
+
+
+class Tickets:
+    def __init__(self, secret: bytes) -> None:
+        from cryptography.fernet import Fernet  # megabytes that a site with no DNS may not need
+
+        key = blake2b(b"tickets", key=secret, digest_size=32).digest()
+        self._cipher = Fernet(urlsafe_b64encode(key))
+
+    def issue(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> str:
+        """The header's value, folded with bare LFs. `raw` is the message before our edits."""
+        domains, tag = set(map(address_host, envelope.recipients)), verdict.subject_tag or ""
+        domain = domains.pop() if len(domains) == 1 else ""
+        fields = (envelope.id, pack_findings(verdict.findings), domain, verdict.is_spam, tag)
+        sealed = self._cipher.encrypt(json.dumps([_key(raw, tag), *fields]).encode()).decode()
+        lines = (sealed[at : at + FOLD_COLUMN] for at in range(0, len(sealed), FOLD_COLUMN))
+        return "\n\t".join((envelope.id, *lines))
+
+    def redeem(self, raw: bytes) -> Ticket | None:
+        """None unless the topmost ticket is ours, in date, and was issued for this message."""
+        from cryptography.fernet import InvalidToken
+
+        head = raw[:KEPT_BYTES]
+        if not (field := _FIELD.search(b"\n" + head[: body_start(head)])):
+            return None
+        try:
+            content = self._cipher.decrypt(b"".join(field[2].split()[1:]), VALID_SECONDS)
+        except InvalidToken:
+            return None
+        key, id_, findings, domain, was_spam, tag = json.loads(content)
+        ticket = Ticket(id_, unpack_findings(findings), domain, was_spam, tag)
+        return ticket if key == _key(raw, tag) else None
+
+
+def _key(raw: bytes, subject_tag: str) -> str:
+    return (key_without_tag(raw, subject_tag) if subject_tag else key_of(raw)).hex()
