@@ -41,6 +41,12 @@ def audiences_of(recipient: str | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys((ADMINISTRATOR, EVERYONE, *domains, login, name)))
 
 
+@lru_cache(maxsize=4096)
+def own_names(recipient: str | None) -> tuple[str, ...]:
+    """Those under which a correction is this recipient's own: the login, and the address."""
+    return tuple(each for each in audiences_of(recipient) if not is_shared(each))
+
+
 def shared_audiences_around(audience: str) -> list[str]:
     """Those of more than one user that hold this one, the widest first."""
     member = audience.replace(EVERYONE, "@", 1) if audience.startswith(EVERYONE) else audience

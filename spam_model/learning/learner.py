@@ -4,6 +4,7 @@ Each call is one unit of work: when it returns, that work is safe in the store.
 """
 
 import math
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,13 +18,14 @@ from spam_model.identity import KEPT_BYTES, key_of, key_without_tag
 from spam_model.learning import resemblance, weights
 from spam_model.learning.agreement import settle_audiences
 from spam_model.learning.audiences import DEFAULT_QUORUM, EVERYONE, audiences_of, user_name
+from spam_model.learning.origins import origin_of
 from spam_model.learning.reach import UNKNOWN_REST, MailProfile
 from spam_model.learning.site_config import NO_CONFIG, SiteConfig
 from spam_model.learning.sketches import sketch
 from spam_model.learning.tables import KEPT_MODELS, Layer, fit_missing, scored_vector, stored_layers
 from spam_model.model.classifier import Model
 from spam_model.model.score import SPAM_POINTS
-from spam_model.reading import kept_enclosed, read_kept, read_mail
+from spam_model.reading import kept_enclosed, read_kept, read_mail, read_unopened
 from spam_model.reading.marks import unmarked
 from spam_model.store.corrections import READ_BATCH_MESSAGES
 from spam_model.store.folder import Store
@@ -38,6 +40,8 @@ from spam_model.store.unit_of_work import UnitOfWork
 
 RETENTION_DAYS = 365
 MAX_USER_CORRECTIONS = 5_000  # beyond this, a user's oldest go
+
+_END_OF_HEADERS = re.compile(rb"(?<=\S)\r?\n\r?\n")
 
 
 class Label(Enum):
@@ -109,6 +113,7 @@ class Learner:
             cover=cover,
             marks=marks,
             sketch=sketch(mail, features).tobytes(),
+            origin=origin_of(mail, findings).pack(),
         )
         scored = scored_vector(self._model, features)
         packed = pack_message(raw, kept_enclosed(raw, mail))
@@ -155,7 +160,7 @@ class Learner:
         unsettled = unsettled and corrections.any_before(math.inf)
         expired = expire and corrections.any_before(_oldest_kept())
         damaged = [] if self._tables_checked else corrections.with_damaged_tables(version)
-        while migrated and self._describe_some():
+        while migrated and (self._describe_some() or self._find_some_origins()):
             pass
         if unsettled or expired or damaged:
             with self._changing(fit=False, expire=expire) as work:
@@ -183,6 +188,14 @@ class Learner:
                 work.describe(_described_again(tagged, message) if message else tagged)
         return bool(batch)
 
+    def _find_some_origins(self) -> bool:
+        with self._corrections.unit_of_work() as work:
+            batch = work.without_origin(READ_BATCH_MESSAGES)
+            for correction in batch:
+                message = work.message(correction.id)
+                work.set_origin(correction.id, _stored_origin(message) if message else "")
+        return bool(batch)
+
     @contextmanager
     def _changing(self, *, fit: bool = True, expire: bool = True) -> Iterator[UnitOfWork]:
         """A unit of work that ends by settling the audiences and fitting the tables it changed."""
@@ -191,7 +204,7 @@ class Learner:
             if expire:
                 work.remove(work.made_before(_oldest_kept()))
             # After a migration, that waits until `catch_up` has described every message.
-            if work.quorum() or not work.undescribed(1):
+            if work.quorum() or not work.without_origin(1):
                 settle_audiences(work, self._config.quorum or work.last_quorum() or DEFAULT_QUORUM)
             if ADMINISTRATOR in work.changed:
                 work.drop_tables(EVERYONE)  # it is fitted on top of the administrator's
@@ -224,6 +237,11 @@ def _described_again(correction: CorrectionSummary, message: CorrectedMessage) -
         return correction._replace(sketch=sketch(mail, features).tobytes())
     # The sketch was made of the whole message, and so knows more than this copy.
     return correction if correction.spam else correction._replace(marks=f"{marks}\n{UNKNOWN_REST}")
+
+
+def _stored_origin(message: CorrectedMessage) -> str:
+    headers = _END_OF_HEADERS.split(message.raw, 1)[0] + b"\n\n"
+    return origin_of(read_unopened(headers), message.findings or ()).pack()
 
 
 def _chosen(

@@ -8,6 +8,7 @@ import logging
 from copy import copy
 
 from spam_model.learning.audiences import DEFAULT_QUORUM
+from spam_model.learning.choices import Choices
 from spam_model.learning.near_copies import NearCopies
 from spam_model.learning.persistent_map import PersistentMap
 from spam_model.learning.reach import WantedSenders
@@ -30,6 +31,7 @@ class Snapshot:
         """By audience."""
         self.senders = WantedSenders()
         self.rescues = Rescues()
+        self.choices = Choices()
         self.copies = {spam: NearCopies() for spam in (False, True)}
         self._corrections: PersistentMap[int, CorrectionSummary] = PersistentMap()
         self._table_audiences: PersistentMap[int, str] = PersistentMap()
@@ -54,6 +56,7 @@ class Snapshot:
         self.size += len(added) - len(removed)
         self.senders = self.senders.changed(removed, added)
         self.rescues = self.rescues.changed(removed, added)
+        self.choices = self.choices.changed(removed, added)
         self.copies = {
             spam: index.changed(*([c for c in part if c.spam == spam] for part in (removed, added)))
             for spam, index in self.copies.items()

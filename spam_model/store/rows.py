@@ -39,6 +39,8 @@ class CorrectionSummary(NamedTuple):
     marks: str
     """One a line: where the message leads, or what a cover note carries."""
     sketch: bytes
+    origin: str = ""
+    """How well its sender was verified, and which list it came by."""
 
 
 class CorrectedMessage(NamedTuple):

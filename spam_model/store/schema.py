@@ -155,6 +155,11 @@ UPDATE corrections SET marks = NULL;
 -- Negated, it is kept for when the audiences are found again.
 UPDATE status SET quorum = -abs(quorum) WHERE EXISTS (SELECT * FROM corrections)"""
 
+# Users' choices of sender need to know more of each message. The weights stay as they are.
+_FORMAT_5 = """
+ALTER TABLE corrections ADD origin TEXT;  -- NULL until the message has been read again
+UPDATE status SET quorum = -abs(quorum) WHERE EXISTS (SELECT * FROM corrections)"""
+
 
 def _key_of_packed(packed: bytes) -> bytes | None:
     raw = unpack_message(packed)
@@ -166,6 +171,6 @@ def _in_punycode(user: str) -> str:
 
 
 SCHEMA = Schema(
-    (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4),
+    (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4, _FORMAT_5),
     {"key_of": _key_of_packed, "in_punycode": _in_punycode},
 )

@@ -73,6 +73,10 @@ class UnitOfWork:
         """Those whose messages a migration wants read again."""
         return self._summaries("WHERE marks IS NULL LIMIT ?", limit)
 
+    def without_origin(self, limit: int) -> list[CorrectionSummary]:
+        """Those, and the ones of which only the headers must be read again."""
+        return self._summaries("WHERE origin IS NULL LIMIT ?", limit)
+
     def sketch_parts(self, spam: bool, part: slice) -> list[tuple[int, bytes]]:
         """(id, those bytes of its sketch) for the users' corrections of a class, bar cover notes"""
         return self._run(
@@ -105,6 +109,10 @@ class UnitOfWork:
             correction._asdict(),
         )
         self._note_change(correction.id, correction.audience)
+
+    def set_origin(self, correction: int, origin: str) -> None:
+        self._run("UPDATE corrections SET origin = ? WHERE id = ?", (origin, correction))
+        self._log.note_correction(correction)
 
     def remove(self, corrections: Sequence[CorrectionSummary]) -> int:
         """Erase corrections with their messages. Returns how many."""

@@ -8,17 +8,21 @@ from pathlib import Path
 import pytest
 
 from spam_model.errors import PostsiftError
+from spam_model.findings import Fact, Finding
 from spam_model.learning.learner import Label, Learner
+from spam_model.learning.snapshot import Snapshot
 from spam_model.model.score import SPAM_POINTS
+from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
 from spam_model.store import store_file
 from spam_model.store.schema import SCHEMA
 from spam_model.store.store_file import FILE_NAME
-from tests.learning.letters import campaign, chatter, flagged, missed
+from tests.learning.letters import campaign, chatter, flagged, letter, missed
 from tests.model.test_model_file import stored as stored_model
 from tests.support.store import StoreAt
 
 OLDER_FORMATS = range(1, SCHEMA.format)
+SHOP = "news@shop.example"
 
 
 def stored(number, folder):
@@ -70,6 +74,18 @@ def test_a_store_of_format_3_is_fitted_again_though_its_model_is_the_same(tmp_pa
     # The wanted message's link went through a redirect, which is now taken off.
     marks = {each.author: each.marks for each in store.corrections.changes("").corrections}
     assert marks["news@draw.example"] == "example.net"
+
+
+def test_a_store_of_format_4_gives_its_users_their_choices(tmp_path, starter_model):
+    store = stored(4, tmp_path)
+    Learner(store, starter_model).learn([chatter(1)], Label.SPAM, "ann")  # before any `catch_up`
+    Scorer(starter_model, store)
+    choices = Snapshot().after(store.corrections.changes("")).choices
+    signed = (Finding(Fact.DKIM_PASS),)
+    for raw, findings, spam in ((letter("Hi", sender=SHOP), (), True), (flagged(1), signed, False)):
+        bobs, anns = choices.of(read_mail(raw), findings, ["bob@example.test", "ann"])
+        assert bobs.spam == spam and anns is None
+    assert store.corrections.quorum() == 3
 
 
 @pytest.mark.parametrize("number", OLDER_FORMATS)
