@@ -1,12 +1,17 @@
 """A worker's part in learning: it follows the store, and records what TELL is told.
 
 The store can be locked for a long time, so all of this runs in threads and mail never waits.
+
+A TELL is in full effect when it is answered. In a burst, as when a user moves a folder of mail, it
+is only safe in the store's backlog by then, and all of them are learned together afterwards.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NoReturn
 
 from milter.records.chore import Chore
@@ -17,6 +22,12 @@ from spam_model.store.database import StoreLocked
 REFRESH_SECONDS = 0.5
 CATCH_UP_SECONDS = 5.0
 USUAL_LOCK_SECONDS = 10.0
+BURST_GAP_SECONDS = 1.0
+"""A TELL that comes so soon after the same user's last is part of a burst."""
+BURST_START_CPU_SECONDS = 0.1
+"""A burst is learned one by one until it has cost so much. In a large store, its first one has."""
+PAUSE_SECONDS = 0.2
+MAX_BACKLOG_SECONDS = 5.0
 
 
 class Learning:
@@ -27,23 +38,52 @@ class Learning:
         self._writer = ThreadPoolExecutor(1, "learning")
         self._reader = ThreadPoolExecutor(1, "following")
         self._refreshed = time.monotonic()
+        self._last_told = -math.inf
+        self._last_took = 0.0
+        """A correction's time is that of its start, so its client's next comes that much later."""
+        self._burst_cpu_seconds = 0.0
 
     async def tell(self, raw: bytes, label: str, user: str) -> bool:
         """Record a user's word, and say whether it was news. Raises PostsiftError."""
-        work = self._writer.submit(self._learner.learn, [raw], Label(label), user)
-        (outcome,) = await asyncio.wrap_future(work)
-        await asyncio.wrap_future(self._reader.submit(self._refresh))
-        return outcome.changed
+        work = self._writer.submit(self._record, raw, Label(label), user)
+        is_news, is_learned = await asyncio.wrap_future(work)
+        if is_learned:
+            await asyncio.wrap_future(self._reader.submit(self._refresh))
+        return is_news
 
     async def follow(self) -> NoReturn:
         """Pick up the corrections that any process makes."""
         chore = Chore("new corrections are not in use")
         await _repeat(self._refresh, self._reader, REFRESH_SECONDS, chore)
 
-    async def keep_fitted(self) -> NoReturn:
-        """Fit the corrections to the model in use, and expire old ones. One worker is enough."""
-        chore = Chore("corrections are not fitted to the model in use")
-        await _repeat(self._learner.catch_up, self._writer, CATCH_UP_SECONDS, chore)
+    async def keep_fitted(self) -> None:
+        """Learn the backlog, fit to the model in use, and expire. One worker is enough."""
+        fitting = Chore("corrections are not fitted to the model in use")
+        taking = Chore("a burst of corrections is not learned yet")
+        take_backlog = partial(self._learner.take_backlog, PAUSE_SECONDS, MAX_BACKLOG_SECONDS)
+        await asyncio.gather(
+            _repeat(self._learner.catch_up, self._writer, CATCH_UP_SECONDS, fitting),
+            _repeat(take_backlog, self._writer, PAUSE_SECONDS, taking),
+        )
+
+    def _record(self, raw: bytes, label: Label, user: str) -> tuple[bool, bool]:
+        """Whether it was news, and whether it has been learned already."""
+        began = time.monotonic()
+        if began - self._last_told >= BURST_GAP_SECONDS:
+            self._burst_cpu_seconds = 0.0
+        is_news = None
+        if label is not Label.FORGET:
+            # The store tells whose burst it is, since a client's messages go to all workers.
+            is_dear = self._burst_cpu_seconds > BURST_START_CPU_SECONDS
+            gap = BURST_GAP_SECONDS + self._last_took if is_dear else 0
+            is_news = self._learner.postpone(raw, label is Label.SPAM, user, gap)
+        if is_learned := is_news is None:
+            start = time.thread_time()
+            is_news = self._learner.learn([raw], label, user)[0].changed
+            self._burst_cpu_seconds += time.thread_time() - start
+        self._last_told = time.monotonic()
+        self._last_took = self._last_told - began
+        return bool(is_news), is_learned
 
     def _refresh(self) -> None:
         """Every commit locks the store for a moment, so only a long lock is trouble."""

@@ -5,9 +5,9 @@ user's own count. A junked message counts only against mail that is no better ve
 so forgeries neither block the sender whom they imitate nor cancel that sender's rescue.
 """
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ JUNKED_MESSAGES = 3
 JUNKED_AUTHORS = 3
 JUNKED_AUTHORS_DAYS = 30
 """Any discussion list lets a spam through now and then, and those must not add up."""
+KEPT_ANSWERS = 2000
 
 _USER = attrgetter("user")
 _BySender = PersistentMap[str, tuple[CorrectionSummary, ...]]
@@ -42,27 +43,30 @@ class Choice(NamedTuple):
 
 
 class Choices:
-    """It never changes."""
+    """What it answers never changes."""
 
     def __init__(self, by_sender: _BySender | None = None) -> None:
         """Each sender's corrections, sorted by user. They are the snapshot's own, and no copies."""
         self._by_sender = by_sender or PersistentMap()
+        self._answers: dict[tuple[str, str | None, Origin], Choice | None] = {}
+        """A user may have corrected thousands of one sender's messages."""
 
     def changed(
         self, removed: Iterable[CorrectionSummary], added: Iterable[CorrectionSummary]
     ) -> "Choices":
-        gone: set[int] = set()
-        lists: dict[str, list[CorrectionSummary]] = defaultdict(list)
-        for correction in removed:
-            gone.add(correction.id)
-            lists.update((sender, []) for sender in senders_of(correction))
-        for correction in added:
-            for sender in senders_of(correction):
-                lists[sender].append(correction)
-        changes = {}
-        for sender, new in lists.items():
-            kept = [each for each in self._by_sender.get(sender) or () if each.id not in gone]
-            changes[sender] = tuple(sorted(kept + new, key=_USER)) or None
+        lists: dict[str, list[CorrectionSummary]] = {}
+        for is_added, corrections in ((False, removed), (True, added)):
+            for correction in corrections:
+                for sender in senders_of(correction):
+                    if sender not in lists:
+                        lists[sender] = list(self._by_sender.get(sender) or ())
+                    same = lists[sender]
+                    if is_added:
+                        insort(same, correction, key=_USER)
+                    else:
+                        start = bisect_left(same, correction.user, key=_USER)
+                        del same[same.index(correction, start)]
+        changes = {sender: tuple(same) or None for sender, same in lists.items()}
         return Choices(self._by_sender.changed(changes)) if changes else self
 
     def of(
@@ -84,6 +88,14 @@ class Choices:
 
     def about(self, sender: str, user: str | None, mail: Origin) -> Choice | None:
         """The user's choice of one sender, as far as it holds for mail of this origin."""
+        with suppress(KeyError):
+            return self._answers[sender, user, mail]
+        if len(self._answers) >= KEPT_ANSWERS:
+            self._answers.clear()
+        answer = self._answers[sender, user, mail] = self._decide(sender, user, mail)
+        return answer
+
+    def _decide(self, sender: str, user: str | None, mail: Origin) -> Choice | None:
         if not (own := self._made_by(user, sender)):
             return None
         level = mail.level_as(sender)

@@ -1,13 +1,13 @@
 """Record corrections and take them back.
 
-Each call is one unit of work: when it returns, that work is safe in the store.
+Each call is one unit of work: when it returns, that work is safe in the store. Each first takes in
+the backlog that `postpone` has left, so corrections keep their order.
 """
 
 import math
-import re
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from enum import Enum
 from typing import NamedTuple
 
@@ -18,15 +18,16 @@ from spam_model.identity import KEPT_BYTES, key_of, key_without_tag
 from spam_model.learning import resemblance, weights
 from spam_model.learning.agreement import settle_audiences
 from spam_model.learning.audiences import DEFAULT_QUORUM, EVERYONE, audiences_of, user_name
-from spam_model.learning.origins import origin_of
+from spam_model.learning.origins import origin_of, read_headers
 from spam_model.learning.reach import UNKNOWN_REST, MailProfile
 from spam_model.learning.site_config import NO_CONFIG, SiteConfig
 from spam_model.learning.sketches import sketch
 from spam_model.learning.tables import KEPT_MODELS, Layer, fit_missing, scored_vector, stored_layers
 from spam_model.model.classifier import Model
 from spam_model.model.score import SPAM_POINTS
-from spam_model.reading import kept_enclosed, read_kept, read_mail, read_unopened
+from spam_model.reading import kept_enclosed, read_kept, read_mail
 from spam_model.reading.marks import unmarked
+from spam_model.store.backlog import Waiting
 from spam_model.store.corrections import READ_BATCH_MESSAGES
 from spam_model.store.folder import Store
 from spam_model.store.rows import (
@@ -40,8 +41,6 @@ from spam_model.store.unit_of_work import UnitOfWork
 
 RETENTION_DAYS = 365
 MAX_USER_CORRECTIONS = 5_000  # beyond this, a user's oldest go
-
-_END_OF_HEADERS = re.compile(rb"(?<=\S)\r?\n\r?\n")
 
 
 class Label(Enum):
@@ -92,8 +91,7 @@ class Learner:
 
     def prepare(self, raw: bytes, spam: bool, user: str | None) -> PreparedCorrection:
         """The slow half of `learn`. It needs no store, so several processes may share it."""
-        if not raw or raw.isspace():
-            raise PostsiftError("the message is empty: there is nothing to learn")
+        _refuse_empty(raw)
         name = ADMINISTRATOR if user is None else user_name(user)
         mail, findings = self._config.examine(read_mail(raw))
         features = extract(mail, findings)
@@ -122,16 +120,33 @@ class Learner:
     def record(self, batch: Sequence[PreparedCorrection], *, fit: bool = True) -> list[Outcome]:
         """The other half. Without `fit`, the weights are left to a later `catch_up`."""
         with self._changing(fit=fit) as work:
-            work.use_model(self._model.version, time.time(), KEPT_MODELS)
-            # Read first, since each correction drops the tables that it changes.
-            layers = {
-                user: stored_layers(work, self._model, audiences_of(user))
-                for user in {prepared.summary.user for prepared in batch}
-            }
-            outcomes = [self._add(work, each, layers[each.summary.user]) for each in batch]
-            for user in layers.keys() - {ADMINISTRATOR}:
-                work.remove(work.made_by(user, skip=MAX_USER_CORRECTIONS))
-        return outcomes
+            return self._add_all(work, batch)
+
+    def postpone(self, raw: bytes, spam: bool, user: str, seconds: float) -> bool | None:
+        """Put a correction in the backlog, if the user's last one waits there or is that recent.
+
+        Returns whether it is news, or None if nothing was done.
+        """
+        _refuse_empty(raw)
+        name, keys, now = user_name(user), self._keys(raw), time.time()
+        with self._corrections.unit_of_work() as work:
+            if not work.backlog.has(name):
+                last = work.newest_by(name)
+                if not last or abs(now - last.time) >= seconds:
+                    return None
+            words = {each.spam for each in work.with_keys(keys) if each.user == name}
+            if (word := work.backlog.last_word(name, keys[0])) is not None:
+                words = {word}
+            work.backlog.add(keys[0], Waiting(name, spam, now, raw))
+        return words != {spam}
+
+    def take_backlog(self, pause: float = 0, patience: float = 0) -> None:
+        """If nothing has joined it for `pause` seconds, or some has waited for `patience`."""
+        if span := self._corrections.backlog_span():
+            waited, paused = (abs(time.time() - each) for each in span)
+            if paused >= pause or waited >= patience:
+                with self._changing():
+                    pass
 
     def forget(
         self, messages: Sequence[bytes], user: str | None = None, since: float = 0
@@ -147,6 +162,11 @@ class Learner:
         with self._changing() as work:
             made = work.everything() if user is None else work.made_by(user_name(user))
             return work.remove(_chosen(made, user, since))
+
+    def forget_chosen(self, ids: Collection[int]) -> int:
+        """Erase the corrections with these ids. Returns how many there were."""
+        with self._changing() as work:
+            return work.remove(work.with_ids(ids))
 
     def catch_up(self, *, expire: bool = True) -> None:
         """Erase what is past retention, and derive what the store lacks or holds damaged.
@@ -200,6 +220,8 @@ class Learner:
     def _changing(self, *, fit: bool = True, expire: bool = True) -> Iterator[UnitOfWork]:
         """A unit of work that ends by settling the audiences and fitting the tables it changed."""
         with self._corrections.unit_of_work() as work:
+            if waiting := list(self._prepared_backlog(work)):
+                self._add_all(work, waiting)
             yield work
             if expire:
                 work.remove(work.made_before(_oldest_kept()))
@@ -210,6 +232,24 @@ class Learner:
                 work.drop_tables(EVERYONE)  # it is fitted on top of the administrator's
             if fit:
                 fit_missing(work, self._model, work.changed)
+
+    def _prepared_backlog(self, work: UnitOfWork) -> Iterator[PreparedCorrection]:
+        for user, spam, made, raw in work.backlog.take():
+            with suppress(PostsiftError):  # it is damaged
+                prepared = self.prepare(raw, spam, user)
+                yield prepared._replace(summary=prepared.summary._replace(time=made))
+
+    def _add_all(self, work: UnitOfWork, batch: Sequence[PreparedCorrection]) -> list[Outcome]:
+        work.use_model(self._model.version, time.time(), KEPT_MODELS)
+        # Read first, since each correction drops the tables that it changes.
+        layers = {
+            user: stored_layers(work, self._model, audiences_of(user))
+            for user in {prepared.summary.user for prepared in batch}
+        }
+        outcomes = [self._add(work, each, layers[each.summary.user]) for each in batch]
+        for user in layers.keys() - {ADMINISTRATOR}:
+            work.remove(work.made_by(user, skip=MAX_USER_CORRECTIONS))
+        return outcomes
 
     def _add(self, work: UnitOfWork, prepared: PreparedCorrection, layers: list[Layer]) -> Outcome:
         summary, packed_message, findings, scored, keys = prepared
@@ -227,6 +267,11 @@ class Learner:
         return Outcome.REVERSED if earlier else Outcome.LEARNED
 
 
+def _refuse_empty(raw: bytes) -> None:
+    if not raw or raw.isspace():
+        raise PostsiftError("the message is empty: there is nothing to learn")
+
+
 def _described_again(correction: CorrectionSummary, message: CorrectedMessage) -> CorrectionSummary:
     """The correction as today's reader sees its stored message."""
     mail = unmarked(read_kept(message.raw, message.enclosed), correction.subject_tag)
@@ -240,8 +285,7 @@ def _described_again(correction: CorrectionSummary, message: CorrectedMessage) -
 
 
 def _stored_origin(message: CorrectedMessage) -> str:
-    headers = _END_OF_HEADERS.split(message.raw, 1)[0] + b"\n\n"
-    return origin_of(read_unopened(headers), message.findings or ()).pack()
+    return origin_of(read_headers(message.raw), message.findings or ()).pack()
 
 
 def _chosen(

@@ -17,12 +17,14 @@ from spam_model.addressing.addresses import local_part
 from spam_model.addressing.domains import ascii_domain
 from spam_model.findings import Fact, Findings, fails_authentication, is_verified
 from spam_model.learning.destinations import owner
-from spam_model.reading.mail import Mail
+from spam_model.reading import Mail, read_unopened
 
 LIST = "list:"
 MAX_POSTER_CHARACTERS = 100
 
 _LIST_ID = re.compile(r"(?:.*<|\A)\s*+([\w.+=/-]{3,200}+)\s*+(?:>|\Z)", re.ASCII)  # RFC 2919
+_VIA = " via "
+_END_OF_HEADERS = re.compile(rb"(?<=\S)\r?\n\r?\n")
 _NO_POSTS = re.compile(r"\s*+no\s*+(?:\(|\Z)")  # RFC 2369, 3.4
 _POSTING_NAME = re.compile(r"mailto:([^@<>\s]++)@")
 _ROBOT = re.compile(r"no-?reply|notifications?")
@@ -47,7 +49,7 @@ class Origin(NamedTuple):
 
     def writer(self, author: str) -> str:
         """The sender that stands for whoever wrote it, or "" if there is none."""
-        return author if self.poster is None else self.poster and f"{self.poster} via {author}"
+        return author if self.poster is None else self.poster and self.poster + _VIA + author
 
     def level_as(self, sender: str) -> Level:
         if sender == self.mailing_list:
@@ -85,6 +87,17 @@ def origin_of(mail: Mail, findings: Findings) -> Origin:
     return Origin(level, name and LIST + name, is_discussion, poster)
 
 
+def origin_from(sender: str, level: Level) -> Origin:
+    """Of mail that is known only by a sender's name."""
+    poster, via, _ = sender.rpartition(_VIA)
+    return Origin(level, sender if sender.startswith(LIST) else "", poster=poster if via else None)
+
+
+def read_headers(raw: bytes) -> Mail:
+    """The message without its body, which is most of the cost of reading it."""
+    return read_unopened(_END_OF_HEADERS.split(raw, 1)[0] + b"\n\n")
+
+
 def list_id(mail: Mail) -> str:
     """Empty if it has none, or several."""
     if len(mail.headers.get("list-id", ())) != 1:
@@ -104,10 +117,10 @@ def _voucher(mail: Mail, findings: Findings, level: Level, is_discussion: bool) 
 def _poster(mail: Mail, posting: str) -> str | None:
     """Lists rewrite From to get past DMARC, and forums send all posts from one address."""
     local, name = local_part(mail.author), " ".join(mail.author_name.lower().split())
-    if not (local in _POSTING_NAME.findall(posting) or " via " in name or _ROBOT.fullmatch(local)):
+    if not (local in _POSTING_NAME.findall(posting) or _VIA in name or _ROBOT.fullmatch(local)):
         return None
     reply_to = mail.address_in("reply-to")
     # One at the list's own site is the list's, and may be new in each message.
     is_posters = reply_to and reply_to not in posting and owner(reply_to) != owner(mail.author)
-    poster = reply_to if is_posters else name.partition(" via ")[0].strip("'")
+    poster = reply_to if is_posters else name.partition(_VIA)[0].strip("'")
     return "".join(filter(str.isprintable, poster[:MAX_POSTER_CHARACTERS])).strip()

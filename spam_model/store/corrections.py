@@ -1,12 +1,19 @@
 """The corrections in the store, and the tables of weights that were fitted to them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from spam_model.findings import Findings
+from spam_model.store.backlog import Backlog
 from spam_model.store.change_log import ChangeLog, Changes, Position, read_changes
-from spam_model.store.rows import read_message, read_quorum, read_summaries, read_tables
+from spam_model.store.rows import (
+    CorrectionSummary,
+    read_message,
+    read_quorum,
+    read_summaries,
+    read_tables,
+)
 from spam_model.store.store_file import StoreFile
 from spam_model.store.unit_of_work import UnitOfWork
 
@@ -71,6 +78,30 @@ class Corrections:
                     )
             last = batch[-1].id
 
+    def newest(
+        self,
+        limit: int = -1,
+        *,
+        users: Collection[str] | None = None,
+        since: float = 0,
+        spam: bool | None = None,
+    ) -> list[CorrectionSummary]:
+        """Newest first. By default, all of everyone's and of both classes."""
+        clause, values = "WHERE time >= ? AND spam = coalesce(?, spam)", [since, spam]
+        if users is not None:
+            clause += f" AND user IN ({', '.join('?' * len(users))})"
+        clause += " ORDER BY time DESC, id DESC LIMIT ?"
+        with self._file.reading() as connection:
+            return read_summaries(connection, clause, *values, *(users or ()), limit)
+
+    def raw_messages(self, ids: Sequence[int]) -> Iterator[bytes]:
+        """Empty for one that is gone or damaged. No lock is held while the caller works."""
+        for start in range(0, len(ids), READ_BATCH_MESSAGES):
+            with self._file.reading() as connection:
+                some = ids[start : start + READ_BATCH_MESSAGES]
+                messages = [read_message(connection, number) for number in some]
+            yield from (message.raw if message else b"" for message in messages)
+
     def count(self) -> tuple[int, int]:
         """(ham, spam)"""
         with self._file.reading() as connection:
@@ -86,6 +117,11 @@ class Corrections:
         """The one that the audiences were found with; 0 if a migration has left that undone."""
         with self._file.reading() as connection:
             return read_quorum(connection)
+
+    def backlog_span(self) -> tuple[float, float] | None:
+        """The times of the first and the last correction that waits. None if none does."""
+        with self._file.reading() as connection:
+            return Backlog(connection).span()
 
     def unfitted(self, model: str) -> set[str]:
         """The audiences that have corrections, and no table for this model."""

@@ -158,6 +158,14 @@ UPDATE status SET quorum = -abs(quorum) WHERE EXISTS (SELECT * FROM corrections)
 # Users' choices of sender need to know more of each message. The weights stay as they are.
 _FORMAT_5 = """
 ALTER TABLE corrections ADD origin TEXT;  -- NULL until the message has been read again
+CREATE TABLE backlog (          -- corrections of a burst, until their messages are read
+    id INTEGER PRIMARY KEY,
+    key BLOB NOT NULL,
+    user TEXT NOT NULL,
+    spam INTEGER NOT NULL,
+    time REAL NOT NULL,
+    raw BLOB NOT NULL           -- zlib
+);
 UPDATE status SET quorum = -abs(quorum) WHERE EXISTS (SELECT * FROM corrections)"""
 
 

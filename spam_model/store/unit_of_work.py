@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 
 from spam_model.findings import Findings, pack_findings
+from spam_model.store.backlog import Backlog
 from spam_model.store.change_log import ChangeLog
 from spam_model.store.rows import (
     ADMINISTRATOR,
@@ -31,6 +32,7 @@ class UnitOfWork:
         self._connection = connection
         self._run = connection.execute
         self._log = log
+        self.backlog = Backlog(connection)
         self.changed: set[str] = set()
         """The audiences whose corrections it has changed."""
         self.unsettled: set[int] = set()
@@ -64,6 +66,9 @@ class UnitOfWork:
             "SELECT id FROM corrections WHERE user = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
         )
         return self._summaries(f"WHERE user = ? AND id <= ({newest_skipped})", user, user, skip)
+
+    def newest_by(self, user: str) -> CorrectionSummary | None:
+        return next(iter(self._summaries("WHERE user = ? ORDER BY id DESC LIMIT 1", user)), None)
 
     def everything(self) -> list[CorrectionSummary]:
         """Oldest first."""
