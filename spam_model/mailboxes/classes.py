@@ -19,7 +19,7 @@ MAX_WRAPPERS = 4
 
 _ORIGINAL_MARK = b"x-spam-type=original"
 _REASONS = {
-    Role.NEITHER: "deleted, sent, draft or chat",
+    **dict.fromkeys((Role.NEITHER, Role.SENT), "deleted, sent, draft or chat"),
     Role.JUNK: "spam",
     Role.SUSPECT: "possible spam",
     Role.INBOX: "wanted mail",

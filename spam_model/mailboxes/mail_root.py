@@ -1,4 +1,4 @@
-"""Finds each user's Junk and wanted folders in a mail store, and weighs what lies in them.
+"""Finds each user's Junk, wanted and Sent folders in a mail store, and weighs what lies in them.
 
 A store with no such folder raises PostsiftError. Users can write to the store and the reader is
 often root, so no symbolic link below the root is followed.
@@ -53,19 +53,15 @@ class Folder:
 
 def find_folders(root: str | os.PathLike[str]) -> list[Folder]:
     """The folders that are not empty and have a class, user by user, each user's Junk first."""
-    source = source_of(os.fspath(root))
-    if not os.fspath(root) or not Path(root).is_dir():
-        raise PostsiftError(f"{source}: no such folder; name the mail store, such as /var/vmail")
-    top = Path(root).resolve()
     problems: dict[str, str] = {}
-    skipped = problems.__setitem__
-    folders: list[Folder] = []
-    for account, user in _users(list(_find_accounts(top, 0, skipped)), top).items():
-        if role_of([user.partition("@")[0]]) > Role.INBOX:
-            skipped(source_of(str(account)), "named like a spam trap or a folder, not a person")
-        else:
-            folders += _folders_of(account, user, skipped)
+    folders = []
+    for user, mailbox in _users_mailboxes(root, problems.__setitem__):
+        names = mailbox.names or ("INBOX",)
+        if (role := role_of(names)) in (Role.OTHER, Role.INBOX, Role.JUNK):
+            inbox = role_of(names[-1:]) is Role.INBOX
+            folders.append(Folder(user, mailbox.path, role is Role.JUNK, inbox, mailbox))
     if not folders:
+        source = source_of(os.fspath(root))
         causes = (f"{path!r}: {why}" for path, why in problems.items())
         cause = next(causes, "name the folder above the users' Maildirs")
         raise PostsiftError(f"{source}: no user's mail found; {cause}")
@@ -83,6 +79,19 @@ def read_folders(folders: Iterable[Folder], skipped: Skipped) -> Iterator[Stored
     for folder in folders:
         messages = _judged(folder, filed_for, skipped)
         yield from classes.of_class(messages, folder.spam, source_of(str(folder.path)), skipped)
+
+
+def read_sent(
+    root: str | os.PathLike[str], skipped: Skipped, since: float
+) -> Iterator[StoredMessage]:
+    """What lies in and below each user's Sent, with `user` set, less what is older than `since`."""
+    for user, mailbox in _users_mailboxes(root, skipped):
+        if role_of(mailbox.names) is not Role.SENT:
+            continue
+        for message in read_mailbox(mailbox, skipped, follow_links=False, since=since):
+            if message.role is not Role.NEITHER and (message.time or since) >= since:
+                message.user = user
+                yield message
 
 
 def _judged(folder: Folder, filed_for: set[str], skipped: Skipped) -> Iterator[StoredMessage]:
@@ -120,14 +129,21 @@ def _is_tagged(message: StoredMessage) -> bool:
     return any(first(headers, name).lower().startswith("yes") for name in _VERDICT_FIELDS)
 
 
-def _folders_of(account: Path, user: str, skipped: Skipped) -> Iterator[Folder]:
-    mailboxes = find_mailboxes(account, skipped, follow_links=False)
-    # Loose files among Maildirs are not folders that the server shows.
-    for mailbox in [mailbox for mailbox in mailboxes if not mailbox.files] or mailboxes:
-        names = mailbox.names or ("INBOX",)
-        if (role := role_of(names)) in (Role.OTHER, Role.INBOX, Role.JUNK):
-            inbox = role_of(names[-1:]) is Role.INBOX
-            yield Folder(user, mailbox.path, role is Role.JUNK, inbox, mailbox)
+def _users_mailboxes(
+    root: str | os.PathLike[str], skipped: Skipped
+) -> Iterator[tuple[str, Mailbox]]:
+    if not os.fspath(root) or not Path(root).is_dir():
+        source = source_of(os.fspath(root))
+        raise PostsiftError(f"{source}: no such folder; name the mail store, such as /var/vmail")
+    top = Path(root).resolve()
+    for account, user in _users(list(_find_accounts(top, 0, skipped)), top).items():
+        if role_of([user.partition("@")[0]]) > Role.INBOX:
+            skipped(source_of(str(account)), "named like a spam trap or a folder, not a person")
+            continue
+        mailboxes = find_mailboxes(account, skipped, follow_links=False)
+        # Loose files among Maildirs are not folders that the server shows.
+        for mailbox in [mailbox for mailbox in mailboxes if not mailbox.files] or mailboxes:
+            yield user, mailbox
 
 
 def _find_accounts(path: Path, depth: int, skipped: Skipped) -> Iterator[Path]:

@@ -42,13 +42,16 @@ def list_messages(parts: Iterable[Path]) -> dict[str, str]:
     return found
 
 
-def read_maildir(parts: list[Path], skipped: Skipped, opener: Opener) -> Iterator[StoredMessage]:
-    """The messages in these parts of one Maildir, oldest first."""
+def read_maildir(
+    parts: list[Path], skipped: Skipped, opener: Opener, since: float = 0
+) -> Iterator[StoredMessage]:
+    """The messages in these parts of one Maildir, oldest first, that were stored `since` then."""
     paths = list_messages(parts)
     for unique in sorted(paths):
         while path := paths.get(unique):
             try:
-                yield read_message(path, opener)
+                if not (since and EARLIEST_TIME <= _stored(unique, os.lstat(path)) < since):
+                    yield read_message(path, opener)
             except FileNotFoundError as error:
                 # A change of flags renames the file. One that has left the folder is no loss.
                 paths = list_messages(parts[0].parent / part for part in PARTS)
@@ -63,10 +66,7 @@ def read_maildir(parts: list[Path], skipped: Skipped, opener: Opener) -> Iterato
 def read_message(path: str, opener: Opener = None) -> StoredMessage:
     unique, flags = _split_name(path.rpartition("/")[2])
     with open(path, "rb", opener=opener) as stream:
-        raw, stored = read_whole(stream), os.fstat(stream.fileno()).st_mtime
-    # A plain copy renews the file's time, and a migration its name. The older one is right.
-    if (delivered := _DELIVERED.match(unique)) and int(delivered[0]) >= EARLIEST_TIME:
-        stored = min(stored, int(delivered[0]))
+        raw, stored = read_whole(stream), _stored(unique, os.fstat(stream.fileno()))
     role = Role.NEITHER if "D" in flags else None
     return StoredMessage(raw, source_of(path), stored, role=role, flags=flags)
 
@@ -79,6 +79,13 @@ def junk_letters(path: Path, opener: Opener) -> set[str]:
     except (OSError, UnreadableError):
         return set()
     return {chr(ord("a") + int(n)) for n in re.findall(rb"(?im)^(\d\d?) \$?junk$", keywords)}
+
+
+def _stored(unique: str, status: os.stat_result) -> float:
+    # A plain copy renews the file's time, and a migration its name. The older one is right.
+    if (delivered := _DELIVERED.match(unique)) and int(delivered[0]) >= EARLIEST_TIME:
+        return min(status.st_mtime, int(delivered[0]))
+    return status.st_mtime
 
 
 def _split_name(name: str) -> tuple[str, str]:

@@ -16,8 +16,9 @@ class Role(IntEnum):
     SUSPECT = 2
     """Named like "Spam reports": too doubtful for ham, and no proof of spam."""
     JUNK = 3
-    NEITHER = 4
-    """Deleted, sent or unfinished mail, and what is not mail at all."""
+    SENT = 4
+    NEITHER = 5
+    """Deleted or unfinished mail, and what is not mail at all."""
 
 
 _NAMES = {
@@ -42,6 +43,16 @@ _NAMES = {
         الرسائل غير المرغوب فيها, البريد غير الهام, البريد العشوائي, هرزنامه, स्पैम, স্প্যাম,
         สแปม, จดหมายขยะ, อีเมลขยะ, thư rác, email sampah, 垃圾邮件, 垃圾郵件, 垃圾信件,
         迷惑メール, スパム, 스팸, 스팸함, 스팸메일함, 스팸편지함, 정크 메일""",
+    Role.SENT: """sent, sent items, sent mail, sent messages, sentmail, gesendet,
+        gesendete elemente, gesendete objekte, envoyés, envoyé, éléments envoyés, messages envoyés,
+        enviados, enviadas, enviado, elementos enviados, itens enviados, enviats, inviata, inviati,
+        posta inviata, verzonden, verzonden items, verzonden berichten, skickat, skickade, sendt,
+        sendt post, sendte elementer, lähetetyt, wysłane, elementy wysłane, odeslané,
+        odeslaná pošta, odoslané, elküldött, elküldött elemek, elküldött levelek, trimise,
+        gönderilmiş öğeler, gönderilmiş postalar, gönderilenler, gönderildi, απεσταλμένα,
+        отправленные, надіслані, изпратени, נשלח, דואר יוצא, البريد المرسل, ส่งแล้ว, đã gửi,
+        terkirim, 已发送, 已发送邮件, 已发邮件, 寄件備份, 送信済み, 送信済みメール,
+        送信済みアイテム, 보낸편지함""",
     Role.NEITHER: """trash, bin, deleted, deleted items, deleted messages, expunged, papierkorb,
         gelöscht, gelöschte elemente, gelöschte objekte, corbeille, éléments supprimés, papelera,
         elementos eliminados, paperera, cestino, posta eliminata, lixeira, lixo, caixote do lixo,
@@ -52,17 +63,6 @@ _NAMES = {
         корзина, удаленные, кошик, кошче, אשפה, المهملات, ट्रैश, ถังขยะ, thùng rác, sampah,
         已删除, 已删除邮件, 垃圾箱, 垃圾桶, 废纸篓, 回收站, 刪除的郵件, ゴミ箱, ごみ箱,
         削除済みアイテム, 휴지통, 지운 편지함,
-
-        sent, sent items, sent mail, sent messages, sentmail, gesendet, gesendete elemente,
-        gesendete objekte, envoyés, envoyé, éléments envoyés, messages envoyés, enviados,
-        enviadas, enviado, elementos enviados, itens enviados, enviats, inviata, inviati,
-        posta inviata, verzonden, verzonden items, verzonden berichten, skickat, skickade, sendt,
-        sendt post, sendte elementer, lähetetyt, wysłane, elementy wysłane, odeslané,
-        odeslaná pošta, odoslané, elküldött, elküldött elemek, elküldött levelek, trimise,
-        gönderilmiş öğeler, gönderilmiş postalar, gönderilenler, gönderildi, απεσταλμένα,
-        отправленные, надіслані, изпратени, נשלח, דואר יוצא, البريد المرسل, ส่งแล้ว, đã gửi,
-        terkirim, 已发送, 已发送邮件, 已发邮件, 寄件備份, 送信済み, 送信済みメール,
-        送信済みアイテム, 보낸편지함,
 
         drafts, draft, entwürfe, entwurf, brouillons, brouillon, borradores, borrador,
         esborranys, bozze, bozza, rascunhos, rascunho, concepten, utkast, kladder, luonnokset,

@@ -75,13 +75,21 @@ def find_mailboxes(root: Path, skipped: Skipped, *, follow_links: bool = True) -
 
 
 def read_mailbox(
-    mailbox: Mailbox, skipped: Skipped, *, follow_links: bool = True, stray: Skipped = log_left_out
+    mailbox: Mailbox,
+    skipped: Skipped,
+    *,
+    follow_links: bool = True,
+    stray: Skipped = log_left_out,
+    since: float = 0,
 ) -> Iterator[StoredMessage]:
-    """Files that are not mail at all go to `stray`: among mail, they are no failure."""
+    """Files that are not mail at all go to `stray`: among mail, they are no failure.
+
+    What a Maildir took in before `since` is not opened.
+    """
     opener = None if follow_links else open_without_links
     if not mailbox.files:
         try:
-            yield from maildir.read_maildir(mailbox.parts, skipped, opener)
+            yield from maildir.read_maildir(mailbox.parts, skipped, opener, since)
         except OSError as error:
             skipped(source_of(str(mailbox.path)), explain(error))
     for path in mailbox.files:

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from spam_model.errors import PostsiftError
-from spam_model.mailboxes.mail_root import OWN_VERDICT_WEIGHT, find_folders, read_folders
+from spam_model.mailboxes.mail_root import OWN_VERDICT_WEIGHT, find_folders, read_folders, read_sent
 from tests.support.stored_mail import mail, mbox, never_skipped, subjects, write
 
 OLD = "1700000000.M{}.host:2,{}"
@@ -101,3 +101,40 @@ def test_no_link_leads_out_of_the_store(tmp_path):
 def test_a_root_without_mail_is_an_error(tmp_path, name, words):
     with pytest.raises(PostsiftError, match=words):
         find_folders(tmp_path / name)
+
+
+def test_sent_mail_is_what_lies_in_and_below_each_users_sent_folder(tmp_path):
+    sent = ["Sent", "Sent.2024", "INBOX.Gesendete Objekte", "[Gmail].Sent Mail"]
+    others = ["Trash.Sent", "Drafts", "Outbox", "Junk", "Archive", "[Gmail].All Mail"]
+    files = {f"bob/.{name}/cur/1:2,S": mail(name) for name in sent + others}
+    files |= {f"bob/.Sent/cur/2{flag}:2,{flag}": mail("draft or deleted") for flag in "DT"}
+    files |= {"bob/cur/1": mail("in"), "ann/mail/inbox": mbox(mail("in"))}
+    write(tmp_path / "example.org", files | {"ann/mail/sent-mail": mbox(mail("mbox"))})
+    messages = list(read_sent(tmp_path, never_skipped, 0))
+    found = {s: m.user for s, m in zip(subjects(messages), messages, strict=True)}
+    assert found == dict.fromkeys(sent, "bob@example.org") | {"mbox": "ann@example.org"}
+
+
+def test_old_sent_mail_is_left_out_and_if_its_file_shows_its_age_not_even_opened(tmp_path):
+    unreadable = b"\x1f\x8b\x08 damaged gzip"
+    files = {
+        OLD.format(1, "S"): unreadable,
+        "touched": unreadable,
+        "copied": mail("old", fields="Date: Tue, 5 Mar 2024 09:30:00 +0000\n"),
+        "new": mail("new"),
+    }
+    folder = write(tmp_path / "bob/.Sent/cur", files)
+    write(tmp_path, {"bob/cur/1": mail("in")})
+    os.utime(folder / "touched", (1.7e9, 1.7e9))
+    assert subjects(read_sent(tmp_path, never_skipped, time.time() - 86400)) == ["new"]
+    skipped = {}
+    assert subjects(read_sent(tmp_path, skipped.__setitem__, 0)) == ["old", "new"]
+    assert len(skipped) == 2
+
+
+def test_no_link_passes_for_sent_mail(tmp_path):
+    outside = write(tmp_path / "outside", {"cur/1": mail("secret")})
+    store = write(tmp_path / "store", {"bob/cur/1": mail("in"), "bob/.Sent/cur/1": mail("own")})
+    (store / "bob/.Sent Items").symlink_to(outside)
+    (store / "bob/.Sent/cur/2").symlink_to(outside / "cur/1")
+    assert subjects(read_sent(store, lambda *_: None, 1)) == ["own"]
