@@ -1,9 +1,19 @@
 """The four ways to sit with Postfix. Their lines are the files in deploy/postfix."""
 
+import re
+import subprocess
 from pathlib import Path
 
 from milter.admin import deploy_folder
+from milter.admin.postfix_services import (
+    Milter,
+    Postfix,
+    milters_in,
+    postconf_command,
+    read_postfix,
+)
 from milter.config.loader import DEFAULT_CONFIG
+from spam_model.errors import PostsiftError
 
 SETUPS = {
     "milter": "Postfix asks postsift about each message. Recommended.",
@@ -15,7 +25,10 @@ DESTINATIONS = {
     "postsift.toml": DEFAULT_CONFIG,
     "main.cf": Path("/etc/postfix/main.cf"),
     "master.cf": Path("/etc/postfix/master.cf"),
+    "submission.cf": "/etc/postfix/master.cf, at the end of each service on port 587 or 465",
 }
+ENDPOINT = "inet:127.0.0.1:8891"
+UNREAD = "# Postfix's settings could not be read, so add your own milters to the lists below.\n"
 SUGGESTIONS = """\
 # Mail that forges your own domains is tagged:
 #   local_domains = ["example.org"]
@@ -27,19 +40,68 @@ SUGGESTIONS = """\
 
 
 def setup_files(setup: str) -> dict[str, str]:
-    """The lines to add to each file that this set-up needs, by the file's name."""
-    paths = [deploy_folder("postfix") / setup / name for name in DESTINATIONS]
-    return {path.name: path.read_text(encoding="utf-8") for path in paths if path.exists()}
+    """The lines to add to each file that this set-up needs, those for outgoing mail included."""
+    folders = [deploy_folder("postfix") / name for name in (setup, "outgoing")]
+    paths = {name: [f / name for f in folders if (f / name).exists()] for name in DESTINATIONS}
+    return {
+        name: "".join(path.read_text(encoding="utf-8") for path in found)
+        for name, found in paths.items()
+        if found
+    }
 
 
-def instructions(setup: str) -> str:
+def outgoing_milter() -> str:
+    """Our entry in the lists of milters for outgoing mail, on one line."""
+    lines = (deploy_folder("postfix") / "outgoing/main.cf").read_text(encoding="utf-8")
+    return " ".join(lines[lines.index("{") : lines.index("}") + 1].split())
+
+
+def _read_site(folder: Path | None) -> Postfix | None:
+    try:
+        return read_postfix(postconf) if (postconf := postconf_command(folder)) else None
+    except subprocess.CalledProcessError as error:
+        if folder:
+            fix = "Mend that, or name the folder of main.cf with --postfix-config."
+            raise PostsiftError(f"{error.stderr.strip()}. {fix}") from error
+        return None
+
+
+def _keeping(lines: str, parameter: str, milters: list[Milter]) -> str:
+    """A parameter cannot add to its own value, so the site's milters are written out again."""
+    others = [milter.text for milter in milters if milter.endpoint != ENDPOINT]
+
+    def joined(found: re.Match[str]) -> str:
+        # Inbound, verifiers come first. Outgoing, a signer must see the message as we leave it.
+        ours = found[0]
+        return ", ".join([*others, ours] if ours.startswith("{") else [ours, *others])
+
+    return re.sub(rf"(?<=\b{parameter} = )(?:\{{.*\}}|\$\w+)", joined, lines)
+
+
+def _blocks(setup: str, site: Postfix | None) -> dict[str, str]:
+    """The lines to paste, by where they go."""
+    files = setup_files(setup)
+    each_service = {}
+    if site:
+        for name in ("smtpd_milters", "non_smtpd_milters"):
+            files["main.cf"] = _keeping(files["main.cf"], name, milters_in(site.main[name]))
+        lines = files.pop("submission.cf")
+        for smtpd in site.running("smtpd"):
+            if smtpd.is_submission:
+                place = f'{DESTINATIONS["master.cf"]}, at the end of the service "{smtpd.name}"'
+                each_service[place] = _keeping(lines, "smtpd_milters", smtpd.milters)
+    return {str(DESTINATIONS[name]): text for name, text in files.items()} | each_service
+
+
+def instructions(setup: str, postfix_config: Path | None) -> str:
     """Every line that is not for pasting is a comment, in all three kinds of file."""
+    site = _read_site(postfix_config)
     restarts = ["systemctl restart postsift", "postfix reload"]
     if setup == "front":
         restarts = ["systemctl restart postfix", "systemctl restart postsift"]  # frees port 25
     blocks = [
-        f"# {setup}: {SETUPS[setup]}\n",
-        *(f"# ---- {DESTINATIONS[name]}\n{text}" for name, text in setup_files(setup).items()),
+        f"# {setup}: {SETUPS[setup]}\n{'' if site else UNREAD}",
+        *(f"# ---- {place}\n{text}" for place, text in _blocks(setup, site).items()),
         f"# ---- Worth adding to {DEFAULT_CONFIG}: see docs/senders.md\n{SUGGESTIONS}",
         "# ---- Then run\n" + "".join(f"#   {line}\n" for line in [*restarts, "postsift doctor"]),
     ]

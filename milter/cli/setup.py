@@ -1,9 +1,18 @@
 """`postsift setup`, and `setup postfix`: the lines to paste, which changes no file."""
 
+from pathlib import Path
+
 import click
 
 from milter.admin.setups import SETUPS, instructions
 from milter.cli.setup_dovecot import dovecot
+
+postfix_config_option = click.option(
+    "--postfix-config",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder of main.cf and master.cf. Default: Postfix's own.",
+)
 
 
 @click.group()
@@ -24,12 +33,15 @@ setup.add_command(dovecot)
     epilog="\b\nThe set-ups:\n" + "\n".join(f"  {name:<13} {text}" for name, text in SETUPS.items())
 )
 @click.argument("name", type=click.Choice(list(SETUPS), case_sensitive=False), default="milter")
-def postfix(name: str) -> None:
+@postfix_config_option
+def postfix(name: str, postfix_config: Path | None) -> None:
     """Print the lines for postsift.toml, main.cf and master.cf. No file is changed.
+
+    The lines keep the milters that Postfix has now, such as a DKIM signer.
 
     \b
     Examples:
       postsift setup postfix
       postsift setup postfix before-queue
     """
-    click.echo(instructions(name), nl=False)
+    click.echo(instructions(name, postfix_config), nl=False)

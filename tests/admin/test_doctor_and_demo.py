@@ -10,12 +10,13 @@ from click.testing import CliRunner
 
 from milter.admin import postfix_settings
 from milter.admin.diagnosis import Level
-from milter.admin.setups import SETUPS, setup_files
+from milter.admin.setups import setup_files
 from milter.checks.auth_results import BORDER
 from milter.cli import postsift
 from milter.config.loader import load_settings
 from milter.daemon.plan import make_plan
 from tests.support.daemon import Daemon, free_port
+from tests.support.postfix import settle
 from tests.support.sink import Sink
 
 ROOT = Path(__file__).parents[2]
@@ -121,7 +122,18 @@ def test_doctor_sees_a_next_hop_that_relays_for_strangers(tmp_path):
     ("setup", "file", "change", "complaint"),
     [
         ("milter", "main.cf", "smtpd_milters = inet:127.0.0.1:18891", "does not use postsift"),
-        ("milter", "main.cf", "milter_default_action = reject", "would bounce"),
+        (
+            "milter",
+            "main.cf",
+            "smtpd_milters = { inet:127.0.0.1:8891, default_action=reject }",
+            "would bounce",
+        ),
+        (
+            "milter",
+            "main.cf",
+            "smtpd_milters = inet:127.0.0.1:8891\nmilter_default_action = reject",
+            "would bounce",
+        ),
         ("milter", "main.cf", "milter_mail_macros = i", "{auth_authen}"),
         ("milter", "main.cf", "mynetworks = 127.0.0.1 [::]/0", "open relay"),
         (
@@ -145,6 +157,7 @@ def test_doctor_sees_a_fault_in_postfixs_settings(
     def faults():
         for name, text in files.items():
             (tmp_path / name).write_text(text)
+        settle(tmp_path)
         findings = postfix_settings.examine(load_settings(tmp_path / "postsift.toml"), tmp_path)
         return " ".join(finding.text for finding in findings if finding.level is Level.FAILED)
 
@@ -158,10 +171,9 @@ def test_each_ready_config_is_one_that_the_daemon_accepts(config):
     assert make_plan(load_settings(config)).listeners
 
 
-@pytest.mark.parametrize("setup", SETUPS)
-def test_the_manual_has_the_lines_that_setup_prints(setup):
+def test_the_manual_has_the_lines_that_setup_prints():
     manual = (ROOT / "docs/postfix.md").read_text()
-    assert all(text in manual for text in setup_files(setup).values())
+    assert all(path.read_text() in manual for path in ROOT.glob("deploy/postfix/*/*"))
 
 
 def test_systemd_accepts_the_unit(require, tmp_path):

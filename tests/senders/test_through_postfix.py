@@ -72,9 +72,9 @@ def moved(setup, port):
         name: re.sub(r"(?<=\d):(\d+)|(?<=\]):(\d+)", lambda m: f":{ports[m[1] or m[2]]}", text)
         for name, text in setup_files(setup).items()
     }
-    options = re.findall(r"(?m)^(\w+) = (.*)", files.get("main.cf", ""))
+    options = re.findall(r"(?m)^smtpd_milters = .*", files["main.cf"])
     master = files.get("master.cf", "smtp inet n - n - - smtpd\n")
-    master += "".join(f"  -o {name}={value}\n" for name, value in options)
+    master += "".join(f"  -o {{ {option} }}\n" for option in options)
     return files["postsift.toml"], re.sub(r"(?m)^smtp inet", f"{port} inet", master)
 
 

@@ -1,56 +1,43 @@
-"""Each set-up in deploy/postfix, exactly as `postsift setup postfix` prints it, on a real Postfix.
+"""Each set-up in deploy/postfix, on a real Postfix.
 
 The server and the outside client are in network namespaces of their own.
 """
 
-import base64
 import email
 import re
 import shutil
-import socketserver
 import subprocess
-import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from uuid import uuid4
 
 import pytest
-from click.testing import CliRunner
 
-from milter.admin.setups import SETUPS
-from milter.cli import postsift
+from milter.admin.setups import SETUPS, setup_files
 from spam_model.store.folder import Store
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.network import CLIENT, SERVER, entered, ip, server_and_outside
 from tests.support.postfix import OUTSIDE, Postfix
 from tests.support.smtp import HAM, SPAM, Talk, deliver, stuffed
+from tests.support.submission import Logins, login
 
 EXEMPT_CLIENT = "192.0.2.98"
 SIZE_LIMIT = 100_000
-LOGIN_PORT = 12345
 # What a usual server has before postsift comes.
 SITE_MAIN = f"""
 inet_interfaces = all
 message_size_limit = {SIZE_LIMIT}
 smtpd_sasl_auth_enable = yes
-smtpd_sasl_type = dovecot
-smtpd_sasl_path = inet:127.0.0.1:{LOGIN_PORT}
+virtual_alias_maps = inline:{{info@example.test=bob@example.test}}
+mydestination = local.test
+alias_maps = inline:{{team=bob@example.test,gone=nobody@example.test}}
 """
-SITE_MASTER = "submission inet n - n - - smtpd\n"
+SITE_MASTER = "local unix - n n - - local\n"
+SUBMISSION = {587: "submission", 465: "submissions"}
 PORT_25 = "smtp inet n - n - - smtpd\n"
 POLICY = f'reject_at = 100\nexempt_networks = ["{EXEMPT_CLIENT}"]\n'
-LOGIN = b"AUTH PLAIN " + base64.b64encode(b"\0alice\0secret")
+LOGIN = login("alice")
 ENVELOPE = [b"MAIL FROM:<ann@sender.test>", b"RCPT TO:<bob@example.test>", b"DATA"]
-
-
-class AnyLogin(socketserver.StreamRequestHandler):
-    """Just enough of Dovecot's authentication protocol to let Postfix's clients log in."""
-
-    def handle(self):
-        self.wfile.write(b"VERSION\t1\t2\nMECH\tPLAIN\tplaintext\nSPID\t1\nCUID\t1\nDONE\n")
-        for line in self.rfile:
-            if line.startswith(b"AUTH"):
-                self.wfile.write(b"OK\t%b\tuser=alice\n" % line.split(b"\t")[1])
 
 
 @dataclass
@@ -68,42 +55,52 @@ class Site:
         """The newest row from this sender."""
         return wait_until(lambda: Store(self.daemon.state).history.find(1, sender=sender))[0]
 
+    def recorded(self, sender):
+        """Every row from this sender. A later message shows that no more are on their way."""
+        last = f"last-{uuid4().hex}@sender.test"
+        with self.talk() as talk:
+            talk.say(b"EHLO client.test", f"MAIL FROM:<{last}>".encode(), *ENVELOPE[1:])
+            talk.send(stuffed(HAM))
+        self.postfix.wait_for(1)
+        self.history(last)
+        return Store(self.daemon.state).history.find(1000, sender=sender)
+
+    def send(self, sender, port=25, user=None, message=HAM, to=b"bob@example.test"):
+        envelope = [f"MAIL FROM:<{sender}>".encode(), b"RCPT TO:<%b>" % to, b"DATA"]
+        with self.talk(port) as talk:
+            reply = talk.say(b"EHLO client.test", *([login(user)] if user else []), *envelope)
+            assert reply.startswith(b"354") and talk.send(stuffed(message)).startswith(b"250")
+
     def doctor(self):
         options = ["--config", self.daemon.config, "--state", self.daemon.state]
         options += ["--postfix-config", self.postfix.config, "--to", "postmaster@example.test"]
         return subprocess.run([*POSTSIFT, "doctor", *options], capture_output=True, text=True)
 
 
-def printed_files(setup):
-    printed = CliRunner().invoke(postsift, ["setup", "postfix", setup]).output
-    parts = re.split(r"^# ---- (.*)\n", printed, flags=re.MULTILINE)[1:]
-    return {Path(path).name: text for path, text in zip(parts[::2], parts[1::2], strict=True)}
-
-
 @contextmanager
 def running(setup, files, folder):
-    master = SITE_MASTER + files.get("master.cf", PORT_25)
+    spare = free_port()
+    master = f"127.0.0.1:{spare} inet n - n - - smtpd -o smtpd_sasl_auth_enable=no\n"
+    master += SITE_MASTER + files.get("master.cf", PORT_25)
+    for name in SUBMISSION.values():
+        if f"\n{name} inet" not in master:
+            master += f"{name} inet n - n - - smtpd\n{files['submission.cf']}"
     with (
         server_and_outside() as outside,
-        socketserver.ThreadingTCPServer(("127.0.0.1", LOGIN_PORT), AnyLogin) as logins,
-        Postfix(SITE_MAIN + files.get("main.cf", ""), master) as postfix,
-        Daemon(folder, config=files["postsift.toml"] + POLICY) as daemon,
+        Logins() as logins,
+        Postfix(SITE_MAIN + logins.main + files["main.cf"], master, spare) as postfix,
+        Daemon(folder, "--workers", 1, config=files["postsift.toml"] + POLICY) as daemon,
     ):
         with entered(outside):
             ip(f"address add {EXEMPT_CLIENT}/24 dev eth0")
-        logins.daemon_threads = True
-        threading.Thread(target=logins.serve_forever, args=(0.02,)).start()
-        try:
-            yield Site(setup, postfix, daemon, outside)
-        finally:
-            logins.shutdown()
+        yield Site(setup, postfix, daemon, outside)
 
 
 @pytest.fixture(scope="module", params=[*SETUPS, "front with xclient"])
 def site(request, require, tmp_path_factory):
     require("postfix", "ip", root=True)
     setup, _, xclient = request.param.partition(" with ")
-    files = printed_files(setup)
+    files = setup_files(setup)
     if xclient:  # the two changes that docs/postfix.md gives
         files["postsift.toml"] = files["postsift.toml"].replace('"proxy"', '"xclient"')
         files["master.cf"] = files["master.cf"].replace(
@@ -204,19 +201,58 @@ def test_the_sites_own_mail_is_neither_tagged_nor_rejected(site):
     assert not any(b"X-Spam" in m for m in site.postfix.wait_for(len(login_ports) + 2))
 
 
+def test_outgoing_mail_is_recorded_once_with_its_login(site):
+    for port, user in (587, "carol"), (465, "dave@example.test"):
+        site.send("own@example.test", port, user, SPAM)
+    site.postfix.submit(SPAM, sender="own@example.test")
+    assert not any(b"X-Spam" in message for message in site.postfix.wait_for(3))
+    rows = site.recorded("own@")
+    assert sorted(row.login for row in rows) == ["", "carol", "dave@example.test"]
+    assert {(row.action, row.cause, row.score) for row in rows} == {("accept", "outgoing", 1000)}
+
+
+@pytest.mark.parametrize("to", [b"bob@example.test", b"info@example.test", b"team@local.test"])
+def test_inbound_mail_is_scored_once_also_through_an_alias(site, to):
+    sender = f"to-{to.decode()}.test"
+    site.send(sender, to=to)
+    assert site.postfix.wait_for(1)[0].count(b"X-Spam-Score") == 1
+    [row] = site.recorded(sender)
+    assert row.cause != "outgoing"
+
+
+def test_postfixs_own_bounce_is_not_scored(site):
+    before = len(site.recorded(""))
+    site.send("bob@example.test", to=b"gone@local.test")
+    head, _, returned = site.postfix.wait_for(1)[0].partition(b"\n\n")
+    assert b"MAILER-DAEMON" in head and b"X-Spam" not in head and b"X-Spam-Score" in returned
+    assert len(site.recorded("")) == before + 2  # the message, and the one that `recorded` sends
+
+
+def test_users_can_send_while_postsift_is_down(site):
+    assert site.postfix.run("postconf", "-h", "milter_default_action").stdout != "accept\n"
+    site.daemon.stop()
+    try:
+        site.postfix.submit(HAM)
+        for port in SUBMISSION:
+            site.send("alice@example.test", port, "alice")
+        site.postfix.wait_for(3)
+    finally:
+        site.daemon.start()
+
+
 @pytest.mark.parametrize("setup", ["milter", "before-queue", "after-queue"])
 def test_the_history_has_the_clients_names_and_a_users_login_and_score(require, tmp_path, setup):
     require("postfix", "ip", root=True)
-    files = printed_files(setup)
+    files = setup_files(setup)
     # XCLIENT gives the client a host name with no DNS query.
     main = f"smtpd_sasl_authenticated_header = yes\nsmtpd_authorized_xclient_hosts = {CLIENT}\n"
-    files["main.cf"] = files.get("main.cf", "") + main
+    files["main.cf"] += main
     with running(setup, files, tmp_path) as site:
-        for sender, name, login in (b"eve", b"[UNAVAILABLE]", []), (b"alice", b"a.test", [LOGIN]):
+        for sender, name, auth in (b"eve", b"[UNAVAILABLE]", []), (b"alice", b"a.test", [LOGIN]):
             with site.talk() as talk:
-                talk.say(b"XCLIENT NAME=" + name, b"EHLO a+b.test", *login)
+                talk.say(b"XCLIENT NAME=" + name, b"EHLO a+b.test", *auth)
                 talk.say(b"MAIL FROM:<%b@sender.test>" % sender, *ENVELOPE[1:])
-                assert talk.send(stuffed(SPAM if login else HAM)).startswith(b"250")
+                assert talk.send(stuffed(SPAM if auth else HAM)).startswith(b"250")
         stranger, user = site.history("eve@"), site.history("alice@")
     assert (stranger.helo, stranger.client_name, stranger.login) == ("a+b.test", "", "")
     assert (user.helo, user.client_name, user.login) == ("a+b.test", "a.test", "alice")
@@ -251,7 +287,10 @@ def test_doctor_finds_nothing_wrong(site):
     report = site.doctor()
     assert report.returncode == 0, report.stdout + report.stderr
     findings = [line.split() for line in report.stdout.splitlines()]
-    assert {level for level, subject, *_ in findings if subject != "Dovecot"} == {"ok"}
+    doubts = [" ".join(words) for words in findings if words[0] != "ok" and words[1] != "Dovecot"]
+    # This site lets users log in on port 25 too.
+    assert len(doubts) == site.setup.endswith("queue")
+    assert all("-o smtpd_sasl_auth_enable=no` to smtp," in doubt for doubt in doubts)
     assert "GTUBE was flagged" in report.stdout
 
 
@@ -278,8 +317,8 @@ def test_no_mail_is_lost_while_postsift_is_down(site):
 
 def test_a_filter_set_for_all_mail_still_leaves_local_mail_alone(require, tmp_path):
     require("postfix", "ip", root=True)
-    files = printed_files("after-queue")
-    files["main.cf"] = "content_filter = postsift:[127.0.0.1]:10025\n"
+    files = setup_files("after-queue")
+    files["main.cf"] += "content_filter = postsift:[127.0.0.1]:10025\n"
     files["postsift.toml"] = files["postsift.toml"].replace("after_queue = true", "")
     with running("after-queue", files, tmp_path) as site:
         site.postfix.submit(SPAM)
@@ -301,28 +340,28 @@ def test_hidden_sessions_spare_users_and_no_stranger(require, tmp_path, setup, f
     require("postfix", "ip", root=True)
     if not subprocess.check_output(["postconf", "-dh", "smtpd_hide_client_session"]):
         pytest.skip("needs Postfix 3.10")
-    files = printed_files(setup)
-    files["main.cf"] = f"{for_all_mail}\nsmtpd_hide_client_session = yes\n"
+    files = setup_files(setup)
+    files["main.cf"] += f"{for_all_mail}\nsmtpd_hide_client_session = yes\n"
     stock = "submissions inet n - n - - smtpd -o local_header_rewrite_clients=static:all\n"
     files["master.cf"] += stock
     with running(setup, files, tmp_path) as site:
-        for port, login in [(465, [LOGIN]), (25, [LOGIN]), (25, [])]:
+        for port, auth in [(465, [LOGIN]), (25, [LOGIN]), (25, [])]:
             with site.talk(port) as talk:
-                talk.say(b"EHLO client.test", *login, *ENVELOPE)
+                talk.say(b"EHLO client.test", *auth, *ENVELOPE)
                 talk.send(stuffed(HAM))
-            assert (b"X-Spam-Score" in site.postfix.wait_for(1)[0]) == (not login)
+            assert (b"X-Spam-Score" in site.postfix.wait_for(1)[0]) == (not auth)
 
 
 @pytest.mark.parametrize("setup", ["before-queue", "after-queue"])
 def test_postscreen_stays_and_the_sites_checks_run_only_once(require, tmp_path, setup):
     require("postfix", "ip", root=True)
-    files = printed_files(setup)
+    files = setup_files(setup)
     postscreen = "smtp inet n - n - 1 postscreen\nsmtpd pass - - n - - smtpd\n"
     files["master.cf"] = files["master.cf"].replace(PORT_25, postscreen)
     # This would refuse the message on its way back in.
     refusal = "check_client_access inline:{127.0.0.1=REJECT}"
     stages = ("client", "helo", "sender", "recipient", "data", "end_of_data")
-    files["main.cf"] = "".join(f"smtpd_{stage}_restrictions = {refusal}\n" for stage in stages)
+    files["main.cf"] += "".join(f"smtpd_{stage}_restrictions = {refusal}\n" for stage in stages)
     files["main.cf"] += "postscreen_cache_map =\npostscreen_access_list = static:permit\n"
     with running(setup, files, tmp_path) as site, site.talk() as talk:
         assert talk.deliver().startswith(b"250")

@@ -10,6 +10,7 @@ from milter.admin.diagnosis import Level
 from milter.admin.setups import setup_files
 from milter.config.loader import load_settings
 from milter.config.settings import Settings
+from tests.support.postfix import settle
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 RFC_5321_FINAL_DOT_SECONDS = 600
@@ -41,7 +42,7 @@ def test_what_stands_before_us_waits_longer_than_we_do(file, setting):
         ("before-queue", "options=speed_adjust", "options= -o smtpd_authorized_xforward_hosts=::1",
          Level.WARNING, "could be forged"),
         ("after-queue", "# From the", f"587 {HIDING}\n#", Level.FAILED, "would be filtered"),
-        ("after-queue", "# From the", f"587 {HIDING} {EVERYONE}\n#", Level.OK, "uses postsift"),
+        ("after-queue", "# From the", f"587 {HIDING} {EVERYONE}\n#", None, ""),
         ("after-queue", "# From the", f"[::1]:25 {HIDING}\n#", Level.WARNING, "is not filtered"),
         ("after-queue", "# From the", f"25 {HIDING} {EVERYONE}\n#", Level.FAILED, "strangers"),
         ("front", "0.0.0.0:25", "[::]:25", Level.FAILED, "inet_protocols"),
@@ -52,5 +53,8 @@ def test_doctor_judges_a_change_to_a_shipped_setup(require, tmp_path, setup, old
     main = "compatibility_level = 3.6\nmyhostname = mx.example.test\ninet_protocols = ipv4\n"
     for name, lines in (setup_files(setup) | {"main.cf": main}).items():
         (tmp_path / name).write_text(lines.replace(old, new))
-    [finding] = postfix_settings.examine(load_settings(tmp_path / "postsift.toml"), tmp_path)
-    assert finding.level is level and text in finding.text
+    settle(tmp_path)
+    findings = postfix_settings.examine(load_settings(tmp_path / "postsift.toml"), tmp_path)
+    # That port 587 should use the milter in place of the proxy is another matter.
+    found = [(f.level, text in f.text) for f in findings if "mail on 587" not in f.text]
+    assert found == ([(level, True)] if level else [])

@@ -8,10 +8,12 @@ It listens on loopback only, makes no DNS query and has no transport that sends 
 Mail for USER@example.test goes to that user's Maildir, with LF line ends.
 """
 
+import os
 import re
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from typing import Self
 
@@ -93,6 +95,7 @@ class Postfix:
         (self.config / "main.cf").write_text(_overlay(ours, main, key=r"\w+"))
         ours = MASTER.format(port=self.port)
         (self.config / "master.cf").write_text(_overlay(ours, master, key=r"\S+\s+\w+"))
+        settle(self.config)
 
     def __enter__(self) -> Self:
         try:
@@ -119,9 +122,9 @@ class Postfix:
         command = [program, "-c", str(self.config), *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
-    def submit(self, message: bytes) -> None:
+    def submit(self, message: bytes, sender: str = f"alice@{DOMAIN}") -> None:
         """Hand in a message for bob, as a local program would."""
-        command = ["sendmail", "-C", str(self.config), "-i", "-f", f"alice@{DOMAIN}"]
+        command = ["sendmail", "-C", str(self.config), "-i", "-f", sender]
         subprocess.run([*command, f"bob@{DOMAIN}"], input=message, check=True)
 
     def log(self) -> str:
@@ -141,6 +144,12 @@ class Postfix:
         for path in paths:
             path.unlink()
         return messages
+
+
+def settle(config: Path) -> None:
+    """Postfix's programs would wait a second or two for a main.cf that is still being edited."""
+    for path in config.glob("*.cf"):
+        os.utime(path, (time.time() - 60,) * 2)
 
 
 def _overlay(base: str, extra: str, key: str) -> str:
