@@ -55,6 +55,7 @@ def probe_all(settings: Settings, state: Path, recipient: str) -> Iterator[Diagn
         ("spamd", settings.spamd, _probe_spamd),
         ("proxy", settings.listen, partial(_probe_proxy, settings, state, recipient)),
         ("learning", settings.learn_socket, _probe_learn_socket),
+        ("delivery", settings.delivery_socket, _probe_delivery_socket),
     ]
     for subject, address, probe in probes:
         if address:
@@ -110,6 +111,17 @@ def _probe_learn_socket(connection: socket.socket) -> Outcome:
         if b" 0 EX_OK" in replies.readline(4096):
             return Level.OK, "it takes corrections"
     return Level.FAILED, f"it takes no corrections. {START}"
+
+
+def _probe_delivery_socket(connection: socket.socket) -> Outcome:
+    # With no ticket even GTUBE comes back as it went, which a spamd listener would flag.
+    message = _message()
+    head = b"PROCESS SPAMC/1.5\r\nUser: %b\r\nContent-length: %d" % (NAME.encode(), len(message))
+    connection.sendall(b"%b\r\n\r\n%b" % (head, message))
+    with connection.makefile("rb") as replies:
+        if replies.read(4096).partition(b"\r\n\r\n")[2] == message:
+            return Level.OK, "it answers for mailboxes"
+    return Level.FAILED, f"it does not answer for mailboxes. {START}"
 
 
 def _probe_milter(connection: socket.socket) -> Outcome:

@@ -22,15 +22,19 @@ def dovecot(dovecot_config: Path | None, config: Path | None) -> None:
 
     It adds conf.d/95-postsift.conf and a folder of scripts to Dovecot's config, fitted around
     your own Sieve settings. If Dovecot would refuse the result, nothing changes. It restarts
-    nothing.
+    nothing. With `delivery_socket` set, each mailbox gets its own verdict at delivery.
 
     \b
     Example:
       sudo postsift setup dovecot
     """
+    from milter.admin.dovecot.examination import OFFER_VERDICTS
     from milter.admin.dovecot.install import install
     from milter.config.loader import load_settings
 
-    for path in install(load_settings(config).learn_socket, dovecot_config):
+    settings = load_settings(config)
+    for path in install(settings, dovecot_config):
         click.echo(f"Wrote {path}")
+    if not settings.delivery_socket:
+        click.echo(OFFER_VERDICTS)
     click.echo("Dovecot accepts the settings. Now run: systemctl restart dovecot; postsift doctor")

@@ -19,8 +19,10 @@ DELIVERY = ("lmtp", "lda")
 COMPILER = "sievec"
 PROTOCOLS = (IMAP, *DELIVERY, COMPILER)
 PIPE = "vnd.dovecot.pipe"
+FILTER = "vnd.dovecot.filter"
+BEFORE = "sieve_before"
 # Of the Sieve extensions that our scripts use.
-OFF_BY_DEFAULT = ("special-use", PIPE)
+OFF_BY_DEFAULT = ("special-use", PIPE, FILTER)
 
 Key = tuple[str, ...]
 """The headings of the blocks around a setting, then its name."""
@@ -61,7 +63,11 @@ class Protocol:
 
     def next_after(self) -> str:
         """The first free one of 2.3's sieve_after, sieve_after2 and so on."""
-        return next(name for name in _numbered("sieve_after") if not self.value(name))
+        return next(name for name in numbered("sieve_after") if not self.value(name))
+
+    def series(self, name: str) -> list[str]:
+        """The values of 2.3's NAME, NAME2 and so on. Dovecot stops at the first that is missing."""
+        return list(takewhile(bool, map(self.value, numbered(name))))
 
     def imapsieve_rules(self) -> list[str]:
         """The prefix of each of 2.3's rules. Dovecot stops at the first number that is missing."""
@@ -80,8 +86,7 @@ class Protocol:
                 and cause in self.values.get((*blocks, "cause"), "delivery").lower()
             ]
         elif delivery:
-            series = (map(self.value, _numbered(name)) for name in ("sieve_before", "sieve_after"))
-            places = [place for values in series for place in takewhile(bool, values)]
+            places = self.series(BEFORE) + self.series("sieve_after")
         else:
             rules = self.imapsieve_rules()
             places = [self.value(f"{r}_{when}") for r in rules for when in ("before", "after")]
@@ -157,12 +162,19 @@ def parse(text: str) -> dict[Key, str]:
     return {key: value for key, value in values.items() if not key[0].startswith("protocol ")}
 
 
+def quoted(value: str) -> str:
+    """A value that `parse` gave, as a config file must have it."""
+    if not re.search(r"""#|^["'<$]|\s\$|\\$""", value):
+        return value
+    return '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", value))
+
+
 def _unquoted(text: str) -> str:
     quoted = re.fullmatch(r'"(.*)"', text)
     return re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else text
 
 
-def _numbered(name: str) -> Iterator[str]:
+def numbered(name: str) -> Iterator[str]:
     yield name
     yield from (f"{name}{number}" for number in count(2))
 

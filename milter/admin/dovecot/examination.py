@@ -1,4 +1,4 @@
-"""Doctor's reading of Dovecot's settings: do users' moves teach, and is tagged mail filed?"""
+"""Doctor's reading of Dovecot's settings: do moves teach, and is mail filed by its own verdict?"""
 
 import grp
 import os
@@ -10,12 +10,35 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from milter.admin.diagnosis import Diagnosis, Level
-from milter.admin.dovecot.doveconf import DELIVERY, IMAP, PIPE, Dovecot, Protocol, is_installed
-from milter.admin.dovecot.modes import closed_folders_above, closed_paths, wanted_modes
-from milter.admin.dovecot.wiring import FILE, LEARNING_PROGRAM, SIEVE_PLUGINS
+from milter.admin.dovecot.doveconf import (
+    BEFORE,
+    DELIVERY,
+    FILTER,
+    IMAP,
+    PIPE,
+    Dovecot,
+    Protocol,
+    is_installed,
+)
+from milter.admin.dovecot.modes import (
+    closed_folders_above,
+    closed_paths,
+    closed_to_delivery,
+    wanted_modes,
+)
+from milter.admin.dovecot.wiring import (
+    FILE,
+    FILTER_FOLDER,
+    LEARNING_PROGRAM,
+    PIPE_FOLDER,
+    PROGRAMS_PLUGIN,
+    SIEVE_PLUGINS,
+    VERDICT_PROGRAM,
+)
 from milter.config.settings import Settings
 from spam_model.errors import PostsiftError
 from spam_model.store.ownership import ROOT
@@ -23,15 +46,22 @@ from spam_model.store.ownership import ROOT
 SUBJECT = "Dovecot"
 RUN_SETUP = "Run: postsift setup dovecot"
 ADD_SOCKET = 'Add learn_socket = "/run/postsift/learn.sock" to the config, and restart postsift.'
+OFFER_VERDICTS = (
+    'To give each mailbox its own verdict, add delivery_socket = "/run/postsift/delivery.sock" '
+    "to the config, restart postsift, and run: postsift setup dovecot"
+)
+NO_VERDICTS = "no mailbox gets its own verdict"
 
 Fault = tuple[Level, str]
 
 
 def examine(settings: Settings, config: Path | None) -> Iterator[Diagnosis]:
-    expected = bool(settings.learn_socket or config)
+    expected = bool(settings.learn_socket or settings.delivery_socket or config)
     if not is_installed():
         if expected:
-            yield Diagnosis(Level.WARNING, SUBJECT, "not on this machine, so no move teaches.")
+            also = f", and {NO_VERDICTS}" if settings.delivery_socket else ""
+            text = f"not on this machine, so no move teaches{also}."
+            yield Diagnosis(Level.WARNING, SUBJECT, text)
         return
     try:
         dovecot = Dovecot.find(config)
@@ -58,7 +88,9 @@ def _outcomes(dovecot: Dovecot, settings: Settings, expected: bool) -> list[Faul
             return [(Level.OK, "it serves no IMAP, so there are no moves to learn from")]
         fix = f"{ADD_SOCKET} {RUN_SETUP}"
         return [(Level.WARNING, f"learning is not set up, so no move teaches. {fix}")]
-    modes = wanted_modes(dovecot.config, protocols[IMAP].value("sieve_pipe_bin_dir"))
+    learn, delivery = settings.learn_socket, settings.delivery_socket
+    asks = any(_verdict_scripts(protocols[name]) for name in DELIVERY)
+    modes = wanted_modes(dovecot.config, protocols, asks)
     found = [(Level.FAILED, text) for text in closed_folders_above(modes)]
     found += [(Level.FAILED, f"{text}. {RUN_SETUP}") for text in closed_paths(modes)]
     if os.geteuid() == ROOT:
@@ -67,27 +99,46 @@ def _outcomes(dovecot: Dovecot, settings: Settings, expected: bool) -> list[Faul
         return found  # to us, the scripts would seem to be missing
     found += [
         (level, f"{text}. {RUN_SETUP}")
-        for level, text in faults(protocols, _without_our_file(dovecot), settings.learn_socket)
+        for level, text in faults(protocols, _without_our_file(dovecot), learn, delivery)
     ]
-    found += [(Level.FAILED, text) for text in _faults_outside_dovecot(settings.learn_socket)]
-    return found or [(Level.OK, "it is set to file tagged mail, and to teach from users' moves")]
+    found += [(Level.FAILED, text) for text in _faults_outside_dovecot(learn, delivery)]
+    well = "it is set to file tagged mail, and to teach from users' moves"
+    verdicts = "Each mailbox asks for its own verdict" if delivery else OFFER_VERDICTS
+    return found or [(Level.OK, f"{well}. {verdicts}")]
 
 
 def faults(
-    protocols: Mapping[str, Protocol], site: Mapping[str, Protocol], socket: Path | None
+    protocols: Mapping[str, Protocol],
+    site: Mapping[str, Protocol],
+    learn_socket: Path | None,
+    delivery_socket: Path | None,
 ) -> Iterator[Fault]:
     """What is wrong with Dovecot's side. `site` is its settings without our file."""
-    for text in _learning_faults(protocols[IMAP], socket):
+    for text in _learning_faults(protocols[IMAP], learn_socket):
         yield Level.FAILED, f"no move teaches: {text}"
+    broken = {name: [*_verdict_faults(protocols[name], delivery_socket)] for name in DELIVERY}
+    for text in dict.fromkeys(chain(*broken.values())):
+        ways = " or ".join(name for name in DELIVERY if text in broken[name])
+        yield Level.FAILED, f"{NO_VERDICTS} by {ways}: {text}"
     if idle := [name for name in DELIVERY if not _files_spam(protocols[name])]:
         yield Level.WARNING, f"tagged mail is not filed by {' or '.join(idle)}"
     scripts = _learning_scripts(protocols[IMAP])
     for name in DELIVERY:
-        scripts += _filing_scripts(protocols[name])
+        scripts += _filing_scripts(protocols[name]) + _verdict_scripts(protocols[name])
     if uncompiled := [script for script in scripts if not _is_compiled(script)]:
         yield Level.WARNING, f"{uncompiled[0]} has not been compiled since it changed"
     if names := dict.fromkeys(name for _, name in overridden(protocols, site)):
         yield Level.FAILED, f"{FILE.name} overrides your own {', '.join(names)}"
+    # Our file repeats 2.3's sieve_before scripts, behind our own.
+    repeated = (
+        place
+        for name in DELIVERY
+        if site
+        for place in protocols[name].series(BEFORE)[1:]
+        if place not in site[name].series(BEFORE)
+    )
+    if place := next(repeated, None):
+        yield Level.FAILED, f"{FILE.name} still runs {place}, which is no longer your {BEFORE}"
 
 
 def overridden(
@@ -97,8 +148,12 @@ def overridden(
     lost = {}
     for protocol, before in site.items():
         for name in dict.fromkeys(key[0] for key in before.values):
-            now = protocols[protocol].words(name)
-            if words := [word for word in before.words(name) if word not in now]:
+            if name.startswith(BEFORE):  # our file gives them new numbers
+                name, read = BEFORE, Protocol.series
+            else:
+                read = Protocol.words
+            now = read(protocols[protocol], name)
+            if words := [word for word in read(before, name) if word not in now]:
                 lost[protocol, name] = words
     return lost
 
@@ -121,23 +176,47 @@ def _learning_faults(imap: Protocol, socket: Path | None) -> Iterator[str]:
     if socket and socket.exists() and not imap.has("mail_access_groups", str(socket.stat().st_gid)):
         needs.append(("mail_access_groups", socket_group(socket)))
     yield from (f"IMAP's {name} lacks {word}" for name, word in needs if not imap.has(name, word))
+    yield from _program_faults(imap, PIPE_FOLDER, LEARNING_PROGRAM, "learn_socket", socket)
 
-    folder = imap.value("sieve_pipe_bin_dir")
-    program = Path(folder, LEARNING_PROGRAM)
+
+def _verdict_faults(delivery: Protocol, socket: Path | None) -> Iterator[str]:
+    if not _verdict_scripts(delivery):
+        if socket:
+            yield f"no Sieve script runs {VERDICT_PROGRAM}"
+        return
+    # These count with no socket too: a script that cannot be loaded stops those after it.
+    needs = [("mail_plugins", "sieve"), ("sieve_plugins", PROGRAMS_PLUGIN)]
+    if not delivery.users_have(FILTER):
+        needs.append(("sieve_global_extensions", FILTER))
+    yield from (f"{name} lacks {word}" for name, word in needs if not delivery.has(name, word))
+    if socket:
+        yield from _program_faults(
+            delivery, FILTER_FOLDER, VERDICT_PROGRAM, "delivery_socket", socket
+        )
+
+
+def _program_faults(
+    protocol: Protocol, folder_setting: str, name: str, socket_setting: str, socket: Path | None
+) -> Iterator[str]:
+    folder = protocol.value(folder_setting)
+    program = Path(folder, name)
     if not folder or not program.is_file():
-        yield f"{LEARNING_PROGRAM} is not in sieve_pipe_bin_dir"
+        yield f"{name} is not in {folder_setting}"
     elif program.stat().st_mode & (stat.S_IXOTH | stat.S_IWOTH) != stat.S_IXOTH:
         yield f"Dovecot will not run {program} unless its mode is 755"
     elif socket and (called := re.search(r"--socket (.*)", program.read_text(errors="replace"))):
         with suppress(ValueError):  # the site's own program, in a form that we cannot read
             named = Path(next(iter(shlex.split(called[1].rstrip("\\"))), ""))
             if named.resolve() != socket.resolve():
-                yield f"{program} calls {named}, but learn_socket is {socket}"
+                yield f"{program} calls {named}, but {socket_setting} is {socket}"
 
 
-def _faults_outside_dovecot(socket: Path | None) -> Iterator[str]:
+def _faults_outside_dovecot(socket: Path | None, delivery_socket: Path | None) -> Iterator[str]:
     if not shutil.which("spamc"):
-        yield "no move teaches: spamc is missing. Install it."
+        also = f", and {NO_VERDICTS}" if delivery_socket else ""
+        yield f"no move teaches{also}: spamc is missing. Install it."
+    if delivery_socket:
+        yield from (f"{NO_VERDICTS}: {text}." for text in closed_to_delivery(delivery_socket))
     if not socket:
         yield f"no move teaches: there is no learn socket. {ADD_SOCKET}"
     elif socket.exists():  # if not, its probe says so
@@ -158,6 +237,10 @@ def _files_spam(delivery: Protocol) -> bool:
 
 def _filing_scripts(delivery: Protocol) -> list[Path]:
     return _scripts_with("x-spam-", delivery.scripts(delivery=True))
+
+
+def _verdict_scripts(delivery: Protocol) -> list[Path]:
+    return _scripts_with(VERDICT_PROGRAM, delivery.scripts(delivery=True))
 
 
 def _learning_scripts(imap: Protocol) -> list[Path]:

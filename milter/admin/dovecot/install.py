@@ -3,6 +3,7 @@
 It restarts nothing. Whatever stops it raises PostsiftError, with every file back as it was.
 """
 
+import re
 import shlex
 import shutil
 import stat
@@ -13,31 +14,45 @@ from pathlib import Path
 from milter.admin import deploy_folder
 from milter.admin.dovecot import examination
 from milter.admin.dovecot.doveconf import COMPILER, DELIVERY, Dovecot
-from milter.admin.dovecot.modes import READABLE, RUNNABLE, closed_folders_above, wanted_modes
+from milter.admin.dovecot.modes import (
+    READABLE,
+    RUNNABLE,
+    closed_folders_above,
+    closed_to_delivery,
+    wanted_modes,
+)
 from milter.admin.dovecot.wiring import (
     FILE,
     FILING_SCRIPT,
     FOLDER,
     LEARNING_PROGRAM,
-    LEARNING_SCRIPT,
+    VERDICT_PROGRAM,
     Wiring,
+    our_programs,
+    our_scripts,
 )
+from milter.config.settings import Settings
 from spam_model.errors import PostsiftError
 from spam_model.store.ownership import ROOT
 
-USUAL_SOCKET = "/run/postsift/learn.sock"
+USUAL_SOCKET = re.compile(r"/run/postsift/\w+\.sock")
 
 
-def install(socket: Path | None, config: Path | None) -> list[Path]:
+def install(settings: Settings, config: Path | None) -> list[Path]:
     """Returns the files that it wrote."""
-    if not socket:
+    if not settings.learn_socket:
         raise PostsiftError(f"there is no learn socket. {examination.ADD_SOCKET}")
     if not shutil.which("spamc"):
         raise PostsiftError("spamc is not on this machine. Install it.")
     try:
-        group = _group_of(socket)
+        sockets = {LEARNING_PROGRAM: _listening(settings.learn_socket)}
+        group = _group_of(settings.learn_socket)
+        if settings.delivery_socket:
+            sockets[VERDICT_PROGRAM] = _listening(settings.delivery_socket)
+            for fault in closed_to_delivery(settings.delivery_socket):
+                raise PostsiftError(fault)
         with ExitStack() as undo:
-            written = _install(Dovecot.find(config), socket.absolute(), group, undo)
+            written = _install(Dovecot.find(config), sockets, group, undo)
             undo.pop_all()
     except OSError as error:
         fix = " Run this as root." if isinstance(error, PermissionError) else ""
@@ -47,9 +62,13 @@ def install(socket: Path | None, config: Path | None) -> list[Path]:
     return written
 
 
-def _group_of(socket: Path) -> str:
+def _listening(socket: Path) -> Path:
     if not socket.is_socket():
         raise PostsiftError(f"nothing listens on {socket}. Restart postsift first")
+    return socket.absolute()
+
+
+def _group_of(socket: Path) -> str:
     if socket.stat().st_gid == ROOT:
         raise PostsiftError(
             "postsift runs in root's group, which Dovecot must not be given. "
@@ -58,25 +77,28 @@ def _group_of(socket: Path) -> str:
     return examination.socket_group(socket)
 
 
-def _install(dovecot: Dovecot, socket: Path, group: str, undo: ExitStack) -> list[Path]:
+def _install(dovecot: Dovecot, sockets: dict[str, Path], group: str, undo: ExitStack) -> list[Path]:
+    """`sockets` has the one that each of our programs calls."""
     dovecot.config.stat()  # names a mistyped path, before anything is made beside it
     conf, folder = dovecot.config.parent / FILE, dovecot.config.parent / FOLDER
-    ours = (conf, folder / FILING_SCRIPT, folder / LEARNING_SCRIPT)
+    own_verdicts = VERDICT_PROGRAM in sockets
+    scripts = our_scripts(folder, own_verdicts)
+    ours = (conf, *scripts)
     earlier = {path: path.read_bytes() for path in ours if path.exists()}
     _write(conf, b"", READABLE, undo)  # an earlier one is no part of the site's own settings
-    wiring = Wiring(dovecot.protocols(), folder, group)
+    wiring = Wiring(dovecot.protocols(), folder, group, own_verdicts)
 
     # In a Sieve string, a backslash protects the next character.
     junk = wiring.site[DELIVERY[0]].junk_folder().replace("\\", "\\\\").replace('"', '\\"')
-    scripts = {
-        folder / FILING_SCRIPT: _shipped(FILING_SCRIPT).replace('"Junk"', f'"{junk}"'),
-        folder / LEARNING_SCRIPT: _shipped(LEARNING_SCRIPT),
-    }
-    for path, text in scripts.items():
+    for path in scripts:
+        text = _shipped(path.name)
+        if path.name == FILING_SCRIPT:
+            text = text.replace('"Junk"', f'"{junk}"')
         _write(path, text.encode(), READABLE, undo)
-    program = wiring.pipe_folder / LEARNING_PROGRAM
-    text = _shipped(LEARNING_PROGRAM).replace(USUAL_SOCKET, shlex.quote(str(socket)))
-    _write(program, text.encode(), RUNNABLE, undo)
+    programs = our_programs(folder, wiring.site, own_verdicts)
+    for path in programs:
+        text = shlex.quote(str(sockets[path.name])).join(USUAL_SOCKET.split(_shipped(path.name)))
+        _write(path, text.encode(), RUNNABLE, undo)
 
     conf.write_text(wiring.text(), encoding="utf-8")
     protocols = dovecot.protocols()
@@ -91,13 +113,15 @@ def _install(dovecot: Dovecot, socket: Path, group: str, undo: ExitStack) -> lis
     for path in scripts:
         _keep(path.with_suffix(".svbin"), undo)
         dovecot.run(COMPILER, path)
-    modes = wanted_modes(dovecot.config, wiring.pipe_folder)
+    modes = wanted_modes(dovecot.config, wiring.site, own_verdicts)
     for path, mode in modes.items():
         undo.callback(path.chmod, stat.S_IMODE(path.stat().st_mode))
         path.chmod(mode)
     for fault in closed_folders_above(modes):
         raise PostsiftError(f"{fault}, and then this command again")
-    for _, fault in examination.faults(protocols, wiring.site, socket):
+    for _, fault in examination.faults(
+        protocols, wiring.site, sockets[LEARNING_PROGRAM], sockets.get(VERDICT_PROGRAM)
+    ):
         raise PostsiftError(
             f"{fault}. A file that Dovecot reads after {FILE.name} has the last word: "
             "add what is missing there"
@@ -106,7 +130,7 @@ def _install(dovecot: Dovecot, socket: Path, group: str, undo: ExitStack) -> lis
     copies = {Path(f"{path}.old"): old for path, old in earlier.items() if old != path.read_bytes()}
     for path, old in copies.items():
         _write(path, old, READABLE, undo)
-    return [*ours, program, *copies]
+    return [*ours, *programs, *copies]
 
 
 def _shipped(name: str) -> str:

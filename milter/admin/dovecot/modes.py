@@ -1,17 +1,12 @@
-"""Whether the mail user, whoever that is, can read and run our files in Dovecot's config."""
+"""Whether the mail user, whoever that is, can read and run our files, and reach the socket."""
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from milter.admin.dovecot.wiring import (
-    FILE,
-    FILING_SCRIPT,
-    FOLDER,
-    LEARNING_PROGRAM,
-    LEARNING_SCRIPT,
-)
+from milter.admin.dovecot.doveconf import Protocol
+from milter.admin.dovecot.wiring import FILE, FOLDER, our_programs, our_scripts
 from spam_model.store.ownership import ROOT
 
 READABLE = 0o644
@@ -19,12 +14,14 @@ RUNNABLE = 0o755
 """For a program or a folder."""
 
 
-def wanted_modes(config: Path, pipe_folder: str | Path) -> dict[Path, int]:
-    """The mode for each path of ours. A pipe folder of the site's own is not among them."""
+def wanted_modes(
+    config: Path, protocols: Mapping[str, Protocol], own_verdicts: bool
+) -> dict[Path, int]:
+    """The mode for each path of ours. A program folder of the site's own is not among them."""
     folder = config.parent / FOLDER
-    scripts = [folder / FILING_SCRIPT, folder / LEARNING_SCRIPT]
+    scripts = our_scripts(folder, own_verdicts)
     binaries = [script.with_suffix(".svbin") for script in scripts]
-    runnable = [folder, Path(pipe_folder or folder, LEARNING_PROGRAM)]
+    runnable = [folder, *our_programs(folder, protocols, own_verdicts)]
     readable = [config.parent / FILE, *scripts, *binaries]
     return dict.fromkeys(runnable, RUNNABLE) | dict.fromkeys(readable, READABLE)
 
@@ -35,6 +32,19 @@ def closed_paths(modes: dict[Path, int]) -> Iterator[str]:
             mode = stat.S_IMODE(path.stat().st_mode)
             if wanted & ~mode & stat.S_IRWXO:
                 yield f"{path} has mode {mode:03o}, and the mail user needs {wanted:o}"
+
+
+def closed_to_delivery(socket: Path) -> Iterator[str]:
+    """Delivery runs in none of the daemon's groups, so only the bits for others count."""
+    for folder in reversed(socket.resolve().parents):
+        if folder.exists() and not folder.stat().st_mode & stat.S_IXOTH:
+            yield (
+                f"the mail user cannot enter {folder}. Put delivery_socket in /run/postsift, "
+                "set RuntimeDirectoryMode=0755 in postsift.service, and restart postsift"
+            )
+            return
+    if socket.exists() and not socket.stat().st_mode & stat.S_IWOTH:
+        yield f"the mail user cannot write to {socket}. Restart postsift"
 
 
 def closed_folders_above(ours: Iterable[Path]) -> Iterator[str]:

@@ -8,7 +8,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from milter.admin.dovecot.doveconf import COMPILER, DELIVERY, IMAP, PIPE, Protocol
+from milter.admin.dovecot.doveconf import (
+    BEFORE,
+    COMPILER,
+    DELIVERY,
+    FILTER,
+    IMAP,
+    PIPE,
+    Protocol,
+    numbered,
+    quoted,
+)
 
 FILE = Path("conf.d/95-postsift.conf")
 FOLDER = Path("postsift")
@@ -16,9 +26,14 @@ FOLDER = Path("postsift")
 FILING_SCRIPT = "file-spam.sieve"
 LEARNING_SCRIPT = "learn.sieve"
 LEARNING_PROGRAM = "postsift-learn"
+VERDICT_SCRIPT = "verdict.sieve"
+VERDICT_PROGRAM = "postsift-verdict"
+PIPE_FOLDER = "sieve_pipe_bin_dir"
+FILTER_FOLDER = "sieve_filter_bin_dir"
 
-SIEVE_PLUGINS = ("sieve_imapsieve", "sieve_extprograms")
-# What the two scripts require.
+PROGRAMS_PLUGIN = "sieve_extprograms"
+SIEVE_PLUGINS = ("sieve_imapsieve", PROGRAMS_PLUGIN)
+# What the scripts require.
 FILING_EXTENSIONS = ("fileinto", "mailbox")
 LEARNING_EXTENSIONS = (
     "copy", "environment", "imapsieve", "regex", "special-use", "variables",
@@ -39,6 +54,8 @@ class Wiring:
     folder: Path
     group: str
     """The one that may use the learn socket."""
+    own_verdicts: bool
+    """Whether each mailbox asks for its own verdict."""
     set_later: Mapping[tuple[str, str], Sequence[str]] = field(default_factory=dict)
     """By protocol and setting, words that `$NAME` lacks because Dovecot reads them after ours."""
 
@@ -46,15 +63,10 @@ class Wiring:
     def version(self) -> str:
         return self.site[IMAP].version
 
-    @property
-    def pipe_folder(self) -> Path:
-        """Dovecot has only one, so our program joins the site's own."""
-        return Path(self.site[IMAP].value("sieve_pipe_bin_dir") or self.folder)
-
     def text(self) -> str:
         bodies = {IMAP: self._learning(), **{name: self._filing(name) for name in DELIVERY}}
-        both = FILING_EXTENSIONS + LEARNING_EXTENSIONS
-        bodies[COMPILER] = self._sieve_settings(self._language(COMPILER, both))
+        extensions = self._delivery_extensions() + LEARNING_EXTENSIONS
+        bodies[COMPILER] = self._sieve_settings(self._language(COMPILER, extensions))
         blocks = ("\n".join(_block(f"protocol {name}", body)) for name, body in bodies.items())
         return _HEAD.format(version=self.version) + "".join(f"\n{block}\n" for block in blocks)
 
@@ -63,9 +75,7 @@ class Wiring:
         yield from self._add(IMAP, "mail_access_groups", [self.group])
         yield from self._add(IMAP, "mail_plugins", ["imap_sieve"])
         script = self.folder / LEARNING_SCRIPT
-        lines = [*self._language(IMAP, LEARNING_EXTENSIONS)]
-        if not self.site[IMAP].value("sieve_pipe_bin_dir"):
-            lines.append(f"sieve_pipe_bin_dir = {self.folder}")
+        lines = [*self._language(IMAP, LEARNING_EXTENSIONS), *self._bin_dir(IMAP, PIPE_FOLDER)]
         if self.version == "2.3":
             rule = f"imapsieve_mailbox{len(self.site[IMAP].imapsieve_rules()) + 1}"
             lines += [
@@ -82,12 +92,37 @@ class Wiring:
     def _filing(self, protocol: str) -> Iterator[str]:
         yield from self._add(protocol, "mail_plugins", ["sieve"])
         script = self.folder / FILING_SCRIPT
-        lines = [*self._allow(protocol, FILING_EXTENSIONS)]
+        lines = [*self._allow(protocol, self._delivery_extensions())]
+        if self.own_verdicts:
+            lines += self._asking(protocol)
         if self.version == "2.3":
             lines.append(f"{self.site[protocol].next_after()} = {script}")
         else:
             lines += _block("sieve_script postsift-file", ["type = after", f"path = {script}"])
         yield from self._sieve_settings(lines)
+
+    def _delivery_extensions(self) -> tuple[str, ...]:
+        return (*FILING_EXTENSIONS, FILTER) if self.own_verdicts else FILING_EXTENSIONS
+
+    def _asking(self, protocol: str) -> Iterator[str]:
+        """Our script goes ahead of the site's own, since those often file by the verdict."""
+        site, script = self.site[protocol], self.folder / VERDICT_SCRIPT
+        yield from self._add(protocol, "sieve_plugins", [PROGRAMS_PLUGIN])
+        yield from self._bin_dir(protocol, FILTER_FOLDER)
+        if script in site.scripts(delivery=True):
+            return  # the site has given it a place
+        if self.version != "2.3":
+            settings = ["type = before", "precedence = 0", f"path = {script}"]
+            yield from _block("sieve_script postsift-verdict", settings)
+            return
+        names = numbered(BEFORE)
+        for place in (str(script), *site.series(BEFORE)):
+            yield f"{next(names)} = {quoted(place)}"
+        if site.value(after_gap := next(names)):
+            yield f"{after_gap} ="  # it did not run, and must not start to
+
+    def _bin_dir(self, protocol: str, name: str) -> list[str]:
+        return [] if self.site[protocol].value(name) else [f"{name} = {self.folder}"]
 
     def _language(self, protocol: str, extensions: Iterable[str]) -> Iterator[str]:
         yield from self._add(protocol, "sieve_plugins", SIEVE_PLUGINS)
@@ -115,6 +150,20 @@ class Wiring:
 
     def _sieve_settings(self, lines: Iterable[str]) -> Iterator[str]:
         yield from _block("plugin", lines) if self.version == "2.3" else lines
+
+
+def our_scripts(folder: Path, own_verdicts: bool) -> list[Path]:
+    names = [FILING_SCRIPT, LEARNING_SCRIPT, *([VERDICT_SCRIPT] if own_verdicts else [])]
+    return [folder / name for name in names]
+
+
+def our_programs(folder: Path, protocols: Mapping[str, Protocol], own_verdicts: bool) -> list[Path]:
+    """Dovecot has one folder for each kind of program, so ours join the site's own."""
+    programs = [Path(protocols[IMAP].value(PIPE_FOLDER) or folder, LEARNING_PROGRAM)]
+    if own_verdicts:
+        folders = dict.fromkeys(protocols[name].value(FILTER_FOLDER) or folder for name in DELIVERY)
+        programs += [Path(place, VERDICT_PROGRAM) for place in folders]
+    return programs
 
 
 def _block(heading: str, lines: Iterable[str]) -> list[str]:
