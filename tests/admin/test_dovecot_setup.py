@@ -141,9 +141,7 @@ def test_a_sites_own_settings_keep_working(new_dovecot, site_daemon, file):
         wait_until(lambda: "copy from INBOX" in dovecot.log(), "the site's own plugin")
 
 
-def test_a_copy_by_hand_spares_sieve_before_and_doctor_names_what_it_hides(
-    new_dovecot, site_daemon
-):
+def test_doctor_names_what_a_copy_by_hand_hides(new_dovecot, site_daemon):
     dovecot, user = new_dovecot(), new_user()
     add_own_settings(dovecot, "conf.d/90-sieve.conf")
     own = dovecot.path / "conf.d/90-sieve.conf"
@@ -152,9 +150,9 @@ def test_a_copy_by_hand_spares_sieve_before_and_doctor_names_what_it_hides(
     with dovecot:
         dovecot.deliver_by_lmtp(TAG + missed(), user)
         assert folders_with_mail(dovecot, user) == ["Junk"]
-        assert "before" in noted_groups(dovecot)
         finding = dovecot_findings(dovecot, site_daemon)[-1]
         assert re.match("FAILED .*overrides your own .*sieve_pipe_bin_dir", finding)
+        assert ("before" in noted_groups(dovecot)) != ("sieve_before" in finding)
         by_hand = (dovecot.path / "conf.d/95-postsift.conf").read_text()
         set_up(dovecot, site_daemon.config)
         assert is_well(dovecot, site_daemon)
@@ -318,5 +316,6 @@ def test_doctor_names_each_fault_in_the_wiring(new_dovecot, site_daemon):
 def test_the_ready_file_is_what_setup_writes_for_a_site_with_no_settings(version):
     site = dict.fromkeys(PROTOCOLS, Protocol(version, {}))
     assert (
-        Wiring(site, Path("/etc/dovecot/postsift"), "postsift").text() == CONF[version].read_text()
+        Wiring(site, Path("/etc/dovecot/postsift"), "postsift", True).text()
+        == CONF[version].read_text()
     )

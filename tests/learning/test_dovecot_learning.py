@@ -1,6 +1,5 @@
 """Filing and learning with real Dovecots and a real daemon. The mail user is not the daemon's."""
 
-import os
 import re
 import subprocess
 from contextlib import closing
@@ -19,6 +18,7 @@ from tests.support.wired_dovecot import (
     TAG,
     copy_by_hand,
     folders_with_mail,
+    give_script,
     held,
     is_well,
     learning_daemon,
@@ -43,13 +43,6 @@ def plain_site(dovecot_version, site_daemon):
         with dovecot:
             yield dovecot
             assert not re.search("Error|Fatal|Panic|Warning: sieve", dovecot.log()), dovecot.log()
-
-
-def give_script(dovecot, user, text):
-    home = dovecot.maildir(user).parent
-    home.mkdir()
-    os.chown(home, MAIL_UID, MAIL_UID)
-    (home / ".dovecot.sieve").write_text(text)
 
 
 def test_moving_a_message_to_junk_has_its_near_copy_tagged_and_filed(require, new_dovecot):

@@ -21,6 +21,7 @@ from imapclient import IMAPClient
 
 VERSIONS = ("2.3", "2.4")
 PASSWORD = "correct-horse"
+SENDER = "sender@example.org"
 MAIL_UID = 65534
 DEADLINE_SECONDS = 30
 UNPACKED = Path(os.environ.get("UNPACKED_DEBIAN", os.devnull))
@@ -192,9 +193,12 @@ class Dovecot:
         command = [program, "-c", self.config, *arguments]
         subprocess.run(command, input=message, env=os.environ | {"PATH": self.programs}, check=True)
 
-    def deliver_by_lmtp(self, message, user):
+    def deliver_by_lmtp(self, message, *users):
+        """In one transaction."""
         with LMTP("127.0.0.1", self.lmtp_port, "client.test", timeout=DEADLINE_SECONDS) as lmtp:
-            lmtp.sendmail("sender@example.org", user, message.replace(b"\n", b"\r\n"))
+            assert not lmtp.sendmail(SENDER, users, message.replace(b"\n", b"\r\n"))
+            for _ in users[1:]:  # smtplib has read only the first one's reply
+                assert lmtp.getreply()[0] == 250
 
     def deliver_by_lda(self, message, user):
         """As Postfix's mailbox_command does: as the mail user, with no right to change groups."""
@@ -203,6 +207,7 @@ class Dovecot:
         os.chown(home, MAIL_UID, MAIL_UID)
         command = ["setpriv", f"--reuid={MAIL_UID}", f"--regid={MAIL_UID}", "--clear-groups"]
         command += ["/usr/lib/dovecot/dovecot-lda", "-c", self.config, "-o", "log_path=/dev/null"]
+        command += ["-f", SENDER, "-a", user]
         environment = {"PATH": self.programs, "USER": user, "HOME": str(home)}
         subprocess.run(command, input=message, env=environment, check=True)
 

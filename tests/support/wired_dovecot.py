@@ -15,6 +15,8 @@ from milter.cli.setup_dovecot import dovecot as setup_command
 from spam_model.store.folder import Store
 from tests.learning.letters import chatter
 from tests.support.daemon import Daemon, free_port
+from tests.support.dovecot import MAIL_UID
+from tests.support.milter_client import added_headers, scan
 
 DEPLOY = Path(__file__).parents[2] / "deploy" / "dovecot"
 CONF = {"2.3": DEPLOY / "95-postsift.conf", "2.4": DEPLOY / "2.4/95-postsift.conf"}
@@ -41,11 +43,10 @@ def copy_by_hand(dovecot, socket):
     scripts.mkdir()
     for script in DEPLOY.glob("*.sieve"):
         shutil.copyfile(script, scripts / script.name)
-    program = (DEPLOY / "postsift-learn").read_text()
-    (scripts / "postsift-learn").write_text(
-        program.replace("/run/postsift/learn.sock", str(socket))
-    )
-    (scripts / "postsift-learn").chmod(0o755)
+    for program in DEPLOY.glob("postsift-*"):
+        text = program.read_text().replace("/run/postsift", str(socket.parent))
+        (scripts / program.name).write_text(text)
+        (scripts / program.name).chmod(0o755)
     text = CONF[dovecot.version].read_text().replace("/etc/dovecot", str(dovecot.path))
     text = text.replace("groups postsift", f"groups {GROUP}").replace("postsift =", f"{GROUP} =")
     (dovecot.path / "conf.d/95-postsift.conf").write_text(text)
@@ -53,21 +54,46 @@ def copy_by_hand(dovecot, socket):
 
 
 @contextmanager
-def learning_daemon():
-    """As under systemd: only its group may enter the socket's folder."""
+def learning_daemon(extra="", *, delivery=False):
+    """As under systemd: only its group may use the learn socket."""
     with tempfile.TemporaryDirectory() as name:
         folder, port = Path(name), free_port()
         config = f'milter = {port}\nlearn_socket = "{folder}/learn.sock"'
-        with Daemon(folder, config=config) as daemon:
+        if delivery:
+            config += f'\ndelivery_socket = "{folder}/delivery.sock"'
+        with Daemon(folder, config=f"{config}\n{extra}") as daemon:
+            daemon.delivery_socket = folder / "delivery.sock"
             daemon.port, daemon.socket = port, folder / "learn.sock"
             for path in (folder, daemon.socket):
                 shutil.chown(path, group=GROUP)
-            folder.chmod(0o750)
+            folder.chmod(0o755 if delivery else 0o750)
             yield daemon
 
 
 def new_user():
     return f"user{next(NUMBERS)}@example.test"
+
+
+def give_script(dovecot, user, text):
+    home = dovecot.maildir(user).parent
+    home.mkdir(exist_ok=True)
+    os.chown(home, MAIL_UID, MAIL_UID)
+    (home / ".dovecot.sieve").write_text(text)
+
+
+def scanned(daemon, raw, *recipients):
+    """The message with the headers that the milter adds during SMTP."""
+    added = added_headers(scan(daemon.port, raw.replace(b"\n", b"\r\n"), *recipients))
+    return "".join(f"{name}: {value}\n" for name, value in added.items()).encode() + raw
+
+
+def take(dovecot, user):
+    """Remove the user's one new message, and give its folder and its stored bytes."""
+    maildir = dovecot.maildir(user)
+    [path] = maildir.glob("**/new/*")
+    raw = path.read_bytes()
+    path.unlink()
+    return "INBOX" if path.parents[1] == maildir else path.parents[1].name[1:], raw
 
 
 def held(dovecot, user):
