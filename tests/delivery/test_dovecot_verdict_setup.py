@@ -91,6 +91,8 @@ def test_the_sites_scripts_keep_their_order_and_see_the_users_verdict(new_doveco
     written = (dovecot.path / CONF).read_text()
     set_up(dovecot, daemon.config)
     assert (dovecot.path / CONF).read_text() == written
+    assert "Run: sievec" in dovecot_findings(dovecot, daemon)[-1]  # which did not stop setup
+    dovecot.run("sievec", dovecot.path / "own")
     assert is_well(dovecot, daemon)
     assert list(deliveries(dovecot, daemon)) == [("Junk", [b"first", b"second"])] * 2
 
@@ -108,6 +110,7 @@ def test_doctor_sees_that_the_sites_before_scripts_have_changed(new_dovecot, dae
     dovecot = new_dovecot()
     own = add_own_settings(dovecot)
     set_up(dovecot, daemon.config)
+    dovecot.run("sievec", dovecot.path / "own")
     text = own.read_text()
     for old, new, complaint in [
         ("sieve_before4", "sieve_before3", "overrides your own sieve_before"),

@@ -16,6 +16,7 @@ from pathlib import Path
 from milter.admin.diagnosis import Diagnosis, Level
 from milter.admin.dovecot.doveconf import (
     BEFORE,
+    COMPILER,
     DELIVERY,
     FILTER,
     IMAP,
@@ -101,6 +102,7 @@ def _outcomes(dovecot: Dovecot, settings: Settings, expected: bool) -> list[Faul
         (level, f"{text}. {RUN_SETUP}")
         for level, text in faults(protocols, _without_our_file(dovecot), learn, delivery)
     ]
+    found += [(Level.WARNING, text) for text in _uncompiled(protocols)]
     found += [(Level.FAILED, text) for text in _faults_outside_dovecot(learn, delivery)]
     well = "it is set to file tagged mail, and to teach from users' moves"
     verdicts = "Each mailbox asks for its own verdict" if delivery else OFFER_VERDICTS
@@ -122,11 +124,6 @@ def faults(
         yield Level.FAILED, f"{NO_VERDICTS} by {ways}: {text}"
     if idle := [name for name in DELIVERY if not _files_spam(protocols[name])]:
         yield Level.WARNING, f"tagged mail is not filed by {' or '.join(idle)}"
-    scripts = _learning_scripts(protocols[IMAP])
-    for name in DELIVERY:
-        scripts += _filing_scripts(protocols[name]) + _verdict_scripts(protocols[name])
-    if uncompiled := [script for script in scripts if not _is_compiled(script)]:
-        yield Level.WARNING, f"{uncompiled[0]} has not been compiled since it changed"
     if names := dict.fromkeys(name for _, name in overridden(protocols, site)):
         yield Level.FAILED, f"{FILE.name} overrides your own {', '.join(names)}"
     # Our file repeats 2.3's sieve_before scripts, behind our own.
@@ -256,9 +253,16 @@ def _scripts_with(word: str, places: Iterable[Path]) -> list[Path]:
     return found
 
 
-def _is_compiled(script: Path) -> bool:
-    binary = script.with_suffix(".svbin")
-    return binary.exists() and binary.stat().st_mtime >= script.stat().st_mtime
+def _uncompiled(protocols: Mapping[str, Protocol]) -> Iterator[str]:
+    """No reason to stop `setup`, since these may be the site's own."""
+    scripts = _learning_scripts(protocols[IMAP])
+    for name in DELIVERY:
+        scripts += _filing_scripts(protocols[name]) + _verdict_scripts(protocols[name])
+    for script in dict.fromkeys(scripts):
+        binary = script.with_suffix(".svbin")
+        if not binary.exists() or binary.stat().st_mtime < script.stat().st_mtime:
+            fix = shlex.join([COMPILER, str(script)])
+            yield f"{script} has not been compiled since it changed. Run: {fix}"
 
 
 def _without_our_file(dovecot: Dovecot) -> dict[str, Protocol]:
