@@ -148,7 +148,7 @@ def test_doctor_names_each_missing_link(new_dovecot, daemon):
     program = "postsift/postsift-verdict"
     for file, pattern, new, complaint in [
         (CONF, "protocol lda", "protocol pop3", "by lda: no Sieve script runs"),
-        (CONF, r"\bsieve( = yes)?\n", "\n", "lda: mail_plugins lacks sieve"),
+        (CONF, r" sieve\b", " quota", "lda: mail_plugins lacks sieve"),
         (CONF, "sieve_extprograms( = yes)?", "", "lda: sieve_plugins lacks sieve_extprograms"),
         (CONF, r"dovecot\.filter", "dovecot.execute", "lacks vnd.dovecot.filter"),
         (CONF, "filter_bin_dir = .*", "filter_bin_dir = /usr", "not in sieve_filter_bin_dir"),

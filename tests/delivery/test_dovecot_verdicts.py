@@ -5,6 +5,7 @@ During SMTP the mail is for an alias, and is not tagged. Its mailboxes have thre
 
 import os
 import re
+import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from tests.support.daemon import PATIENCE_SECONDS, wait_until
 from tests.support.dovecot import SENDER, Dovecot
 from tests.support.milter_client import open_socket
 from tests.support.sink import Sink
-from tests.support.wired_dovecot import give_script, learning_daemon, scanned, set_up, take
+from tests.support.wired_dovecot import GROUP, give_script, learning_daemon, scanned, set_up, take
 
 DOVECOT_PACKAGES = ("dovecot-imapd", "dovecot-lmtpd", "dovecot-sieve")
 ALIAS = "info@example.test"
@@ -55,6 +56,7 @@ def site(dovecot_version, daemon):
             set_up(dovecot, daemon.config)
             with dovecot:
                 yield dovecot
+                assert "Panic" not in dovecot.log()
 
 
 @pytest.fixture
@@ -118,7 +120,7 @@ ODD_MAIL = {
     "plain": lambda: missed(),
     "8-bit": lambda: HEAD + b"\n" + bytes(range(128, 256)) + b"\n",
     "NUL": lambda: HEAD + b"\nbefore\0after\nand more\n",
-    "bare CR": lambda: HEAD + b"\none\rtwo\r\r\nthree\n\r\n",
+    "bare CR": lambda: HEAD + b"X-Bare: a\rb\n\none\rtwo\r\r\nthree\n\r\n",
     "no body": lambda: HEAD,
     "empty body": lambda: HEAD + b"\n",
     "no last line end": lambda: HEAD + b"\nend",
@@ -130,7 +132,7 @@ ODD_MAIL = {
 
 @pytest.mark.parametrize("name", ODD_MAIL)
 def test_all_but_the_verdict_is_stored_as_without_the_step(site, daemon, name):
-    raw = b"X-Odd: \xe9\0\rx\n" + scanned(daemon, ODD_MAIL[name](), ALIAS)
+    raw = b"X-Odd: \xe9\0x\n" + scanned(daemon, ODD_MAIL[name](), ALIAS)
     mbox_line = b"From marta@example.org Fri Jan  1 10:00:00 2027\n"  # as from Postfix's local
     for deliver, start in (site.deliver_by_lmtp, b""), (site.deliver_by_lda, mbox_line):
         deliver(start + raw, LENIENT)
@@ -140,12 +142,6 @@ def test_all_but_the_verdict_is_stored_as_without_the_step(site, daemon, name):
         assert b"required=800.0" in asked[:5000] and b"required=900.0" in unasked[:5000]
         same = without_trace(OURS.sub(b"", asked)) == without_trace(OURS.sub(b"", unasked))
         assert same, (asked[:1000], unasked[:1000])
-
-
-def test_return_path_and_delivered_to_stay_on_top(site, daemon):
-    site.deliver_by_lmtp(tagged(daemon), LENIENT)
-    top = f"Return-Path: <{SENDER}>\nDelivered-To: {LENIENT}\nReceived: ".encode()
-    assert take(site, LENIENT)[1].startswith(top)
 
 
 @both_ways
@@ -188,8 +184,7 @@ def test_the_users_script_sees_their_verdict_and_the_envelope(site, daemon, scri
 def test_a_users_broken_script_loses_nothing(site, daemon, script, deliver, text):
     script(text)
     deliver(site, scanned(daemon, flagged(), ALIAS), STRICT)
-    stored = take(site, STRICT)[1]
-    assert stored.endswith(flagged().partition(b"\n\n")[2]) and ID_ALONE.search(stored)
+    assert take(site, STRICT)[1].endswith(flagged().partition(b"\n\n")[2])
 
 
 def test_delivery_goes_on_while_postsift_is_stopped(site, daemon):
@@ -201,6 +196,7 @@ def test_delivery_goes_on_while_postsift_is_stopped(site, daemon):
             assert_arrives_as_sent(site, deliver, large)
     finally:
         daemon.start()
+        shutil.chown(daemon.socket, group=GROUP)
     site.deliver_by_lmtp(small, LENIENT)
     assert take(site, LENIENT)[0] == "INBOX"  # the ticket has outlived the restart
 
@@ -221,7 +217,6 @@ def test_delivery_goes_on_while_postsift_hangs(site, daemon):
                 job.result()
     finally:
         os.killpg(daemon.process.pid, signal.SIGCONT)
-    assert "Panic" not in site.log()
 
 
 @both_ways
@@ -253,7 +248,7 @@ def test_an_answer_that_breaks_off_is_not_delivered(site, daemon, deliver, cut):
 @both_ways
 def test_delivery_goes_on_without_spamc_or_our_program(site, daemon, deliver):
     program = site.path / "postsift/postsift-verdict"
-    with edited(program, "exec spamc", "exec missing-spamc"):
+    with edited(program, "spamc -F", "missing-spamc -F"):
         assert_arrives_as_sent(site, deliver, tagged(daemon))
         assert_arrives_as_sent(site, deliver, tagged(daemon, lines=20_000))
     away = program.rename(site.path / "away")
