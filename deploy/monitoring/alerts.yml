@@ -69,9 +69,21 @@ groups:
         annotations:
           summary: Most mail on {{ $labels.instance }} comes through a relay that it does not know
           description: Forgeries go unrecognised. `postsift status` names it, for trusted_relays.
+      - alert: PostsiftLoginSendsSpam
+        expr: postsift_outgoing_spam > 0
+        labels: { severity: critical }
+        annotations:
+          summary: The login {{ $labels.login }} sends spam through {{ $labels.instance }}
+          description: If its password was stolen, change that. `postsift outgoing clear` ends this alert.
+      - alert: PostsiftLoginBlocked
+        expr: postsift_outgoing_blocked > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The login {{ $labels.login }} is over its limit on {{ $labels.instance }}
+          description: Its mail is deferred. If that is genuine, run `postsift outgoing clear`.
       - alert: PostsiftFlagsNearlyEverything
         expr: >
-          sum by (instance) (increase(postsift_messages_total{action!="accept"}[1h]))
+          sum by (instance) (increase(postsift_messages_total{action=~"tag|reject"}[1h]))
             / sum by (instance) (increase(postsift_messages_total[1h])) > 0.95
           and sum by (instance) (increase(postsift_messages_total[1h])) > 100
         for: 30m

@@ -1,4 +1,4 @@
-"""What `postsift setup`, `doctor`, `status` and `demo` do. The daemon imports none of it."""
+"""What the administrator's commands do. The daemon imports none of it."""
 
 from pathlib import Path
 

@@ -10,6 +10,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from milter.admin.logins import named_logins
 from milter.config.settings import Settings
 from milter.daemon.status_file import model_facts, running_daemons
 from milter.pipeline.verdict import Action
@@ -61,6 +62,7 @@ def gather(settings: Settings, named_model: Path | None = None) -> Status:
     today = None
     if settings.history_days:
         today = attempt("the history", lambda: _count_today(store.history, faults.append))
+    notices = attempt("outgoing mail", lambda: [each._asdict() for each in named_logins(store)])
     facts = {
         "running": bool(daemons),
         "daemons": daemons,
@@ -69,6 +71,7 @@ def gather(settings: Settings, named_model: Path | None = None) -> Status:
         "promotion_held": held,
         "corrections": counts and {"ham": counts[0], "spam": counts[1]},
         "today": today,
+        "outgoing": notices,
         "faults": faults,
     }
     return Status(facts, broken)

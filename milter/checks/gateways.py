@@ -26,6 +26,7 @@ MIN_SHARE = 0.15
 STALE_SHARE = 0.02
 """The gateways are worked out again when so much of the window is new."""
 
+_NOT_ARRIVALS = (Cause.OUTGOING, Cause.OUTGOING_LIMIT, Cause.EXEMPT_NETWORK)
 _COUNT = struct.Struct("Q")
 _ARRIVAL = struct.Struct("17pBI")
 """The client's address, its Sign, and a checksum of the sender's domain."""
@@ -63,7 +64,7 @@ class Arrivals:
         """Take in the history, oldest first, so that a start does not begin by tagging the bank."""
         for row in rows:
             client = public_ip(row.client)
-            if client and row.cause not in (Cause.OUTGOING, Cause.EXEMPT_NETWORK):
+            if client and row.cause not in _NOT_ARRIVALS:
                 self.add(client, _sign_of(row), address_host(row.sender))
 
     def gateways(self) -> list[IpAddress]:

@@ -4,7 +4,6 @@ A pass counts only for the From domain. A failure counts only if we have seen th
 message came from, and all of its body: whoever stood between may have broken SPF and DKIM alike.
 """
 
-import re
 from collections.abc import Collection, Iterator
 
 from milter.checks.authentication import Results
@@ -13,9 +12,10 @@ from milter.checks.local_domains import LocalDomains
 from milter.checks.outside_senders import OutsideSenders
 from milter.config.networks import Network
 from milter.pipeline.envelope import Envelope
-from spam_model.addressing.domains import ascii_domain, site
+from spam_model.addressing.domains import site
 from spam_model.features.evidence.hosts import place
 from spam_model.findings import AUTHENTICATION, Fact, Finding, Findings, is_verified
+from spam_model.learning.origins import list_id
 from spam_model.reading.mail import Mail
 
 _PASSES = {"dkim": Fact.DKIM_PASS, "spf": Fact.SPF_PASS}
@@ -23,7 +23,6 @@ _SPF_FAILURES = {"fail": Fact.SPF_FAIL, "softfail": Fact.SPF_SOFTFAIL}
 _IPREV_FAILURES = {"permerror": Fact.REVERSE_DNS_NONE, "fail": Fact.REVERSE_DNS_WRONG}
 _POLICIES = {"quarantine": Fact.DMARC_QUARANTINE, "reject": Fact.DMARC_REJECT}
 _LIST_FACTS = {"pass": Fact.LIST_VERIFIED, "temperror": Fact.LIST_UNSURE}
-_LIST_ID = re.compile(r"(?:.*<|\A)\s*+([\w.+=/-]{3,200}+)\s*+(?:>|\Z)", re.ASCII)  # RFC 2919
 
 
 class SenderFindings:
@@ -105,10 +104,8 @@ def mailing_list(mail: Mail, results: Results) -> Iterator[Finding]:
     Anyone can write a List-Id. So a signature must cover it, and SPF counts only for the domain
     that the List-Id names: a forwarder's passes for all that is sent through it.
     """
-    found = _LIST_ID.match(mail.header_start("list-id"))
-    if not found or len(mail.headers["list-id"]) > 1:
+    if not (name := list_id(mail)):
         return
-    name = ascii_domain(found[1])
     vouching = [
         (result, signature.domain)
         for result, signature, _ in results.dkim

@@ -15,8 +15,8 @@ import click
 from spam_model.errors import PostsiftError
 
 COMMANDS = (
-    "check", "choices", "corrections", "demo", "doctor", "evaluate", "history", "learn",
-    "models", "rollback", "serve", "setup", "status", "text", "train",
+    "check", "choices", "corrections", "correspondents", "demo", "doctor", "evaluate", "history",
+    "learn", "models", "outgoing", "rollback", "serve", "setup", "status", "text", "train",
 )  # fmt: skip
 EXIT_INTERRUPTED = 130
 

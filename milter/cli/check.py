@@ -29,7 +29,7 @@ from spam_model.scorer import Scorer
 @click.command()
 @click.option("--text", metavar="TEXT", help="Score this sentence instead of a message.")
 @click.option("--explain", is_flag=True, help="Show what moved each score, with its points.")
-@click.option("--user", metavar="USER", help="Apply this recipient's corrections and thresholds.")
+@click.option("--user", metavar="USER", help="Score it as for this recipient.")
 @click.option("--reject-at", type=float, metavar="SCORE", help="Say reject from this score on.")
 @click.option(
     "--dns",
@@ -81,14 +81,16 @@ def check(
         raise click.UsageError("Give PATH or --text, not both.")
     if client is not None and not parse_ip(client):
         raise click.UsageError(f"--client: expected an IP address, not {client!r}")
-    settings = load_settings(config, reject_at=reject_at, dns=dns or None)
+    settings = load_settings(config, state=state, reject_at=reject_at, dns=dns or None)
     if dns == "" and settings.dns is None:
         raise click.UsageError('The config says dns = "off". Give --dns system, or a resolver.')
     use_dns = dns is not None and settings.dns is not None and text is None
     checks = site_checks(settings, use_dns=use_dns)
-    scorer = Scorer.open(
-        model or settings.model, state or settings.state_folder, site_config(settings)
-    )
+    if user:
+        from milter.admin.correspondents import stored_correspondents
+
+        checks = checks._replace(people=stored_correspondents(settings) or checks.people)
+    scorer = Scorer.open(model or settings.model, settings.state_folder, site_config(settings))
     pipeline = Pipeline(checks, scorer, Policy(settings))
     given = Envelope(
         "check",

@@ -7,6 +7,7 @@ import click
 from milter.admin.diagnosis import Level
 from milter.cli.options import config_option, state_option
 from milter.cli.output import printable
+from milter.cli.setup import postfix_config_option
 from milter.cli.setup_dovecot import dovecot_config_option
 
 _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.FAILED: "red"}
@@ -20,12 +21,7 @@ _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.FAILED: "red"}
     metavar="ADDRESS",
     help="Who gets the test message that goes through the SMTP proxy. Default: postmaster.",
 )
-@click.option(
-    "--postfix-config",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The folder of main.cf and master.cf. Default: Postfix's own.",
-)
+@postfix_config_option
 @dovecot_config_option
 @state_option
 @config_option

@@ -11,12 +11,14 @@ import click
 
 from milter.admin.status import gather
 from milter.checks.gateways import gateway_advice
+from milter.checks.people.logins import advice
 from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, json_option, model_option, state_option
 from milter.cli.output import printable, warn
 from milter.config.settings import Settings
 from milter.config.values import OFF
 from milter.pipeline.verdict import Cause
+from spam_model.store.outgoing.logins import Notice
 
 EXIT_NOT_RUNNING = 3  # as with `systemctl status`
 _AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -64,6 +66,7 @@ def _describe(facts: dict[str, Any], settings: Settings) -> str:
         ("Model", (_describe_model(model) if model else _UNKNOWN) + held),
         ("Corrections", f"{learned['spam']} spam, {learned['ham']} ham" if learned else _UNKNOWN),
         ("Today", _describe_today(today) if today else uncounted),
+        *(("Outgoing", advice(Notice(**notice))) for notice in facts["outgoing"] or ()),
     ]
     return "\n".join(printable(f"{label:<12} {text}") for label, text in rows)
 

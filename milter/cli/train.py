@@ -10,8 +10,10 @@ import click
 from milter.checks import site_config
 from milter.cli import options
 from milter.cli.configured import settings_if_readable
+from milter.cli.correspondents import seed_from
 from milter.cli.output import printable, progress, warn
 from milter.config.loader import load_settings
+from spam_model.errors import PostsiftError
 from spam_model.mailboxes.classes import class_name
 from spam_model.mailboxes.mail_root import Folder
 from spam_model.store.folder import Store
@@ -69,7 +71,7 @@ def train(
     """Train a model on sorted mail, at least 10 messages of each class.
 
     Without --out, corrections are trained on too, and the new model replaces the current one
-    if it is no worse.
+    if it is no worse. --mail-root then also seeds users' correspondents from their Sent folders.
 
     \b
     Examples:
@@ -79,7 +81,7 @@ def train(
     """
     workflows.train(
         workflows.Sources(ham, spam, csv, encoding, label_column, text_column, mail_root),
-        out or _open_state(state, config),
+        out or _open_state(state, config, mail_root),
         site_config(settings_if_readable(config)),
         arch=arch,
         seed=seed,
@@ -89,11 +91,17 @@ def train(
     )
 
 
-def _open_state(state: Path | None, config: Path | None) -> Store:
-    settings = load_settings(config)
+def _open_state(state: Path | None, config: Path | None, mail_root: str | None) -> Store:
+    """Seeding comes first, so that a site with too little spam to train on gets that much."""
+    settings = load_settings(config, state=state)
     if settings.model:
         warn(f"the config sets model = {settings.model}; remove that to use promoted models")
-    return Store(state or settings.state_folder)
+    if mail_root and settings.correspondent_days:
+        try:
+            seed_from(mail_root, settings)
+        except PostsiftError as error:
+            warn(f"no correspondents were seeded: {error}")
+    return Store(settings.state_folder)
 
 
 class _Printer(workflows.Observer):

@@ -141,6 +141,10 @@ class Settings:
         own = {**self.users.get(local_part(name), {}), **self.users.get(name, {})}
         return replace(found, **own) if own else found
 
+    def limit_of(self, login: str) -> int | None:
+        """In recipients an hour. `login` is in lower case."""
+        return self.logins.get(login, self.outgoing).recipients_per_hour
+
     @property
     def subject_tags(self) -> str | None:
         """Every one that the site's mail may carry, one a line."""

@@ -9,7 +9,6 @@ is only safe in the store's backlog by then, and all of them are learned togethe
 import asyncio
 import math
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NoReturn
@@ -54,7 +53,7 @@ class Learning:
     async def follow(self) -> NoReturn:
         """Pick up the corrections that any process makes."""
         chore = Chore("new corrections are not in use")
-        await _repeat(self._refresh, self._reader, REFRESH_SECONDS, chore)
+        await chore.repeat(self._refresh, self._reader, REFRESH_SECONDS)
 
     async def keep_fitted(self) -> None:
         """Learn the backlog, fit to the model in use, and expire. One worker is enough."""
@@ -62,8 +61,8 @@ class Learning:
         taking = Chore("a burst of corrections is not learned yet")
         take_backlog = partial(self._learner.take_backlog, PAUSE_SECONDS, MAX_BACKLOG_SECONDS)
         await asyncio.gather(
-            _repeat(self._learner.catch_up, self._writer, CATCH_UP_SECONDS, fitting),
-            _repeat(take_backlog, self._writer, PAUSE_SECONDS, taking),
+            fitting.repeat(self._learner.catch_up, self._writer, CATCH_UP_SECONDS),
+            taking.repeat(take_backlog, self._writer, PAUSE_SECONDS),
         )
 
     def _record(self, raw: bytes, label: Label, user: str) -> tuple[bool, bool]:
@@ -93,12 +92,3 @@ class Learning:
         except StoreLocked:
             if time.monotonic() - self._refreshed > USUAL_LOCK_SECONDS:
                 raise
-
-
-async def _repeat(
-    work: Callable[[], None], thread: ThreadPoolExecutor, seconds: float, chore: Chore
-) -> NoReturn:
-    while True:
-        with chore:
-            await asyncio.wrap_future(thread.submit(work))
-        await asyncio.sleep(seconds)

@@ -8,6 +8,7 @@ import gc
 import logging
 import os
 import socket
+import stat
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -21,9 +22,10 @@ from milter.config.dns import described_resolvers
 from milter.config.endpoints import Address
 from milter.config.settings import DEFAULT_METRICS, Settings
 from milter.daemon import listeners, privileges, process
-from milter.daemon.plan import Plan, doubts, make_plan
+from milter.daemon.people import PeopleMemory
+from milter.daemon.plan import Listener, Plan, doubts, make_plan
 from milter.daemon.status_file import StatusFile, model_facts
-from milter.daemon.systemd import notify_systemd
+from milter.daemon.systemd import closed_runtime_folder, notify_systemd
 from milter.daemon.worker import WorkerContext
 from milter.daemon.worker_pool import SUPERVISOR_ROW, WorkerPool
 from milter.pipeline.condition import Condition
@@ -53,8 +55,11 @@ class Supervisor:
         self._started = self._settings_read = time.time()
         self._reload_error: str | None = None
         self._sockets: dict[Address, socket.socket] = {}
+        self._closed_folder = closed_runtime_folder()
         self._metrics = Metrics()
         self._arrivals = Arrivals()
+        self._people = PeopleMemory()
+        self._metrics.notices = self._people.notices
         self._condition = Condition()
         self._outlet = LogOutlet(self._metrics, SUPERVISOR_ROW)
         self._pool = WorkerPool(self._metrics)
@@ -164,6 +169,7 @@ class Supervisor:
         scorer.config = site_config(plan.settings)
         self._metrics.model_version = scorer.model.version
         self._metrics.condition = plan.checks.lookups.condition
+        self._people.load(plan.settings)
         # The collector writes to each object that it visits, which would unshare its page.
         gc.unfreeze()
         gc.collect()
@@ -190,7 +196,13 @@ class Supervisor:
 
     def _fill_pool(self) -> None:
         make_context = partial(
-            WorkerContext, self._plan, self._scorer, self._sockets, self._lines, self._metrics
+            WorkerContext,
+            self._plan,
+            self._scorer,
+            self._people,
+            self._sockets,
+            self._lines,
+            self._metrics,
         )
         with self._forking:
             self._pool.fill(self._plan.settings.workers, make_context)
@@ -208,10 +220,11 @@ class Supervisor:
             for listener in plan.listeners:
                 add(listener.address)
                 if isinstance(listener.address, Path):
-                    groups = {"learn_socket": own_group, "delivery_socket": None}
-                    listeners.share(
-                        listener.address, groups.get(listener.name, plan.settings.socket_group)
-                    )
+                    listeners.share(listener.address, self._group_of(listener, plan, own_group))
+            if (
+                delivery := plan.settings.delivery_socket
+            ) and delivery.parent == self._closed_folder:
+                delivery.parent.chmod(delivery.parent.stat().st_mode | stat.S_IXOTH)
             try:
                 if plan.settings.metrics:
                     add(plan.settings.metrics)
@@ -221,6 +234,15 @@ class Supervisor:
                 log.warning("serving no metrics: %s", error)  # a second daemon, most likely
             undo.pop_all()
         self._keep_sockets(sockets)
+
+    def _group_of(self, listener: Listener, plan: Plan, own_group: int) -> str | int | None:
+        """A folder that is opened for the delivery socket must not open the others in it."""
+        if listener.name == "delivery_socket":
+            return None
+        if listener.name == "learn_socket":
+            return own_group
+        is_closed = Path(str(listener.address)).parent == self._closed_folder
+        return plan.settings.socket_group or (own_group if is_closed else None)
 
     def _keep_sockets(self, sockets: dict[Address, socket.socket]) -> None:
         for address in self._sockets.keys() - sockets.keys():

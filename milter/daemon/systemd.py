@@ -3,6 +3,8 @@
 import logging
 import os
 import socket
+import stat
+from pathlib import Path
 
 NOTIFY_WAIT_SECONDS = 5
 
@@ -18,3 +20,12 @@ def notify_systemd(message: str) -> None:
                 channel.send(message.encode())
         except OSError as error:
             log.warning("cannot tell systemd %s: %s", message, error)
+
+
+def closed_runtime_folder() -> Path | None:
+    """The unit's RuntimeDirectory, if only the daemon's group can enter it."""
+    folder = Path(os.environ.get("RUNTIME_DIRECTORY", ""))
+    is_closed = (
+        folder.is_absolute() and folder.is_dir() and not folder.stat().st_mode & stat.S_IXOTH
+    )
+    return folder if is_closed else None

@@ -21,6 +21,7 @@ from milter.checks import site_config
 from milter.config.endpoints import Address
 from milter.daemon.learning import Learning
 from milter.daemon.listeners import BACKLOG
+from milter.daemon.people import PeopleKeeper, PeopleMemory
 from milter.daemon.plan import Plan
 from milter.daemon.process import RETIRE
 from milter.frontends import Services
@@ -39,7 +40,7 @@ from spam_model.store.folder import Store
 
 MAX_RETIREMENT_SECONDS = 3600
 TICK_SECONDS = 0.25
-LAST_HISTORY_SECONDS = 5
+LAST_WRITE_SECONDS = 5
 # How long a thread that learns or writes history keeps the interpreter while the loop waits for it.
 SWITCH_SECONDS = 0.001
 # Mail leaves next to no cycles behind, so frequent collections would only find live objects.
@@ -54,6 +55,7 @@ class WorkerContext:
 
     plan: Plan
     scorer: Scorer
+    people: PeopleMemory
     sockets: Mapping[Address, socket.socket]
     lines: LogLines
     metrics: Metrics
@@ -74,16 +76,20 @@ class Worker:
         store = Store(context.plan.state)
         learner = Learner(store, model, site_config(settings))
         self._learning = Learning(context.scorer, learner)
-        pipeline = Pipeline(context.plan.checks, context.scorer, Policy(settings))
+        self._people = PeopleKeeper(context.people, store, settings.correspondent_days)
+        checks = context.plan.checks._replace(people=context.people.people(settings))
+        tickets = context.people.tickets(settings)
+        pipeline = Pipeline(checks, context.scorer, Policy(settings))
         self._services = Services(
             settings,
-            Filter(pipeline, self._reader, settings.scoring_seconds),
+            Filter(pipeline, self._reader, settings.scoring_seconds, tickets),
             Recorder(
                 context.lines, context.counters, store.history, settings.history_days, model.version
             ),
             Connections(settings.max_connections, settings.max_client_connections),
             ByteBudget(settings.max_held_bytes, settings.max_message_bytes),
             self._learning,
+            tickets,
         )
 
     async def run(self) -> None:
@@ -93,11 +99,15 @@ class Worker:
         await self._reader.start()
         await self._listen()
         self._heed_supervisor()
-        background = [self._learning.follow(), services.recorder.keep_history()]
+        background = [
+            self._learning.follow(),
+            self._people.follow(),
+            services.recorder.keep_history(),
+        ]
         tasks = [asyncio.create_task(work) for work in background]
         lookups = self._context.plan.checks.lookups
         if self._context.is_first:
-            chores = self._learning.keep_fitted(), lookups.watch()
+            chores = self._learning.keep_fitted(), self._people.keep_pruned(), lookups.watch()
             self._chores += map(asyncio.create_task, chores)
         await self._watch_connections()
         self._reader.stop()
@@ -105,7 +115,8 @@ class Worker:
             task.cancel()
         await lookups.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(services.recorder.close(), LAST_HISTORY_SECONDS)
+            last_writes = asyncio.gather(services.recorder.close(), self._people.close())
+            await asyncio.wait_for(last_writes, LAST_WRITE_SECONDS)
 
     async def _listen(self) -> None:
         context, loop = self._context, asyncio.get_running_loop()

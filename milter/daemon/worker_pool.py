@@ -11,7 +11,7 @@ from typing import NamedTuple, NoReturn
 import uvloop
 
 from milter.daemon.process import RETIRE
-from milter.daemon.worker import LAST_HISTORY_SECONDS, Worker, WorkerContext
+from milter.daemon.worker import LAST_WRITE_SECONDS, Worker, WorkerContext
 from milter.records import metrics
 
 SUPERVISOR_ROW = 0
@@ -73,7 +73,7 @@ class WorkerPool:
     def stop(self, seconds: float) -> None:
         """Wait for the messages under way. Kill a worker that overstays `seconds`."""
         self._dismiss(signal.SIGTERM)
-        deadline = time.monotonic() + seconds + LAST_HISTORY_SECONDS + 1
+        deadline = time.monotonic() + seconds + LAST_WRITE_SECONDS + 1
         while self._children:
             if time.monotonic() > deadline:
                 self._dismiss(signal.SIGKILL)

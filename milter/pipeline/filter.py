@@ -16,6 +16,7 @@ from typing import TypeVar
 from milter.config.networks import in_networks
 from milter.pipeline.checking import LookedUp, Pending
 from milter.pipeline.envelope import Envelope
+from milter.pipeline.headers import is_redirected
 from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.received import trace_back
 from milter.pipeline.stages import Pipeline
@@ -100,6 +101,8 @@ class Filter:
             verdict.stamp = verdict.stamp or checks.lookups.blank_stamp
         try:
             if envelope.outgoing:
+                is_local = envelope.front_end == "milter" and not envelope.login
+                verdict.keeps_headers = is_local and is_redirected(raw)
                 checks.people.note_outgoing(raw, envelope, verdict)
             elif self._tickets and envelope.front_end in TICKETED and verdict.score is not None:
                 verdict.ticket = self._tickets.issue(raw, envelope, verdict)

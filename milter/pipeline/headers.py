@@ -13,6 +13,7 @@ OUR_FIELDS = (b"x-spam-flag", b"x-spam-level", b"x-spam-score", b"x-spam-status"
 TICKET_FIELD = b"X-Postsift-Id"
 REMOVED_FIELDS = (*OUR_FIELDS, TICKET_FIELD)
 RESULTS_FIELD = b"Authentication-Results"
+REDIRECTION_BYTES = 4096
 MAX_HEADING_BYTES = 1000
 """An Authentication-Results header that has not given its name by then is taken to hide ours."""
 MAX_STARS = 50
@@ -35,6 +36,7 @@ _NAME_END = rb"[ \t]*+(?![^:\0-\x1f])"
 _FORGED_NAME = rb"(?i:%b)%b" % (b"|".join(REMOVED_FIELDS), _NAME_END)
 _RESULTS_NAME = rb"(?i:%b)%b" % (RESULTS_FIELD, _NAME_END)
 _RESULTS = re.compile(rb"\n\r*+%b[^:\n]*+(%b)" % (_RESULTS_NAME, FOLDED_VALUE))
+_REDIRECTION = re.compile(rb"\nX-Sieve-Redirected-From:")
 _HEADING = re.compile(rb'[\s:]*+([^\s;/=("\\\0]*+)(=\?|.?)', re.S)
 _FORGED = re.compile(rb"\n\r*+%b%b" % (_FORGED_NAME, FOLDED_VALUE))
 CR_BEFORE_FORGED = re.compile(rb"\r(?=%b|%b)" % (_FORGED_NAME, _RESULTS_NAME))
@@ -112,6 +114,12 @@ def body_start(raw: bytes) -> int:
     return len(raw)
 
 
+def is_redirected(raw: bytes) -> bool:
+    """Whether Dovecot's Sieve has sent it on, after it was filtered and delivered."""
+    head = b"\n" + raw[:REDIRECTION_BYTES]
+    return bool(_REDIRECTION.search(head, 0, body_start(head[1:])))
+
+
 def is_slow_to_rewrite(raw: bytes) -> bool:
     """Whether the header block is so long that `rewrite` belongs in a thread."""
     return len(raw) > WINDOW_BYTES and not _EMPTY_LINE.search(raw, 0, WINDOW_BYTES)
@@ -122,6 +130,8 @@ def rewrite(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
 
     `trace` is whole header lines with their line ends. Ours take the message's own line ends.
     """
+    if verdict.keeps_headers:
+        return trace + raw
     first_end = raw.find(b"\n")
     newline = b"\r\n" if first_end < 0 or raw[first_end - 1 : first_end] == b"\r" else b"\n"
     end = body_start(raw)

@@ -1,6 +1,10 @@
 """Work that is repeated, and whose failure must not stop the daemon."""
 
+import asyncio
 import logging
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import NoReturn
 
 from spam_model.errors import PostsiftError
 
@@ -24,3 +28,9 @@ class Chore:
             log.warning("%s: %s", self._consequence, trouble, exc_info=None if expected else error)
         self._last_trouble = trouble
         return isinstance(error, Exception)
+
+    async def repeat(self, work: Callable[[], None], thread: Executor, seconds: float) -> NoReturn:
+        while True:
+            with self:
+                await asyncio.wrap_future(thread.submit(work))
+            await asyncio.sleep(seconds)

@@ -6,13 +6,14 @@ with its counts, so the sums never fall while the supervisor lives.
 
 import mmap
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, product
 from typing import Any
 
 from milter.pipeline.condition import Condition
 from milter.pipeline.verdict import Action, Cause, Verdict
 from spam_model.findings import Fact
+from spam_model.store.outgoing.logins import Kind, Notice
 
 ROWS = 512
 FRONT_ENDS = ("smtp", "milter", "spamd")
@@ -29,6 +30,10 @@ _EVENTS = {
     "reload_failures": "Reloads that kept the old settings and model",
     "history_dropped": "Verdicts that could not be written to the history",
     "log_dropped": "Lines that the log did not take",
+}
+_NOTICES = {
+    Kind.SPAM: "1 for a login whose mail has turned to spam within the last day",
+    Kind.BLOCKED: "1 for a login that was deferred at its limit within the last hour",
 }
 _CELLS = [
     *_MESSAGES,
@@ -81,6 +86,7 @@ class Metrics:
         self._table = memoryview(mmap.mmap(-1, ROWS * len(_CELLS) * CELL_BYTES)).cast("d")
         self.model_version = ""
         self.condition: Callable[[], Condition] = Condition
+        self.notices: Callable[[], Iterable[Notice]] = tuple
 
     def row(self, number: int) -> Counters:
         return Counters(self._table[number * len(_CELLS) : (number + 1) * len(_CELLS)])
@@ -119,6 +125,7 @@ class Metrics:
         for result in DELIVERY_RESULTS:
             deliveries.add_metric([result], total["delivery", result])
         yield from (messages, causes, findings, deliveries, *_condition_gauges(self.condition()))
+        yield from _login_gauges(list(self.notices()))
         for name, meaning in _EVENTS.items():
             yield core.CounterMetricFamily(f"postsift_{name}", meaning, total[name])
         for name, meaning in _GAUGES.items():
@@ -131,6 +138,17 @@ class Metrics:
         yield core.InfoMetricFamily(
             "postsift_model", "The model in use", {"version": self.model_version}
         )
+
+
+def _login_gauges(notices: list[Notice]) -> Iterator[Any]:
+    from prometheus_client.core import GaugeMetricFamily as Gauge
+
+    for kind, meaning in _NOTICES.items():
+        gauge = Gauge(f"postsift_outgoing_{kind}", meaning, labels=["login"])
+        for notice in notices:
+            if notice.kind == kind:
+                gauge.add_metric([notice.login], 1)
+        yield gauge
 
 
 def _condition_gauges(condition: Condition) -> Iterator[Any]:

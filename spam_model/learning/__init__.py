@@ -6,4 +6,7 @@ lowers its sender's (`weights`); `tables` keeps both for each audience.
 `audiences` and `agreement` say whose mail it acts on, and `reach` and `destinations` which of that
 mail it is about. `learner` writes all this to the store. `snapshot` follows the store's changes in
 memory, and `scores` applies a snapshot to the model's score.
+
+Several corrections on one sender (`origins`) make a user's choice of that sender (`choices`).
+`own_view` applies those, with replies and correspondents.
 """

@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import takewhile
 
-from spam_model.addressing.addresses import local_part
+from spam_model.addressing.addresses import local_part, mailbox_name
 from spam_model.addressing.domains import address_host, site
 from spam_model.errors import PostsiftError
 from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
@@ -25,7 +25,7 @@ MAX_NAME_CHARACTERS = 320
 
 def user_name(user: str) -> str:
     """The name that a correction is stored under."""
-    name = _normalised(user)
+    name = mailbox_name(user)
     if not name or not name.isprintable() or len(name) > MAX_NAME_CHARACTERS:
         raise PostsiftError(f"{user[:40]!r} is not a user: give a login or a mail address")
     return name
@@ -34,7 +34,7 @@ def user_name(user: str) -> str:
 @lru_cache(maxsize=4096)
 def audiences_of(recipient: str | None) -> tuple[str, ...]:
     """Those that a recipient's mail belongs to, from the widest to the recipient's own address."""
-    name = _normalised(recipient or "")[:MAX_NAME_CHARACTERS]
+    name = mailbox_name(recipient or "")[:MAX_NAME_CHARACTERS]
     login, domain = local_part(name), address_host(name)
     labels = domain.split(".") if domain else []
     domains = [EVERYONE + ".".join(labels[start:]) for start in reversed(range(len(labels)))]
@@ -128,8 +128,3 @@ class Precedence:
         rival = self._deciding.setdefault(audience, correction)
         if self._ranks[correction.id] < self._ranks[rival.id]:
             self._deciding[audience] = correction
-
-
-def _normalised(user: str) -> str:
-    user = user.strip().strip("<>")
-    return local_part(user).partition("+")[0] + (f"@{address_host(user)}" if "@" in user else "")

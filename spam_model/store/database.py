@@ -1,4 +1,4 @@
-"""What the store's two SQLite files share: connections, the wording of faults, and migrations.
+"""What the store's SQLite files share: connections, the wording of faults, and migrations.
 
 No connection outlives one piece of work, so callers may use threads and fork.
 """

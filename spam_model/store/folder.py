@@ -5,6 +5,10 @@ from pathlib import Path
 from spam_model.store.corrections import Corrections
 from spam_model.store.history.verdicts import History
 from spam_model.store.models import ModelVersions
+from spam_model.store.outgoing.logins import Logins
+from spam_model.store.outgoing.marks import Marks
+from spam_model.store.outgoing.schema import OUTGOING_FILE
+from spam_model.store.secret import Secret
 from spam_model.store.store_file import StoreFile
 
 LOCK_WAIT_SECONDS = 120
@@ -20,6 +24,10 @@ class Store:
         self.models = ModelVersions(self._file)
         self.corrections = Corrections(self._file)
         self.history = History(Path(folder))
+        outgoing = StoreFile(Path(folder), wait_seconds, OUTGOING_FILE)
+        self.marks = Marks(outgoing)
+        self.logins = Logins(outgoing)
+        self.secret = Secret(Path(folder))
 
     def check_writable(self) -> None:
         """Raises PostsiftError now, for a caller that would write only after long work."""

@@ -1,4 +1,4 @@
-"""The SQLite file of model versions and corrections: transactions on it.
+"""The SQLite file of model versions and corrections, or that of outgoing mail: transactions on it.
 
 One that is damaged, unreadable or from a newer release raises PostsiftError. An older one is
 migrated by whoever opens it first.
@@ -8,11 +8,11 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from spam_model.errors import PostsiftError
-from spam_model.store.database import connect, guarded, is_locked, stored_format
+from spam_model.store.database import Schema, connect, guarded, is_locked, stored_format
 from spam_model.store.ownership import create_folder, may_write
 from spam_model.store.schema import SCHEMA
 
@@ -22,23 +22,35 @@ KNOCK_SECONDS = 0.05
 # The journal is SQLite's default one, deleted at each commit. A write-ahead log would keep
 # forgotten mail on disk, and would make every reader create files.
 _PRAGMAS = "PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA; PRAGMA cache_spill = OFF"
-_LAST_RESORT = (
+_EMPTY_STORES: dict[str, str] = {}
+
+
+class FileKind(NamedTuple):
+    name: str
+    schema: Schema
+    last_resort: str
+
+
+MAIN_FILE = FileKind(
+    FILE_NAME,
+    SCHEMA,
     "If it is damaged, restore it from a backup. With none, move it away: that loses the "
-    "corrections, and the starter serves until you train again."
+    "corrections, and the starter serves until you train again.",
 )
 
 
 class StoreFile:
-    def __init__(self, folder: Path, wait_seconds: float) -> None:
+    def __init__(self, folder: Path, wait_seconds: float, kind: FileKind = MAIN_FILE) -> None:
         self.folder = folder
-        self._path = folder / FILE_NAME
+        self._path = folder / kind.name
+        _, self._schema, self._last_resort = kind
         self._wait_seconds = wait_seconds
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One consistent view. A store that does not exist reads as an empty one."""
-        with guarded(self._path, _LAST_RESORT):
-            if self._exists():
+        with guarded(self._path, self._last_resort):
+            if self.exists():
                 with connect(self._path, self._wait_seconds) as connection:
                     if self._format(connection):
                         self._set_up(connection)
@@ -46,14 +58,14 @@ class StoreFile:
                         yield connection
                         return
             with connect(None) as connection:
-                connection.executescript(_empty_store())
+                connection.executescript(self._empty_store())
                 yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         """All of the block's changes are on disk when it ends, or none of them are."""
-        with guarded(self._path, _LAST_RESORT):
-            if not self._exists():
+        with guarded(self._path, self._last_resort):
+            if not self.exists():
                 create_folder(self.folder)
                 with suppress(FileExistsError):
                     self._path.touch(mode=0o600, exist_ok=False)
@@ -64,7 +76,7 @@ class StoreFile:
                 yield connection
                 connection.execute("COMMIT")
 
-    def _exists(self) -> bool:
+    def exists(self) -> bool:
         if self._path.is_symlink():
             raise PostsiftError(f"{self._path} is a symbolic link: put the store itself there")
         try:
@@ -75,16 +87,16 @@ class StoreFile:
 
     def _format(self, connection: sqlite3.Connection) -> int:
         """0 for a file that is not set up yet."""
-        if (found := stored_format(connection)) > SCHEMA.format:
+        if (found := stored_format(connection)) > self._schema.format:
             raise PostsiftError(
-                f"{self._path} has format {found}, but this release reads up to {SCHEMA.format}. "
-                "Upgrade postsift."
+                f"{self._path} has format {found}, but this release reads up to "
+                f"{self._schema.format}. Upgrade postsift."
             )
         return found
 
     def _set_up(self, connection: sqlite3.Connection) -> None:
         connection.executescript(_PRAGMAS)
-        if (found := self._format(connection)) == SCHEMA.format:
+        if (found := self._format(connection)) == self._schema.format:
             return
         if found and not may_write(self._path):
             raise PostsiftError(
@@ -93,7 +105,8 @@ class StoreFile:
             )
         connection.execute("PRAGMA foreign_keys = OFF")
         self._begin_writing(connection)
-        SCHEMA.migrate(connection, self._format(connection))  # another process may have come first
+        # Another process may have come first.
+        self._schema.migrate(connection, self._format(connection))
         connection.execute("COMMIT")
         connection.execute("PRAGMA foreign_keys = ON")
 
@@ -117,10 +130,10 @@ class StoreFile:
         connection.execute(f"PRAGMA busy_timeout = {self._wait_seconds * 1000:.0f}")
         connection.execute("BEGIN IMMEDIATE")
 
-
-@cache
-def _empty_store() -> str:
-    """As SQL. A daemon with no store asks several times a second, and the steps are slow."""
-    with connect(None) as connection:
-        SCHEMA.migrate(connection, 0)
-        return "\n".join(connection.iterdump())
+    def _empty_store(self) -> str:
+        """As SQL. A daemon with no store asks several times a second, and the steps are slow."""
+        if self._path.name not in _EMPTY_STORES:
+            with connect(None) as connection:
+                self._schema.migrate(connection, 0)
+                _EMPTY_STORES[self._path.name] = "\n".join(connection.iterdump())
+        return _EMPTY_STORES[self._path.name]

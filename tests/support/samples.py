@@ -38,7 +38,7 @@ class FixedScorer:
     def __init__(self, points, may_reject=True, own=None):
         self.points, self.may_reject, self.own = points, may_reject, own or {}
 
-    def score_mail(self, mail, findings, users, explain):
+    def score_mail(self, mail, findings, users, explain, views):
         self.findings = findings
         points = [self.own.get(user, self.points) for user in users]
         return [Score(p, 0.5, [Reason("TEXT", p)], self.may_reject) for p in points]

@@ -21,8 +21,8 @@ class DeliveryConnection(SpamdConnection):
     _ticket: Ticket
 
     def serve_message(self, request: Request, start: bytes, user: str) -> None:
-        if request.verb not in ("HEADERS", "PROCESS"):
-            raise SpamdError(spamd.EX_UNAVAILABLE, "delivery_socket takes HEADERS and PROCESS only")
+        if request.verb != "PROCESS":
+            raise SpamdError(spamd.EX_UNAVAILABLE, "delivery_socket takes PROCESS only")
         tickets = self.services.tickets
         if not (user and tickets and (ticket := tickets.redeem(start))):
             self.services.recorder.count_delivery("no_ticket")

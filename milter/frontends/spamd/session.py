@@ -135,9 +135,10 @@ def verdict_reply(request: Request, verdict: Verdict) -> bytes:
 
 def _body(request: Request, verdict: Verdict) -> bytes:
     raw = request.message
-    if request.verb in ("PROCESS", "HEADERS"):
-        part = raw if request.verb == "PROCESS" else raw[: _spamcs_body_start(raw)]
-        return part if verdict.keeps_headers else headers.rewrite(part, verdict)
+    if request.verb == "PROCESS":
+        return headers.rewrite(raw, verdict)
+    if request.verb == "HEADERS":
+        return headers.rewrite(raw[: _spamcs_body_start(raw)], verdict)
     if request.verb == "SYMBOLS":
         return ",".join([reason.name for reason in headers.top_reasons(verdict)]).encode()
     return _report(verdict) if request.verb == "REPORT" or verdict.is_spam else b""

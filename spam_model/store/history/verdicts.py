@@ -74,7 +74,8 @@ class History:
     def count_since(self, since: float, warn: Warn = log.warning) -> list[tuple[str, str, int]]:
         """(action, cause, number of messages). A row from delivery is no further message."""
         query = """SELECT action, cause, count(*) FROM verdicts WHERE time >= :since
-            AND via IS NOT 'delivery' AND typeof(action) = 'text' AND typeof(cause) = 'text' GROUP BY 1, 2"""
+            AND via IS NOT 'delivery' AND typeof(action) = 'text' AND typeof(cause) = 'text'
+            GROUP BY 1, 2"""
         return self._query(query, {"since": since}, warn)
 
     def _query(self, query: str, parameters: dict[str, Any], warn: Warn) -> list[Any]:

@@ -1,0 +1,69 @@
+"""Seeding, asking and erasing whom users have written to."""
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from milter.checks.people.correspondents import Correspondents
+from milter.checks.people.hashes import Hashes
+from milter.checks.people.mark_table import MarkTable, StoredMarks
+from milter.checks.people.sent_mail import envelope_of_copy, header_block, sent_mail
+from milter.config.settings import Settings
+from spam_model.errors import PostsiftError
+from spam_model.learning.audiences import user_name
+from spam_model.mailboxes.message import StoredMessage
+from spam_model.store.folder import Store
+from spam_model.store.outgoing.marks import DAY_SECONDS, NewMark
+
+MARKS_AT_ONCE = 20_000
+"""The daemon's own writes wait for so many."""
+
+
+class Seeding(NamedTuple):
+    messages: int
+    users: int
+    new_marks: int
+
+
+def kept_since(settings: Settings) -> float:
+    """The time of the oldest mail that is remembered."""
+    if not settings.correspondent_days:
+        raise PostsiftError('correspondent_days is "off", so nothing is remembered.')
+    return time.time() - settings.correspondent_days * DAY_SECONDS
+
+
+def seed(settings: Settings, sent_folders: Iterable[StoredMessage]) -> Seeding:
+    """Mail with no date is left out, since it would count as new each time."""
+    store, since = Store(settings.state_folder), kept_since(settings)
+    table: MarkTable = StoredMarks(store.marks)
+    known = Correspondents(store.secret.read_or_create(), table, settings.correspondent_days or 0)
+    messages, users, new = 0, set(), 0
+    batch: list[NewMark] = []
+    for message in sent_folders:
+        if (when := message.time or 0) < since or not message.user:
+            continue
+        messages += 1
+        users.add(message.user)
+        mail = header_block(message.raw)
+        sent = sent_mail(mail, envelope_of_copy(mail, message.user))
+        batch += known.marks_of(sent, min(when, time.time()))
+        if len(batch) >= MARKS_AT_ONCE:
+            new, batch = new + store.marks.add(batch), []
+    return Seeding(messages, len(users), new + (store.marks.add(batch) if batch else 0))
+
+
+def forget(settings: Settings, user: str) -> int:
+    """Returns the number of hashes erased. A login with no domain is that name in any domain."""
+    store, name = Store(settings.state_folder), user_name(user)
+    if not settings.state_folder.is_dir():
+        raise PostsiftError(f"{settings.state_folder} is no state folder. Name one with --state.")
+    owner = Hashes(store.secret.read_or_create()).owner(name)
+    return store.marks.erase(owner.whole if "@" in name else owner.local)
+
+
+def stored_correspondents(settings: Settings) -> Correspondents | None:
+    """None if nothing is remembered. It writes nothing."""
+    store = Store(settings.state_folder)
+    if not (days := settings.correspondent_days) or not (secret := store.secret.read()):
+        return None
+    return Correspondents(secret, StoredMarks(store.marks), days)

@@ -1,0 +1,127 @@
+"""Logins that send too much, and logins whose mail has turned to spam."""
+
+import logging
+import time
+from collections import deque
+
+from milter.checks.people.hourly_counts import HourlyCounts
+from milter.checks.people.sent_mail import Purpose, SentMail
+from milter.config.settings import Settings
+from milter.pipeline.envelope import Envelope
+from milter.pipeline.verdict import Verdict
+from spam_model.addressing.addresses import local_part, mailbox_name
+from spam_model.addressing.domains import address_host
+from spam_model.store.outgoing.logins import Kind, Logins, Notice, Submission, Tally
+
+MIN_SPAM_MESSAGES, MIN_SPAM_RECIPIENTS, MIN_SPAM_SHARE = 5, 50, 1 / 3
+"""A login is named when an hour has one of the first two, and that share of all that it sent."""
+MAX_PASSED_ON_RECIPIENTS = 2
+MAX_UNWRITTEN_SUBMISSIONS = 100_000
+_ROLES = ("postmaster", "abuse")
+_REPORTING_NAMES = (*_ROLES, "spam", "junk", "phish", "phishing", "report", "reportphishing")
+
+log = logging.getLogger(__name__)
+
+
+class LoginWatch:
+    """One thread may use the store while another counts."""
+
+    def __init__(self) -> None:
+        self._counts = HourlyCounts()
+        self._is_restored = False
+        self._unwritten: deque[Submission] = deque()
+        self._unsaid: dict[tuple[str, str], Notice] = {}
+        self.notices: dict[tuple[str, str], Notice] = {}
+        """Those in force, by login and kind."""
+
+    def may_send(self, envelope: Envelope, settings: Settings) -> bool:
+        if not _is_counted(envelope):
+            return True
+        login = envelope.login.lower()
+        limit = settings.limit_of(login) if envelope.may_reject else None
+        if self._counts.take(login, len(envelope.recipients), limit):
+            return True
+        self._say(Notice(login, Kind.BLOCKED, time.time(), f"{limit} recipients an hour"))
+        return False
+
+    def note(self, sent: SentMail, envelope: Envelope, verdict: Verdict) -> bool:
+        """Whether the message may make correspondents."""
+        if not _is_counted(envelope):
+            return True
+        login = envelope.login.lower()
+        is_spam = verdict.score is not None and verdict.score >= verdict.tag_at
+        is_spam = is_spam and not _is_anothers_spam(sent)
+        if len(self._unwritten) < MAX_UNWRITTEN_SUBMISSIONS:
+            self._unwritten.append(
+                Submission(login, time.time(), len(envelope.recipients), is_spam)
+            )
+        return not (is_spam and (login, Kind.SPAM) in self.notices)
+
+    def write(self, store: Logins) -> None:
+        if batch := list(self._unwritten.copy()):
+            tallies = store.add(batch)
+            for _ in batch:
+                self._unwritten.popleft()
+            for tally in filter(_has_turned_to_spam, tallies):
+                detail = f"{tally.spam_messages} of {tally.messages} messages within an hour"
+                self._say(Notice(tally.login, Kind.SPAM, batch[-1].time, detail))
+        if notices := self._unsaid.copy():
+            for notice in store.notify(list(notices.values())):
+                log.warning("%s", advice(notice))
+            for key in notices:
+                del self._unsaid[key]
+
+    def catch_up(self, store: Logins) -> None:
+        notices = {(each.login, each.kind): each for each in store.notices()}
+        for key, notice in notices.items():
+            if notice.kind == Kind.CLEARED and notice != self.notices.get(key):
+                self._counts.clear(notice.login, notice.time)
+        self.notices = notices
+        if not self._is_restored:
+            for row in store.recipients_by_period():
+                self._counts.restore(*row)
+            self._is_restored = True
+
+    def _say(self, notice: Notice) -> None:
+        self._unsaid[notice.login, notice.kind] = notice
+
+
+def advice(notice: Notice) -> str:
+    login, clock = repr(notice.login), time.strftime("%H:%M", time.localtime(notice.time))
+    if notice.kind == Kind.SPAM:
+        return (
+            f"the login {login} sends spam: {notice.detail}, last at {clock}. If its password was "
+            "stolen, change that. Then run `postsift outgoing clear` with the login."
+        )
+    return (
+        f"the login {login} was deferred at {clock}, at its limit of {notice.detail}. If its mail "
+        "is genuine, run `postsift outgoing clear` with the login."
+    )
+
+
+def _is_counted(envelope: Envelope) -> bool:
+    """A user who is blocked must still be able to tell the postmaster."""
+    if not envelope.login:
+        return False
+    domains = ("", address_host(envelope.login) or address_host(envelope.sender))
+    names = map(mailbox_name, envelope.recipients)
+    return not all(local_part(each) in _ROLES and address_host(each) in domains for each in names)
+
+
+def _is_anothers_spam(sent: SentMail) -> bool:
+    """A report of it, a forward to colleagues, or the work of a forwarding rule."""
+    if all(local_part(each) in _REPORTING_NAMES for each in sent.recipients):
+        return True
+    if sent.purpose is Purpose.FORWARDED:
+        return {*map(address_host, sent.recipients)} <= {*map(address_host, sent.writers)}
+    return sent.purpose is Purpose.PASSED_ON and len(sent.recipients) <= MAX_PASSED_ON_RECIPIENTS
+
+
+def _has_turned_to_spam(tally: Tally) -> bool:
+    return any(
+        spam >= max(least, MIN_SPAM_SHARE * total)
+        for spam, total, least in (
+            (tally.spam_messages, tally.messages, MIN_SPAM_MESSAGES),
+            (tally.spam_recipients, tally.recipients, MIN_SPAM_RECIPIENTS),
+        )
+    )

@@ -1,0 +1,95 @@
+"""What the daemon remembers of outgoing mail, and how that is kept in step with the store.
+
+The supervisor reads it, so that workers are forked with it and share its memory. Each worker then
+writes behind and follows, in a thread. While the store fails, they go on from memory.
+"""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from milter.checks.people.correspondents import Correspondents, first_days
+from milter.checks.people.logins import LoginWatch
+from milter.checks.people.mark_table import MarkTable
+from milter.checks.people.site_people import SitePeople
+from milter.config.settings import Settings
+from milter.pipeline.tickets import Tickets
+from milter.records.chore import Chore
+from spam_model.store.folder import Store
+from spam_model.store.outgoing.logins import Notice
+from spam_model.store.secret import SECRET_BYTES
+
+SYNC_SECONDS = 0.25
+EXPIRY_SECONDS = 3600
+FIRST_WAIT_SECONDS = 2
+
+
+class PeopleMemory:
+    def __init__(self) -> None:
+        self._secret = os.urandom(SECRET_BYTES)
+        self._marks = MarkTable()
+        self._logins = LoginWatch()
+        self._writing = Chore("outgoing mail is remembered only by this worker")
+        self._following = Chore("replies and correspondents may go unrecognised")
+
+    def load(self, settings: Settings) -> None:
+        """Before workers are forked."""
+        store = Store(settings.state_folder, FIRST_WAIT_SECONDS)
+        if settings.correspondent_days or settings.delivery_socket:
+            with Chore("correspondents and tickets will not outlast a restart"):
+                self._secret = store.secret.read_or_create()
+        self._follow(store)
+
+    def people(self, settings: Settings) -> SitePeople:
+        known = None
+        if days := settings.correspondent_days:
+            known = Correspondents(self._secret, self._marks, days, settings.sees_all_outgoing)
+        return SitePeople(settings, self._logins, known)
+
+    def tickets(self, settings: Settings) -> Tickets | None:
+        return Tickets(self._secret) if settings.delivery_socket else None
+
+    def notices(self) -> Iterable[Notice]:
+        return self._logins.notices.values()
+
+    def sync(self, store: Store) -> None:
+        self.write(store)
+        self._follow(store)
+
+    def write(self, store: Store) -> None:
+        with self._writing:
+            self._marks.write(store.marks)
+            self._logins.write(store.logins)
+
+    def _follow(self, store: Store) -> None:
+        with self._following:
+            self._logins.catch_up(store.logins)
+            self._marks.catch_up(store.marks)
+
+
+class PeopleKeeper:
+    """A worker's part."""
+
+    def __init__(self, memory: PeopleMemory, store: Store, days: int | None) -> None:
+        self._memory = memory
+        self._store = store
+        self._days = days
+        self._thread = ThreadPoolExecutor(1, "people")
+
+    async def follow(self) -> None:
+        sync = partial(self._memory.sync, self._store)
+        await Chore("outgoing mail is not recorded").repeat(sync, self._thread, SYNC_SECONDS)
+
+    async def keep_pruned(self) -> None:
+        """One worker is enough."""
+        chore = Chore("old correspondents are not being erased")
+        await chore.repeat(self._expire, self._thread, EXPIRY_SECONDS)
+
+    async def close(self) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._memory.write, self._store))
+
+    def _expire(self) -> None:
+        self._store.marks.expire(*first_days(self._days))
+        self._store.logins.expire()

@@ -1,0 +1,126 @@
+"""Marks: keyed hashes that say who wrote to whom, each with its day. Their meaning is the caller's.
+
+They are read as packed records, which SQLite joins: row by row, a million would take seconds.
+"""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from spam_model.store.store_file import StoreFile
+
+MARK_BYTES, DAY_BYTES = 16, 2
+RECORD_BYTES = MARK_BYTES + DAY_BYTES
+DAY_SECONDS = 86_400
+SHARDS = 1 << 12
+"""A mark's first twelve bits name its shard."""
+MAX_MARKS = 5_000_000
+MAX_FOLLOWED_MARKS = 50_000
+"""It is quicker to read all than to take in more than this one by one."""
+SHARDS_AT_ONCE = 128
+"""Writers wait for so many to be read."""
+
+_RECORDS = "SELECT coalesce(group_concat(hex(mark) || printf('%04x', day), ''), '') FROM marks"
+_ADD = """INSERT INTO marks VALUES (?, ?, ?, ?, ?) ON CONFLICT (mark) DO UPDATE
+    SET day = excluded.day, writers = excluded.writers, serial = excluded.serial
+    WHERE excluded.day > day"""
+
+
+class NewMark(NamedTuple):
+    mark: bytes
+    time: float
+    is_brief: bool
+    writers: bytes
+
+
+class Position(NamedTuple):
+    generation: int
+    serial: int
+
+
+def day_of(seconds: float) -> int:
+    return int(seconds // DAY_SECONDS)
+
+
+def shard_of(mark: bytes) -> int:
+    return mark[0] << 4 | mark[1] >> 4
+
+
+class Marks:
+    def __init__(self, file: StoreFile) -> None:
+        self._file = file
+
+    def add(self, marks: Sequence[NewMark]) -> int:
+        """Returns how many were news. What a writer sent before an erasure stays erased."""
+        with self._file.writing() as connection:
+            oldest = min(each.time for each in marks)
+            query = "SELECT writer, time FROM erasures WHERE time >= ?"
+            for writer, erased in connection.execute(query, (oldest,)).fetchall():
+                marks = [m for m in marks if m.time > erased or writer not in m.writers]
+            serial = _position(connection).serial + len(marks)
+            connection.execute("UPDATE status SET serial = ?", (serial,))
+            rows = [(m.mark, day_of(m.time), m.is_brief, m.writers, serial) for m in sorted(marks)]
+            return connection.executemany(_ADD, rows).rowcount
+
+    def added_since(self, position: Position | None) -> tuple[Position, bytes | None]:
+        """The position now, and the records since. None means: read the `shards` again."""
+        with self._file.reading() as connection:
+            now = _position(connection)
+            if position and now.serial == position.serial == 0:
+                return now, b""
+            if not position or position.generation != now.generation:
+                return now, None
+            if not 0 <= now.serial - position.serial <= MAX_FOLLOWED_MARKS:
+                return now, None
+            return now, _records(connection, "serial > ?", position.serial)
+
+    def shards(self) -> Iterator[bytes]:
+        """The records of each, in turn. Marks that are added meanwhile may be missing."""
+        for first in range(0, SHARDS, SHARDS_AT_ONCE):
+            with self._file.reading() as connection:
+                some = [_shard(connection, first + offset) for offset in range(SHARDS_AT_ONCE)]
+            yield from some
+
+    def shard(self, number: int) -> bytes:
+        with self._file.reading() as connection:
+            return _shard(connection, number)
+
+    def erase(self, writer: bytes) -> int:
+        """Returns how many marks had these bytes among their writers."""
+        with self._file.writing() as connection:
+            connection.execute("REPLACE INTO erasures VALUES (?, ?)", (writer, time.time()))
+            return _remove(connection, "instr(writers, ?)", writer)
+
+    def expire(self, first_day: int, first_brief_day: int) -> None:
+        """Past MAX_MARKS, the brief ones go first, and then the oldest."""
+        is_old, days = "day < CASE WHEN brief THEN ? ELSE ? END", (first_brief_day, first_day)
+        with self._file.reading() as connection:
+            query = f"SELECT count(*), total({is_old}) FROM marks"
+            count, old = connection.execute(query, days).fetchone()
+        if old or count > MAX_MARKS:
+            with self._file.writing() as connection:
+                if (excess := count - _remove(connection, is_old, *days) - MAX_MARKS) > 0:
+                    least = "SELECT mark FROM marks ORDER BY brief DESC, day LIMIT ?"
+                    _remove(connection, f"mark IN ({least})", excess)
+
+
+def _position(connection: sqlite3.Connection) -> Position:
+    return Position(*connection.execute("SELECT generation, serial FROM status").fetchone())
+
+
+def _shard(connection: sqlite3.Connection, number: int) -> bytes:
+    low, high = (number << 4).to_bytes(2), (number << 4 | 15).to_bytes(2) + b"\xff" * MARK_BYTES
+    return _records(connection, "mark BETWEEN ? AND ?", low, high)
+
+
+def _records(connection: sqlite3.Connection, condition: str, *values: object) -> bytes:
+    # A damaged row of another length would shift all that follow.
+    query = f"{_RECORDS} WHERE {condition} AND length(mark) = {MARK_BYTES} AND day >> 16 = 0"
+    return bytes.fromhex(connection.execute(query, values).fetchone()[0])
+
+
+def _remove(connection: sqlite3.Connection, condition: str, *values: object) -> int:
+    if count := connection.execute(f"DELETE FROM marks WHERE {condition}", values).rowcount:
+        connection.execute("UPDATE status SET generation = random()")
+    return count
