@@ -196,7 +196,7 @@ def test_the_stated_limits_are_the_real_ones():
 
 
 def test_every_finding_is_explained():
-    text = read(ROOT / "docs/senders.md") + read(ROOT / "docs/operations.md")
+    text = "".join(read(ROOT / f"docs/{page}.md") for page in ("senders", "operations", "people"))
     assert [fact for fact in Fact if f"`{fact}`" not in text] == []
 
 

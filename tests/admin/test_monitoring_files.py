@@ -45,6 +45,12 @@ CASES = {
     "a resolver's restart": ({"postsift_dns_resolver_down": "0x30 1 0x60"}, None),
     "a suspended list": ({"postsift_dns_list_suspended": ONCE}, "PostsiftDnsListSuspended"),
     "a gateway": ({"postsift_gateways": ONCE}, "PostsiftBehindGateway"),
+    "a stolen account": (
+        {'postsift_outgoing_spam{login="bob"}': "_x30 1x60"},
+        "PostsiftLoginSendsSpam",
+    ),
+    "a block": ({'postsift_outgoing_blocked{login="bob"}': "_x30 1x60"}, "PostsiftLoginBlocked"),
+    "deferred mail": ({ACCEPTED: "0x90", TAGGED.replace("tag", "defer"): "0+30x90"}, None),
     "only spam": ({ACCEPTED: "0x90", TAGGED: "0+30x90"}, "PostsiftFlagsNearlyEverything"),
     "only a little spam": ({ACCEPTED: "0x90", TAGGED: "0+1x90"}, None),
     "no mail": ({ACCEPTED: "0x90", TAGGED: "0x90"}, None),

@@ -7,7 +7,7 @@ import pytest
 from milter.cli.serve import serve
 from milter.config.endpoints import TcpAddress
 from milter.config.loader import load_settings
-from milter.config.settings import Settings, Thresholds
+from milter.config.settings import OutgoingLimits, Settings, Thresholds
 from milter.daemon.plan import doubts, make_plan
 from spam_model.errors import PostsiftError
 
@@ -36,7 +36,9 @@ def test_the_shipped_config_can_be_served():
 
 def test_the_shipped_config_shows_every_setting_with_a_valid_value(load):
     text = uncommented(SHIPPED.read_text())
-    assert set(re.findall(r"^\[?(\w+)(?: =|\.)", text, re.M)) == NAMES
+    assert set(re.findall(r"^\[?(\w+)(?: =|\.)", text, re.M)) == (
+        NAMES - {"logins"} | {field.name for field in fields(OutgoingLimits)}
+    )
     assert load(text).domains == {"example.org": Thresholds(4.0, 12.0)}
 
 

@@ -164,7 +164,7 @@ def test_doctor_names_each_missing_link(new_dovecot, daemon):
         (dovecot.path / program, 0o700, "postsift-verdict has mode 700"),
         (dovecot.path / "postsift/verdict.svbin", 0o600, "verdict.svbin has mode 600"),
         (daemon.delivery_socket, 0o660, "cannot write to"),
-        (daemon.delivery_socket.parent, 0o750, "RuntimeDirectoryMode=0755"),
+        (daemon.delivery_socket.parent, 0o750, "another that all can enter"),
     ]:
         usual = path.stat().st_mode
         path.chmod(mode)

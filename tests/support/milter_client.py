@@ -20,10 +20,11 @@ def connect(address="192.0.2.1", port=40000):
     return packet(b"C", b"mx.example.net\0" + b"4" + port.to_bytes(2) + address.encode() + b"\0")
 
 
-def envelope(*recipients):
+def envelope(*recipients, sender="ann@example.net", login=""):
     return b"".join(
         [
-            packet(b"M", b"<ann@example.net>\0SIZE=1\0"),
+            packet(b"D", b"M{auth_authen}\0%b\0" % login.encode()) if login else b"",
+            packet(b"M", b"<%b>\0SIZE=1\0" % sender.encode()),
             *(packet(b"R", b"<%b>\0" % to.encode()) for to in recipients or ["bob@example.org"]),
             packet(b"D", b"Ti\0004ABC123\0"),
             packet(b"T"),
@@ -85,8 +86,8 @@ class MilterClient:
         """One packet, or b"" once the milter has closed."""
         return self._stream.read(int.from_bytes(self._stream.read(4)))
 
-    def begin(self, raw, *recipients):
-        self.socket.sendall(envelope(*recipients))
+    def begin(self, raw, *recipients, **more):
+        self.socket.sendall(envelope(*recipients, **more))
         assert self.read() == b"c"
         self.socket.sendall(content(raw))
 
@@ -97,11 +98,11 @@ class MilterClient:
             answers.append(self.read())
         return answers
 
-    def scan(self, raw, *recipients):
-        self.begin(raw, *recipients)
+    def scan(self, raw, *recipients, **more):
+        self.begin(raw, *recipients, **more)
         return self.end()
 
 
-def scan(address, raw, *recipients):
+def scan(address, raw, *recipients, **more):
     with MilterClient(address) as client:
-        return client.scan(raw, *recipients)
+        return client.scan(raw, *recipients, **more)

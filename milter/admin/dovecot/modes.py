@@ -39,8 +39,8 @@ def closed_to_delivery(socket: Path) -> Iterator[str]:
     for folder in reversed(socket.resolve().parents):
         if folder.exists() and not folder.stat().st_mode & stat.S_IXOTH:
             yield (
-                f"the mail user cannot enter {folder}. Put delivery_socket in /run/postsift, "
-                "set RuntimeDirectoryMode=0755 in postsift.service, and restart postsift"
+                f"the mail user cannot enter {folder}. Put delivery_socket in the service's own "
+                "folder, /run/postsift, or another that all can enter, and restart postsift"
             )
             return
     if socket.exists() and not socket.stat().st_mode & stat.S_IWOTH:
