@@ -17,7 +17,7 @@ from milter.cli.options import config_option, json_option, model_option, state_o
 from milter.cli.output import printable, warn
 from milter.config.settings import Settings
 from milter.config.values import OFF
-from milter.pipeline.verdict import Cause
+from milter.pipeline.verdict import Action, Cause
 from spam_model.store.outgoing.logins import Notice
 
 EXIT_NOT_RUNNING = 3  # as with `systemctl status`
@@ -91,7 +91,8 @@ def _describe_model(model: dict[str, Any]) -> str:
 
 
 def _describe_today(today: dict[str, Any]) -> str:
-    counts = [f"{count} {action}" for action, count in today["actions"].items()]
+    actions = today["actions"].items()
+    counts = [f"{count} {action}" for action, count in actions if count or action != Action.DEFER]
     counts += [f"{today['causes'][cause]} {cause}" for cause in _NOTABLE if today["causes"][cause]]
     return f"{_plural(today['messages'], 'message')}: {', '.join(counts)}"
 

@@ -178,7 +178,8 @@ def test_root_is_given_up(open_folder, port, named):
         assert "X-Spam-Score" in added_headers(scan(port, greek))
         assert daemon.stop() == 0
     assert {path.name: path.stat().st_uid for path in daemon.state.iterdir()} == {
-        "history.sqlite": nobody
+        "history.sqlite": nobody,
+        "secret.key": nobody,
     }
 
 

@@ -14,9 +14,8 @@ from spam_model.learning.snapshot import Snapshot
 from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
-from spam_model.store import store_file
 from spam_model.store.schema import SCHEMA
-from spam_model.store.store_file import FILE_NAME
+from spam_model.store.store_file import FILE_NAME, MAIN_FILE, StoreFile
 from tests.learning.letters import campaign, chatter, flagged, letter, missed
 from tests.model.test_model_file import stored as stored_model
 from tests.support.store import StoreAt
@@ -101,10 +100,10 @@ def test_a_migrated_store_is_laid_out_as_a_new_one_and_forgets(tmp_path, starter
 
 
 @pytest.mark.parametrize("number", OLDER_FORMATS)
-def test_a_step_that_fails_leaves_the_file_as_it_was(tmp_path, monkeypatch, number):
-    store = stored(number, tmp_path)
+def test_a_step_that_fails_leaves_the_file_as_it_was(tmp_path, number):
+    stored(number, tmp_path)
     before = (tmp_path / FILE_NAME).read_bytes()
-    monkeypatch.setattr(store_file, "SCHEMA", SCHEMA._replace(steps=(*SCHEMA.steps, "not SQL")))
-    with pytest.raises(PostsiftError):
-        store.corrections.count()
+    broken = MAIN_FILE._replace(schema=SCHEMA._replace(steps=(*SCHEMA.steps, "not SQL")))
+    with pytest.raises(PostsiftError), StoreFile(tmp_path, 1, broken).reading():
+        pass
     assert (tmp_path / FILE_NAME).read_bytes() == before

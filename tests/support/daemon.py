@@ -57,12 +57,13 @@ class Daemon:
     def __exit__(self, *_):
         self.kill()
 
-    def start(self):
-        """Return once the daemon serves. It may be started again after it has ended."""
+    def start(self, *flags):
+        """Return once the daemon serves. It may be started again, with more flags, once ended."""
+        command = [*self._command, *map(str, flags)]
         starts = self.log().count("postsift is ready")
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                self._command, stdout=log, stderr=log, env=self._env, start_new_session=True
+                command, stdout=log, stderr=log, env=self._env, start_new_session=True
             )
         self.wait_for_log("postsift is ready", times=starts + 1)
         return self

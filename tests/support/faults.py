@@ -199,7 +199,7 @@ def haproxy_run(folder: Path, model: Path, messages: int, connections: int) -> R
         for address in REPLICAS:
             network.ip(f"address add {address}/24 dev eth0")
             (folder / address).mkdir()
-            flags = ["--listen", f"{address}:25", "--model", model]
+            flags = ["--listen", f"{address}:25", "--milter", f"{address}:8891", "--model", model]
             replicas.append(stack.enter_context(Daemon(folder / address, *flags, config=config)))
         command = ["haproxy", "-db", "-q", "-f", str(HAPROXY / "haproxy.cfg")]
         haproxy = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
