@@ -14,6 +14,7 @@ from spam_model.learning.audiences import user_name
 from spam_model.mailboxes.message import StoredMessage
 from spam_model.store.folder import Store
 from spam_model.store.outgoing.marks import DAY_SECONDS, NewMark
+from spam_model.store.secret import KEY_IS_MISSING
 
 MARKS_AT_ONCE = 20_000
 """The daemon's own writes wait for so many."""
@@ -36,7 +37,9 @@ def seed(settings: Settings, sent_folders: Iterable[StoredMessage]) -> Seeding:
     """Mail with no date is left out, since it would count as new each time."""
     store, since = Store(settings.state_folder), kept_since(settings)
     table: MarkTable = StoredMarks(store.marks)
-    known = Correspondents(store.secret.read_or_create(), table, settings.correspondent_days or 0)
+    known = Correspondents(
+        _secret(store) or store.secret.read_or_create(), table, settings.correspondent_days or 0
+    )
     messages, users, new = 0, set(), 0
     batch: list[NewMark] = []
     for message in sent_folders:
@@ -57,13 +60,20 @@ def forget(settings: Settings, user: str) -> int:
     store, name = Store(settings.state_folder), user_name(user)
     if not settings.state_folder.is_dir():
         raise PostsiftError(f"{settings.state_folder} is no state folder. Name one with --state.")
-    owner = Hashes(store.secret.read_or_create()).owner(name)
+    owner = Hashes(_secret(store) or store.secret.read_or_create()).owner(name)
     return store.marks.erase(owner.whole if "@" in name else owner.local)
 
 
-def stored_correspondents(settings: Settings) -> Correspondents | None:
-    """None if nothing is remembered. It writes nothing."""
-    store = Store(settings.state_folder)
-    if not (days := settings.correspondent_days) or not (secret := store.secret.read()):
+def stored_correspondents(settings: Settings, store: Store | None = None) -> Correspondents | None:
+    """None if nothing is remembered. It writes nothing, and raises PostsiftError for damage."""
+    store = store or Store(settings.state_folder)
+    if not (days := settings.correspondent_days) or not (secret := _secret(store)):
         return None
     return Correspondents(secret, StoredMarks(store.marks), days)
+
+
+def _secret(store: Store) -> bytes | None:
+    secret = store.secret.read()
+    if store.marks.any_added() and not secret:
+        raise PostsiftError(f"{KEY_IS_MISSING}. Restore it, or delete outgoing.sqlite too.")
+    return secret

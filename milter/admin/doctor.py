@@ -11,9 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from milter.admin import postfix_settings, probes, sender_checks
+from milter.admin.correspondents import stored_correspondents
 from milter.admin.diagnosis import RUN_AS_ROOT, Diagnosis, Level
 from milter.admin.dovecot import examination
+from milter.admin.logins import named_logins
+from milter.admin.status import STORE_WAIT_SECONDS
 from milter.checks import site_config
+from milter.checks.people.logins import advice
 from milter.config.endpoints import parse_address
 from milter.config.loader import DEFAULT_CONFIG, load_settings
 from milter.config.settings import Settings
@@ -22,6 +26,7 @@ from milter.daemon.privileges import serving_account
 from milter.daemon.status_file import running_daemons
 from spam_model.errors import PostsiftError
 from spam_model.scorer import Scorer
+from spam_model.store.folder import Store
 from spam_model.store.ownership import ROOT
 
 LISTENERS = ("listen", "milter", "spamd")
@@ -59,6 +64,8 @@ def examine(
         )
     except (PostsiftError, OSError) as error:
         yield Diagnosis(Level.FAILED, "model", _explained(error))
+    if folder.level is not Level.FAILED:
+        yield from _check_people(settings)
     answered = False
     for diagnosis in probes.probe_all(settings, state, recipient):
         answered |= diagnosis.level is Level.OK and diagnosis.subject != probes.NEXT_HOP
@@ -106,6 +113,16 @@ def _check_reload(daemons: list[dict[str, Any]], config: Path) -> Iterator[Diagn
             yield Diagnosis(Level.FAILED, "daemon", f"its last reload failed ({error}). {fix}")
         elif changed > daemon.get("settings_read", changed):
             yield Diagnosis(Level.WARNING, "daemon", f"it has not read the changed config. {fix}")
+
+
+def _check_people(settings: Settings) -> Iterator[Diagnosis]:
+    store = Store(settings.state_folder, STORE_WAIT_SECONDS)
+    try:
+        stored_correspondents(settings, store)
+        for notice in named_logins(store):
+            yield Diagnosis(Level.WARNING, "outgoing", advice(notice))
+    except PostsiftError as error:
+        yield Diagnosis(Level.FAILED, "state", str(error))
 
 
 def _explained(error: PostsiftError | OSError) -> str:

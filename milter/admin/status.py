@@ -10,6 +10,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from milter.admin.correspondents import stored_correspondents
 from milter.admin.logins import named_logins
 from milter.config.settings import Settings
 from milter.daemon.status_file import model_facts, running_daemons
@@ -63,6 +64,8 @@ def gather(settings: Settings, named_model: Path | None = None) -> Status:
     if settings.history_days:
         today = attempt("the history", lambda: _count_today(store.history, faults.append))
     notices = attempt("outgoing mail", lambda: [each._asdict() for each in named_logins(store)])
+    if notices is not None:
+        attempt("correspondents", lambda: stored_correspondents(settings, store))
     facts = {
         "running": bool(daemons),
         "daemons": daemons,

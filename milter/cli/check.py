@@ -12,7 +12,7 @@ from milter.checks.recorded_findings import recorded_findings
 from milter.cli import options
 from milter.cli.batches import Batch, map_batches
 from milter.cli.messages import Skipped, each_message
-from milter.cli.output import printable
+from milter.cli.output import printable, warn
 from milter.config.dns import SYSTEM
 from milter.config.loader import load_settings
 from milter.config.networks import parse_ip, public_ip
@@ -22,6 +22,7 @@ from milter.pipeline.envelope import Envelope
 from milter.pipeline.policy import Policy
 from milter.pipeline.stages import Pipeline
 from milter.pipeline.verdict import Verdict, shown_score
+from spam_model.errors import PostsiftError
 from spam_model.reading import Mail, read_mail, read_text
 from spam_model.scorer import Scorer
 
@@ -89,7 +90,10 @@ def check(
     if user:
         from milter.admin.correspondents import stored_correspondents
 
-        checks = checks._replace(people=stored_correspondents(settings) or checks.people)
+        try:
+            checks = checks._replace(people=stored_correspondents(settings) or checks.people)
+        except PostsiftError as error:
+            warn(f"going on without replies and correspondents: {error}")
     scorer = Scorer.open(model or settings.model, settings.state_folder, site_config(settings))
     pipeline = Pipeline(checks, scorer, Policy(settings))
     given = Envelope(

@@ -162,6 +162,8 @@ def _why_unknown(key: str, known: Readers, owner: str) -> str:
 
     if key in READERS:
         return f"{owner} cannot have its own. Move the line above the first [table]."
+    if key == "logins" or (owner == "[outgoing]" and "@" in key):
+        return 'write a login\'s own limit under [outgoing.logins."ann@example.org"].'
     if key in _LIMITS:
         return "that belongs under [outgoing], or [outgoing.logins] for one login."
     names = [*known, *(() if owner else _TABLES)]

@@ -33,4 +33,6 @@ def user(value: Any) -> str:
 
 
 def login(value: Any) -> str:
-    return text(value).lower()
+    if text(value).startswith(("*", "@")):
+        raise ValueError(f"expected one login, such as ann@example.org, not {value!r}")
+    return text(value).strip().lower()

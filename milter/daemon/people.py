@@ -5,6 +5,7 @@ writes behind and follows, in a thread. While the store fails, they go on from m
 """
 
 import asyncio
+import logging
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,11 +20,13 @@ from milter.pipeline.tickets import Tickets
 from milter.records.chore import Chore
 from spam_model.store.folder import Store
 from spam_model.store.outgoing.logins import Notice
-from spam_model.store.secret import SECRET_BYTES
+from spam_model.store.secret import KEY_IS_MISSING, SECRET_BYTES
 
 SYNC_SECONDS = 0.25
 EXPIRY_SECONDS = 3600
 FIRST_WAIT_SECONDS = 2
+
+log = logging.getLogger(__name__)
 
 
 class PeopleMemory:
@@ -39,7 +42,10 @@ class PeopleMemory:
         store = Store(settings.state_folder, FIRST_WAIT_SECONDS)
         if settings.correspondent_days or settings.delivery_socket:
             with Chore("correspondents and tickets will not outlast a restart"):
+                was_missing = not store.secret.read()
                 self._secret = store.secret.read_or_create()
+                if was_missing and store.marks.any_added():
+                    log.warning("%s. There is a new one now: seed them again.", KEY_IS_MISSING)
         self._follow(store)
 
     def people(self, settings: Settings) -> SitePeople:

@@ -62,7 +62,7 @@ class People:
     def note_outgoing(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
         """It may have gone unread, or have been deferred."""
 
-    def note_incoming(self, mail: Mail, verdict: Verdict) -> None:
+    def note_incoming(self, mail: Mail, envelope: Envelope, verdict: Verdict) -> None:
         """Once, during SMTP."""
 
     def findings(self, mail: Mail, envelope: Envelope, found: Findings) -> Sequence[Findings]:

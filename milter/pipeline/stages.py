@@ -35,5 +35,5 @@ class Pipeline:
         verdict.findings = findings + tuple(each for each in shared if each not in findings)
         verdict.author, verdict.stamp = mail.author, looked_up.stamp
         if envelope.findings is None and not envelope.outgoing:
-            people.note_incoming(mail, verdict)
+            people.note_incoming(mail, envelope, verdict)
         return verdict

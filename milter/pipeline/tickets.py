@@ -15,12 +15,15 @@ from milter.pipeline.headers import FOLD_COLUMN, TICKET_FIELD, body_start, field
 from milter.pipeline.verdict import Verdict
 from spam_model.addressing.domains import address_host
 from spam_model.findings import Findings, pack_findings, unpack_findings
-from spam_model.identity import KEPT_BYTES, key_of, key_without_tag
+from spam_model.identity import key_of, without_tag
 
 VALID_SECONDS = 30 * 24 * 3600
 """Postfix gives up on a message after five days, unless it is on hold."""
+KEYED_BYTES = 32 << 10
+SEARCHED_BYTES = 256 << 10
 
 _FIELD = field_pattern(TICKET_FIELD)
+_KEYED_FIELD = field_pattern(b"message-id", b"from", b"subject")
 
 
 class Ticket(NamedTuple):
@@ -43,6 +46,8 @@ class Tickets:
     def issue(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> str:
         """The header's value, folded with bare LFs. `raw` is the message before our edits."""
         domains, tag = set(map(address_host, envelope.recipients)), verdict.subject_tag or ""
+        if tag and without_tag(head := raw[: body_start(raw)], tag) != head:
+            tag = ""  # the sender wrote it, so we add none, and must take none off
         domain = domains.pop() if len(domains) == 1 else ""
         fields = (envelope.id, pack_findings(verdict.findings), domain, verdict.is_spam, tag)
         sealed = self._cipher.encrypt(json.dumps([_key(raw, tag), *fields]).encode()).decode()
@@ -53,7 +58,7 @@ class Tickets:
         """None unless the topmost ticket is ours, in date, and was issued for this message."""
         from cryptography.fernet import InvalidToken
 
-        head = raw[:KEPT_BYTES]
+        head = raw[:SEARCHED_BYTES]
         if not (field := _FIELD.search(b"\n" + head[: body_start(head)])):
             return None
         try:
@@ -66,4 +71,8 @@ class Tickets:
 
 
 def _key(raw: bytes, subject_tag: str) -> str:
-    return (key_without_tag(raw, subject_tag) if subject_tag else key_of(raw)).hex()
+    """Headers are added on the way, so the part of the body that counts is measured by itself."""
+    start = body_start(raw)
+    head = b"".join(field[0] for field in _KEYED_FIELD.finditer(b"\n" + raw[:start])) + b"\n"
+    body = raw[start : start + 2 * KEYED_BYTES].replace(b"\r", b"")[:KEYED_BYTES]
+    return key_of((without_tag(head, subject_tag) if subject_tag else head) + body).hex()

@@ -6,7 +6,7 @@ from spam_model.reading.mail import Mail
 
 _PAGES_AND_ARCHIVES = names("htm html shtml xhtml svg rar 7z r00 r01")
 _SUFFIXES = (RISKY_FILES - _PAGES_AND_ARCHIVES) | names("""
-    dll msc msp msix appx vb wsh vhdx xlam dotm ppam sh command pkg dmg
+    dll msc msp msix appx vb wsh vhdx xla xlam xlsb dotm ppam sh py pyw command url pkg dmg
 """)
 _TYPES = names("""
     application/x-msdownload application/x-dosexec application/x-msdos-program application/x-msi

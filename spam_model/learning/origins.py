@@ -26,7 +26,7 @@ _LIST_ID = re.compile(r"(?:.*<|\A)\s*+([\w.+=/-]{3,200}+)\s*+(?:>|\Z)", re.ASCII
 _VIA = " via "
 _END_OF_HEADERS = re.compile(rb"(?<=\S)\r?\n\r?\n")
 _NO_POSTS = re.compile(r"\s*+no\s*+(?:\(|\Z)")  # RFC 2369, 3.4
-_POSTING_NAME = re.compile(r"mailto:([^@<>\s]++)@")
+_POSTING_ADDRESS = re.compile(r"mailto:([^@<>\s]++@[^<>?,\s]++)")
 _ROBOT = re.compile(r"no-?reply|notifications?")
 _DISCUSSION, _REWRITTEN = "d", "r"
 
@@ -53,7 +53,8 @@ class Origin(NamedTuple):
 
     def level_as(self, sender: str) -> Level:
         if sender == self.mailing_list:
-            return Level.VERIFIED if "@" in sender else self.level
+            # A mailing service signs whatever List-Id a customer gives its newsletter.
+            return Level.VERIFIED if self.is_discussion and "@" in sender else self.level
         # A list vouches for its own address, and not for the name that a poster gave.
         return self.level if self.poster is None else min(self.level, Level.UNKNOWN)
 
@@ -106,18 +107,27 @@ def list_id(mail: Mail) -> str:
     return ascii_domain(found[1]) if found else ""
 
 
+def list_voucher(findings: Findings) -> str:
+    """The domain that SPF or DKIM has passed for the message's List-Id, or ""."""
+    details = (detail for fact, detail in findings if fact is Fact.LIST_VERIFIED)
+    return next(details, "").rpartition("/")[2]
+
+
+def posting_addresses(mail: Mail) -> list[str]:
+    return _POSTING_ADDRESS.findall(mail.header_start("list-post"))
+
+
 def _voucher(mail: Mail, findings: Findings, level: Level, is_discussion: bool) -> str:
-    for fact, detail in findings:
-        if fact is Fact.LIST_VERIFIED:
-            return detail.rpartition("/")[2]
-    # Or else anyone with a verified address could speak for a newsletter by naming it.
-    return owner(mail.author) if level is Level.VERIFIED and not is_discussion else ""
+    if level is Level.VERIFIED and not is_discussion:
+        return owner(mail.author)  # or else any verified address could speak for a newsletter
+    return list_voucher(findings)
 
 
 def _poster(mail: Mail, posting: str) -> str | None:
     """Lists rewrite From to get past DMARC, and forums send all posts from one address."""
     local, name = local_part(mail.author), " ".join(mail.author_name.lower().split())
-    if not (local in _POSTING_NAME.findall(posting) or _VIA in name or _ROBOT.fullmatch(local)):
+    is_lists = local in map(local_part, posting_addresses(mail))
+    if not (is_lists or _VIA in name or _ROBOT.fullmatch(local)):
         return None
     reply_to = mail.address_in("reply-to")
     # One at the list's own site is the list's, and may be new in each message.

@@ -13,7 +13,7 @@ from spam_model.learning.audiences import audiences_of
 from spam_model.learning.choices import Choice
 from spam_model.model.score import GTUBE_POINTS, SPAM_POINTS, Reason, Scale, Score
 from spam_model.reading.mail import Mail
-from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
+from spam_model.store.rows import CorrectionSummary
 
 MARGIN_POINTS = 1.0
 """How far from the threshold a message is put that is passed or tagged."""
@@ -85,10 +85,9 @@ def _by_sender(mail: Mail, view: View) -> _Ruling | None:
 
 
 def _by_copy(copy: CorrectionSummary, user: str | None, is_tagged: bool) -> _Ruling | None:
-    """Only the user's own report overrules a threshold that has been raised."""
+    """Other users' reports do not overrule a threshold that has been raised."""
     if is_tagged and not copy.spam:
         return _Ruling(False, "LEARNED_HAM", "a copy was learned as wanted")
-    if copy.spam and not is_tagged and copy.user != ADMINISTRATOR:
-        is_own = copy.user in audiences_of(user)
-        return _Ruling(True, "LEARNED_SPAM", "a copy was learned as spam") if is_own else None
+    if copy.spam and not is_tagged and copy.user in audiences_of(user):
+        return _Ruling(True, "LEARNED_SPAM", "a copy was learned as spam")
     return None

@@ -7,7 +7,7 @@ Whatever is scored, trained on or learned goes through `unmarked`. Nothing here 
 
 import re
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 
 from spam_model.reading import Mail, read_mail
 from spam_model.reading.disguises.cleaning import clean_line, strip_filter_tags
@@ -96,4 +96,4 @@ class _Tag:
         )
 
 
-_tag = lru_cache(maxsize=1024)(_Tag)
+_tag = cache(_Tag)  # only the administrator makes tags

@@ -14,6 +14,7 @@ from spam_model.store.ownership import create_folder
 
 FILE_NAME = "secret.key"
 SECRET_BYTES = 32
+KEY_IS_MISSING = f"{FILE_NAME} is missing from the state folder, so correspondents cannot be read"
 _LAST_RESORT = "Deleting it makes postsift forget whom users have written to."
 
 

@@ -124,12 +124,13 @@ def test_a_one_way_list_is_blocked_whatever_its_from(site, headers):
     assert site.verdict() is None
 
 
-@pytest.mark.parametrize("label", ["spam", "ham"])
 @pytest.mark.parametrize(
-    ("genuine", "borrowed"),
+    ("label", "genuine", "borrowed"),
     [
-        (vouched("news.shop.example", "shop.example"), vouched("news.shop.example", "a.example")),
-        (VERIFIED, VERIFIED),
+        ("spam", *(vouched("news.shop.example", by) for by in ("shop.example", "a.example"))),
+        ("ham", VERIFIED, vouched("news.shop.example", "shop.example")),
+        ("spam", VERIFIED, VERIFIED),
+        ("ham", VERIFIED, VERIFIED),
     ],
 )
 def test_nobody_can_borrow_a_lists_name(site, label, genuine, borrowed):

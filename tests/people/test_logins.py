@@ -120,12 +120,13 @@ def test_when_a_login_is_named(site, wanted, spam, recipients, is_named):
         (enquiry(), "abuse@far.test", False),
         (enquiry(subject="Fwd: is this real?"), BOB, False),
         (enquiry(f"Resent-From: {ANN}\n"), "ann@home.test", False),
-        (enquiry(subject="Fwd: your prize"), "victim@far.test", True),
+        (enquiry(subject="Fwd: your prize"), "victim{}@far.test", True),
+        (enquiry("X-Loop: 1\n"), "victim{}@far.test", True),
     ],
 )
 def test_forwarding_spam_is_not_spamming(site, raw, to, is_named):
-    for _ in range(10):
-        site.send(raw, to=[to], score=20)
+    for number in range(30):
+        site.send(raw, to=[to.format(number)], score=20)
     assert bool(named(site)) is is_named
 
 

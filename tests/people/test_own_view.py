@@ -4,6 +4,7 @@ import pytest
 
 from milter.pipeline.verdict import Action
 from spam_model.errors import PostsiftError
+from spam_model.findings import Fact, Finding
 from tests.learning.letters import campaign, letter
 from tests.people.site import ANN, BOB, FAILING, STRANGER, SUPPLIER, VERIFIED, answer, names, pitch
 
@@ -75,6 +76,21 @@ def test_the_administrators_correction_outranks_a_junked_sender(site):
     site.teach("spam", ANN, *issues(3))
     site.teach("ham", ADMINISTRATOR, NOTE)
     assert site.receive(NOTE).action is Action.ACCEPT
+
+
+def test_the_administrators_correction_tags_under_a_raised_threshold(new_site):
+    site = new_site(f'[users."{ANN}"]\ntag_at = 7\nreject_at = 7')
+    site.teach("spam", ADMINISTRATOR, NOTE)
+    assert site.receive(NOTE).action is Action.TAG
+
+
+def test_a_rescued_newsletter_is_not_lent_to_its_mailing_services_other_customers(site):
+    service, name = Finding(Fact.LIST_VERIFIED, "1.esp.test/esp.test"), "List-Id: <1.esp.test>\n"
+    site.scorer.config = site.scorer.config._replace(check=lambda _: (*VERIFIED, service))
+    site.teach("ham", ANN, name.encode() + issues(1)[0])
+    assert not site.receive(pitch(name, "news@supplier.test"), found=(*VERIFIED, service)).is_spam
+    for found in ((service,), (Finding(Fact.DKIM_PASS, "evil.test"), service)):
+        assert site.receive(pitch(name, "eve@evil.test"), found=found).is_spam
 
 
 def test_a_users_settings_lie_on_top_of_the_domains(new_site):

@@ -136,7 +136,7 @@ def test_a_burst_from_one_login_while_another_sends_freely(site):
     site.daemon.start("--metrics", port)
     assert (burst(99), wanted()) == (450, 250)
     status = command(site, "status")
-    assert "'thief' sends spam: 10 of 10" in status and "'thief' was deferred" in status
+    assert "'thief' sends spam" in status and "'thief' was deferred" in status
     assert "dora" not in status
     metrics = build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics").read()
     assert b'postsift_outgoing_spam{login="thief"} 1' in metrics

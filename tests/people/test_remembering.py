@@ -65,11 +65,12 @@ def test_nothing_is_kept_in_the_clear_and_only_the_owner_reads_it(site):
         assert not any(word in path.read_bytes() for word in (b"supplier", b"enquiry", b"example"))
 
 
-def test_the_marks_mean_nothing_without_the_secret(site, new_site):
+def test_the_marks_mean_nothing_without_the_secret(site, new_site, caplog):
     site.send()
     site.sync()
     (site.settings.state_folder / "secret.key").unlink()
-    assert known(new_site()) == set()
+    assert "secret.key is missing" in run(site, "correspondents", "forget", ANN, status=1)
+    assert known(new_site()) == set() and "secret.key is missing" in caplog.text
 
 
 @pytest.mark.parametrize("user", [ANN, "ANN+x@example.test", "ann", "asmith"])
@@ -82,6 +83,18 @@ def test_one_users_can_be_erased(site, user):
     assert known(site, BOB) == {"CORRESPONDENT"}
     site.send()
     assert known(site) == BOTH
+
+
+def test_erasing_a_user_spares_those_who_named_them_in_reply_to(site):
+    site.send(enquiry(f"Reply-To: {BOB}\n"))
+    site.sync()
+    run(site, "correspondents", "forget", BOB)
+    assert (known(site), known(site, BOB)) == (BOTH, {"KNOWN_TO_COLLEAGUE"})
+
+
+def test_a_sent_folder_makes_no_correspondents_for_another_domain(site, tmp_path):
+    run(site, "correspondents", "seed", mail_root(tmp_path, 40, enquiry(author="ceo@other.test")))
+    assert (known(site), known(site, "ceo@other.test")) == ({"CORRESPONDENT"}, set())
 
 
 def test_old_marks_are_erased(site, wait):
@@ -175,6 +188,7 @@ def test_damage_is_named_and_the_daemon_goes_on(site, new_site, caplog, name):
     site.send()
     assert known(site) == BOTH and name in caplog.text
     assert name in run(site, "correspondents", "forget", ANN, status=1)
+    assert name in run(site, "status") and name in run(site, "check", "--text", "Hi", "--user", ANN)
 
 
 MARKS = st.lists(st.tuples(st.binary(min_size=16, max_size=16), st.integers(1, 40_000)), min_size=1)

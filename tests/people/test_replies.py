@@ -202,17 +202,38 @@ def test_a_forward_can_be_answered_and_makes_no_correspondent(site, subject):
 
 @pytest.mark.parametrize("address", [LIST, "talk@lists.club.test", "talk@googlegroups.com"])
 def test_a_post_earns_no_pass(site, address):
-    site.receive(enquiry(POST, "joe@far.test", message_id="<1@far.test>"))
+    vouched = (Finding(Fact.LIST_VERIFIED, "talk.club.test/mx.club.test"),)
+    site.receive(enquiry(POST, "joe@far.test", message_id="<1@far.test>"), BOB, found=vouched)
     site.send(to=[address, SUPPLIER])
     assert site.facts(answer(author=address), found=VERIFIED) == set()
     assert site.facts(answer(), found=VERIFIED) == KNOWN
 
 
-@pytest.mark.parametrize("seen", [enquiry(POST), answer(POST, "joe@far.test")])
+@pytest.mark.parametrize(
+    "seen", [enquiry(POST), enquiry("List-Id: <talk.club.test>\n"), answer(POST, "joe@far.test")]
+)
 def test_a_first_post_loses_its_pass_when_the_list_spreads_it(site, seen):
     site.send(to=[LIST, SUPPLIER])
     site.receive(seen, BOB)
     assert site.facts(answer()) == site.facts(answer(author=LIST)) == set()
+
+
+@pytest.mark.parametrize(
+    ("to", "sender", "found", "is_believed"),
+    [
+        (ANN, "x@far.test", (), True),
+        (ANN, "bounces@supplier.test", (Finding(Fact.AUTH_NONE),), True),
+        (BOB, "x@far.test", (), False),
+        (ANN, "x@evil.test", (Finding(Fact.AUTH_NONE),), False),
+        (ANN, "bounces@supplier.test", FAILING, False),
+        (ANN, "x@evil.test", (*VERIFIED, Finding(Fact.LIST_VERIFIED, "a.test/evil.test")), False),
+    ],
+)
+def test_a_post_that_the_lists_domain_does_not_vouch_for(site, to, sender, found, is_believed):
+    post = enquiry(f"List-Post: <mailto:{SUPPLIER}>\n", "x@far.test", message_id="<1@far.test>")
+    assert not site.receive(post, to, sender=sender, found=found).is_spam
+    site.send()
+    assert site.facts(answer(), found=VERIFIED) == (KNOWN if is_believed else REPLY | KNOWN)
 
 
 def test_spam_cannot_declare_a_supplier_to_be_a_list(site):

@@ -27,13 +27,22 @@ def ticketed(raw=HAM, **more):
     return headers.rewrite(raw, found)
 
 
-@pytest.mark.parametrize("raw", [HAM, HAM.replace(b"Subject", b"Topic"), b"\r\nBare\r\n"])
+@pytest.mark.parametrize(
+    "raw",
+    [HAM, HAM.replace(b"Subject", b"Topic"), b"\r\nBare\r\n", HAM + b"      <td>\r\n" * 40_000],
+    ids=len,
+)
 @pytest.mark.parametrize("tag", [None, "[SPAM]", "Junk?"])
 def test_a_ticket_outlasts_the_way_to_delivery(raw, tag):
     delivered = b"Return-Path: <a@b.test>\n" + ticketed(raw, subject_tag=tag).replace(
         b"\r\n", b"\n"
     )
     assert TICKETS.redeem(delivered).findings == ALLOWED
+
+
+def test_a_tag_that_the_sender_wrote_is_not_ours_to_take_off():
+    assert TICKETS.redeem(ticketed(subject_tag="[SPAM]")).subject_tag == "[SPAM]"
+    assert TICKETS.redeem(ticketed(subject_tag="Minutes")).subject_tag == ""
 
 
 def test_a_ticket_holds_for_one_message_one_site_and_30_days(wait):

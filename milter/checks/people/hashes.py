@@ -12,7 +12,9 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
-TOPIC_BYTES, PART_BYTES = 8, 4
+from spam_model.addressing.addresses import mailbox_name
+
+TOPIC_BYTES, PART_BYTES, SHARED_BYTES = 8, 4, 2
 NOBODY = bytes(2 * PART_BYTES)
 CACHED_OWNERS = 8192
 
@@ -49,8 +51,13 @@ class Hashes:
         digest.update("\0".join((kind, *names)).encode(errors="replace"))
         return digest.digest()
 
-    def _owner(self, name: str) -> Owner:
-        """`name` is as `mailbox_name` spells it."""
+    def thread(self, message_id: str, address: str) -> bytes:
+        """It starts as the id's own topic, so that a message's marks share a page of the store."""
+        start = self.topic(Topic.SENT_ID, message_id)[:SHARED_BYTES]
+        return start + self.topic(Topic.THREAD, message_id, address)[SHARED_BYTES:]
+
+    def _owner(self, user: str) -> Owner:
+        name = mailbox_name(user)
         local, _, domain = name.rpartition("@") if "@" in name else (name, "", "")
         parts = self.topic("domain", domain), self.topic("local", local)
         return Owner(*(part[:PART_BYTES] for part in parts))

@@ -8,6 +8,7 @@ from milter.checks.people.hourly_counts import HourlyCounts
 from milter.checks.people.sent_mail import Purpose, SentMail
 from milter.config.settings import Settings
 from milter.pipeline.envelope import Envelope
+from milter.pipeline.policy import NEVER_REJECTED
 from milter.pipeline.verdict import Verdict
 from spam_model.addressing.addresses import local_part, mailbox_name
 from spam_model.addressing.domains import address_host
@@ -15,10 +16,18 @@ from spam_model.store.outgoing.logins import Kind, Logins, Notice, Submission, T
 
 MIN_SPAM_MESSAGES, MIN_SPAM_RECIPIENTS, MIN_SPAM_SHARE = 5, 50, 1 / 3
 """A login is named when an hour has one of the first two, and that share of all that it sent."""
-MAX_PASSED_ON_RECIPIENTS = 2
+MAX_EXCUSED_RECIPIENTS = 10
+"""Within an hour. A forwarding rule, or a user who asks for advice, writes to the same few."""
 MAX_UNWRITTEN_SUBMISSIONS = 100_000
-_ROLES = ("postmaster", "abuse")
-_REPORTING_NAMES = (*_ROLES, "spam", "junk", "phish", "phishing", "report", "reportphishing")
+_REPORTING_NAMES = (
+    *NEVER_REJECTED,
+    "spam",
+    "junk",
+    "phish",
+    "phishing",
+    "report",
+    "reportphishing",
+)
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +40,15 @@ class LoginWatch:
         self._is_restored = False
         self._unwritten: deque[Submission] = deque()
         self._unsaid: dict[tuple[str, str], Notice] = {}
+        self._forwarded_to: dict[str, set[str]] = {}
+        self._hour = 0.0
         self.notices: dict[tuple[str, str], Notice] = {}
         """Those in force, by login and kind."""
 
     def may_send(self, envelope: Envelope, settings: Settings) -> bool:
         if not _is_counted(envelope):
             return True
-        login = envelope.login.lower()
+        login = envelope.login.strip().lower()
         limit = settings.limit_of(login) if envelope.may_reject else None
         if self._counts.take(login, len(envelope.recipients), limit):
             return True
@@ -48,9 +59,9 @@ class LoginWatch:
         """Whether the message may make correspondents."""
         if not _is_counted(envelope):
             return True
-        login = envelope.login.lower()
+        login = envelope.login.strip().lower()
         is_spam = verdict.score is not None and verdict.score >= verdict.tag_at
-        is_spam = is_spam and not _is_anothers_spam(sent)
+        is_spam = is_spam and not self._is_anothers_spam(login, sent)
         if len(self._unwritten) < MAX_UNWRITTEN_SUBMISSIONS:
             self._unwritten.append(
                 Submission(login, time.time(), len(envelope.recipients), is_spam)
@@ -82,6 +93,19 @@ class LoginWatch:
                 self._counts.restore(*row)
             self._is_restored = True
 
+    def _is_anothers_spam(self, login: str, sent: SentMail) -> bool:
+        """A report of it, or a forward."""
+        if all(local_part(each) in _REPORTING_NAMES for each in sent.recipients):
+            return True
+        if sent.purpose not in (Purpose.FORWARDED, Purpose.PASSED_ON):
+            return False
+        if (hour := time.time() // 3600) != self._hour:
+            self._hour, self._forwarded_to = hour, {}
+        recipients = self._forwarded_to.get(login, set()) | sent.recipients
+        if are_few := len(recipients) <= MAX_EXCUSED_RECIPIENTS:
+            self._forwarded_to[login] = recipients
+        return are_few
+
     def _say(self, notice: Notice) -> None:
         self._unsaid[notice.login, notice.kind] = notice
 
@@ -105,16 +129,9 @@ def _is_counted(envelope: Envelope) -> bool:
         return False
     domains = ("", address_host(envelope.login) or address_host(envelope.sender))
     names = map(mailbox_name, envelope.recipients)
-    return not all(local_part(each) in _ROLES and address_host(each) in domains for each in names)
-
-
-def _is_anothers_spam(sent: SentMail) -> bool:
-    """A report of it, a forward to colleagues, or the work of a forwarding rule."""
-    if all(local_part(each) in _REPORTING_NAMES for each in sent.recipients):
-        return True
-    if sent.purpose is Purpose.FORWARDED:
-        return {*map(address_host, sent.recipients)} <= {*map(address_host, sent.writers)}
-    return sent.purpose is Purpose.PASSED_ON and len(sent.recipients) <= MAX_PASSED_ON_RECIPIENTS
+    return not all(
+        local_part(each) in NEVER_REJECTED and address_host(each) in domains for each in names
+    )
 
 
 def _has_turned_to_spam(tally: Tally) -> bool:

@@ -13,7 +13,6 @@ from spam_model.store.outgoing.marks import (
     Marks,
     NewMark,
     Position,
-    day_of,
     shard_of,
 )
 
@@ -41,8 +40,7 @@ class MarkTable:
 
     def add(self, new: NewMark) -> None:
         """It is found at once here, and by other processes after `write`."""
-        record = new.mark + day_of(new.time).to_bytes(DAY_BYTES)
-        if len(self._unwritten) < MAX_UNWRITTEN_MARKS and self._put(record):
+        if len(self._unwritten) < MAX_UNWRITTEN_MARKS and self._put(new.record):
             self._unwritten.append(new)
 
     def write(self, store: Marks) -> None:
@@ -57,9 +55,9 @@ class MarkTable:
             for at in range(0, len(records), RECORD_BYTES):
                 self._put(records[at : at + RECORD_BYTES])
         elif position.serial:
-            # One by one, so that there are never two whole tables.
+            # One by one and in place, so that there are never two whole tables.
             for number, shard in enumerate(store.shards()):
-                self._shards[number] = bytearray(shard)
+                self._shard(number)[:] = shard
         else:
             self._shards.clear()
         self._position = position

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from milter.checks.people.threads import own_id
 from milter.pipeline.envelope import Envelope
 from spam_model.addressing.addresses import all_addresses, local_part, mailbox_name
+from spam_model.addressing.domains import address_host
 from spam_model.reading.mail import Mail
 from spam_model.reading.mime.field_values import decode_header
 from spam_model.reading.mime.header_block import first, read_headers
@@ -79,10 +80,11 @@ def sent_mail(mail: Mail, envelope: Envelope) -> SentMail:
 
 
 def envelope_of_copy(mail: Mail, user: str) -> Envelope:
-    """As far as the copy in a user's Sent folder shows it."""
+    """As far as the copy in a user's Sent folder shows it. The user can put anything there."""
     fields = (value for name in ("to", "cc", "bcc") for value in mail.headers.get(name, ()))
     recipients = [address for value in fields for address in all_addresses(value)]
-    sender = mail.address_in("from") or user
+    author = mail.address_in("from")
+    sender = author if author and address_host(user) in ("", address_host(author)) else user
     return Envelope("stored", sender=sender, recipients=recipients, login=user, outgoing=True)
 
 

@@ -33,8 +33,8 @@ class SitePeople(People):
         if self._correspondents:
             self._correspondents.remember(sent, is_trusted)
 
-    def note_incoming(self, mail: Mail, verdict: Verdict) -> None:
-        self._known.note_incoming(mail, verdict)
+    def note_incoming(self, mail: Mail, envelope: Envelope, verdict: Verdict) -> None:
+        self._known.note_incoming(mail, envelope, verdict)
 
     def findings(self, mail: Mail, envelope: Envelope, found: Findings) -> Sequence[Findings]:
         return self._known.findings(mail, envelope, found)

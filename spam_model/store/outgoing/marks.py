@@ -21,10 +21,11 @@ MAX_FOLLOWED_MARKS = 50_000
 SHARDS_AT_ONCE = 128
 """Writers wait for so many to be read."""
 
-_RECORDS = "SELECT coalesce(group_concat(hex(mark) || printf('%04x', day), ''), '') FROM marks"
-_ADD = """INSERT INTO marks VALUES (?, ?, ?, ?, ?) ON CONFLICT (mark) DO UPDATE
-    SET day = excluded.day, writers = excluded.writers, serial = excluded.serial
-    WHERE excluded.day > day"""
+# A damaged row of another length would shift all that follow.
+_SHARD = f"""SELECT coalesce(group_concat(hex(mark) || printf('%04x', day), ''), '') FROM marks
+    WHERE mark BETWEEN ? AND ? AND length(mark) = {MARK_BYTES} AND day >> 16 = 0"""
+_ADD = """INSERT INTO marks VALUES (?, ?, ?, ?) ON CONFLICT (mark) DO UPDATE
+    SET day = excluded.day, writers = excluded.writers WHERE excluded.day > day"""
 
 
 class NewMark(NamedTuple):
@@ -32,6 +33,10 @@ class NewMark(NamedTuple):
     time: float
     is_brief: bool
     writers: bytes
+
+    @property
+    def record(self) -> bytes:
+        return self.mark + day_of(self.time).to_bytes(DAY_BYTES)
 
 
 class Position(NamedTuple):
@@ -60,7 +65,12 @@ class Marks:
                 marks = [m for m in marks if m.time > erased or writer not in m.writers]
             serial = _position(connection).serial + len(marks)
             connection.execute("UPDATE status SET serial = ?", (serial,))
-            rows = [(m.mark, day_of(m.time), m.is_brief, m.writers, serial) for m in sorted(marks)]
+            records = b"".join([each.record for each in marks])
+            connection.execute("INSERT OR IGNORE INTO latest VALUES (?, ?)", (serial, records))
+            connection.execute(
+                "DELETE FROM latest WHERE serial < ?", (serial - MAX_FOLLOWED_MARKS,)
+            )
+            rows = [(m.mark, day_of(m.time), m.is_brief, m.writers) for m in sorted(marks)]
             return connection.executemany(_ADD, rows).rowcount
 
     def added_since(self, position: Position | None) -> tuple[Position, bytes | None]:
@@ -73,7 +83,14 @@ class Marks:
                 return now, None
             if not 0 <= now.serial - position.serial <= MAX_FOLLOWED_MARKS:
                 return now, None
-            return now, _records(connection, "serial > ?", position.serial)
+            query = "SELECT CAST(records AS BLOB) FROM latest WHERE serial > ?"
+            records = b"".join(row[0] for row in connection.execute(query, (position.serial,)))
+            is_whole = len(records) == (now.serial - position.serial) * RECORD_BYTES
+            return now, records if is_whole else None
+
+    def any_added(self) -> bool:
+        with self._file.reading() as connection:
+            return _position(connection).serial > 0
 
     def shards(self) -> Iterator[bytes]:
         """The records of each, in turn. Marks that are added meanwhile may be missing."""
@@ -111,16 +128,11 @@ def _position(connection: sqlite3.Connection) -> Position:
 
 def _shard(connection: sqlite3.Connection, number: int) -> bytes:
     low, high = (number << 4).to_bytes(2), (number << 4 | 15).to_bytes(2) + b"\xff" * MARK_BYTES
-    return _records(connection, "mark BETWEEN ? AND ?", low, high)
-
-
-def _records(connection: sqlite3.Connection, condition: str, *values: object) -> bytes:
-    # A damaged row of another length would shift all that follow.
-    query = f"{_RECORDS} WHERE {condition} AND length(mark) = {MARK_BYTES} AND day >> 16 = 0"
-    return bytes.fromhex(connection.execute(query, values).fetchone()[0])
+    return bytes.fromhex(connection.execute(_SHARD, (low, high)).fetchone()[0])
 
 
 def _remove(connection: sqlite3.Connection, condition: str, *values: object) -> int:
     if count := connection.execute(f"DELETE FROM marks WHERE {condition}", values).rowcount:
         connection.execute("UPDATE status SET generation = random()")
+        connection.execute("DELETE FROM latest")
     return count

@@ -13,10 +13,12 @@ CREATE TABLE marks (
     mark BLOB PRIMARY KEY,
     day INTEGER NOT NULL,         -- since 1970, of the latest message that made it
     brief INTEGER NOT NULL,       -- it has the shorter of the two lifetimes
-    writers BLOB NOT NULL,        -- the hashes of those who can have it erased
-    serial INTEGER NOT NULL
+    writers BLOB NOT NULL         -- the hashes of those who can have it erased
 ) WITHOUT ROWID;
-CREATE INDEX marks_by_serial ON marks (serial);
+CREATE TABLE latest (             -- the last marks again, for the workers to follow
+    serial INTEGER PRIMARY KEY,
+    records BLOB NOT NULL
+);
 CREATE TABLE erasures (
     writer BLOB PRIMARY KEY,
     time REAL NOT NULL
