@@ -91,6 +91,9 @@ class Traffic:
         (own, _), other = self._pair(), address(self._addresses + next(self._ids))
         return conversation(other, own, letter(other))
 
+    def mixed(self) -> Conversation:
+        return self._chance.choices((self.outgoing, self.reply, self.stranger), (1, 1, 3))[0]()
+
     def _pair(self) -> tuple[str, str]:
         number = self._chance.randrange(self._addresses)
         return user(number % self._users), address(number)
@@ -132,14 +135,14 @@ def main(users: int, addresses: int, rounds: int) -> None:
         size = (full / "state/outgoing.sqlite").stat().st_size / MEGABYTE
         click.echo(f"Seeded {seeded:,} in {time.perf_counter() - began:.0f} s: {size:.0f} MB")
         dns = f'dns = ["{stack.enter_context(Unbound(bare, RECORDS)).address}"]\n'
-        configs = f'{dns}correspondent_days = "off"', f"{dns}[outgoing]\nrecipients_per_hour = 9999"
+        configs = f'{dns}correspondent_days = "off"', dns
         daemons = []
         for folder, port, config in zip((bare, full), ports, configs, strict=True):
             began = time.perf_counter()
             daemons.append(stack.enter_context(Daemon(folder, "--milter", port, config=config)))
             click.echo(f"Start: {time.perf_counter() - began:.1f} s")
         trees = [Tree(daemon.process.pid) for daemon in daemons]
-        for make in (traffic.outgoing, traffic.reply, traffic.stranger):
+        for make in (traffic.outgoing, traffic.reply, traffic.stranger, traffic.mixed):
             batches = [[make() for _ in range(ROUND_MESSAGES)] for _ in range(rounds + 1)]
             _, *results = (_round(ports, trees, batch) for batch in batches)
             low, added, high = quantiles(on - off for off, on in results)

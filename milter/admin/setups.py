@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from itertools import count
 from pathlib import Path
 
 from milter.admin import deploy_folder
@@ -27,7 +28,8 @@ DESTINATIONS = {
     "master.cf": Path("/etc/postfix/master.cf"),
     "submission.cf": "/etc/postfix/master.cf, at the end of each service on port 587 or 465",
 }
-ENDPOINT = "inet:127.0.0.1:8891"
+PORT = 8891
+ENDPOINT = f"inet:127.0.0.1:{PORT}"
 UNREAD = "# Postfix's settings could not be read, so add your own milters to the lists below.\n"
 SUGGESTIONS = """\
 # Mail that forges your own domains is tagged:
@@ -66,9 +68,9 @@ def _read_site(folder: Path | None) -> Postfix | None:
         return None
 
 
-def _keeping(lines: str, parameter: str, milters: list[Milter]) -> str:
+def _keeping(lines: str, parameter: str, milters: list[Milter], endpoint: str) -> str:
     """A parameter cannot add to its own value, so the site's milters are written out again."""
-    others = [milter.text for milter in milters if milter.endpoint != ENDPOINT]
+    others = [milter.text for milter in milters if _by_number(milter.endpoint) != endpoint]
 
     def joined(found: re.Match[str]) -> str:
         # Inbound, verifiers come first. Outgoing, a signer must see the message as we leave it.
@@ -78,30 +80,52 @@ def _keeping(lines: str, parameter: str, milters: list[Milter]) -> str:
     return re.sub(rf"(?<=\b{parameter} = )(?:\{{.*\}}|\$\w+)", joined, lines)
 
 
-def _blocks(setup: str, site: Postfix | None) -> dict[str, str]:
+def _by_number(endpoint: str) -> str:
+    return endpoint.replace(":localhost:", ":127.0.0.1:")
+
+
+def _on_port(lines: str, port: int) -> str:
+    return lines.replace(f":{PORT}", f":{port}")
+
+
+def _choose_port(site: Postfix | None) -> tuple[int, str]:
+    """With a comment that says why. OpenDKIM is mostly at inet:localhost:8891."""
+    lists = [each.milters for each in site.services] if site else []
+    listed = {milter.endpoint for milters in lists for milter in milters}
+    others = set(map(_by_number, listed - {ENDPOINT}))
+    if ENDPOINT in others:
+        port = next(port for port in count(PORT) if _on_port(ENDPOINT, port) not in others)
+        return port, f"# Another milter has port {PORT}, so these lines use {port}. See --port.\n"
+    taken = f"# The milter at {ENDPOINT} is taken for postsift. If it is another, give --port.\n"
+    return PORT, taken if ENDPOINT in listed else ""
+
+
+def _blocks(setup: str, site: Postfix | None, port: int) -> dict[str, str]:
     """The lines to paste, by where they go."""
-    files = setup_files(setup)
+    files = {name: _on_port(text, port) for name, text in setup_files(setup).items()}
+    ours = _on_port(ENDPOINT, port)
     each_service = {}
     if site:
         for name in ("smtpd_milters", "non_smtpd_milters"):
-            files["main.cf"] = _keeping(files["main.cf"], name, milters_in(site.main[name]))
+            files["main.cf"] = _keeping(files["main.cf"], name, milters_in(site.main[name]), ours)
         lines = files.pop("submission.cf")
         for smtpd in site.running("smtpd"):
             if smtpd.is_submission:
                 place = f'{DESTINATIONS["master.cf"]}, at the end of the service "{smtpd.name}"'
-                each_service[place] = _keeping(lines, "smtpd_milters", smtpd.milters)
+                each_service[place] = _keeping(lines, "smtpd_milters", smtpd.milters, ours)
     return {str(DESTINATIONS[name]): text for name, text in files.items()} | each_service
 
 
-def instructions(setup: str, postfix_config: Path | None) -> str:
+def instructions(setup: str, postfix_config: Path | None, port: int | None = None) -> str:
     """Every line that is not for pasting is a comment, in all three kinds of file."""
     site = _read_site(postfix_config)
+    port, why = (port, "") if port else _choose_port(site)
     restarts = ["systemctl restart postsift", "postfix reload"]
     if setup == "front":
         restarts = ["systemctl restart postfix", "systemctl restart postsift"]  # frees port 25
     blocks = [
-        f"# {setup}: {SETUPS[setup]}\n{'' if site else UNREAD}",
-        *(f"# ---- {place}\n{text}" for place, text in _blocks(setup, site).items()),
+        f"# {setup}: {SETUPS[setup]}\n{why if site else UNREAD}",
+        *(f"# ---- {place}\n{text}" for place, text in _blocks(setup, site, port).items()),
         f"# ---- Worth adding to {DEFAULT_CONFIG}: see docs/senders.md\n{SUGGESTIONS}",
         "# ---- Then run\n" + "".join(f"#   {line}\n" for line in [*restarts, "postsift doctor"]),
     ]

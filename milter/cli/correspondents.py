@@ -10,6 +10,7 @@ from milter.cli.options import config_option, state_option
 from milter.cli.output import printable, progress, warn
 from milter.config.loader import load_settings
 from milter.config.settings import Settings
+from spam_model.addressing.addresses import first_mailbox
 from spam_model.findings import Fact
 from spam_model.learning.audiences import user_name
 from spam_model.mailboxes.mail_root import read_sent
@@ -60,8 +61,11 @@ def lookup(address: str, user: str, state: Path | None, config: Path | None) -> 
     Example:
       postsift correspondents lookup sales@supplier.example --user bob@example.org
     """
-    known = admin.stored_correspondents(settings_despite_faults(state, config))
-    fact = known.acquaintance(user_name(user), address) if known else None
+    if not (bare := first_mailbox(address).address):
+        raise click.BadParameter(f"expected an address, not {address!r}", param_hint="ADDRESS")
+    admin.kept_since(settings := settings_despite_faults(state, config))
+    known = admin.stored_correspondents(settings)
+    fact = known.acquaintance(user_name(user), bare) if known else None
     click.echo(printable(_ANSWERS[fact].format(user=user, address=address)))
 
 
@@ -77,7 +81,10 @@ def forget(user: str, state: Path | None, config: Path | None) -> None:
       postsift correspondents forget bob@example.org
     """
     count = admin.forget(settings_despite_faults(state, config, may_guess=False), user)
-    click.echo(printable(f"Erased {count:,} hash{'' if count == 1 else 'es'} of {user}."))
+    erased = f"Erased {count:,} hash{'' if count == 1 else 'es'} of {user}."
+    click.echo(
+        printable(erased if count else f"Nothing was remembered of {user}. Is it spelled so?")
+    )
 
 
 def seed_from(mail_root: str, settings: Settings) -> bool:

@@ -89,9 +89,12 @@ def _describe(row: dict[str, Any]) -> str:
     }
     findings = [f"{each['name']} {each['detail']}".rstrip() for each in row["findings"]]
     author = "" if row["author"] in ("", row["sender"].lower()) else f" (From: {row['author']})"
+    origin = f"from <{row['sender']}>{author}"
+    if row["via"] == "delivery":  # which is not told the envelope's sender
+        origin = f"From: {row['author']}"
     lines = [
         f"{when}  {row['id']}  {row['action']}{cause}, {score}",
-        f"  from <{row['sender']}>{author} to {', '.join(row['recipients']) or 'no one named'}",
+        f"  {origin} to {', '.join(row['recipients']) or 'no one named'}",
         "  " + ", ".join(f"{k} {v}" for k, v in (route | {"model": row["model"]}).items() if v),
         *([f"  found: {', '.join(findings)}"] if findings else []),
         *([f"  reply: {row['outcome']}"] if row["outcome"] else []),

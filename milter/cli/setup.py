@@ -4,8 +4,11 @@ from pathlib import Path
 
 import click
 
-from milter.admin.setups import SETUPS, instructions
+from milter.admin.setups import PORT, SETUPS, instructions
+from milter.cli.configured import settings_if_readable
+from milter.cli.options import config_option
 from milter.cli.setup_dovecot import dovecot
+from milter.config.endpoints import TcpAddress
 
 postfix_config_option = click.option(
     "--postfix-config",
@@ -33,8 +36,14 @@ setup.add_command(dovecot)
     epilog="\b\nThe set-ups:\n" + "\n".join(f"  {name:<13} {text}" for name, text in SETUPS.items())
 )
 @click.argument("name", type=click.Choice(list(SETUPS), case_sensitive=False), default="milter")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    help="The milter's. Default: the config's, or a free one.",
+)
 @postfix_config_option
-def postfix(name: str, postfix_config: Path | None) -> None:
+@config_option
+def postfix(name: str, port: int | None, postfix_config: Path | None, config: Path | None) -> None:
     """Print the lines for postsift.toml, main.cf and master.cf. No file is changed.
 
     The lines keep the milters that Postfix has now, such as a DKIM signer.
@@ -44,4 +53,7 @@ def postfix(name: str, postfix_config: Path | None) -> None:
       postsift setup postfix
       postsift setup postfix before-queue
     """
-    click.echo(instructions(name, postfix_config), nl=False)
+    milter = settings_if_readable(config).milter
+    if not port and isinstance(milter, TcpAddress) and milter.port != PORT:
+        port = milter.port  # the usual one comes with the shipped config, and so proves nothing
+    click.echo(instructions(name, postfix_config, port), nl=False)

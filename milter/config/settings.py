@@ -143,7 +143,8 @@ class Settings:
 
     def limit_of(self, login: str) -> int | None:
         """In recipients an hour. `login` is in lower case."""
-        return self.logins.get(login, self.outgoing).recipients_per_hour
+        own = self.logins.get(login) or self.logins.get(local_part(login), self.outgoing)
+        return own.recipients_per_hour
 
     @property
     def subject_tags(self) -> str | None:

@@ -9,7 +9,6 @@ import logging
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 from milter.checks.people.correspondents import Correspondents, first_days
 from milter.checks.people.logins import LoginWatch
@@ -25,6 +24,7 @@ from spam_model.store.secret import KEY_IS_MISSING, SECRET_BYTES
 SYNC_SECONDS = 0.25
 EXPIRY_SECONDS = 3600
 FIRST_WAIT_SECONDS = 2
+_NOT_FOLLOWING = "replies and correspondents may go unrecognised"
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,6 @@ class PeopleMemory:
         self._secret = os.urandom(SECRET_BYTES)
         self._marks = MarkTable()
         self._logins = LoginWatch()
-        self._writing = Chore("outgoing mail is remembered only by this worker")
-        self._following = Chore("replies and correspondents may go unrecognised")
 
     def load(self, settings: Settings) -> None:
         """Before workers are forked."""
@@ -46,7 +44,9 @@ class PeopleMemory:
                 self._secret = store.secret.read_or_create()
                 if was_missing and store.marks.any_added():
                     log.warning("%s. There is a new one now: seed them again.", KEY_IS_MISSING)
-        self._follow(store)
+        self._logins.adopt(settings)
+        with Chore(_NOT_FOLLOWING):
+            self.catch_up(store)
 
     def people(self, settings: Settings) -> SitePeople:
         known = None
@@ -58,21 +58,15 @@ class PeopleMemory:
         return Tickets(self._secret) if settings.delivery_socket else None
 
     def notices(self) -> Iterable[Notice]:
-        return self._logins.notices.values()
-
-    def sync(self, store: Store) -> None:
-        self.write(store)
-        self._follow(store)
+        return self._logins.notices()
 
     def write(self, store: Store) -> None:
-        with self._writing:
-            self._marks.write(store.marks)
-            self._logins.write(store.logins)
+        self._marks.write(store.marks)
+        self._logins.write(store.logins)
 
-    def _follow(self, store: Store) -> None:
-        with self._following:
-            self._logins.catch_up(store.logins)
-            self._marks.catch_up(store.marks)
+    def catch_up(self, store: Store) -> None:
+        self._logins.catch_up(store.logins)
+        self._marks.catch_up(store.marks)
 
 
 class PeopleKeeper:
@@ -82,11 +76,21 @@ class PeopleKeeper:
         self._memory = memory
         self._store = store
         self._days = days
+        self._watch = store.watch_outgoing()
         self._thread = ThreadPoolExecutor(1, "people")
+        self._writing = Chore("outgoing mail is remembered only by this worker")
+        self._following = Chore(_NOT_FOLLOWING)
+
+    def sync(self) -> None:
+        self._write()
+        if self._watch.has_changed():
+            with self._following, self._watch.reading():
+                self._memory.catch_up(self._store)
 
     async def follow(self) -> None:
-        sync = partial(self._memory.sync, self._store)
-        await Chore("outgoing mail is not recorded").repeat(sync, self._thread, SYNC_SECONDS)
+        while True:
+            await asyncio.wrap_future(self._thread.submit(self.sync))
+            await asyncio.sleep(SYNC_SECONDS)
 
     async def keep_pruned(self) -> None:
         """One worker is enough."""
@@ -94,7 +98,11 @@ class PeopleKeeper:
         await chore.repeat(self._expire, self._thread, EXPIRY_SECONDS)
 
     async def close(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._memory.write, self._store))
+        await asyncio.wrap_future(self._thread.submit(self._write))
+
+    def _write(self) -> None:
+        with self._writing:
+            self._memory.write(self._store)
 
     def _expire(self) -> None:
         self._store.marks.expire(*first_days(self._days))

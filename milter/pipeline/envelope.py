@@ -60,5 +60,5 @@ class Envelope:
         """The SMTP reply for a login that is over its limit. A person reads it."""
         return (
             "450 4.7.1 This account may not send to so many recipients in one hour. "
-            f"Try again later, or tell postmaster id {self.id}"
+            f"Try later or with fewer, or tell postmaster id {self.id}"
         )

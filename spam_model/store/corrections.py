@@ -37,6 +37,8 @@ class Correction(NamedTuple):
 class Corrections:
     def __init__(self, file: StoreFile) -> None:
         self._file = file
+        self._watch = file.watch()
+        self._backlog_span: tuple[float, float] | None = None
 
     @contextmanager
     def unit_of_work(self) -> Iterator[UnitOfWork]:
@@ -120,8 +122,10 @@ class Corrections:
 
     def backlog_span(self) -> tuple[float, float] | None:
         """The times of the first and the last correction that waits. None if none does."""
-        with self._file.reading() as connection:
-            return Backlog(connection).span()
+        if self._watch.has_changed():
+            with self._watch.reading(), self._file.reading() as connection:
+                self._backlog_span = Backlog(connection).span()
+        return self._backlog_span
 
     def unfitted(self, model: str) -> set[str]:
         """The audiences that have corrections, and no table for this model."""

@@ -10,6 +10,7 @@ from spam_model.store.outgoing.marks import Marks
 from spam_model.store.outgoing.schema import OUTGOING_FILE
 from spam_model.store.secret import Secret
 from spam_model.store.store_file import StoreFile
+from spam_model.store.watch import Watch
 
 LOCK_WAIT_SECONDS = 120
 
@@ -24,10 +25,14 @@ class Store:
         self.models = ModelVersions(self._file)
         self.corrections = Corrections(self._file)
         self.history = History(Path(folder))
-        outgoing = StoreFile(Path(folder), wait_seconds, OUTGOING_FILE)
+        self._outgoing = outgoing = StoreFile(Path(folder), wait_seconds, OUTGOING_FILE)
         self.marks = Marks(outgoing)
         self.logins = Logins(outgoing)
         self.secret = Secret(Path(folder))
+
+    def watch_outgoing(self) -> Watch:
+        """For `marks` and `logins`."""
+        return self._outgoing.watch()
 
     def check_writable(self) -> None:
         """Raises PostsiftError now, for a caller that would write only after long work."""

@@ -15,6 +15,7 @@ from spam_model.errors import PostsiftError
 from spam_model.store.database import Schema, connect, guarded, is_locked, stored_format
 from spam_model.store.ownership import create_folder, may_write
 from spam_model.store.schema import SCHEMA
+from spam_model.store.watch import Watch
 
 FILE_NAME = "store.sqlite"
 KNOCK_SECONDS = 0.05
@@ -75,6 +76,9 @@ class StoreFile:
                 self._format(connection)  # a newer release may have migrated it while we waited
                 yield connection
                 connection.execute("COMMIT")
+
+    def watch(self) -> Watch:
+        return Watch(self._path)
 
     def exists(self) -> bool:
         if self._path.is_symlink():

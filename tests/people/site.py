@@ -2,7 +2,7 @@
 
 from milter.checks import site_checks, site_config
 from milter.config.loader import load_settings
-from milter.daemon.people import PeopleMemory
+from milter.daemon.people import PeopleKeeper, PeopleMemory
 from milter.pipeline.checking import LookedUp
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.policy import Policy
@@ -76,5 +76,5 @@ class Site:
         learner.learn(messages, Label(label), user)
         self.scorer.refresh()
 
-    def sync(self):
-        self.memory.sync(self.store)
+    def sync(self, store=None):
+        PeopleKeeper(self.memory, store or self.store, None).sync()

@@ -7,8 +7,9 @@ import pytest
 from milter.admin.logins import clear_login, named_logins
 from milter.checks.people import hourly_counts
 from milter.checks.people.hourly_counts import HourlyCounts
+from milter.config.loader import load_settings
 from milter.pipeline.envelope import Envelope
-from tests.people.site import ANN, BOB, VERIFIED, answer, enquiry
+from tests.people.site import ANN, BOB, SUPPLIER, VERIFIED, answer, enquiry
 
 LIMIT = "[outgoing]\nrecipients_per_hour = 5\n"
 
@@ -58,7 +59,7 @@ def test_logins_with_limits_of_their_own(new_site):
     own = '[outgoing.logins."Ann@example.test"]\nrecipients_per_hour = 7\n'
     site = new_site(f'{LIMIT}{own}[outgoing.logins.news]\nrecipients_per_hour = "off"')
     assert site.send(to=many(7)) and not site.send()
-    assert site.send(to=many(99), login="news")
+    assert site.send(to=many(99), login="news@example.test")
 
 
 def test_the_hour_slides(new_site, wait):
@@ -84,6 +85,16 @@ def test_counts_survive_a_restart_and_so_does_clearing(new_site):
     site.sync()
     site = new_site(LIMIT)
     assert site.send() and not site.send()
+
+
+def test_a_new_limit_knows_the_last_hour(new_site):
+    site = new_site()
+    site.send(to=many(5))
+    site.sync()
+    site.config.write_text(f'state = "state"\n{LIMIT}')
+    site.memory.load(settings := load_settings(site.config))
+    site.people = site.memory.people(settings)
+    assert not site.send()
 
 
 def test_processes_share_one_count():
@@ -128,6 +139,17 @@ def test_forwarding_spam_is_not_spamming(site, raw, to, is_named):
     for number in range(30):
         site.send(raw, to=[to.format(number)], score=20)
     assert bool(named(site)) is is_named
+
+
+def test_a_warning_to_all_the_staff_names_nobody(new_site):
+    site, warning = new_site('local_domains = ["far.test"]'), enquiry(subject="Fwd: a scam")
+    site.send(warning, to=[BOB, *many(200)], score=20)
+    assert named(site) == []
+
+
+def test_a_burst_of_spam_makes_no_correspondents_even_before_the_login_is_named(site):
+    site.send(to=[SUPPLIER, *many(5)], score=9)
+    assert site.facts(answer(), found=VERIFIED) == set()
 
 
 def test_a_named_login_is_logged_once_and_its_spam_makes_no_correspondents(site, caplog, wait):

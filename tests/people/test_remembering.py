@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from email.utils import formatdate
 from hashlib import blake2b
 
@@ -18,6 +18,7 @@ from milter.cli import postsift
 from spam_model.store.folder import Store
 from spam_model.store.outgoing import marks
 from spam_model.store.outgoing.marks import DAY_SECONDS, NewMark
+from spam_model.store.watch import Watch
 from tests.people.site import ANN, BOB, SUPPLIER, VERIFIED, answer, enquiry
 
 BOTH = {"REPLY_TO_US", "CORRESPONDENT"}
@@ -175,7 +176,7 @@ def test_a_locked_file_only_delays_the_writing(site, new_site, caplog):
     site.send()
     with closing(sqlite3.connect(site.settings.state_folder / "outgoing.sqlite")) as other:
         other.execute("BEGIN EXCLUSIVE")
-        site.memory.sync(Store(site.settings.state_folder, 0))
+        site.sync(Store(site.settings.state_folder, 0))
     assert "locked" in caplog.text and site.facts(answer())
     site.sync()
     assert known(new_site()) == BOTH
@@ -189,6 +190,21 @@ def test_damage_is_named_and_the_daemon_goes_on(site, new_site, caplog, name):
     assert known(site) == BOTH and name in caplog.text
     assert name in run(site, "correspondents", "forget", ANN, status=1)
     assert name in run(site, "status") and name in run(site, "check", "--text", "Hi", "--user", ANN)
+
+
+def test_a_watch_sees_each_change_and_a_failed_read(tmp_path, wait):
+    watch = Watch(path := tmp_path / "file")
+    for text in (None, "one", "other"):
+        if text:
+            path.write_text(text)
+        assert watch.has_changed()
+        wait(minutes=1)
+        with suppress(OSError), watch.reading():
+            raise OSError
+        assert watch.has_changed()
+        with watch.reading():
+            pass
+        assert not watch.has_changed()
 
 
 MARKS = st.lists(st.tuples(st.binary(min_size=16, max_size=16), st.integers(1, 40_000)), min_size=1)

@@ -100,6 +100,17 @@ def test_a_postfix_needs_no_submission_service(site, setup):
     assert not site.faults()
 
 
+def test_setup_leaves_the_usual_port_to_a_signer_that_has_it(site):
+    signer = "inet:localhost:8891"
+    site.add("main.cf", f"smtpd_milters = {signer}\nnon_smtpd_milters = $smtpd_milters\n")
+    site.paste("milter")
+    assert [endpoint for endpoint, _ in site.milters()["smtp"]] == [signer, "inet:127.0.0.1:8892"]
+    assert not site.faults()
+    again = ["--postfix-config", site.folder, "--config", site.folder / "postsift.toml"]
+    printed = CliRunner().invoke(postsift, ["setup", "postfix", *map(str, again)]).output
+    assert f"smtpd_milters = {signer}, {{ inet:127.0.0.1:8892, default" in printed
+
+
 def test_setup_says_when_it_cannot_know_the_sites_milters(require, tmp_path, monkeypatch):
     require("postconf")
     result = CliRunner().invoke(postsift, ["setup", "postfix", "--postfix-config", str(tmp_path)])

@@ -16,7 +16,7 @@ from spam_model.addressing.addresses import mailbox_name
 
 TOPIC_BYTES, PART_BYTES, SHARED_BYTES = 8, 4, 2
 NOBODY = bytes(2 * PART_BYTES)
-CACHED_OWNERS = 8192
+CACHED_OWNERS = 1024
 
 
 class Topic(StrEnum):

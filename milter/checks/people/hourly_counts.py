@@ -17,7 +17,7 @@ from hashlib import blake2b
 
 from spam_model.store.outgoing.logins import PERIODS, period_of
 
-SLOTS = 1 << 16
+SLOTS = 1 << 15
 PROBED_SLOTS = 16
 """If all of these are in use, the login that has sent least gives way."""
 

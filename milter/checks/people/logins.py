@@ -4,20 +4,21 @@ import logging
 import time
 from collections import deque
 
+from milter.checks.local_domains import LocalDomains
 from milter.checks.people.hourly_counts import HourlyCounts
 from milter.checks.people.sent_mail import Purpose, SentMail
 from milter.config.settings import Settings
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.policy import NEVER_REJECTED
 from milter.pipeline.verdict import Verdict
-from spam_model.addressing.addresses import local_part, mailbox_name
+from spam_model.addressing.addresses import local_part
 from spam_model.addressing.domains import address_host
 from spam_model.store.outgoing.logins import Kind, Logins, Notice, Submission, Tally
 
 MIN_SPAM_MESSAGES, MIN_SPAM_RECIPIENTS, MIN_SPAM_SHARE = 5, 50, 1 / 3
 """A login is named when an hour has one of the first two, and that share of all that it sent."""
-MAX_EXCUSED_RECIPIENTS = 10
-"""Within an hour. A forwarding rule, or a user who asks for advice, writes to the same few."""
+FEW_RECIPIENTS = 5
+"""A forwarding rule, or a user whose own mail looks like spam, writes to no more than these."""
 MAX_UNWRITTEN_SUBMISSIONS = 100_000
 _REPORTING_NAMES = (
     *NEVER_REJECTED,
@@ -37,36 +38,48 @@ class LoginWatch:
 
     def __init__(self) -> None:
         self._counts = HourlyCounts()
-        self._is_restored = False
+        self._limited: Settings | None = None
+        """Those whose limits have yet to be given the store's counts."""
         self._unwritten: deque[Submission] = deque()
         self._unsaid: dict[tuple[str, str], Notice] = {}
         self._forwarded_to: dict[str, set[str]] = {}
         self._hour = 0.0
-        self.notices: dict[tuple[str, str], Notice] = {}
-        """Those in force, by login and kind."""
+        self._notices: dict[tuple[str, str], Notice] = {}
+        """By login and kind."""
+
+    def adopt(self, settings: Settings) -> None:
+        """Only logins with a limit are counted in memory. `catch_up` fetches the rest's past."""
+        self._limited = settings
 
     def may_send(self, envelope: Envelope, settings: Settings) -> bool:
-        if not _is_counted(envelope):
-            return True
         login = envelope.login.strip().lower()
-        limit = settings.limit_of(login) if envelope.may_reject else None
-        if self._counts.take(login, len(envelope.recipients), limit):
+        if not (limit := settings.limit_of(login)) or not _is_counted(envelope):
+            return True
+        if self._counts.take(
+            login, len(envelope.recipients), limit if envelope.may_reject else None
+        ):
             return True
         self._say(Notice(login, Kind.BLOCKED, time.time(), f"{limit} recipients an hour"))
         return False
 
-    def note(self, sent: SentMail, envelope: Envelope, verdict: Verdict) -> bool:
+    def note(self, sent: SentMail, envelope: Envelope, verdict: Verdict, own: LocalDomains) -> bool:
         """Whether the message may make correspondents."""
         if not _is_counted(envelope):
             return True
-        login = envelope.login.strip().lower()
+        login, recipients, spam = envelope.login.strip().lower(), len(envelope.recipients), 0
         is_spam = verdict.score is not None and verdict.score >= verdict.tag_at
-        is_spam = is_spam and not self._is_anothers_spam(login, sent)
-        if len(self._unwritten) < MAX_UNWRITTEN_SUBMISSIONS:
-            self._unwritten.append(
-                Submission(login, time.time(), len(envelope.recipients), is_spam)
+        if is_spam and not self._is_anothers_spam(login, sent):
+            # One warning to all the staff must not name its sender.
+            spam = (
+                1 if sent.purpose is Purpose.FORWARDED and _is_internal(sent, own) else recipients
             )
-        return not (is_spam and (login, Kind.SPAM) in self.notices)
+        if len(self._unwritten) < MAX_UNWRITTEN_SUBMISSIONS:
+            self._unwritten.append(Submission(login, time.time(), recipients, spam))
+        notice = self._notices.get((login, Kind.SPAM))
+        return not (spam > FEW_RECIPIENTS or (spam and notice and notice.is_in_force))
+
+    def notices(self) -> list[Notice]:
+        return [notice for notice in self._notices.values() if notice.is_in_force]
 
     def write(self, store: Logins) -> None:
         if batch := list(self._unwritten.copy()):
@@ -85,13 +98,14 @@ class LoginWatch:
     def catch_up(self, store: Logins) -> None:
         notices = {(each.login, each.kind): each for each in store.notices()}
         for key, notice in notices.items():
-            if notice.kind == Kind.CLEARED and notice != self.notices.get(key):
+            if notice.kind == Kind.CLEARED and notice != self._notices.get(key):
                 self._counts.clear(notice.login, notice.time)
-        self.notices = notices
-        if not self._is_restored:
-            for row in store.recipients_by_period():
-                self._counts.restore(*row)
-            self._is_restored = True
+        self._notices = notices
+        if self._limited:
+            for login, period, recipients in store.recipients_by_period():
+                if self._limited.limit_of(login):
+                    self._counts.restore(login, period, recipients)
+            self._limited = None
 
     def _is_anothers_spam(self, login: str, sent: SentMail) -> bool:
         """A report of it, or a forward."""
@@ -102,7 +116,7 @@ class LoginWatch:
         if (hour := time.time() // 3600) != self._hour:
             self._hour, self._forwarded_to = hour, {}
         recipients = self._forwarded_to.get(login, set()) | sent.recipients
-        if are_few := len(recipients) <= MAX_EXCUSED_RECIPIENTS:
+        if are_few := len(recipients) <= FEW_RECIPIENTS:
             self._forwarded_to[login] = recipients
         return are_few
 
@@ -119,7 +133,7 @@ def advice(notice: Notice) -> str:
         )
     return (
         f"the login {login} was deferred at {clock}, at its limit of {notice.detail}. If its mail "
-        "is genuine, run `postsift outgoing clear` with the login."
+        "is genuine, run `postsift outgoing clear` with the login, or give it a limit of its own."
     )
 
 
@@ -127,11 +141,15 @@ def _is_counted(envelope: Envelope) -> bool:
     """A user who is blocked must still be able to tell the postmaster."""
     if not envelope.login:
         return False
+    if any(local_part(each) not in NEVER_REJECTED for each in envelope.recipients):
+        return True
     domains = ("", address_host(envelope.login) or address_host(envelope.sender))
-    names = map(mailbox_name, envelope.recipients)
-    return not all(
-        local_part(each) in NEVER_REJECTED and address_host(each) in domains for each in names
-    )
+    return any(address_host(each) not in domains for each in envelope.recipients)
+
+
+def _is_internal(sent: SentMail, own: LocalDomains) -> bool:
+    others = {*map(address_host, sent.recipients)}.difference(map(address_host, sent.writers))
+    return all(host in own for host in others)
 
 
 def _has_turned_to_spam(tally: Tally) -> bool:

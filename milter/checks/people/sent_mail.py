@@ -69,10 +69,11 @@ def header_block(raw: bytes) -> Mail:
 def sent_mail(mail: Mail, envelope: Envelope) -> SentMail:
     author = mail.address_in("from")
     # A program on the server has no login, and its envelope often names only a system account.
-    writers = _names((envelope.sender, envelope.login or author))
+    accounts = {envelope.sender, envelope.login or author}
+    writers = _names(accounts)
     # A login with no domain is that name in any domain, so the address is the better.
     writers -= {local_part(name) for name in writers if "@" in name}
-    answered_at = writers | _names((author, mail.address_in("reply-to")))
+    answered_at = writers | _names({author, mail.address_in("reply-to")} - accounts)
     recipients = _names(envelope.recipients[:MAX_RECIPIENTS]) - answered_at
     purpose = _purpose(mail, envelope, author)
     names_list = "mail-followup-to" in mail.headers or "list-post" in mail.headers

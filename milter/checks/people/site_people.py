@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from milter.checks.local_domains import LocalDomains
 from milter.checks.people.correspondents import Correspondents
 from milter.checks.people.logins import LoginWatch
 from milter.checks.people.sent_mail import header_block, sent_mail
@@ -18,6 +19,7 @@ class SitePeople(People):
         self, settings: Settings, logins: LoginWatch, correspondents: Correspondents | None
     ) -> None:
         self._settings = settings
+        self._local_domains = LocalDomains(settings.local_domains)
         self._logins = logins
         self._correspondents = correspondents
         self._known = correspondents or People()
@@ -29,7 +31,7 @@ class SitePeople(People):
         if verdict.action is Action.DEFER:
             return
         sent = sent_mail(header_block(raw), envelope)
-        is_trusted = self._logins.note(sent, envelope, verdict)
+        is_trusted = self._logins.note(sent, envelope, verdict, self._local_domains)
         if self._correspondents:
             self._correspondents.remember(sent, is_trusted)
 

@@ -32,7 +32,8 @@ class Submission(NamedTuple):
     login: str
     time: float
     recipients: int
-    is_spam: bool
+    spam_recipients: int
+    """0 if it is no spam."""
 
 
 class Tally(NamedTuple):
@@ -48,6 +49,10 @@ class Notice(NamedTuple):
     kind: str
     time: float
     detail: str = ""
+
+    @property
+    def is_in_force(self) -> bool:
+        return time.time() - self.time < NOTICE_SECONDS.get(self.kind, 0)
 
 
 def period_of(seconds: float) -> int:
@@ -68,15 +73,12 @@ class Logins:
             kept = [each for each in submissions if each.time > cleared.get(each.login, 0)]
             connection.executemany(
                 _ADD,
-                [
-                    (login, period_of(t), 1, count, spam, spam * count)
-                    for login, t, count, spam in kept
-                ],
+                [(login, period_of(t), 1, count, spam > 0, spam) for login, t, count, spam in kept],
             )
             query = f"{_TALLIES} AND login = ? GROUP BY login"
             return [
                 Tally(*row)
-                for login in {each.login for each in kept if each.is_spam}
+                for login in {each.login for each in kept if each.spam_recipients}
                 for row in connection.execute(query, (_hour_ago(), login))
             ]
 
@@ -100,7 +102,7 @@ class Logins:
                 times = dict(connection.execute(query, (notice.login,)))
                 if notice.time > times.get(Kind.CLEARED, 0):
                     connection.execute("REPLACE INTO notices VALUES (?, ?, ?, ?)", notice)
-                    if not _is_in_force(notice.kind, times.get(notice.kind, 0)):
+                    if not notice._replace(time=times.get(notice.kind, 0)).is_in_force:
                         news.append(notice)
         return news
 
@@ -108,7 +110,7 @@ class Logins:
         """Those in force, by login."""
         with self._file.reading() as connection:
             rows = connection.execute("SELECT * FROM notices ORDER BY login, kind").fetchall()
-        return [each for each in map(Notice._make, rows) if _is_in_force(each.kind, each.time)]
+        return [each for each in map(Notice._make, rows) if each.is_in_force]
 
     def clear(self, login: str) -> None:
         with self._file.writing() as connection:
@@ -128,7 +130,3 @@ class Logins:
 
 def _hour_ago() -> int:
     return period_of(time.time()) - PERIODS
-
-
-def _is_in_force(kind: str, since: float) -> bool:
-    return time.time() - since < NOTICE_SECONDS.get(kind, 0)
