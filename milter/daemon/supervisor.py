@@ -7,11 +7,9 @@ PostsiftError. On a reload they are logged, and the old settings, certificate an
 import gc
 import logging
 import os
-import socket
-import stat
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,13 +17,13 @@ from pathlib import Path
 from milter.checks import site_config
 from milter.checks.gateways import WINDOW_MESSAGES, Arrivals, gateway_advice
 from milter.config.dns import described_resolvers
-from milter.config.endpoints import Address
-from milter.config.settings import DEFAULT_METRICS, Settings
-from milter.daemon import listeners, privileges, process
+from milter.config.settings import Settings
+from milter.daemon import privileges, process
 from milter.daemon.people import PeopleMemory
-from milter.daemon.plan import Listener, Plan, doubts, make_plan
+from milter.daemon.plan import Plan, doubts, make_plan
+from milter.daemon.sockets import Sockets
 from milter.daemon.status_file import StatusFile, model_facts
-from milter.daemon.systemd import closed_runtime_folder, notify_systemd
+from milter.daemon.systemd import notify_systemd
 from milter.daemon.worker import WorkerContext
 from milter.daemon.worker_pool import SUPERVISOR_ROW, WorkerPool
 from milter.pipeline.condition import Condition
@@ -54,8 +52,7 @@ class Supervisor:
         self._read_settings = read_settings
         self._started = self._settings_read = time.time()
         self._reload_error: str | None = None
-        self._sockets: dict[Address, socket.socket] = {}
-        self._closed_folder = closed_runtime_folder()
+        self._sockets = Sockets()
         self._metrics = Metrics()
         self._arrivals = Arrivals()
         self._people = PeopleMemory()
@@ -83,7 +80,7 @@ class Supervisor:
                 self._fill_pool()
                 self._outlet.tend()
         finally:
-            self._keep_sockets({})
+            self._sockets.close()
             self._outlet.tend()
         notify_systemd("STOPPING=1")
         log.info("stopping after the messages under way")
@@ -98,12 +95,12 @@ class Supervisor:
         account = privileges.serving_account(settings.user, settings.state_folder)
         plan = make_plan(replace(settings, user=account.name if account else None), self._arrivals)
         scorer = _first_scorer(plan)
-        self._bind(plan, account.gid if account else os.getegid())
+        self._sockets.bind(plan, account.gid if account else os.getegid())
         process.allow_many_files()
         process.map_large_blocks()
         if account:
             privileges.create_for(account, plan.state)
-            for address in self._sockets:
+            for address in self._sockets.by_address:
                 if isinstance(address, Path):
                     os.chown(address, account.uid, -1, follow_symlinks=False)
             privileges.become(account)
@@ -128,7 +125,7 @@ class Supervisor:
                 raise PostsiftError("a change of `state` or `user` needs a restart")
             plan = make_plan(settings, self._arrivals)
             scorer = self._reloaded_scorer(plan)
-            self._bind(plan, os.getegid())
+            self._sockets.bind(plan, os.getegid())
         except Exception as error:
             self._metrics.row(SUPERVISOR_ROW).count_event("reload_failures")
             expected = isinstance(error, PostsiftError | OSError)
@@ -200,58 +197,16 @@ class Supervisor:
             self._plan,
             self._scorer,
             self._people,
-            self._sockets,
+            self._sockets.by_address,
             self._lines,
             self._metrics,
         )
         with self._forking:
             self._pool.fill(self._plan.settings.workers, make_context)
 
-    def _bind(self, plan: Plan, own_group: int) -> None:
-        """Listen where `plan` says, keeping the sockets that are open. All or nothing."""
-        sockets: dict[Address, socket.socket] = {}
-        with ExitStack() as undo:
-
-            def add(address: Address) -> None:
-                sockets[address] = self._sockets.get(address) or listeners.listen(address)
-                if address not in self._sockets:
-                    undo.callback(listeners.close, address, sockets[address])
-
-            for listener in plan.listeners:
-                add(listener.address)
-                if isinstance(listener.address, Path):
-                    listeners.share(listener.address, self._group_of(listener, plan, own_group))
-            if (
-                delivery := plan.settings.delivery_socket
-            ) and delivery.parent == self._closed_folder:
-                delivery.parent.chmod(delivery.parent.stat().st_mode | stat.S_IXOTH)
-            try:
-                if plan.settings.metrics:
-                    add(plan.settings.metrics)
-            except PostsiftError as error:
-                if plan.settings.metrics != DEFAULT_METRICS:
-                    raise
-                log.warning("serving no metrics: %s", error)  # a second daemon, most likely
-            undo.pop_all()
-        self._keep_sockets(sockets)
-
-    def _group_of(self, listener: Listener, plan: Plan, own_group: int) -> str | int | None:
-        """A folder that is opened for the delivery socket must not open the others in it."""
-        if listener.name == "delivery_socket":
-            return None
-        if listener.name == "learn_socket":
-            return own_group
-        is_closed = Path(str(listener.address)).parent == self._closed_folder
-        return plan.settings.socket_group or (own_group if is_closed else None)
-
-    def _keep_sockets(self, sockets: dict[Address, socket.socket]) -> None:
-        for address in self._sockets.keys() - sockets.keys():
-            listeners.close(address, self._sockets[address])
-        self._sockets = sockets
-
     def _listeners(self) -> dict[str, str]:
         names = {listener.address: listener.name for listener in self._plan.listeners}
-        return {names.get(address, "metrics"): str(address) for address in self._sockets}
+        return {names.get(address, "metrics"): str(address) for address in self._sockets.by_address}
 
     def _summary(self) -> str:
         served = " ".join(f"{name}={address}" for name, address in self._listeners().items())

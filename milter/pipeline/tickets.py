@@ -45,6 +45,7 @@ class Tickets:
 
     def issue(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> str:
         """The header's value, folded with bare LFs. `raw` is the message before our edits."""
+        raw = raw[:SEARCHED_BYTES]
         domains, tag = set(map(address_host, envelope.recipients)), verdict.subject_tag or ""
         if tag and without_tag(head := raw[: body_start(raw)], tag) != head:
             tag = ""  # the sender wrote it, so we add none, and must take none off
@@ -58,8 +59,8 @@ class Tickets:
         """None unless the topmost ticket is ours, in date, and was issued for this message."""
         from cryptography.fernet import InvalidToken
 
-        head = raw[:SEARCHED_BYTES]
-        if not (field := _FIELD.search(b"\n" + head[: body_start(head)])):
+        raw = raw[:SEARCHED_BYTES]
+        if not (field := _FIELD.search(b"\n" + raw[: body_start(raw)])):
             return None
         try:
             content = self._cipher.decrypt(b"".join(field[2].split()[1:]), VALID_SECONDS)

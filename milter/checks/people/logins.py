@@ -13,6 +13,7 @@ from milter.pipeline.policy import NEVER_REJECTED
 from milter.pipeline.verdict import Verdict
 from spam_model.addressing.addresses import local_part
 from spam_model.addressing.domains import address_host
+from spam_model.features.known_names import names
 from spam_model.store.outgoing.logins import Kind, Logins, Notice, Submission, Tally
 
 MIN_SPAM_MESSAGES, MIN_SPAM_RECIPIENTS, MIN_SPAM_SHARE = 5, 50, 1 / 3
@@ -20,15 +21,7 @@ MIN_SPAM_MESSAGES, MIN_SPAM_RECIPIENTS, MIN_SPAM_SHARE = 5, 50, 1 / 3
 FEW_RECIPIENTS = 5
 """A forwarding rule, or a user whose own mail looks like spam, writes to no more than these."""
 MAX_UNWRITTEN_SUBMISSIONS = 100_000
-_REPORTING_NAMES = (
-    *NEVER_REJECTED,
-    "spam",
-    "junk",
-    "phish",
-    "phishing",
-    "report",
-    "reportphishing",
-)
+_REPORTING_NAMES = names("spam junk phish phishing report reportphishing").union(NEVER_REJECTED)
 
 log = logging.getLogger(__name__)
 
@@ -48,16 +41,15 @@ class LoginWatch:
         """By login and kind."""
 
     def adopt(self, settings: Settings) -> None:
-        """Only logins with a limit are counted in memory. `catch_up` fetches the rest's past."""
+        """Only logins with a limit are counted here. For a new one, `catch_up` asks the store."""
         self._limited = settings
 
     def may_send(self, envelope: Envelope, settings: Settings) -> bool:
         login = envelope.login.strip().lower()
         if not (limit := settings.limit_of(login)) or not _is_counted(envelope):
             return True
-        if self._counts.take(
-            login, len(envelope.recipients), limit if envelope.may_reject else None
-        ):
+        enforced = limit if envelope.may_reject else None
+        if self._counts.take(login, len(envelope.recipients), enforced):
             return True
         self._say(Notice(login, Kind.BLOCKED, time.time(), f"{limit} recipients an hour"))
         return False
@@ -70,9 +62,8 @@ class LoginWatch:
         is_spam = verdict.score is not None and verdict.score >= verdict.tag_at
         if is_spam and not self._is_anothers_spam(login, sent):
             # One warning to all the staff must not name its sender.
-            spam = (
-                1 if sent.purpose is Purpose.FORWARDED and _is_internal(sent, own) else recipients
-            )
+            is_warning = sent.purpose is Purpose.FORWARDED and _is_internal(sent, own)
+            spam = 1 if is_warning else recipients
         if len(self._unwritten) < MAX_UNWRITTEN_SUBMISSIONS:
             self._unwritten.append(Submission(login, time.time(), recipients, spam))
         notice = self._notices.get((login, Kind.SPAM))
