@@ -1,6 +1,8 @@
 """Limits, and naming a login whose mail has turned to spam."""
 
+import fcntl
 import os
+import signal
 
 import pytest
 
@@ -104,6 +106,22 @@ def test_processes_share_one_count():
             os._exit(sum(counts.take(ANN, 1, 200) for _ in range(150)))
         children.append(pid)
     assert sum(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid in children) == 200
+
+
+def test_the_lock_shuts_others_out_until_its_holder_is_killed():
+    counts, (ready, tell) = HourlyCounts(), os.pipe()
+    if not (pid := os.fork()):
+        with counts._counts_of(ANN):
+            os.write(tell, b"!")
+            signal.pause()
+    try:
+        os.read(ready, 1)
+        with pytest.raises(BlockingIOError):
+            fcntl.lockf(counts._pipe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+    assert counts.take(ANN, 1, 1)
 
 
 def test_a_full_table_keeps_the_busiest(monkeypatch):

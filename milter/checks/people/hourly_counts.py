@@ -37,11 +37,12 @@ class HourlyCounts:
     """Make it before the first fork."""
 
     def __init__(self) -> None:
-        # A lock on a file ends with the process that holds it, and so a killed worker frees it.
-        self._file = os.memfd_create("postsift-logins")
-        weakref.finalize(self, os.close, self._file)
-        os.ftruncate(self._file, SLOTS * _SLOT.size)
-        self._slots = mmap.mmap(self._file, 0)
+        self._slots = mmap.mmap(-1, SLOTS * _SLOT.size)
+        # A record lock ends with its process, so a killed worker frees it. Linux takes one on a
+        # pipe, which unlike a file needs no folder to write in.
+        unused, self._pipe = os.pipe()
+        os.close(unused)
+        weakref.finalize(self, os.close, self._pipe)
         self._thread_lock = threading.Lock()
 
     def take(self, login: str, recipients: int, limit: int | None) -> bool:
@@ -67,14 +68,14 @@ class HourlyCounts:
     def _counts_of(self, login: str) -> Iterator[_Counts]:
         key = int.from_bytes(blake2b(login.encode(errors="replace"), digest_size=8).digest())
         with self._thread_lock:
-            fcntl.lockf(self._file, fcntl.LOCK_EX)
+            fcntl.lockf(self._pipe, fcntl.LOCK_EX)
             try:
                 offset, counts = self._find(key, period_of(time.time()))
                 yield counts
                 fields = key, counts.cleared, counts.period, *counts.recipients
                 _SLOT.pack_into(self._slots, offset, *fields)
             finally:
-                fcntl.lockf(self._file, fcntl.LOCK_UN)
+                fcntl.lockf(self._pipe, fcntl.LOCK_UN)
 
     def _find(self, key: int, now: int) -> tuple[int, _Counts]:
         others = []
