@@ -3,7 +3,6 @@
 Any fault raises PostsiftError, with the file and the line where there is one.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 from milter.config import networks, people, values
 from milter.config.settings import OutgoingLimits, Settings, Thresholds
+from milter.config.toml_file import TomlFile, nearest, read_content, read_value
 from spam_model.errors import PostsiftError
 
 DEFAULT_CONFIG = Path("/etc/postsift/postsift.toml")
@@ -36,12 +36,6 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     return ConfigFile(path, read_content(path)).settings(given)
 
 
-def read_value(config: Path, read: values.Reader, value: Any) -> Any:
-    result = read(value)
-    # Commands start in different folders, and must all mean the same file.
-    return config.parent.absolute() / result if isinstance(result, Path) else result
-
-
 def has_default_config() -> bool:
     """A file behind a closed folder or a broken link is one that cannot be read, not none."""
     try:
@@ -51,13 +45,6 @@ def has_default_config() -> bool:
     return True
 
 
-def read_content(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise PostsiftError(f"{path}: cannot read the config: {error.strerror}") from error
-
-
 def _read_flag(key: str, value: Any) -> Any:
     try:
         return READERS[key](value)
@@ -65,26 +52,11 @@ def _read_flag(key: str, value: Any) -> Any:
         raise PostsiftError(f"--{key.replace('_', '-')}: {error}") from error
 
 
-class ConfigFile:
-    def __init__(self, path: Path, content: bytes) -> None:
-        import tomllib  # here, since most commands run with no config file
-
-        self._path = path
-        try:
-            self._text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
-            self._table = tomllib.loads(self._text)
-        except UnicodeDecodeError as error:
-            raise PostsiftError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
-        except tomllib.TOMLDecodeError as error:
-            raise PostsiftError(
-                f"{path}: not valid TOML: {error}. {_syntax_fix(str(error), self._text)}"
-            ) from error
-        except (ValueError, RecursionError) as error:
-            raise PostsiftError(f"{path}: a value is too long, or nested too deeply.") from error
-
+class ConfigFile(TomlFile):
     def settings(self, flags: Mapping[str, Any]) -> Settings:
-        domains, users, outgoing = (self._table.pop(name, {}) for name in _TABLES)
-        found = self._read(self._table, READERS)
+        domains, users, outgoing = (self.table.pop(name, {}) for name in _TABLES)
+        own_rules = self.table.pop("rules", [])
+        found = self._read(self.table, READERS)
         if flags.keys() & {"relay", "deliver_to"}:
             # There is one next hop, so a flag for either kind replaces the file's.
             found |= {"relay": None, "deliver_to": None}
@@ -95,6 +67,10 @@ class ConfigFile:
         limits = OutgoingLimits(**self._read(outgoing, _LIMITS, "outgoing", "[outgoing]"))
         by_domain = self._tables("domains", domains, "domain", networks.domain, _THRESHOLDS)
         by_login = self._tables("outgoing.logins", logins, "login", people.login, _LIMITS)
+        if own_rules or settings.rule_files:
+            from milter.config.rule_files import read_rules  # RE2 is for sites that have rules
+
+            settings = replace(settings, rules=read_rules(self, own_rules, settings.rule_files))
         return replace(
             settings,
             domains={name: replace(settings.thresholds, **own) for name, own in by_domain.items()},
@@ -129,43 +105,22 @@ class ConfigFile:
 
     def _value(self, key: str, value: Any, read: values.Reader, table_name: str = "") -> Any:
         try:
-            return read_value(self._path, read, value)
+            return read_value(self.path, read, value)
         except ValueError as error:
             raise self._error(key, str(error), table_name) from error
 
     def _error(self, key: str, problem: str, table_name: str = "") -> PostsiftError:
-        # tomllib keeps no positions, so look for the key in the text, past any comments.
-        start = self._find(table_name, 0) if table_name else 0
-        line = self._text.count("\n", 0, self._find(key, start)) + 1
-        return PostsiftError(f"{self._path}, line {line}: {key}: {problem}")
-
-    def _find(self, key: str, start: int) -> int:
-        pattern = rf"""^[^#\n]*?(?<![\w-])({re.escape(key)})["']?\s*[=.\]]"""
-        line_start = self._text.rfind("\n", 0, start) + 1
-        match = re.compile(pattern, re.MULTILINE).search(self._text, line_start)
-        return match.start(1) if match else start
-
-
-def _syntax_fix(problem: str, text: str) -> str:
-    if re.match("Cannot (overwrite|declare)", problem):
-        return "That is set twice: keep one."
-    place = re.search(r"line (\d+), column (\d+)", problem)
-    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
-    if not found.isascii() or found == "\0":
-        return f"Retype the character U+{ord(found):04X} there, and save the file as UTF-8."
-    return 'Write name = value, with text in "quotes" and # before each comment.'
+        start = self.find(table_name) if table_name else 0
+        return self.error_at(self.find(key, start), f"{key}: {problem}")
 
 
 def _why_unknown(key: str, known: Readers, owner: str) -> str:
     """`owner` is what the key's table stands for, or "" at the top of the file."""
-    from difflib import get_close_matches
-
     if key in READERS:
         return f"{owner} cannot have its own. Move the line above the first [table]."
     if key == "logins" or (owner == "[outgoing]" and "@" in key):
         return 'write a login\'s own limit under [outgoing.logins."ann@example.org"].'
     if key in _LIMITS:
         return "that belongs under [outgoing], or [outgoing.logins] for one login."
-    names = [*known, *(() if owner else _TABLES)]
-    (nearest,) = get_close_matches(key.lower(), names, n=1, cutoff=0)
-    return f"no such setting. The nearest is {nearest}."
+    names = [*known, *(() if owner else (*_TABLES, "rules"))]
+    return f"no such setting. The nearest is {nearest(key.lower(), names)}."

@@ -49,6 +49,22 @@ def sender(value: Any) -> str | Network:
     raise ValueError(f"expected ann@example.org, example.org or 192.0.2.0/24, not {value!r}")
 
 
+def list_entry(value: Any) -> str | Network:
+    """A `sender`, or an ending such as *.xyz, which stands for the domains below it."""
+    written = text(value)
+    if ending := re.fullmatch(r"(?:\*?@)?\*?\.([^*@]+)", written):
+        return f"*.{domain(ending[1])}"
+    return sender(written)
+
+
+def full_entry(value: Any) -> str | Network:
+    """A `list_entry` that is no bare word: a heading such as "email" is also a top-level domain."""
+    entry = list_entry(value)
+    if isinstance(entry, str) and "." not in entry and "@" not in entry:
+        raise ValueError(f"expected a whole domain, or the ending *.{entry}, not {value!r}")
+    return entry
+
+
 @lru_cache(maxsize=1024)
 def parse_ip(written: str) -> IpAddress | None:
     """None for anything but an IP address. An IPv4 client of an IPv6 socket counts as IPv4."""

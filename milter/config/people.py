@@ -1,11 +1,16 @@
 """People and users, as administrators write them. Bad text raises ValueError."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from milter.config.networks import domain
 from milter.config.values import text
-from spam_model.addressing.addresses import first_mailbox, mailbox_name
+from spam_model.addressing.addresses import first_mailbox, local_part, mailbox_name
+from spam_model.addressing.domains import address_host, domain_and_parents
+
+SITE = ""
+"""The scope of all mail."""
 
 
 class Person(NamedTuple):
@@ -30,6 +35,21 @@ def user(value: Any) -> str:
     if "@" in name:
         domain(name.rpartition("@")[2])
     return name
+
+
+def scope(value: Any) -> str:
+    """Whose mail something is for: "@" and a domain, a user's address, or a login in any domain."""
+    written = text(value).strip("<>").removeprefix("*")
+    if written.startswith("@") or ("." in written and "@" not in written):
+        return f"@{domain(written.removeprefix('@'))}"
+    return user(written.removesuffix("@"))
+
+
+@lru_cache(maxsize=4096)
+def scopes_of(recipient: str | None) -> frozenset[str]:
+    name = mailbox_name(recipient or "")
+    domains = (f"@{each}" for each in domain_and_parents(address_host(name)))
+    return frozenset((SITE, *domains, local_part(name), name))
 
 
 def login(value: Any) -> str:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from milter.config import loader
-from milter.config.loader import READERS, read_value
+from milter.config.loader import READERS
 from milter.config.settings import Settings
+from milter.config.toml_file import read_content, read_value
 from spam_model.errors import PostsiftError
 
 SYSTEM_STATE = Path("/var/lib/postsift")
@@ -35,7 +36,7 @@ def salvage_settings(config: Path | None, state: Path | None) -> Salvaged:
         return Salvaged(Settings(state=state))
     path, content = config or loader.DEFAULT_CONFIG, None
     try:
-        content = loader.read_content(path)
+        content = read_content(path)
         flags = {"state": state} if state else {}
         return Salvaged(loader.ConfigFile(path, content).settings(flags))
     except PostsiftError as error:

@@ -15,6 +15,7 @@ from milter.config.dns import Zone, resolvers, wait_seconds, zones
 from milter.config.endpoints import LOOPBACK_HOST, Address, TcpAddress
 from milter.config.networks import Network
 from milter.config.people import Person, person
+from milter.config.rules import Rule, RuleAction
 from milter.config.values import list_of, one_of, or_off
 from spam_model.addressing.addresses import local_part, mailbox_name
 from spam_model.addressing.domains import address_host, domain_and_parents
@@ -22,6 +23,7 @@ from spam_model.addressing.domains import address_host, domain_and_parents
 DEFAULT_METRICS = TcpAddress(LOOPBACK_HOST, 9725)
 RELAY_IDENTITIES = ("proxy", "xclient", "xforward")
 LOG_FORMATS = ("text", "json")
+HISTORY_CONTENTS = ("none", "subject", "message")
 MEBIBYTE = 1 << 20
 
 
@@ -32,6 +34,7 @@ class Thresholds:
     tag_at: float
     reject_at: float | None
     subject_tag: str | None = None
+    quarantine_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +42,7 @@ class OutgoingLimits:
     """The settings in [outgoing], which a login may have of its own."""
 
     recipients_per_hour: Annotated[int | None, or_off(values.count)] = None
+    hold_at: Annotated[float | None, or_off(values.number)] = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,14 +78,25 @@ class Settings:
     # Policy
     tag_at: Annotated[float, values.tenths] = 5.0
     reject_at: Annotated[float | None, or_off(values.number)] = None
+    quarantine_at: Annotated[float | None, or_off(values.number)] = None
     trial: Annotated[bool, values.switch] = False
     subject_tag: Annotated[str | None, or_off(values.ascii_text)] = None
     exempt_networks: Annotated[tuple[Network, ...], list_of(networks.network)] = ()
-    allow: Annotated[tuple[str | Network, ...], list_of(networks.sender)] = ()
-    block: Annotated[tuple[str | Network, ...], list_of(networks.sender)] = ()
+    allow: Annotated[tuple[str | Network, ...], list_of(networks.list_entry)] = ()
+    block: Annotated[tuple[str | Network, ...], list_of(networks.list_entry)] = ()
+    allow_files: Annotated[tuple[Path, ...], list_of(values.path)] = ()
+    block_files: Annotated[tuple[Path, ...], list_of(values.path)] = ()
+    rule_files: Annotated[tuple[Path, ...], list_of(values.path)] = ()
+    rules: tuple[Rule, ...] = ()
     domains: Mapping[str, Thresholds] = field(default_factory=dict)
     users: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Only what each sets. The rest is its domain's, and a bare login has no one domain."""
+
+    # The quarantine
+    quarantine_days: Annotated[int, values.days] = 30
+    max_quarantine_bytes: Annotated[int, values.count] = 2048 * MEBIBYTE
+    release_to: Annotated[TcpAddress | None, endpoints.tcp_address] = None
+    release_outgoing_to: Annotated[TcpAddress | None, endpoints.tcp_address] = None
 
     # Senders
     dns: Annotated[tuple[TcpAddress, ...] | None, or_off(resolvers)] = ()
@@ -126,12 +141,14 @@ class Settings:
     # Records
     log_format: Annotated[str, one_of(*LOG_FORMATS)] = "text"
     history_days: Annotated[int | None, or_off(values.count)] = 14
+    history_content: Annotated[str, one_of(*HISTORY_CONTENTS)] = "none"
+    history_content_days: Annotated[int, values.days] = 7
     metrics: Annotated[TcpAddress | None, or_off(endpoints.tcp_address)] = DEFAULT_METRICS
 
     @property
     def thresholds(self) -> Thresholds:
         """For recipients whose domain has none of its own."""
-        return Thresholds(self.tag_at, self.reject_at, self.subject_tag)
+        return Thresholds(self.tag_at, self.reject_at, self.subject_tag, self.quarantine_at)
 
     def thresholds_of(self, recipient: str) -> Thresholds:
         """The user's, on top of those of the nearest domain that has any."""
@@ -141,10 +158,27 @@ class Settings:
         own = {**self.users.get(local_part(name), {}), **self.users.get(name, {})}
         return replace(found, **own) if own else found
 
+    @property
+    def all_thresholds(self) -> dict[str, Thresholds]:
+        """The site's under "", and then each domain's and user's."""
+        by_user = {user: self.thresholds_of(user) for user in self.users}
+        return {"": self.thresholds, **self.domains, **by_user}
+
+    @property
+    def has_quarantine(self) -> bool:
+        return (
+            any(own.quarantine_at is not None for own in self.all_thresholds.values())
+            or any(own.hold_at is not None for own in (self.outgoing, *self.logins.values()))
+            or any(rule.action is RuleAction.QUARANTINE for rule in self.rules)
+        )
+
+    def limits_of(self, login: str) -> OutgoingLimits:
+        """`login` is in lower case."""
+        return self.logins.get(login) or self.logins.get(local_part(login), self.outgoing)
+
     def limit_of(self, login: str) -> int | None:
-        """In recipients an hour. `login` is in lower case."""
-        own = self.logins.get(login) or self.logins.get(local_part(login), self.outgoing)
-        return own.recipients_per_hour
+        """In recipients an hour."""
+        return self.limits_of(login).recipients_per_hour
 
     @property
     def subject_tags(self) -> str | None:

@@ -6,6 +6,7 @@ or raises ValueError with words that say what was expected.
 
 import re
 from collections.abc import Callable
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,17 @@ def days(value: Any) -> int:
     if count(value) > MAX_DAYS:
         raise ValueError(f"expected at most {MAX_DAYS} days, not {value!r}")
     return int(value)
+
+
+def expiry(value: Any) -> float:
+    """In seconds since 1970. A day counts to its end, and a time with no zone is local."""
+    try:
+        written = value.isoformat() if isinstance(value, date) else text(value)
+        moment = datetime.fromisoformat(written)
+        is_day = len(written) <= len("2027-01-31")
+        return (datetime.combine(moment, time.max) if is_day else moment).timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError(f"expected a date such as 2027-01-31, not {value!r}") from None
 
 
 def path(value: Any) -> Path:
