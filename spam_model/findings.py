@@ -54,7 +54,6 @@ class Fact(StrEnum):
     REPLY_TO_US = "REPLY_TO_US"
     CORRESPONDENT = "CORRESPONDENT"
     KNOWN_TO_COLLEAGUE = "KNOWN_TO_COLLEAGUE"
-    """These three hold for one recipient, and need not for the next."""
     BOUNCE_NOT_OURS = "BOUNCE_NOT_OURS"
 
 
@@ -73,6 +72,15 @@ _PARTIAL_FAILURES = frozenset({Fact.DKIM_FAIL, Fact.SPF_FAIL, Fact.SPF_SOFTFAIL}
 FAILURES = _PARTIAL_FAILURES | {Fact.DMARC_FAIL, Fact.LOCAL_FORGED}
 AUTHENTICATION = PASSES | FAILURES | {Fact.AUTH_NONE}
 """A message whose sender was checked has at least one of these."""
+LOOKED_UP = AUTHENTICATION | MAILING_LISTS | {
+    Fact.DMARC_QUARANTINE, Fact.DMARC_REJECT, Fact.OUTSIDE_SENDER, Fact.CLIENT_TRUSTED,
+    Fact.CORRESPONDENT, Fact.KNOWN_TO_COLLEAGUE, Fact.ALLOW_LIST, Fact.OWN_ALLOW_LIST,
+}  # fmt: skip
+"""These rest on the checks of the sender. Where those fell short, their absence shows nothing."""
+OF_LISTS = frozenset({Fact.ALLOW_LIST, Fact.BLOCK_LIST, Fact.OWN_ALLOW_LIST, Fact.OWN_BLOCK_LIST})
+OF_ORDERS = OF_LISTS | {Fact.RULE}
+PERSONAL = OF_LISTS | {Fact.REPLY_TO_US, Fact.CORRESPONDENT, Fact.KNOWN_TO_COLLEAGUE}
+"""These hold for one recipient, and need not for the next."""
 
 
 def is_verified(findings: Findings) -> bool:

@@ -136,7 +136,7 @@ class Scorer:
         features = extract(mail, findings)
         judgement = self.model.judge(features)
         score, scale = self.model.present(judgement, explain), self.model.scale
-        scores = [with_points(score, view.findings, scale) for _, view in readers]
+        scores = [with_points(score, view, scale) for _, view in readers]
         deciding_for: Callable[[str | None], CorrectionSummary | None] = _no_correction
         if snapshot.size:
             profile = MailProfile(mail, features)

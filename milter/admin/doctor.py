@@ -14,8 +14,10 @@ from milter.admin import postfix_settings, probes, sender_checks
 from milter.admin.correspondents import stored_correspondents
 from milter.admin.diagnosis import RUN_AS_ROOT, Diagnosis, Level
 from milter.admin.dovecot import examination
+from milter.admin.lists import all_entries
 from milter.admin.logins import named_logins
-from milter.admin.status import STORE_WAIT_SECONDS
+from milter.admin.quarantine.examination import probe_ways_back
+from milter.admin.status import STORE_WAIT_SECONDS, quarantine_warnings
 from milter.checks import site_config
 from milter.checks.people.logins import advice
 from milter.config.endpoints import parse_address
@@ -49,7 +51,7 @@ def examine(
     yield Diagnosis(Level.OK, "config", source)
     for doubt in doubts(settings):
         yield Diagnosis(Level.WARNING, "config", doubt)
-    yield from _check_reload(daemons, config or DEFAULT_CONFIG)
+    yield from _check_reload(daemons, [config or DEFAULT_CONFIG, *_rule_files(settings)])
     state = settings.state_folder
     try:
         folder = _check_state(state, settings.user)
@@ -66,6 +68,8 @@ def examine(
         yield Diagnosis(Level.FAILED, "model", _explained(error))
     if folder.level is not Level.FAILED:
         yield from _check_people(settings)
+        yield from _check_lists(settings)
+        yield from _check_quarantine(settings)
     answered = False
     for diagnosis in probes.probe_all(settings, state, recipient):
         answered |= diagnosis.level is Level.OK and diagnosis.subject != probes.NEXT_HOP
@@ -105,14 +109,42 @@ def _as_served(
     return replace(settings, **listeners), "it names no listener: using the running daemon's"
 
 
-def _check_reload(daemons: list[dict[str, Any]], config: Path) -> Iterator[Diagnosis]:
+def _check_reload(daemons: list[dict[str, Any]], files: list[Path]) -> Iterator[Diagnosis]:
     fix = "Run: systemctl reload postsift"
-    changed = config.stat().st_mtime if config.exists() else 0
+    changed = max((file.stat().st_mtime for file in files if file.exists()), default=0)
     for daemon in daemons:
         if error := daemon.get("reload_error"):
             yield Diagnosis(Level.FAILED, "daemon", f"its last reload failed ({error}). {fix}")
         elif changed > daemon.get("settings_read", changed):
             yield Diagnosis(Level.WARNING, "daemon", f"it has not read the changed config. {fix}")
+
+
+def _rule_files(settings: Settings) -> list[Path]:
+    from milter.config.rule_files import rule_file_paths
+
+    return rule_file_paths(settings.rule_files)
+
+
+def _check_lists(settings: Settings) -> Iterator[Diagnosis]:
+    faults: list[str] = []
+    try:
+        if count := len(all_entries(settings, faults.append)):
+            yield Diagnosis(Level.OK, "lists", f"entries: {count:,}")
+    except PostsiftError as error:
+        yield Diagnosis(Level.FAILED, "lists", str(error))
+    yield from (Diagnosis(Level.WARNING, "lists", fault) for fault in faults)
+
+
+def _check_quarantine(settings: Settings) -> Iterator[Diagnosis]:
+    try:
+        census = Store(settings.state_folder, STORE_WAIT_SECONDS).quarantine.census()
+    except PostsiftError as error:
+        yield Diagnosis(Level.FAILED, "quarantine", str(error))
+        return
+    for text in quarantine_warnings(settings, census):
+        yield Diagnosis(Level.WARNING, "quarantine", text)
+    if settings.has_quarantine:
+        yield from probe_ways_back(settings)
 
 
 def _check_people(settings: Settings) -> Iterator[Diagnosis]:

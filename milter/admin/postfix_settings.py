@@ -8,6 +8,7 @@ from pathlib import Path
 from milter.admin import postfix_outgoing
 from milter.admin.diagnosis import Diagnosis, Level
 from milter.admin.postfix_services import Postfix, Service, postconf_command, read_postfix
+from milter.admin.quarantine.examination import postfix_warnings
 from milter.checks.auth_results import BORDER
 from milter.config.settings import Settings
 from milter.frontends.smtp.forwarding import DECIDING_IDENTITIES
@@ -103,6 +104,8 @@ def _faults(settings: Settings, postfix: Postfix) -> Iterator[tuple[Level, str]]
             text += " A chrooted smtpd reaches only sockets under its queue folder."
         yield Level.FAILED if settings.milter else Level.WARNING, text
     for text in postfix_outgoing.warnings(postfix, settings):
+        yield Level.WARNING, text
+    for text in postfix_warnings(postfix, settings):
         yield Level.WARNING, text
 
 

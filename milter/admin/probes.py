@@ -176,8 +176,11 @@ def _probe_proxy(
             return Level.FAILED, f"GTUBE for {recipient} got: {reply}. {fix}"
     if not settings.history_days:
         return Level.WARNING, f"with no history, look for X-Spam-Flag in the mail of {recipient}."
-    if _flagged_since(began, state, recipient):
-        return Level.OK, f"GTUBE was flagged, and delivered to {recipient}"
+    match _action_since(began, state, recipient):
+        case Action.TAG:
+            return Level.OK, f"GTUBE was flagged, and delivered to {recipient}"
+        case Action.QUARANTINE:
+            return Level.OK, "GTUBE was flagged, and is in the quarantine"
     return NOT_FLAGGED
 
 
@@ -186,18 +189,19 @@ def _expect_success(reply: tuple[int, bytes]) -> None:
         raise smtplib.SMTPResponseException(*reply)
 
 
-def _flagged_since(began: float, state: Path, recipient: str) -> bool:
-    """The headers went to the next hop, so only the history can tell."""
+def _action_since(began: float, state: Path, recipient: str) -> str:
+    """The headers went to the next hop, so only the history can tell. "" if it does not."""
     deadline = time.monotonic() + HISTORY_WAIT_SECONDS
     while time.monotonic() < deadline:
         try:
-            rows = Store(state).history.find(1, recipient=recipient, action=Action.TAG)
+            rows = Store(state).history.find(10, recipient=recipient, since=began)
         except PostsiftError:
-            return False
-        if rows and rows[0].time >= began:
-            return True
+            return ""
+        for row in rows:
+            if row.action in (Action.TAG, Action.QUARANTINE):
+                return row.action
         time.sleep(0.1)
-    return False
+    return ""
 
 
 async def _probe_next_hop(address: TcpAddress, identity: str | None) -> Outcome:

@@ -5,7 +5,7 @@ They are asked for when something is wrong, so a part that cannot be read costs 
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -20,8 +20,12 @@ from spam_model.model.file import STARTER, load_model
 from spam_model.store.database import StoreLocked
 from spam_model.store.folder import Store
 from spam_model.store.history.verdicts import History, Warn
+from spam_model.store.history.writer import DAY_SECONDS
+from spam_model.store.quarantine.messages import Census
 
 STORE_WAIT_SECONDS = 2
+NEARLY_FULL_SHARE = 0.9
+UNSEEN_DAYS = 2
 
 Part = TypeVar("Part")
 
@@ -66,6 +70,7 @@ def gather(settings: Settings, named_model: Path | None = None) -> Status:
     notices = attempt("outgoing mail", lambda: [each._asdict() for each in named_logins(store)])
     if notices is not None:
         attempt("correspondents", lambda: stored_correspondents(settings, store))
+    census = attempt("the quarantine", store.quarantine.census)
     facts = {
         "running": bool(daemons),
         "daemons": daemons,
@@ -75,9 +80,23 @@ def gather(settings: Settings, named_model: Path | None = None) -> Status:
         "corrections": counts and {"ham": counts[0], "spam": counts[1]},
         "today": today,
         "outgoing": notices,
+        "quarantine": census and census._asdict(),
         "faults": faults,
     }
     return Status(facts, broken)
+
+
+def quarantine_warnings(settings: Settings, census: Census) -> Iterator[str]:
+    if census.waiting_bytes > NEARLY_FULL_SHARE * settings.max_quarantine_bytes:
+        yield (
+            "it is nearly full, and what does not fit is tagged and delivered. Raise "
+            "max_quarantine_bytes, or lower quarantine_days."
+        )
+    if census.oldest_unseen and census.oldest_unseen < time.time() - UNSEEN_DAYS * DAY_SECONDS:
+        yield (
+            f"mail has been there for over {UNSEEN_DAYS} days, and in no digest. Run `postsift "
+            "quarantine digest` daily, as postsift-digest.timer does."
+        )
 
 
 def _count_today(history: History, damaged: Warn) -> dict[str, Any]:

@@ -4,14 +4,12 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from milter.checks import site_config
+from milter.admin.kept_mail import site_learner
 from milter.config.settings import Settings
 from spam_model.errors import PostsiftError
 from spam_model.learning.audiences import EVERYONE, own_names, user_name
 from spam_model.learning.choices import Choice, Choices, senders_of
-from spam_model.learning.learner import Learner
 from spam_model.learning.origins import Level, origin_from, read_headers
-from spam_model.model.file import load_model
 from spam_model.reading.marks import unmarked
 from spam_model.store.folder import Store
 from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
@@ -67,7 +65,7 @@ def undo_choice(settings: Settings, user: str, sender: str) -> int:
     for each in list_choices(settings, user):
         if each.choice.sender.lower() == sender.strip().lower():
             ids = [correction.id for correction in each.choice.corrections]
-            return _learner(settings).forget_chosen(ids)
+            return site_learner(settings).forget_chosen(ids)
     raise PostsiftError(
         f"{user_name(user)} has no choice about {sender[:400]!r}. "
         "Give the sender as `postsift choices list` prints it."
@@ -99,18 +97,12 @@ def _up_to_date(settings: Settings) -> Store:
     """It is written to only if an upgrade, or a daemon that was stopped, has left work undone."""
     store = Store(settings.state_folder)
     if not store.corrections.quorum():
-        _learner(settings).catch_up(expire=False)
+        site_learner(settings).catch_up(expire=False)
     # A running daemon is given its turn, since it may have another config than this command.
     give_up = time.monotonic() + DAEMON_SECONDS
     while store.corrections.backlog_span():
         if time.monotonic() > give_up:
-            _learner(settings).take_backlog()
+            site_learner(settings).take_backlog()
             break
         time.sleep(0.1)
     return store
-
-
-def _learner(settings: Settings) -> Learner:
-    store = Store(settings.state_folder)
-    model = load_model(settings.model) if settings.model else store.models.load_current()
-    return Learner(store, model, site_config(settings))

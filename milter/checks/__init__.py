@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 from milter.checks.auth_results import Verifiers
 from milter.checks.impersonation import Impersonation
+from milter.checks.lists.site_lists import AddedEntries
 from milter.checks.local_domains import LocalDomains
+from milter.checks.orders import SiteOrders
 from milter.checks.recorded_findings import recorded_findings
-from milter.checks.sender_lists import SenderLists
 from milter.config.settings import Settings
 from milter.pipeline.checking import Checks, Lookups, Matcher
 from milter.pipeline.envelope import Envelope
@@ -20,7 +21,11 @@ if TYPE_CHECKING:
 
 
 def site_checks(
-    settings: Settings, *, use_dns: bool = True, arrivals: "Arrivals | None" = None
+    settings: Settings,
+    *,
+    use_dns: bool = True,
+    arrivals: "Arrivals | None" = None,
+    added: AddedEntries | None = None,
 ) -> Checks:
     """Settings that would let forged mail through, or could not work, raise PostsiftError."""
     names = [entry for entry in settings.allow if isinstance(entry, str)]
@@ -37,13 +42,11 @@ def site_checks(
 
         lookups = DnsLookups(settings, local_domains, arrivals)
     matchers = _impersonation(settings, local_domains)
-    if settings.allow or settings.block:
-        matchers.append(SenderLists(settings.allow, settings.block).match)
-    return Checks(lookups, matchers, settings.trusted_relays)
+    return Checks(lookups, matchers, settings.trusted_relays, orders=SiteOrders(settings, added))
 
 
 def site_config(settings: Settings) -> SiteConfig:
-    """For stored mail. The lists are left out: they overrule a score, and are no part of it."""
+    """For stored mail. Lists and rules are left out: they are no part of the model's score."""
     verifiers, envelope = Verifiers(settings.trusted_verifiers), Envelope("stored")
     checks = Checks(matchers=_impersonation(settings, LocalDomains(settings.local_domains)))
     name = settings.own_name

@@ -143,7 +143,10 @@ class DnsLookups(Lookups):
         findings = merged(found, reported, (*mailing_list(mail, results), *listings))
         value = results_value(self._name, results, findings, may_fail, not is_gateway)
         kept = self._verifiers.own_fields(self._name, mail, envelope)
-        return LookedUp(findings, Stamp(self._name, value, kept))
+        is_answered = not any(each.result == "temperror" for each in results.dmarc) and all(
+            each.is_unverified or each.aligned for each in results.dmarc
+        )
+        return LookedUp(findings, Stamp(self._name, value, kept), may_fail and is_answered)
 
     def _note_arrival(self, results: Results) -> bool:
         """Returns whether its client is a gateway."""

@@ -15,8 +15,9 @@ import click
 from spam_model.errors import PostsiftError
 
 COMMANDS = (
-    "check", "choices", "corrections", "correspondents", "demo", "doctor", "evaluate", "history",
-    "learn", "models", "outgoing", "rollback", "serve", "setup", "status", "text", "train",
+    "allow", "block", "check", "choices", "corrections", "correspondents", "demo", "doctor",
+    "evaluate", "history", "learn", "models", "outgoing", "quarantine", "rollback", "rules",
+    "serve", "setup", "status", "text", "train",
 )  # fmt: skip
 EXIT_INTERRUPTED = 130
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from milter.checks import site_checks, site_config
+from milter.checks.lists.site_lists import AddedEntries
 from milter.checks.recorded_findings import recorded_findings
 from milter.cli import options
 from milter.cli.batches import Batch, map_batches
@@ -25,6 +26,7 @@ from milter.pipeline.verdict import Verdict, shown_score
 from spam_model.errors import PostsiftError
 from spam_model.reading import Mail, read_mail, read_text
 from spam_model.scorer import Scorer
+from spam_model.store.folder import Store
 
 
 @click.command()
@@ -86,7 +88,11 @@ def check(
     if dns == "" and settings.dns is None:
         raise click.UsageError('The config says dns = "off". Give --dns system, or a resolver.')
     use_dns = dns is not None and settings.dns is not None and text is None
-    checks = site_checks(settings, use_dns=use_dns)
+    added = AddedEntries(Store(settings.state_folder).lists)
+    checks = site_checks(settings, use_dns=use_dns, added=added)
+    checks.orders.refresh()
+    for fault in checks.orders.faults():
+        warn(fault)
     if user:
         from milter.admin.correspondents import stored_correspondents
 

@@ -4,12 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 import click
 
-from milter.checks import site_config
+from milter.admin.kept_mail import kept_content, site_learner
 from milter.cli import options
 from milter.cli.batches import batches, map_batches
 from milter.cli.messages import Skipped
@@ -18,8 +19,6 @@ from milter.config.loader import load_settings
 from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Learner, Outcome, PreparedCorrection
 from spam_model.mailboxes import StoredMessage, read_paths
-from spam_model.model.file import load_model
-from spam_model.store.folder import Store
 
 EPOCH_YEAR = 1970
 
@@ -28,6 +27,13 @@ EPOCH_YEAR = 1970
 @click.option("--spam", is_flag=True, help="The messages are spam.")
 @click.option("--ham", is_flag=True, help="The messages are wanted.")
 @click.option("--forget", is_flag=True, help="Undo corrections and erase their messages.")
+@click.option(
+    "--id",
+    "ids",
+    multiple=True,
+    metavar="ID",
+    help="A message that the quarantine or the history keeps. May be repeated.",
+)
 @click.option("--user", metavar="USER", help="Whose word it is. Default: the administrator's.")
 @click.option(
     "--since",
@@ -44,6 +50,7 @@ def learn(
     spam: bool,
     ham: bool,
     forget: bool,
+    ids: tuple[str, ...],
     user: str | None,
     since: datetime | None,
     model: Path | None,
@@ -59,6 +66,7 @@ def learn(
     \b
     Examples:
       postsift learn --spam missed.eml
+      postsift learn --ham --id 5C1D0A7E93B2
       postsift learn --ham --user bob@example.org newsletter.eml
       postsift learn --forget --user bob@example.org --since 2027-01-31
     """
@@ -66,24 +74,22 @@ def learn(
         raise click.UsageError("Give one of --spam, --ham and --forget.")
     if since and not forget:
         raise click.UsageError("--since goes with --forget.")
-    if not paths and not (forget and (user or since)):
-        choice = "a PATH, --user or --since" if forget else "a PATH, or - for standard input"
+    if not (paths or ids) and not (forget and (user or since)):
+        choice = "a PATH, --user or --since" if forget else "a PATH, --id, or - for standard input"
         raise click.UsageError(f"Give {choice}.")
 
-    settings = load_settings(config)
-    store = Store(state or settings.state_folder)
-    named = model or settings.model
-    in_use = load_model(named) if named else store.models.load_current()
-    learner = Learner(store, in_use, site_config(settings))
+    settings = load_settings(config, state=state, model=model)
+    kept = [StoredMessage(each, kept_content(settings, each)) for each in ids]
+    learner = site_learner(settings)
     start = since.timestamp() if since and since.year >= EPOCH_YEAR else 0
-    if not paths:
+    if not (paths or ids):
         count = learner.forget_all(user, start)
         click.echo(json.dumps({"forgotten": count}) if as_json else f"{count} forgotten")
         return
 
     label: Literal["spam", "ham"] | None = None if forget else "spam" if spam else "ham"
     skipped = Skipped()
-    messages = read_paths(paths, skipped, label)
+    messages = chain(kept, read_paths(paths, skipped, label))
     counts: Counter[str] = Counter()
     for sources, outcomes in (
         _forget(learner, messages, user, start) if forget else _learn(learner, messages, spam, user)

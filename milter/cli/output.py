@@ -6,6 +6,8 @@ from typing import TypeVar
 
 import click
 
+from milter.records.printable import printable as printable
+
 PROGRESS_STEP_ITEMS = 50
 
 Item = TypeVar("Item")
@@ -22,13 +24,6 @@ def progress(items: Iterable[Item], label: str) -> Iterator[Item]:
         update_min_steps=PROGRESS_STEP_ITEMS,
     ) as bar:
         yield from bar
-
-
-def printable(text: str) -> str:
-    """One line of `text` with nothing that a terminal would obey or could not encode."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
 
 
 def warn(text: str) -> None:

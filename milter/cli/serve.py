@@ -53,7 +53,10 @@ def _score_or_off(text: str) -> float | str:
 @click.option(
     "--reject-at", type=_score_or_off, metavar="SCORE|off", help="Reject from this score."
 )
-@_switch("--trial/--no-trial", help="Reject nothing, and log what would have been rejected.")
+@click.option(
+    "--quarantine-at", type=_score_or_off, metavar="SCORE|off", help="Keep mail from this score."
+)
+@_switch("--trial/--no-trial", help="Reject and keep nothing, and log what would have been.")
 @_switch("--allow-tell", help="Let spamd's clients teach the filter.")
 @_path("--learn-socket", metavar="PATH", help="Take corrections from our group here.")
 @click.option("--workers", type=int, metavar="N", help="Processes that filter. Default: 1.")

@@ -9,20 +9,25 @@ from typing import Any
 
 import click
 
-from milter.admin.status import gather
+from milter.admin.status import gather, quarantine_warnings
 from milter.checks.gateways import gateway_advice
 from milter.checks.people.logins import advice
 from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, json_option, model_option, state_option
 from milter.cli.output import printable, warn
-from milter.config.settings import Settings
+from milter.config.settings import MEBIBYTE, Settings
 from milter.config.values import OFF
 from milter.pipeline.verdict import Action, Cause
 from spam_model.store.outgoing.logins import Notice
+from spam_model.store.quarantine.messages import Census
 
 EXIT_NOT_RUNNING = 3  # as with `systemctl status`
 _AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
-_NOTABLE = (Cause.FORGED, Cause.WOULD_REJECT, Cause.SCORING_FAILED, Cause.DEADLINE)
+_NOTABLE = (
+    Cause.FORGED, Cause.WOULD_REJECT, Cause.WOULD_QUARANTINE, Cause.QUARANTINE_FAILED,
+    Cause.SCORING_FAILED, Cause.DEADLINE,
+)  # fmt: skip
+_OPTIONAL = (Action.DEFER, Action.QUARANTINE)
 _UNKNOWN = "unknown: see the warning"
 
 
@@ -62,10 +67,12 @@ def _describe(facts: dict[str, Any], settings: Settings) -> str:
         *(("Daemon", daemon) for daemon in daemons),
         *(("Reload", f"FAILED: {error}") for error in reload_errors if error),
         *(row for daemon in facts["daemons"] for row in _describe_senders(daemon)),
+        *(row for daemon in facts["daemons"] for row in _describe_orders(daemon)),
         ("State", facts["state"] + ("" if Path(facts["state"]).exists() else " does not exist")),
         ("Model", (_describe_model(model) if model else _UNKNOWN) + held),
         ("Corrections", f"{learned['spam']} spam, {learned['ham']} ham" if learned else _UNKNOWN),
         ("Today", _describe_today(today) if today else uncounted),
+        *(("Quarantine", text) for text in _describe_quarantine(facts["quarantine"], settings)),
         *(("Outgoing", advice(Notice(**notice))) for notice in facts["outgoing"] or ()),
     ]
     return "\n".join(printable(f"{label:<12} {text}") for label, text in rows)
@@ -84,6 +91,21 @@ def _describe_senders(daemon: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Gateway", gateway_advice(gateways)
 
 
+def _describe_orders(daemon: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if rules := daemon.get("rules"):
+        yield "Rules", f"{rules} loaded"
+    for fault in daemon.get("list_faults", ()):
+        yield "List", fault
+
+
+def _describe_quarantine(facts: dict[str, Any] | None, settings: Settings) -> Iterator[str]:
+    if facts and (facts["messages"] or settings.has_quarantine):
+        census = Census(**facts)
+        used, most = census.waiting_bytes / MEBIBYTE, settings.max_quarantine_bytes / MEBIBYTE
+        yield f"{_plural(census.messages, 'message')}, {used:,.1f} of {most:,.0f} MiB"
+        yield from quarantine_warnings(settings, census)
+
+
 def _describe_model(model: dict[str, Any]) -> str:
     age = _age(datetime.fromisoformat(model["created"]).timestamp())
     origin = f"the starter, installed {age} ago" if model["starter"] else f"{age} old"
@@ -92,7 +114,7 @@ def _describe_model(model: dict[str, Any]) -> str:
 
 def _describe_today(today: dict[str, Any]) -> str:
     actions = today["actions"].items()
-    counts = [f"{count} {action}" for action, count in actions if count or action != Action.DEFER]
+    counts = [f"{count} {action}" for action, count in actions if count or action not in _OPTIONAL]
     counts += [f"{today['causes'][cause]} {cause}" for cause in _NOTABLE if today["causes"][cause]]
     return f"{_plural(today['messages'], 'message')}: {', '.join(counts)}"
 

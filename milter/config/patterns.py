@@ -19,11 +19,10 @@ _HINTS = (
 )
 
 
-def options(*, by_line: bool = False, for_set: bool = False) -> re2.Options:
-    """With `by_line`, no match spans two lines."""
+def options(*, for_set: bool = False) -> re2.Options:
     chosen = re2.Options()
     chosen.case_sensitive = chosen.log_errors = False
-    chosen.never_capture, chosen.never_nl = True, by_line
+    chosen.never_capture = True
     chosen.max_mem = _SET_BYTES if for_set else _PATTERN_BYTES
     return chosen
 

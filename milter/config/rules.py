@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from milter.config.networks import Network
-from spam_model.findings import Fact
+from spam_model.findings import LOOKED_UP, Fact
 
 MAX_FORGEABLE_POINTS = 2.0
 """The most that rules lower a score, all together, on conditions that any sender can meet."""
@@ -48,6 +48,12 @@ class Condition(NamedTuple):
     is_negated: bool = False
     header: str = ""
     """In lower case."""
+
+    @property
+    def needs_checks(self) -> bool:
+        """Whether it rests on the checks of the sender, which may be off or go unanswered."""
+        is_finding = self.field is Field.FINDING and not LOOKED_UP.isdisjoint(self.values)
+        return is_finding or self.field is Field.VERIFIED
 
 
 @dataclass(frozen=True, slots=True)

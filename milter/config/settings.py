@@ -188,6 +188,12 @@ class Settings:
         return "\n".join(sorted(filter(None, tags), key=lambda tag: (-len(tag), tag))) or None
 
     @property
+    def subject_days(self) -> int:
+        """How long the history keeps subjects, and messages if it keeps those."""
+        is_kept = self.history_content != "none"
+        return min(self.history_content_days, self.history_days or 0) if is_kept else 0
+
+    @property
     def own_name(self) -> str:
         return self.hostname or os.uname().nodename.lower()
 

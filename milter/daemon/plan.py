@@ -10,6 +10,7 @@ from pathlib import Path
 
 from milter.checks import site_checks
 from milter.checks.gateways import Arrivals
+from milter.checks.lists.site_lists import AddedEntries
 from milter.config.endpoints import Address
 from milter.config.settings import Settings
 from milter.daemon.privileges import serving_account
@@ -21,6 +22,7 @@ from milter.pipeline.checking import Checks
 from spam_model.errors import PostsiftError
 
 MAX_WORKERS = 128
+LISTS_STAY = "changes to the allow and block lists are not in use"
 _NEED_DNS = ("dns_lists", "outside_senders", "reject_forged")
 
 
@@ -41,7 +43,9 @@ class Plan:
     listeners: list[Listener]
 
 
-def make_plan(settings: Settings, arrivals: Arrivals | None = None) -> Plan:
+def make_plan(
+    settings: Settings, arrivals: Arrivals | None = None, added: AddedEntries | None = None
+) -> Plan:
     """Binds nothing, asks nothing of DNS, and loads no model."""
     if settings.workers > MAX_WORKERS:
         raise PostsiftError(f"workers: at most {MAX_WORKERS}. One for each core is enough.")
@@ -52,7 +56,7 @@ def make_plan(settings: Settings, arrivals: Arrivals | None = None) -> Plan:
         )
     if any(network.prefixlen == 0 for network in settings.trusted_relays):
         raise PostsiftError("trusted_relays lists the whole internet. List only your own relays.")
-    checks = site_checks(settings, arrivals=arrivals)
+    checks = site_checks(settings, arrivals=arrivals, added=added)
     return Plan(settings, settings.state_folder, checks, _listeners(settings))
 
 
@@ -63,14 +67,35 @@ def doubts(settings: Settings) -> Iterator[str]:
             yield f'{name} does nothing while dns is "off". Remove one of the two.'
     if settings.sees_all_outgoing and not settings.correspondent_days:
         yield 'sees_all_outgoing does nothing while correspondent_days is "off".'
-    by_user = {user: settings.thresholds_of(user) for user in settings.users}
-    for name, own in {"": settings.thresholds, **settings.domains, **by_user}.items():
-        if own.reject_at is not None and own.reject_at < own.tag_at:
-            yield (
-                f"reject_at ({own.reject_at:g}) is below tag_at ({own.tag_at:g})"
-                f"{name and ' for '}{name}, so mail that is not spam is refused. "
-                'Raise reject_at, or set it to "off".'
-            )
+    for name, own in settings.all_thresholds.items():
+        whose = f"{name and ' for '}{name}"
+        for key, fate in (("reject_at", "refused"), ("quarantine_at", "kept")):
+            if (threshold := getattr(own, key)) is not None and threshold < own.tag_at:
+                yield (
+                    f"{key} ({threshold:g}) is below tag_at ({own.tag_at:g}){whose}, so mail that "
+                    f'is not spam is {fate}. Raise {key}, or set it to "off".'
+                )
+    reject_at, quarantine_at = settings.reject_at, settings.quarantine_at
+    if reject_at and quarantine_at and reject_at <= quarantine_at and not settings.after_queue:
+        yield (
+            f"reject_at ({reject_at:g}) comes first, so no score reaches quarantine_at "
+            f"({quarantine_at:g}). Lower quarantine_at, or raise reject_at."
+        )
+    if settings.has_quarantine and not (settings.milter or settings.listen):
+        yield "the quarantine does nothing for spamd, whose caller keeps the message."
+    if settings.history_content != "none" and not settings.history_days:
+        yield 'history_content does nothing while history_days is "off".'
+    if settings.dns is None and not settings.trusted_verifiers:
+        yield from _needing_checks(settings)
+
+
+def _needing_checks(settings: Settings) -> Iterator[str]:
+    fix = 'Remove dns = "off", or name a verifier in trusted_verifiers.'
+    if settings.allow_files:
+        yield f"only the networks in allow_files count while senders go unchecked. {fix}"
+    for rule in settings.rules:
+        if any(each.needs_checks for each in rule.conditions):
+            yield f"the rule {rule.name} cannot hit while senders go unchecked. {fix}"
 
 
 def _listeners(settings: Settings) -> list[Listener]:

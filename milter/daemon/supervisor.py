@@ -16,11 +16,12 @@ from pathlib import Path
 
 from milter.checks import site_config
 from milter.checks.gateways import WINDOW_MESSAGES, Arrivals, gateway_advice
+from milter.checks.lists.site_lists import AddedEntries
 from milter.config.dns import described_resolvers
 from milter.config.settings import Settings
 from milter.daemon import privileges, process
 from milter.daemon.people import PeopleMemory
-from milter.daemon.plan import Plan, doubts, make_plan
+from milter.daemon.plan import LISTS_STAY, Plan, doubts, make_plan
 from milter.daemon.sockets import Sockets
 from milter.daemon.status_file import StatusFile, model_facts
 from milter.daemon.systemd import notify_systemd
@@ -41,6 +42,7 @@ from spam_model.store.ownership import ROOT
 POLL_SECONDS = 0.5
 STORE_WAIT_SECONDS = 0.1
 """While the supervisor waits for a lock, it replaces no worker and heeds no signal."""
+LISTS_WAIT_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +63,8 @@ class Supervisor:
         self._outlet = LogOutlet(self._metrics, SUPERVISOR_ROW)
         self._pool = WorkerPool(self._metrics)
         self._following_model = Chore("the old model stays in use")
+        self._following_lists = Chore(LISTS_STAY)
+        self._list_faults: list[str] = []
         self._forking = Chore("cannot start a worker")
         self._writing_status = Chore("`postsift status` will not see this daemon")
 
@@ -77,6 +81,7 @@ class Supervisor:
                 else:
                     self._follow_model()
                 self._follow_condition()
+                self._follow_lists()
                 self._fill_pool()
                 self._outlet.tend()
         finally:
@@ -93,7 +98,9 @@ class Supervisor:
         self._user = settings.user
         self._lines = LogLines(settings.log_format, self._outlet).install()
         account = privileges.serving_account(settings.user, settings.state_folder)
-        plan = make_plan(replace(settings, user=account.name if account else None), self._arrivals)
+        self._added = AddedEntries(Store(settings.state_folder, LISTS_WAIT_SECONDS).lists)
+        served = replace(settings, user=account.name if account else None)
+        plan = make_plan(served, self._arrivals, self._added)
         scorer = _first_scorer(plan)
         self._sockets.bind(plan, account.gid if account else os.getegid())
         process.allow_many_files()
@@ -123,7 +130,7 @@ class Supervisor:
             settings = self._read_settings()
             if (settings.state_folder, settings.user) != (self._plan.state, self._user):
                 raise PostsiftError("a change of `state` or `user` needs a restart")
-            plan = make_plan(settings, self._arrivals)
+            plan = make_plan(settings, self._arrivals, self._added)
             scorer = self._reloaded_scorer(plan)
             self._sockets.bind(plan, os.getegid())
         except Exception as error:
@@ -160,13 +167,27 @@ class Supervisor:
         if self._condition != before:
             self._write_status()
 
+    def _follow_lists(self) -> None:
+        """The workers follow them too. This is for those yet to be forked, and for the log."""
+        with self._following_lists:
+            self._plan.checks.orders.refresh()
+        before, self._list_faults = self._list_faults, self._plan.checks.orders.faults()
+        for fault in self._list_faults:
+            if fault not in before:
+                log.warning("%s", fault)
+        if self._list_faults != before:
+            self._write_status()
+
     def _adopt(self, plan: Plan, scorer: Scorer) -> None:
         """Move to new workers. Connections that come meanwhile wait in the sockets' queues."""
         self._plan, self._scorer = plan, scorer
         scorer.config = site_config(plan.settings)
         self._metrics.model_version = scorer.model.version
         self._metrics.condition = plan.checks.lookups.condition
+        self._metrics.list_faults = plan.checks.orders.faults
+        self._metrics.adopt_rules([rule.name for rule in plan.settings.rules])
         self._people.load(plan.settings)
+        self._follow_lists()
         # The collector writes to each object that it visits, which would unshare its page.
         gc.unfreeze()
         gc.collect()
@@ -186,6 +207,9 @@ class Supervisor:
                     "workers": self._plan.settings.workers,
                     "listeners": self._listeners(),
                     "model": model_facts(self._scorer.model),
+                    "next_hop": _next_hop(self._plan.settings),
+                    "rules": len(self._plan.settings.rules),
+                    "list_faults": self._list_faults,
                     "dns": described_resolvers(self._plan.settings.dns),
                     **self._plan.checks.lookups.condition()._asdict(),
                 }
@@ -232,6 +256,17 @@ def _first_scorer(plan: Plan) -> Scorer:
         with suppress(StoreLocked):
             return _ready_scorer(plan)
     return _ready_scorer(plan)
+
+
+def _next_hop(settings: Settings) -> dict[str, str | None] | None:
+    """For a release, which must know it even if it was given as a flag."""
+    if not settings.listen:
+        return None
+    return {
+        "relay": settings.relay and str(settings.relay),
+        "identity": settings.relay_identity,
+        "maildir": settings.deliver_to and str(settings.deliver_to.absolute()),
+    }
 
 
 def _log_doubts(settings: Settings) -> None:

@@ -13,16 +13,18 @@ import socket
 import sys
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from milter.checks import site_config
 from milter.config.endpoints import Address
+from milter.daemon.keeper import QuarantineKeeper
 from milter.daemon.learning import Learning
 from milter.daemon.listeners import BACKLOG
 from milter.daemon.people import PeopleKeeper, PeopleMemory
-from milter.daemon.plan import Plan
+from milter.daemon.plan import LISTS_STAY, Plan
 from milter.daemon.process import RETIRE
 from milter.frontends import Services
 from milter.frontends.limits import ByteBudget, Connections
@@ -31,6 +33,7 @@ from milter.pipeline.filter import Filter
 from milter.pipeline.policy import Policy
 from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.stages import Pipeline
+from milter.records.chore import Chore
 from milter.records.log import LogLines
 from milter.records.metrics import Counters, Metrics
 from milter.records.recorder import Recorder
@@ -40,6 +43,8 @@ from spam_model.store.folder import Store
 
 MAX_RETIREMENT_SECONDS = 3600
 TICK_SECONDS = 0.25
+LISTS_SECONDS = 0.4
+HISTORY_WAIT_SECONDS = 2
 LAST_WRITE_SECONDS = 5
 # How long a thread that learns or writes history keeps the interpreter while the loop waits for it.
 SWITCH_SECONDS = 0.001
@@ -80,12 +85,12 @@ class Worker:
         checks = context.plan.checks._replace(people=context.people.people(settings))
         tickets = context.people.tickets(settings)
         pipeline = Pipeline(checks, context.scorer, Policy(settings))
+        self._keeper = QuarantineKeeper(settings, model.version)
+        records = Store(context.plan.state, HISTORY_WAIT_SECONDS)
         self._services = Services(
             settings,
-            Filter(pipeline, self._reader, settings.scoring_seconds, tickets),
-            Recorder(
-                context.lines, context.counters, store.history, settings.history_days, model.version
-            ),
+            Filter(pipeline, self._reader, settings.scoring_seconds, tickets, self._keeper),
+            Recorder(context.lines, context.counters, records, settings, model.version),
             Connections(settings.max_connections, settings.max_client_connections),
             ByteBudget(settings.max_held_bytes, settings.max_message_bytes),
             self._learning,
@@ -102,12 +107,18 @@ class Worker:
         background = [
             self._learning.follow(),
             self._people.follow(),
+            self._follow_lists(),
             services.recorder.keep_history(),
         ]
         tasks = [asyncio.create_task(work) for work in background]
         lookups = self._context.plan.checks.lookups
         if self._context.is_first:
-            chores = self._learning.keep_fitted(), self._people.keep_pruned(), lookups.watch()
+            chores = (
+                self._learning.keep_fitted(),
+                self._people.keep_pruned(),
+                self._keeper.keep_pruned(),
+                lookups.watch(),
+            )
             self._chores += map(asyncio.create_task, chores)
         await self._watch_connections()
         self._reader.stop()
@@ -117,6 +128,10 @@ class Worker:
         with suppress(TimeoutError):
             last_writes = asyncio.gather(services.recorder.close(), self._people.close())
             await asyncio.wait_for(last_writes, LAST_WRITE_SECONDS)
+
+    async def _follow_lists(self) -> None:
+        refresh, thread = self._context.plan.checks.orders.refresh, ThreadPoolExecutor(1, "lists")
+        await Chore(LISTS_STAY).repeat(refresh, thread, LISTS_SECONDS)
 
     async def _listen(self) -> None:
         context, loop = self._context, asyncio.get_running_loop()

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from milter.config.settings import Settings
 from milter.frontends.limits import ByteBudget, Connections
+from milter.pipeline.envelope import Envelope
 
 if TYPE_CHECKING:
     from milter.pipeline.filter import Filter
@@ -42,6 +43,13 @@ class Services:
     budget: ByteBudget
     learning: CorrectionTaker
     tickets: "Tickets | None"
+
+    def screen(self, envelope: Envelope, recipient: str) -> str:
+        """At RCPT: the reply that refuses this recipient, or "". A refusal is recorded."""
+        if not (refusal := self.filter.screen(envelope, recipient)):
+            return ""
+        self.recorder.record(*refusal, outcome=refusal[0].blocking)
+        return refusal[0].blocking
 
 
 FrontEnd = Callable[[Services], asyncio.BaseProtocol]

@@ -63,8 +63,8 @@ class SessionConnection(asyncio.Protocol, ABC):
     def answer(self, verdict: Verdict) -> None:
         """Put the verdict on the wire."""
 
-    def record(self, envelope: Envelope, verdict: Verdict) -> None:
-        self.services.recorder.record(envelope, verdict)
+    def record(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
+        self.services.recorder.record(envelope, verdict, raw=raw)
 
     def hold(self, size: int) -> bool:
         """Make this connection's share of the byte budget `size`. False if that does not fit."""
@@ -81,7 +81,7 @@ class SessionConnection(asyncio.Protocol, ABC):
 
         def conclude(future: asyncio.Future[Verdict]) -> None:
             self.answer(future.result())
-            self.record(envelope, future.result())
+            self.record(raw, envelope, future.result())
 
         def conclude_later(future: asyncio.Future[Verdict]) -> None:
             self._judging = False

@@ -1,7 +1,8 @@
 """What the pipeline asks of a site's checks. `milter.checks` has the checks themselves.
 
 Look-ups come first, and may wait. What they could not check is unknown, and has no finding.
-Matchers follow, and never wait. Nor does what is known of the site's own people.
+Matchers follow, and never wait. Nor does what is known of the site's own people, and nor do the
+administrator's orders, which come last.
 """
 
 from collections.abc import Callable, Coroutine, Sequence
@@ -11,13 +12,15 @@ from milter.config.networks import Network
 from milter.pipeline.condition import Condition
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Stamp, Verdict
-from spam_model.findings import Findings
+from spam_model.findings import Finding, Findings
 from spam_model.reading.mail import Mail
 
 
 class LookedUp(NamedTuple):
     findings: Findings = ()
     stamp: Stamp | None = None
+    is_complete: bool = False
+    """If the author's domain has not passed a check, that is not for want of an answer."""
 
 
 Pending = Coroutine[None, None, LookedUp]
@@ -70,12 +73,37 @@ class People:
         return [()] * len(envelope.users)
 
 
+class Orders:
+    """What the administrator has laid down in lists and rules. This is nothing."""
+
+    def findings(
+        self, mail: Mail, envelope: Envelope, found: Findings, by_user: Sequence[Findings]
+    ) -> Sequence[Findings]:
+        """`by_user`, and for each of `envelope.users` the entry and the rules that hold."""
+        return by_user
+
+    def has_blocks(self) -> bool:
+        return False
+
+    def block_of(self, envelope: Envelope, recipient: str) -> Finding | None:
+        """The entry that blocks this sender for a recipient, whatever the message may hold."""
+        return None
+
+    def refresh(self) -> None:
+        """Take up what has changed in the lists. It waits, and raises PostsiftError."""
+
+    def faults(self) -> list[str]:
+        """Those of the list files."""
+        return []
+
+
 class Checks(NamedTuple):
     lookups: Lookups = Lookups()
     matchers: Sequence[Matcher] = ()
     relays: tuple[Network, ...] = ()
     """The site's own. Their mail is checked as that of the client before them."""
     people: People = People()
+    orders: Orders = Orders()
 
     def match(self, mail: Mail, envelope: Envelope, found: Findings) -> Findings:
         """What the look-ups have `found`, and what the matchers add to it."""

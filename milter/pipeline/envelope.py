@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from spam_model.findings import Findings
 
 
-def _new_id() -> str:
+def new_id() -> str:
     return f"{random.getrandbits(48):012X}"
 
 
@@ -36,13 +36,17 @@ class Envelope:
     """Only the start of the message is there."""
     may_reject: bool = True
     """False where a refusal would become a bounce, or is not ours to give."""
+    may_keep: bool = True
+    """False where we do not have the message to ourselves, or not with its whole envelope."""
+    is_checked: bool = False
+    """The checks of its sender ran in full, so one that did not pass has failed."""
     queue_id: str = ""
     """Postfix's, once it is known."""
     head_start: object = None
     """What the look-ups have begun before the message arrived. Only they know its meaning."""
     findings: Findings | None = None
     """At delivery: what was found during SMTP, and is not checked again."""
-    id: str = field(default_factory=_new_id)
+    id: str = field(default_factory=new_id)
     """Ours, which a rejected sender can quote."""
 
     @property
@@ -54,6 +58,14 @@ class Envelope:
     def rejection(self) -> str:
         """The SMTP reply for spam. It names no score or reason for a spammer to tune against."""
         return f"550 5.7.1 Message refused as spam. If that is wrong, tell postmaster id {self.id}"
+
+    @property
+    def blocking(self) -> str:
+        """The SMTP reply for a recipient who takes no mail from this sender."""
+        return (
+            "550 5.7.1 This recipient takes no mail from you. "
+            f"If that is wrong, tell postmaster id {self.id}"
+        )
 
     @property
     def deferral(self) -> str:

@@ -10,13 +10,15 @@ import signal
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from types import FrameType
 from typing import TypeVar
 
 from milter.config.networks import in_networks
 from milter.pipeline.checking import LookedUp, Pending
-from milter.pipeline.envelope import Envelope
-from milter.pipeline.headers import is_redirected
+from milter.pipeline.envelope import Envelope, new_id
+from milter.pipeline.headers import first_value, is_redirected
+from milter.pipeline.keeping import Keeper, claimed_pass
 from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.received import trace_back
 from milter.pipeline.stages import Pipeline
@@ -33,8 +35,8 @@ MAX_ON_LOOP_SECONDS = 0.008
 So does one with a document or a picture, since opening that means waiting."""
 MAX_OUTGOING_SECONDS = 1.0
 """How long outgoing mail waits for that process, its turn included. Nothing rests on its score."""
-TICKETED = ("smtp", "milter")
-"""spamd is asked for one user already, and its caller may not add our headers."""
+DURING_SMTP = ("smtp", "milter")
+"""spamd needs no ticket: it is asked for one user, and its caller may not add our headers."""
 
 Result = TypeVar("Result")
 Outcome = Verdict | Awaitable[Verdict]
@@ -55,9 +57,11 @@ class Filter:
         reader: ReadingProcess,
         deadline_seconds: float,
         tickets: Tickets | None = None,
+        keeper: Keeper | None = None,
     ) -> None:
         """With `tickets`, mail that is scored during SMTP gets one."""
         self._tickets = tickets
+        self._keeper = keeper or Keeper()
         self._pipeline = pipeline
         self._reader = reader
         self._deadline_seconds = deadline_seconds
@@ -67,32 +71,53 @@ class Filter:
 
     def anticipate(self, envelope: Envelope) -> None:
         """A front end calls this when it has the envelope, and the message is yet to come."""
-        checks = self._pipeline.checks
-        is_direct = not (envelope.outgoing or in_networks(envelope.client, checks.relays))
-        if is_direct and not self._pipeline.policy.exemption(envelope):
+        if self._is_direct(envelope):
             with suppress(Exception):  # `judge` meets it again, and logs it
-                checks.lookups.anticipate(envelope)
+                self._pipeline.checks.lookups.anticipate(envelope)
+
+    @property
+    def screens_recipients(self) -> bool:
+        """Whether `screen` could refuse any just now."""
+        return self._pipeline.policy.refuses_blocked and self._pipeline.checks.orders.has_blocks()
+
+    def screen(self, envelope: Envelope, recipient: str) -> tuple[Envelope, Verdict] | None:
+        """At RCPT: the refusal of a blocked sender, with an envelope of its own for the records."""
+        with suppress(Exception):  # as above
+            if self._is_direct(envelope):
+                block = self._pipeline.checks.orders.block_of(envelope, recipient)
+                if verdict := block and self._pipeline.policy.refusal(envelope, recipient, block):
+                    return replace(envelope, recipients=[recipient], id=new_id()), verdict
+        return None
+
+    def _is_direct(self, envelope: Envelope) -> bool:
+        """Whether the message is to be filtered, as one from the envelope's own client."""
+        is_relayed = in_networks(envelope.client, self._pipeline.checks.relays)
+        return not (envelope.outgoing or is_relayed or self._pipeline.policy.exemption(envelope))
 
     def judge(self, raw: bytes, envelope: Envelope) -> asyncio.Future[Verdict]:
         """With nothing to wait for, the future is done already, which saves a turn of the loop."""
         began = time.perf_counter()
         try:
-            outcome = self._read(raw, envelope)
+            claim = claimed_pass(raw) if envelope.front_end in DURING_SMTP else None
+            outcome = self._let_by(raw, envelope, *claim) if claim else self._read(raw, envelope)
         except (_Overdue, Exception) as error:
             outcome = _unscored(error, envelope)
-        if not isinstance(outcome, Verdict):
+        if not isinstance(outcome, Verdict) or outcome.action is Action.QUARANTINE:
             return self._loop.create_task(self._finish(outcome, raw, envelope, began))
         future = self._loop.create_future()
         future.set_result(self._completed(outcome, raw, envelope, began))
         return future
 
     async def _finish(
-        self, outcome: Awaitable[Verdict], raw: bytes, envelope: Envelope, began: float
+        self, outcome: Outcome, raw: bytes, envelope: Envelope, began: float
     ) -> Verdict:
         try:
-            verdict = await outcome
+            verdict = await _settled(outcome)
         except (_Overdue, Exception) as error:
             verdict = _unscored(error, envelope)
+        is_to_keep = verdict.action is Action.QUARANTINE
+        if is_to_keep and not await self._keeper.keep(raw, envelope, verdict):
+            verdict.deliver_instead(Cause.QUARANTINE_FAILED)
         return self._completed(verdict, raw, envelope, began)
 
     def _completed(self, verdict: Verdict, raw: bytes, envelope: Envelope, began: float) -> Verdict:
@@ -100,22 +125,32 @@ class Filter:
         if envelope.findings is None:
             verdict.stamp = verdict.stamp or checks.lookups.blank_stamp
         try:
-            if envelope.outgoing:
-                is_local = envelope.front_end == "milter" and not envelope.login
-                verdict.keeps_headers = is_local and is_redirected(raw)
+            if verdict.score is None:
+                verdict.subject = first_value(raw, b"subject")
+                verdict.message_id = first_value(raw, b"message-id")
+            if envelope.outgoing and verdict.cause is not Cause.RELEASED:
+                verdict.keeps_headers = _has_been_delivered(raw, envelope)
                 checks.people.note_outgoing(raw, envelope, verdict)
-            elif self._tickets and envelope.front_end in TICKETED and verdict.score is not None:
+            elif self._tickets and envelope.front_end in DURING_SMTP and verdict.score is not None:
                 verdict.ticket = self._tickets.issue(raw, envelope, verdict)
         except Exception:
             log.exception("a step after scoring failed for id=%s; its verdict stands", envelope.id)
         verdict.seconds = time.perf_counter() - began
         return verdict
 
+    async def _let_by(self, raw: bytes, envelope: Envelope, id_: str, token: str) -> Verdict:
+        if not await self._keeper.honours(token, envelope):
+            return await _settled(self._read(raw, envelope))
+        envelope.id = id_
+        return Verdict(Action.ACCEPT, Cause.RELEASED, keeps_headers=True)
+
     def _read(self, raw: bytes, envelope: Envelope) -> Outcome:
         if not envelope.outgoing:
             trace_back(raw, envelope, self._pipeline.checks.relays)
         elif not self._pipeline.checks.people.may_send(envelope):
             return Verdict(Action.DEFER, Cause.OUTGOING_LIMIT)
+        elif _has_been_delivered(raw, envelope):
+            envelope.may_keep = False
         if exemption := self._pipeline.policy.exemption(envelope):
             return Verdict(Action.ACCEPT, exemption)
         mail = None
@@ -132,8 +167,9 @@ class Filter:
             mail = await asyncio.wait_for(reading, MAX_OUTGOING_SECONDS)
         else:  # shielded, or each client that hangs up would cost a new reading process
             mail = await asyncio.shield(reading)
-        outcome = self._within(self._deadline_seconds, self._check, raw, mail, envelope)
-        return outcome if isinstance(outcome, Verdict) else await outcome
+        return await _settled(
+            self._within(self._deadline_seconds, self._check, raw, mail, envelope)
+        )
 
     def _check(self, raw: bytes, mail: Mail, envelope: Envelope) -> Outcome:
         if envelope.findings is not None:
@@ -161,6 +197,15 @@ class Filter:
         if self._timed:  # and not just finished
             self._timed = False
             raise _Overdue
+
+
+async def _settled(outcome: Outcome) -> Verdict:
+    return outcome if isinstance(outcome, Verdict) else await outcome
+
+
+def _has_been_delivered(raw: bytes, envelope: Envelope) -> bool:
+    """Whether outgoing mail is inbound mail that a user's Sieve script sends on."""
+    return envelope.front_end == "milter" and not envelope.login and is_redirected(raw)
 
 
 def _unscored(error: BaseException, envelope: Envelope) -> Verdict:

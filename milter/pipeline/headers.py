@@ -6,12 +6,13 @@ Everything else in the message stays byte for byte, so that DKIM signatures hold
 import re
 from itertools import count
 
-from milter.pipeline.verdict import Stamp, Verdict, shown_score
+from milter.pipeline.verdict import Action, Stamp, Verdict, shown_score
 from spam_model.model.score import Reason
 
 OUR_FIELDS = (b"x-spam-flag", b"x-spam-level", b"x-spam-score", b"x-spam-status")
 TICKET_FIELD = b"X-Postsift-Id"
-REMOVED_FIELDS = (*OUR_FIELDS, TICKET_FIELD)
+RELEASE_FIELD = b"X-Postsift-Released"
+REMOVED_FIELDS = (*OUR_FIELDS, TICKET_FIELD, RELEASE_FIELD)
 RESULTS_FIELD = b"Authentication-Results"
 REDIRECTION_BYTES = 4096
 MAX_HEADING_BYTES = 1000
@@ -48,9 +49,10 @@ _MBOX_LINES = re.compile(rb"(?:%b%b\n|(?!))*+" % (MBOX_LINE.pattern, FOLDED_VALU
 
 
 def top_reasons(verdict: Verdict) -> list[Reason]:
-    """The reasons that moved the score most."""
-    notable = [reason for reason in verdict.reasons if abs(reason.points) >= MIN_TEST_POINTS]
-    notable.sort(key=lambda reason: -abs(reason.points))
+    """The site's own rules, and then the reasons that moved the score most."""
+    rules = verdict.rules
+    notable = [r for r in verdict.reasons if abs(r.points) >= MIN_TEST_POINTS or r.name in rules]
+    notable.sort(key=lambda reason: (reason.name not in rules, -abs(reason.points)))
     return notable[:MAX_TESTS]
 
 
@@ -118,6 +120,18 @@ def is_redirected(raw: bytes) -> bool:
     """Whether Dovecot's Sieve has sent it on, after it was filtered and delivered."""
     head = b"\n" + raw[:REDIRECTION_BYTES]
     return bool(_REDIRECTION.search(head, 0, body_start(head[1:])))
+
+
+def first_value(raw: bytes, name: bytes) -> str:
+    """Unfolded, of a message that has not been read."""
+    head = raw[:WINDOW_BYTES]
+    found = field_pattern(name).search(b"\n" + head[: body_start(head)])
+    return " ".join(found[2].decode(errors="replace").split()) if found else ""
+
+
+def unjudged(raw: bytes, verdict: Verdict, trace: bytes = b"") -> bytes:
+    """The message as it is kept: with what the checks found, and no verdict, ours or forged."""
+    return rewrite(raw, Verdict(Action.ACCEPT, verdict.cause, stamp=verdict.stamp), trace)
 
 
 def is_slow_to_rewrite(raw: bytes) -> bool:

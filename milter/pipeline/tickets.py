@@ -21,6 +21,7 @@ VALID_SECONDS = 30 * 24 * 3600
 """Postfix gives up on a message after five days, unless it is on hold."""
 KEYED_BYTES = 32 << 10
 SEARCHED_BYTES = 256 << 10
+MAX_SENDER_CHARACTERS = 2048
 
 _FIELD = field_pattern(TICKET_FIELD)
 _KEYED_FIELD = field_pattern(b"message-id", b"from", b"subject")
@@ -34,6 +35,10 @@ class Ticket(NamedTuple):
     was_spam: bool
     subject_tag: str
     """The one that the subject was given, or ""."""
+    client: str = ""
+    sender: str | None = None
+    is_checked: bool = False
+    """These three are the envelope's, for a mailbox's own lists and rules."""
 
 
 class Tickets:
@@ -50,7 +55,10 @@ class Tickets:
         if tag and without_tag(head := raw[: body_start(raw)], tag) != head:
             tag = ""  # the sender wrote it, so we add none, and must take none off
         domain = domains.pop() if len(domains) == 1 else ""
-        fields = (envelope.id, pack_findings(verdict.findings), domain, verdict.is_spam, tag)
+        fields = (
+            *(envelope.id, pack_findings(verdict.findings), domain, verdict.is_spam, tag),
+            *(envelope.client, envelope.sender[:MAX_SENDER_CHARACTERS], envelope.is_checked),
+        )
         sealed = self._cipher.encrypt(json.dumps([_key(raw, tag), *fields]).encode()).decode()
         lines = (sealed[at : at + FOLD_COLUMN] for at in range(0, len(sealed), FOLD_COLUMN))
         return "\n\t".join((envelope.id, *lines))
@@ -66,9 +74,9 @@ class Tickets:
             content = self._cipher.decrypt(b"".join(field[2].split()[1:]), VALID_SECONDS)
         except InvalidToken:
             return None
-        key, id_, findings, domain, was_spam, tag = json.loads(content)
-        ticket = Ticket(id_, unpack_findings(findings), domain, was_spam, tag)
-        return ticket if key == _key(raw, tag) else None
+        key, id_, findings, *rest = json.loads(content)
+        ticket = Ticket(id_, unpack_findings(findings), *rest)
+        return ticket if key == _key(raw, ticket.subject_tag) else None
 
 
 def _key(raw: bytes, subject_tag: str) -> str:

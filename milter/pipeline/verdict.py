@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, assert_never
 
-from spam_model.findings import Findings
+from spam_model.findings import Fact, Findings
 from spam_model.model.score import Reason
 
 
@@ -15,6 +15,7 @@ class Action(StrEnum):
 
     ACCEPT = "accept"
     TAG = "tag"
+    QUARANTINE = "quarantine"
     REJECT = "reject"
     DEFER = "defer"
 
@@ -25,8 +26,12 @@ class Cause(StrEnum):
     SCORE = "score"
     ALLOW_LIST = "allow-list"
     BLOCK_LIST = "block-list"
+    RULE = "rule"
     FORGED = "forged"
     WOULD_REJECT = "would-reject"
+    WOULD_QUARANTINE = "would-quarantine"
+    QUARANTINE_FAILED = "quarantine-failed"
+    RELEASED = "released"
     OUTGOING = "outgoing"
     OUTGOING_LIMIT = "outgoing-limit"
     EXEMPT_NETWORK = "exempt-network"
@@ -57,8 +62,14 @@ class Verdict:
     """The text to put before the subject, if any."""
     author: str = ""
     """The address in From."""
+    subject: str = ""
+    message_id: str = ""
+    """These two are as their headers have them, not yet decoded."""
     findings: Findings = ()
     """Those that hold for every recipient."""
+    partial_findings: Findings = ()
+    """The list entries and the rules that hold for only some."""
+    is_outgoing: bool = False
     stamp: Stamp | None = None
     ticket: str = ""
     """The value of our header for the step at delivery, if there is one."""
@@ -72,15 +83,27 @@ class Verdict:
         match self.action:
             case Action.ACCEPT | Action.DEFER:
                 return False
-            case Action.TAG | Action.REJECT:
+            case Action.TAG | Action.QUARANTINE | Action.REJECT:
                 return True
             case _:
                 assert_never(self.action)
 
     @property
+    def rules(self) -> list[str]:
+        """The names of those that hit, for any recipient."""
+        return [name for fact, name in self.findings + self.partial_findings if fact is Fact.RULE]
+
+    def deliver_instead(self, cause: Cause) -> None:
+        """Of a message that was to be refused or kept."""
+        is_spam = (self.incoming_score or 0) >= self.tag_at and not self.is_outgoing
+        self.action, self.cause = Action.TAG if is_spam else Action.ACCEPT, cause
+        if not is_spam:
+            self.subject_tag = None
+
+    @property
     def incoming_score(self) -> float | None:
         """The score for our headers. Outgoing mail gets none: its score is only for the records."""
-        return None if self.cause is Cause.OUTGOING else self.score
+        return None if self.is_outgoing else self.score
 
 
 def shown_score(points: float) -> str:

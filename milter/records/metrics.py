@@ -6,12 +6,13 @@ with its counts, so the sums never fall while the supervisor lives.
 
 import mmap
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from itertools import accumulate, product
 from typing import Any
 
 from milter.pipeline.condition import Condition
 from milter.pipeline.verdict import Action, Cause, Verdict
+from milter.records.rule_hits import CELL_BYTES, RuleHits
 from spam_model.findings import Fact
 from spam_model.store.outgoing.logins import Kind, Notice
 
@@ -20,7 +21,6 @@ FRONT_ENDS = ("smtp", "milter", "spamd")
 DELIVERY_RESULTS = ("same", "changed", "no_ticket")
 SCORE_BUCKETS = (0.0, 2.5, 5.0, 7.5, 10.0, 15.0)
 SECONDS_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0)
-CELL_BYTES = 8
 
 _MESSAGES = list(product(FRONT_ENDS, Action))
 _HISTOGRAMS = {"score": SCORE_BUCKETS, "scoring_seconds": SECONDS_BUCKETS}
@@ -51,14 +51,19 @@ _COLUMN: dict[Any, int] = {key: column for column, key in enumerate(_CELLS)}
 class Counters:
     """One process's row."""
 
-    def __init__(self, cells: "memoryview[float]") -> None:
+    def __init__(self, cells: "memoryview[float]", rule_hits: RuleHits, row: int) -> None:
         self._cells = cells
+        self._rule_hits = rule_hits
+        self._row = row
 
     def count_message(self, front_end: str, verdict: Verdict) -> None:
         self._cells[_COLUMN[front_end, verdict.action]] += 1
         self._cells[_COLUMN[verdict.cause]] += 1
-        for fact, _ in verdict.findings:
+        facts = {fact for fact, _ in verdict.findings + verdict.partial_findings}
+        for fact in facts:
             self._cells[_COLUMN[fact]] += 1
+        if Fact.RULE in facts:
+            self._rule_hits.count(self._row, verdict.rules)
         if (points := verdict.incoming_score) is not None:
             self._observe("score", points)
             self._observe("scoring_seconds", verdict.seconds)
@@ -87,9 +92,16 @@ class Metrics:
         self.model_version = ""
         self.condition: Callable[[], Condition] = Condition
         self.notices: Callable[[], Iterable[Notice]] = tuple
+        self.list_faults: Callable[[], Sized] = tuple
+        self._rule_hits = RuleHits((), ROWS, {})
+
+    def adopt_rules(self, names: Sequence[str]) -> None:
+        """For the workers that are forked from now on."""
+        self._rule_hits = RuleHits(names, ROWS, self._rule_hits.totals())
 
     def row(self, number: int) -> Counters:
-        return Counters(self._table[number * len(_CELLS) : (number + 1) * len(_CELLS)])
+        cells = self._table[number * len(_CELLS) : (number + 1) * len(_CELLS)]
+        return Counters(cells, self._rule_hits, number)
 
     def total(self, key: Any) -> float:
         return sum(self._table[_COLUMN[key] :: len(_CELLS)])
@@ -124,7 +136,22 @@ class Metrics:
         )
         for result in DELIVERY_RESULTS:
             deliveries.add_metric([result], total["delivery", result])
-        yield from (messages, causes, findings, deliveries, *_condition_gauges(self.condition()))
+        rules = core.CounterMetricFamily(
+            "postsift_rule_hits", "Messages by the rules that hit them", labels=["rule"]
+        )
+        for name, hits in self._rule_hits.totals().items():
+            rules.add_metric([name], hits)
+        yield core.GaugeMetricFamily(
+            "postsift_list_faults", "Faults in the list files", len(self.list_faults())
+        )
+        yield from (
+            messages,
+            causes,
+            findings,
+            rules,
+            deliveries,
+            *_condition_gauges(self.condition()),
+        )
         yield from _login_gauges(list(self.notices()))
         for name, meaning in _EVENTS.items():
             yield core.CounterMetricFamily(f"postsift_{name}", meaning, total[name])

@@ -8,45 +8,65 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from milter.config.settings import Settings
 from milter.pipeline.envelope import Envelope
-from milter.pipeline.verdict import Verdict, shown_score
+from milter.pipeline.headers import unjudged
+from milter.pipeline.verdict import Action, Cause, Verdict, shown_score
 from milter.records.chore import Chore
-from milter.records.log import MAX_FIELD_CHARS, LogLines, quoted
+from milter.records.log import LogLines, quoted
 from milter.records.metrics import Counters
-from spam_model.findings import pack_findings
+from milter.records.rows import storable, verdict_row
 from spam_model.store.database import StoreLocked
+from spam_model.store.folder import Store
+from spam_model.store.history.contents import MAX_MESSAGE_BYTES, Content
 from spam_model.store.history.schema import HistoryRow
-from spam_model.store.history.verdicts import History
+from spam_model.store.history.writer import DAY_SECONDS
 
 BATCH_SECONDS = 0.2
 PRUNE_SECONDS = 3600
 MAX_WAITING_ROWS = 20_000
-MAX_FINDINGS = 50
+MAX_WAITING_BYTES = 32 << 20
+"""Of the messages themselves."""
 
 _Waiting = tuple[float, Envelope, Verdict, str]
+_Copy = tuple[str, float, bytes, Verdict]
 
 
 class Recorder:
     def __init__(
-        self, lines: LogLines, counters: Counters, history: History, days: int | None, model: str
+        self, lines: LogLines, counters: Counters, store: Store, settings: Settings, model: str
     ) -> None:
-        """The history is kept for so many `days`. With none, it is left as it is."""
+        """With `history_days` off, the history is left as it is."""
         self._lines = lines
         self._counters = counters
-        self._history = history
-        self._days = days or 0
+        self._store = store
+        self._days = settings.history_days or 0
+        self._subject_days = settings.subject_days
+        self._copy_days = self._subject_days if settings.history_content == "message" else 0
         self._model = model
+        self._started = time.time()
         self._waiting: list[_Waiting] = []
+        self._copies: list[_Copy] = []
+        self._copied_bytes = 0
         self._held_up: list[HistoryRow] = []
         """Belongs to the thread."""
         self._due = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, "history")
         self._writing = Chore("the history is not being kept")
+        self._copying = Chore("the history's copies of mail are not being kept")
 
-    def record(self, envelope: Envelope, verdict: Verdict, outcome: str = "") -> None:
+    def record(
+        self, envelope: Envelope, verdict: Verdict, outcome: str = "", raw: bytes = b""
+    ) -> None:
         """`outcome` is the SMTP reply that the client got, if it was ours to give."""
         self._counters.count_message(envelope.front_end, verdict)
         self.write_down(envelope, verdict, outcome)
+        is_kept_already = verdict.action is Action.QUARANTINE or verdict.cause is Cause.RELEASED
+        if self._copy_days and raw and not is_kept_already:
+            raw = raw[:MAX_MESSAGE_BYTES]
+            if self._copied_bytes + len(raw) <= MAX_WAITING_BYTES:
+                self._copied_bytes += len(raw)
+                self._copies.append((envelope.id, time.time(), raw, verdict))
 
     def count_delivery(self, result: str) -> None:
         self._counters.count_delivery(result)
@@ -67,6 +87,8 @@ class Recorder:
 
     async def keep_history(self) -> None:
         """Write what is waiting, until cancelled. With no mail, old rows must still expire."""
+        if self._days and not self._copy_days:
+            self._thread.submit(self._erase_copies)
         while self._days:
             await self._flush()
             pause = 0 if self._held_up else PRUNE_SECONDS
@@ -82,45 +104,41 @@ class Recorder:
 
     async def _flush(self) -> None:
         entries, self._waiting = self._waiting, []
+        copies, self._copies, self._copied_bytes = self._copies, [], 0
         self._due.clear()
+        if self._copy_days:
+            self._thread.submit(self._write_copies, copies)
         await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._write, entries)))
 
     def _write(self, entries: list[_Waiting]) -> None:
         rows, self._held_up = self._held_up, []
         due = len(rows) + len(entries)
         with self._writing:
-            rows += [self._row(*entry) for entry in entries]
+            rows += [verdict_row(*each, self._model, bool(self._subject_days)) for each in entries]
             try:
-                self._history.add(rows, self._days)
+                self._store.history.add(rows, self._days, self._subjects_since())
             except StoreLocked:
                 self._held_up = rows[:MAX_WAITING_ROWS]
                 raise
             return
         self._counters.count_event("history_dropped", due - len(self._held_up))
 
-    def _row(self, when: float, envelope: Envelope, verdict: Verdict, outcome: str) -> HistoryRow:
-        return HistoryRow(
-            when,
-            envelope.id,
-            _storable(envelope.queue_id),
-            envelope.front_end,
-            _storable(envelope.client),
-            _storable(envelope.sender),
-            _storable(verdict.author),
-            "\n".join(map(_storable, envelope.recipients)),
-            verdict.score,
-            str(verdict.action),
-            str(verdict.cause),
-            self._model,
-            _storable(outcome),
-            "\n".join(
-                [f"{name} {points:.2f} {detail}" for name, points, detail in verdict.reasons]
-            ),
-            _storable(envelope.helo),
-            _storable(envelope.client_name),
-            _storable(envelope.login),
-            pack_findings(verdict.findings[:MAX_FINDINGS]),
-        )
+    def _subjects_since(self) -> float:
+        """If we keep none, later ones are still a worker's that has newer settings."""
+        days = self._subject_days
+        return time.time() - days * DAY_SECONDS if days else self._started
+
+    def _erase_copies(self) -> None:
+        with Chore("the history's old copies of mail are not erased"):
+            self._store.contents.erase()
+
+    def _write_copies(self, copies: list[_Copy]) -> None:
+        """Unlike rows they are not tried again, since they are large."""
+        with self._copying:
+            contents = [
+                Content(id_, when, unjudged(raw, verdict)) for id_, when, raw, verdict in copies
+            ]
+            self._store.contents.add(contents, self._copy_days)
 
     def _log_text(self, envelope: Envelope, verdict: Verdict, outcome: str) -> None:
         recipients = envelope.recipients
@@ -138,22 +156,17 @@ class Recorder:
             {
                 "level": "info",
                 "id": envelope.id,
-                "queue_id": _storable(envelope.queue_id),
+                "queue_id": storable(envelope.queue_id),
                 "via": envelope.front_end,
-                "client": _storable(envelope.client),
-                "sender": _storable(envelope.sender),
-                "recipient": _storable(envelope.recipients[0] if envelope.recipients else ""),
+                "client": storable(envelope.client),
+                "sender": storable(envelope.sender),
+                "recipient": storable(envelope.recipients[0] if envelope.recipients else ""),
                 "recipients": len(envelope.recipients),
                 "score": verdict.score,
                 "action": verdict.action,
                 "cause": verdict.cause,
                 "model": self._model,
                 "ms": round(verdict.seconds * 1000, 1),
-                "outcome": _storable(outcome),
+                "outcome": storable(outcome),
             }
         )
-
-
-def _storable(text: str) -> str:
-    """Bounded, and without the stand-ins for bytes that were not UTF-8, which SQLite refuses."""
-    return text[:MAX_FIELD_CHARS].encode(errors="replace").decode()

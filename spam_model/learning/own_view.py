@@ -23,13 +23,15 @@ POINTS = {
     Fact.KNOWN_TO_COLLEAGUE: (-3.0, "someone in this domain has written to the sender"),
     Fact.BOUNCE_NOT_OURS: (3.0, "a bounce of a message that we never sent"),
 }
+_OWN_LISTS = {Fact.OWN_ALLOW_LIST: "allow", Fact.OWN_BLOCK_LIST: "block"}
 
 
 class View(NamedTuple):
     tag_at: float = SPAM_POINTS
     findings: Findings = ()
-    """Those of the site's correspondents."""
+    """Those that hold for this recipient, and need not for the next."""
     choice: Choice | None = None
+    rule_points: tuple[Reason, ...] = ()
 
 
 PLAIN_VIEW = View()
@@ -41,10 +43,14 @@ class _Ruling(NamedTuple):
     detail: str
 
 
-def with_points(score: Score, findings: Findings, scale: Scale) -> Score:
-    for fact, _ in findings:
-        if fact in POINTS and score.points < GTUBE_POINTS:
+def with_points(score: Score, view: View, scale: Scale) -> Score:
+    if score.points >= GTUBE_POINTS:
+        return score
+    for fact, _ in view.findings:
+        if fact in POINTS:
             score = scale.moved(score, Reason(fact.value, *POINTS[fact]))
+    for reason in view.rule_points:
+        score = scale.moved(score, reason, is_hearsay=False)
     return score
 
 
@@ -75,6 +81,10 @@ def ruled(
 
 
 def _by_sender(mail: Mail, view: View) -> _Ruling | None:
+    for fact, entry in view.findings:
+        if fact in _OWN_LISTS:
+            detail = f"{entry} is on that user's own {_OWN_LISTS[fact]} list"
+            return _Ruling(fact is Fact.OWN_BLOCK_LIST, fact.value, detail)
     if view.choice and view.choice.spam:
         return _Ruling(True, "SENDER_JUNKED", view.choice.detail)
     if view.choice and not carries_program(mail):

@@ -11,7 +11,7 @@ GTUBE_POINTS = 1000.0
 
 class Reason(NamedTuple):
     name: str
-    """Capital ASCII letters and underscores; never text from the message."""
+    """One word in ASCII, such as a rule's name; never text from the message."""
     points: float
     detail: str = ""
     """For people. In an explained score it may quote the message."""
@@ -52,15 +52,15 @@ class Scale:
     def logit(self, points: float) -> float:
         return self.spam_logit + (points - SPAM_POINTS) / self.points_per_logit
 
-    def moved(self, score: Score, reason: Reason) -> Score:
-        """With the points of one more reason, which cannot have the message rejected."""
+    def moved(self, score: Score, reason: Reason, *, is_hearsay: bool = True) -> Score:
+        """With the points of one more reason. Hearsay cannot have the message rejected."""
         points = score.points + reason.points
         return replace(
             score,
             points=points,
             probability=self.probability(self.logit(points)),
             reasons=[*score.reasons, reason],
-            hearsay_points=score.hearsay_points + max(0.0, reason.points),
+            hearsay_points=score.hearsay_points + is_hearsay * max(0.0, reason.points),
         )
 
     def probability(self, logit: float) -> float:

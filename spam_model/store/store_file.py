@@ -1,9 +1,10 @@
-"""The SQLite file of model versions and corrections, or that of outgoing mail: transactions on it.
+"""One of the state folder's SQLite files, other than the history: transactions on it.
 
 One that is damaged, unreadable or from a newer release raises PostsiftError. An older one is
 migrated by whoever opens it first.
 """
 
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ from spam_model.store.watch import Watch
 
 FILE_NAME = "store.sqlite"
 KNOCK_SECONDS = 0.05
+SPARE_DISK_BYTES = 100 << 20
+"""Copies of mail leave so much free, since the mail queue may be on the same disk."""
 
 # The journal is SQLite's default one, deleted at each commit. A write-ahead log would keep
 # forgotten mail on disk, and would make every reader create files.
@@ -79,6 +82,17 @@ class StoreFile:
 
     def watch(self) -> Watch:
         return Watch(self._path)
+
+    def has_room_for(self, size: int) -> bool:
+        with guarded(self._path, self._last_resort):
+            create_folder(self.folder)
+            return shutil.disk_usage(self.folder).free > size + SPARE_DISK_BYTES
+
+    def remove(self) -> None:
+        with guarded(self._path, self._last_resort):
+            if self.exists():
+                for path in (self._path, Path(f"{self._path}-journal")):
+                    path.unlink(missing_ok=True)
 
     def exists(self) -> bool:
         if self._path.is_symlink():

@@ -33,7 +33,7 @@ class SitePeople(People):
         sent = sent_mail(header_block(raw), envelope)
         is_trusted = self._logins.note(sent, envelope, verdict, self._local_domains)
         if self._correspondents:
-            self._correspondents.remember(sent, is_trusted)
+            self._correspondents.remember(sent, is_trusted and not verdict.is_spam)
 
     def note_incoming(self, mail: Mail, envelope: Envelope, verdict: Verdict) -> None:
         self._known.note_incoming(mail, envelope, verdict)

@@ -21,7 +21,9 @@ class MilterConnection(SessionConnection):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._session = MilterSession(
-            services.settings.max_message_bytes, services.filter.anticipate
+            services.settings.max_message_bytes,
+            services.filter.anticipate,
+            services.screen if services.filter.screens_recipients else None,
         )
         self._heard_at = time.monotonic()
 

@@ -47,19 +47,24 @@ def packet(command: bytes, data: bytes = b"") -> bytes:
     return b"%b%b%b" % ((len(data) + 1).to_bytes(4), command, data)
 
 
+def _reply(text: str) -> bytes:
+    return packet(b"y", text.encode() + b"\0")
+
+
 CONTINUE = packet(b"c")
-TEMPFAIL = packet(b"y", b"452 4.3.1 Too much mail at once, try again later\0")
+DISCARD = packet(b"d")
+TEMPFAIL = _reply("452 4.3.1 Too much mail at once, try again later")
 
 
 @lru_cache(maxsize=4)
-def _negotiate(offer: bytes) -> tuple[bytes, frozenset[int], bool]:
+def _negotiate(offer: bytes, answers_recipients: bool) -> tuple[bytes, frozenset[int], bool]:
     """Our reply, the commands that we must answer, and whether values keep their leading space."""
     if len(offer) < _OPTIONS.size:
         raise MilterError("a negotiation that is cut short")
     version, actions, offered = _OPTIONS.unpack(offer)
     if version < OLDEST_VERSION or ~actions & ADD_AND_CHANGE_HEADERS:
         raise MilterError("a peer that cannot edit headers. Set milter_protocol = 6")
-    agreed = offered & _WANTED
+    agreed = offered & _WANTED & ~(_SILENCE[RECIPIENT] * answers_recipients)
     reply = packet(b"O", _OPTIONS.pack(min(version, VERSION), ADD_AND_CHANGE_HEADERS, agreed))
     answered = frozenset(command for command, bit in _SILENCE.items() if not agreed & bit)
     return reply, answered, bool(agreed & KEEP_LEADING_SPACE)
@@ -80,9 +85,16 @@ class _Message:
 
 class MilterSession:
     def __init__(
-        self, max_message_bytes: int, anticipate: Callable[[Envelope], object] = lambda _: None
+        self,
+        max_message_bytes: int,
+        anticipate: Callable[[Envelope], object] = lambda _: None,
+        screen: Callable[[Envelope, str], str] | None = None,
     ) -> None:
-        """`anticipate` is given each envelope before its message arrives."""
+        """`anticipate` is given each envelope before its message arrives.
+
+        `screen` gives the reply that refuses a recipient, or "". Postfix then waits for each.
+        """
+        self._screen = screen
         self._anticipate = anticipate
         self._negotiated = False
         self.ended = False
@@ -156,6 +168,10 @@ class MilterSession:
                     self._add_headers(fields)
                 if command == END:
                     whole = self._end(data[start:end])
+                elif command == RECIPIENT:
+                    if refusal := self._add_recipient(_address(data[start:end])):
+                        self._output.append(_reply(refusal))
+                        continue
                 else:
                     self._handle(command, data[start:end])
             if command in self._answered:
@@ -170,9 +186,11 @@ class MilterSession:
         self._forget_message()
         match verdict.action:
             case Action.REJECT:
-                self._output.append(packet(b"y", message.envelope.rejection.encode() + b"\0"))
+                self._output.append(_reply(message.envelope.rejection))
             case Action.DEFER:
-                self._output.append(packet(b"y", message.envelope.deferral.encode() + b"\0"))
+                self._output.append(_reply(message.envelope.deferral))
+            case Action.QUARANTINE:  # we have it now
+                self._output.append(DISCARD)
             case Action.ACCEPT | Action.TAG:
                 for edit in message.headers.edits(verdict):
                     self._edit(*edit)
@@ -200,8 +218,6 @@ class MilterSession:
         elif command == MAIL:
             self._message = _Message()
             self._message.envelope.sender = _address(data)
-        elif command == RECIPIENT:
-            self._add_recipient(data)
         elif command == DATA:
             self._anticipate(self._envelope(self._current()))
         elif command == CONNECT:
@@ -209,7 +225,9 @@ class MilterSession:
         elif command == HELO:
             self._helo = _name(data)
         elif command == NEGOTIATE:
-            reply, self._answered, self._keeps_space = _negotiate(data[: _OPTIONS.size])
+            reply, self._answered, self._keeps_space = _negotiate(
+                data[: _OPTIONS.size], self._screen is not None
+            )
             # An old protocol drops one space from each value, which a signature may have covered.
             self._colon = b":" if self._keeps_space else b": "
             self._output.append(reply)
@@ -234,12 +252,16 @@ class MilterSession:
         ip = parse_ip(self._client) if port == b"\0\0" else None
         self._local = ip is not None and ip.is_loopback
 
-    def _add_recipient(self, data: bytes) -> None:
+    def _add_recipient(self, recipient: str) -> str:
+        """Returns the refusal, if there is one."""
         message = self._current()
+        if self._screen and (refusal := self._screen(self._envelope(message), recipient)):
+            return refusal
         if len(message.recipients) < MAX_RECIPIENTS:
-            message.recipients.append(_address(data))
-        else:
-            message.envelope.may_reject = False  # this one may be the most lenient
+            message.recipients.append(recipient)
+        else:  # this one may be the most lenient
+            message.envelope.may_reject = message.envelope.may_keep = False
+        return ""
 
     def _add_headers(self, fields: list[bytes]) -> None:
         message = self._current()

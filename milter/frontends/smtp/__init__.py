@@ -1,4 +1,4 @@
-"""The SMTP proxy. It holds no queue: a client gets 250 only once the next hop has the message.
+"""The SMTP proxy. It holds no queue: a client gets 250 only once its message is safe.
 
     client ─▶ connection ─▶ session ─▶ the filter ─▶ relay ─▶ link ─▶ Postfix
                                                   └▶ maildir

@@ -1,7 +1,7 @@
 """The SMTP commands, and a message's way from the client through the filter to the next hop.
 
 Each of MAIL, RCPT and DATA is answered with the next hop's own reply. The only 5xx of ours for
-a well-formed message are for spam and for size, and neither is given after Postfix's queue.
+a well-formed message are for spam, a blocked sender and size. None is given after Postfix's queue.
 """
 
 import asyncio
@@ -168,6 +168,8 @@ class Session(ClientConnection):
             return b"501 5.5.4 Syntax: RCPT TO:<address>\r\n"
         if len(self._recipients) >= MAX_RECIPIENTS:
             return b"452 4.5.3 Too many recipients\r\n"
+        if refusal := self._screen(recipient.address):
+            return f"{refusal}\r\n".encode()
         if not self._hold(len(argument)):
             return NO_ROOM
         self.wait_for_next_hop()
@@ -179,6 +181,12 @@ class Session(ClientConnection):
                 self.services.filter.anticipate(early := self._envelope(b""))
                 self._head_start = early.head_start
         return reply
+
+    def _screen(self, recipient: str) -> str:
+        # Behind Postfix it may be outgoing mail, and speed_adjust takes all recipients or none.
+        if self.client.forwarded or not self.services.filter.screens_recipients:
+            return ""
+        return self.services.screen(self._envelope(b""), recipient)
 
     async def _receive(self, message: io.BytesIO) -> Reply | None:
         """Read to the final dot. Returns the refusal, if the message could not be kept."""
@@ -212,12 +220,14 @@ class Session(ClientConnection):
                     reply = f"{envelope.rejection}\r\n".encode()
                 case Action.DEFER:
                     reply = f"{envelope.deferral}\r\n".encode()
+                case Action.QUARANTINE:
+                    reply = f"250 2.0.0 Ok: id {envelope.id}\r\n".encode()
                 case Action.ACCEPT | Action.TAG:
                     reply = await self._deliver(raw, envelope, verdict)
                 case _:
                     assert_never(verdict.action)
         finally:
-            self.services.recorder.record(envelope, verdict, outcome=one_line(reply))
+            self.services.recorder.record(envelope, verdict, one_line(reply), raw)
         return reply
 
     async def _deliver(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> Reply:

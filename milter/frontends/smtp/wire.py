@@ -108,10 +108,10 @@ class DataDecoder:
         decided = max(len(unstuffed.rstrip(b"\r")), len(unstuffed) - BLOCK_BYTES)
         self._open_crs = unstuffed[decided:]
         skip, self._skip = self._skip, 0
-        return _mend_line_ends(unstuffed[:decided])[skip:]
+        return mend_line_ends(unstuffed[:decided])[skip:]
 
 
-def _mend_line_ends(text: bytes) -> bytes:
+def mend_line_ends(text: bytes) -> bytes:
     """As Postfix does: CRs before a line end go, any other CR is a space, and an LF is CRLF.
 
     A CR must not become a line end: CR CR LF would then be an empty line, which ends the headers.

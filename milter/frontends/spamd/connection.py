@@ -99,6 +99,7 @@ class SpamdConnection(SessionConnection):
                 is_from_headers=True,
                 is_cut=len(start) >= self.services.settings.max_message_bytes,
                 may_reject=False,
+                may_keep=False,
             )
             self.filter_message(start, envelope)
         elif not self._may_tell:

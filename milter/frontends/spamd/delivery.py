@@ -31,9 +31,13 @@ class DeliveryConnection(SpamdConnection):
         self._ticket = ticket
         envelope = Envelope(
             "delivery",
-            recipients=[_mailbox(user, ticket)],
-            knows_sender=False,
+            ticket.client,
+            ticket.sender or "",
+            [_mailbox(user, ticket)],
+            knows_sender=ticket.sender is not None,
             may_reject=False,
+            may_keep=False,
+            is_checked=ticket.is_checked,
             findings=ticket.findings,
             id=ticket.id,
         )
@@ -50,7 +54,7 @@ class DeliveryConnection(SpamdConnection):
             self._request.message = without_tag(raw[:end], tag) + raw[end:]
         super().answer(verdict)
 
-    def record(self, envelope: Envelope, verdict: Verdict) -> None:
+    def record(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
         """The message is on record already, so only another outcome is news."""
         is_news = verdict.score is not None and verdict.is_spam != self._ticket.was_spam
         self.services.recorder.count_delivery("changed" if is_news else "same")

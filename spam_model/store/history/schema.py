@@ -28,8 +28,16 @@ ALTER TABLE verdicts ADD client_name DEFAULT '';
 ALTER TABLE verdicts ADD login DEFAULT '';
 ALTER TABLE verdicts ADD findings DEFAULT ''"""
 
-SCHEMA = Schema((_FORMAT_1, _FORMAT_2))
-COLUMN_COUNTS = {1: 14, 2: 18}
+# The index finds the subjects that have expired, and stays empty where none are kept.
+_FORMAT_3 = """
+ALTER TABLE verdicts ADD message_id DEFAULT '';
+ALTER TABLE verdicts ADD subject DEFAULT '';
+ALTER TABLE verdicts ADD folded_subject DEFAULT '';
+CREATE INDEX subjects_by_time ON verdicts (time) WHERE subject != ''
+"""
+
+SCHEMA = Schema((_FORMAT_1, _FORMAT_2, _FORMAT_3))
+COLUMN_COUNTS = {1: 14, 2: 18, 3: 21}
 """By format."""
 
 
@@ -59,6 +67,10 @@ class HistoryRow(NamedTuple):
     login: str = ""
     findings: str = ""
     """From `pack_findings`."""
+    message_id: str = ""
+    subject: str = ""
+    folded_subject: str = ""
+    """For searches, if the subject is not ASCII."""
 
     def as_dict(self) -> dict[str, Any]:
         reasons = []
@@ -68,7 +80,8 @@ class HistoryRow(NamedTuple):
                 if math.isfinite(float(points)):
                     reasons.append({"name": name, "points": float(points), "detail": detail})
         findings = unpack_findings(self.findings)
-        return self._asdict() | {
+        shown = {name: value for name, value in self._asdict().items() if name != "folded_subject"}
+        return shown | {
             "recipients": self.recipients.splitlines(),
             "reasons": reasons,
             "findings": [{"name": fact.value, "detail": detail} for fact, detail in findings],

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from spam_model.store.database import SQLITE_ERRORS, is_damage
 from spam_model.store.history.history_file import HistoryFile, new_history
@@ -22,8 +23,16 @@ MAX_PAGE_ROWS = 64
 
 _COLUMNS = HistoryRow._fields
 _INSERT = f"INSERT INTO verdicts ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_ERASE_SUBJECTS = (
+    "UPDATE verdicts SET subject = '', folded_subject = '' WHERE subject != '' AND time < ?"
+)
 
 log = logging.getLogger(__name__)
+
+
+class Retention(NamedTuple):
+    days: float
+    subjects_since: float
 
 
 class HistoryWriter:
@@ -31,23 +40,23 @@ class HistoryWriter:
         self._path = path
         self._shrink_after = 0.0
 
-    def write(self, rows: Sequence[HistoryRow], days: int) -> None:
+    def write(self, rows: Sequence[HistoryRow], retention: Retention) -> None:
         file = HistoryFile(self._path)
         if not (rows or file.has_content()):
             return
         create_folder(self._path.parent)
         with file.turn():
             try:
-                wasteful = _update(file, rows, days)
+                wasteful = _update(file, rows, retention)
             except FileNotFoundError:
-                wasteful = _update(file, rows, days)
+                wasteful = _update(file, rows, retention)
             except SQLITE_ERRORS as error:
                 # As when root has put back a copy, and left it root's.
                 is_anothers = not os.access(file.path, os.R_OK | os.W_OK)
                 if not (is_damage(error) or is_anothers):
                     raise
                 _mend(file, error)
-                wasteful = _update(file, rows, days)
+                wasteful = _update(file, rows, retention)
             if wasteful and time.monotonic() > self._shrink_after:
                 self._shrink(file)
 
@@ -64,9 +73,9 @@ class HistoryWriter:
             log.warning("cannot shrink %s for now: %s", file.path, error)
 
 
-def _update(file: HistoryFile, rows: Sequence[HistoryRow], days: int) -> bool:
+def _update(file: HistoryFile, rows: Sequence[HistoryRow], retention: Retention) -> bool:
     """Returns whether the file should shrink."""
-    oldest = time.time() - days * DAY_SECONDS
+    oldest = time.time() - retention.days * DAY_SECONDS
     with suppress(OSError):
         if file.set_aside.stat().st_mtime < oldest:
             file.set_aside.unlink()
@@ -82,6 +91,7 @@ def _update(file: HistoryFile, rows: Sequence[HistoryRow], days: int) -> bool:
         connection.execute(
             "DELETE FROM verdicts WHERE rowid <= (SELECT max(rowid) FROM verdicts) - ?", (MAX_ROWS,)
         )
+        connection.execute(_ERASE_SUBJECTS, (retention.subjects_since,))
         connection.execute("COMMIT")
         # The rows are safe, so nothing from here on is a reason to write them again.
         with suppress(*SQLITE_ERRORS):

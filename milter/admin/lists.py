@@ -1,0 +1,118 @@
+"""What `postsift allow` and `postsift block` do."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from milter.checks.lists.senders import is_network
+from milter.checks.lists.site_lists import configured_entries, list_files
+from milter.config import networks, people
+from milter.config.settings import Settings
+from milter.pipeline.policy import NEVER_REJECTED
+from spam_model.addressing.addresses import local_part
+from spam_model.addressing.domains import site
+from spam_model.errors import PostsiftError
+from spam_model.features.evidence.hosts import place
+from spam_model.store.folder import Store
+from spam_model.store.lists import ListEntry
+
+ADDED, CONFIG = "added", "config"
+MAX_NOTE_CHARACTERS = 500
+WAIT_SECONDS = 20
+WIDE_PREFIX = 8
+
+
+class Listed(NamedTuple):
+    entry: ListEntry
+    source: str
+    """ADDED by a command, CONFIG, or a file's path."""
+
+    def as_dict(self) -> dict[str, Any]:
+        entry = self.entry
+        return {
+            "list": list_name(entry),
+            "entry": entry.name,
+            "for": entry.scope or None,
+            "own": bool(entry.is_own),
+            "note": entry.note,
+            "added": entry.changed or None,
+            "expires": None if entry.expires == math.inf else entry.expires,
+            "source": self.source,
+        }
+
+
+def list_name(entry: ListEntry) -> str:
+    return "allow" if entry.is_allowed else "block"
+
+
+def entry_name(written: str) -> str:
+    return str(_read(networks.full_entry, written.strip().removeprefix("<").removesuffix(">")))
+
+
+def scope_name(written: str | None) -> str:
+    return people.SITE if written is None else str(_read(people.scope, written))
+
+
+def add_entries(settings: Settings, entries: Sequence[ListEntry]) -> list[ListEntry | None]:
+    """All or none. Returns the entry whose place each has taken."""
+    for entry in entries:
+        if entry.is_own and (not entry.scope or entry.scope.startswith("@")):
+            raise PostsiftError("--own is for one user's list: give --for with an address.")
+        if len(entry.note) > MAX_NOTE_CHARACTERS:
+            raise PostsiftError(f"a note has at most {MAX_NOTE_CHARACTERS} characters")
+        if entry.is_allowed and is_network(entry.name) and entry.name.endswith("/0"):
+            raise PostsiftError(f"{entry.name} is the whole internet, and would let all spam in")
+    return _store(settings).lists.add(entries)
+
+
+def remove_entries(settings: Settings, entries: Sequence[ListEntry]) -> list[bool]:
+    return _store(settings).lists.remove(entries)
+
+
+def all_entries(settings: Settings, warn: Callable[[str], None]) -> list[Listed]:
+    """Of both lists, wherever they are written."""
+    found = [Listed(entry, CONFIG) for entry in configured_entries(settings)]
+    try:
+        for file in list_files(settings):
+            found += [Listed(entry, str(file.path)) for entry in file.entries]
+            for fault in file.faults:
+                warn(fault)
+    except PostsiftError as error:
+        warn(str(error))
+    return found + [Listed(entry, ADDED) for entry in _store(settings).lists.in_force()]
+
+
+def cautions(settings: Settings, entry: ListEntry) -> Iterator[str]:
+    """Where a new entry may not do what its author expects."""
+    name = entry.name
+    is_domain = not (is_network(name) or "@" in name)
+    if entry.is_allowed and not is_network(name):
+        if settings.dns is None and not settings.trusted_verifiers:
+            yield f'{name} counts only where SPF or DKIM passes, and dns is "off".'
+        if is_domain and _is_open_to_all(name):
+            yield f"anyone can get an address in {name}, and so past the filter."
+    if not entry.is_allowed:
+        if is_domain and place(name).free_mail:
+            yield f"{name} is a mail provider, and this blocks all of its users."
+        if name in settings.allow:
+            yield f"{name} is also in the config's allow list, which wins for the whole site."
+        if entry.scope and local_part(entry.scope) in NEVER_REJECTED:
+            yield f"mail for {entry.scope} is tagged, but never refused or kept."
+    if is_network(name) and int(name.rpartition("/")[2]) < WIDE_PREFIX:
+        yield f"{name} is a large part of the internet."
+
+
+def _is_open_to_all(domain: str) -> bool:
+    bare = domain.removeprefix("*.")
+    return site(f"anyone.{bare}").domain != site(bare).domain or bool(place(bare).free_mail)
+
+
+def _read(read: Callable[[str], object], written: str) -> object:
+    try:
+        return read(written)
+    except ValueError as error:
+        raise PostsiftError(str(error)[:400]) from None
+
+
+def _store(settings: Settings) -> Store:
+    return Store(settings.state_folder, WAIT_SECONDS)

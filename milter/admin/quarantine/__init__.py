@@ -1,0 +1,1 @@
+"""What `postsift quarantine` does. The daemon's part is `milter.daemon.keeper`."""

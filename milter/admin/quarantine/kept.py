@@ -1,0 +1,99 @@
+"""Finding, releasing and deleting kept messages.
+
+A recipient stops waiting only after the mail system has taken the message. So a crash can deliver
+it twice, and can never lose it.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from milter.admin.quarantine.way_back import Handover, hand_over, way_back
+from milter.config.settings import Settings
+from milter.pipeline.keeping import pass_header
+from milter.pipeline.verdict import Action, Cause
+from milter.records.rows import storable
+from spam_model.addressing.addresses import mailbox_name
+from spam_model.errors import PostsiftError
+from spam_model.store.folder import Store
+from spam_model.store.quarantine.messages import KeptMessage
+from spam_model.store.search import Search
+
+WAIT_SECONDS = 30
+
+
+def store_of(settings: Settings) -> Store:
+    return Store(settings.state_folder, WAIT_SECONDS)
+
+
+def kept_message(settings: Settings, given_id: str) -> KeptMessage:
+    """By our id or by Postfix's. Raises PostsiftError."""
+    quarantine, id_ = store_of(settings).quarantine, storable(given_id.strip())
+    if found := quarantine.get(id_.upper()):
+        return found
+    queued = quarantine.find(Search(term=id_), released=True) if id_ else []
+    if len(same := [each for each in queued if each.verdict.queue_id == id_]) == 1:
+        return same[0]
+    raise PostsiftError(
+        f"the quarantine in {settings.state_folder} has no message {id_!r}. "
+        "`postsift quarantine list` gives the ids."
+    )
+
+
+def content_of(settings: Settings, message: KeptMessage) -> bytes:
+    if (raw := store_of(settings).quarantine.raw(message.verdict.id)) is None:
+        raise PostsiftError(f"{message.verdict.id} has just been deleted")
+    return raw
+
+
+def release(settings: Settings, message: KeptMessage, only: Sequence[str] = ()) -> Handover:
+    """To all who still wait for it, or to `only` those. Whoever is refused goes on waiting."""
+    store, id_ = store_of(settings), message.verdict.id
+    with store.passes.issued(id_, message.verdict.recipients.split("\n")) as token:
+        message = kept_message(settings, id_)  # another release may have come first
+        way, raw = way_back(settings, message.is_outgoing), content_of(settings, message)
+        sender, header = message.verdict.sender, pass_header(id_, token)
+        handover = hand_over(settings, way, sender, _chosen(message, only), header, raw)
+        if handover.taken:
+            waiting = [each for each in message.waiting if each not in handover.taken]
+            try:
+                store.quarantine.set_waiting(id_, waiting)
+            except PostsiftError as error:
+                raise PostsiftError(f"{id_} was delivered, but is still listed: {error}") from error
+            _record(settings, store, message, handover)
+    return handover
+
+
+def delete(settings: Settings, message: KeptMessage) -> None:
+    store_of(settings).quarantine.delete(message.verdict.id)
+
+
+def _chosen(message: KeptMessage, only: Sequence[str]) -> list[str]:
+    id_ = message.verdict.id
+    if not message.waiting:
+        raise PostsiftError(f"{id_} has been released already")
+    names = set(map(mailbox_name, only))
+    if strangers := names.difference(map(mailbox_name, message.waiting)):
+        raise PostsiftError(
+            f"{id_} is not kept for {min(strangers)}, but for {', '.join(message.waiting[:10])}"
+        )
+    return [each for each in message.waiting if not only or mailbox_name(each) in names]
+
+
+def _record(settings: Settings, store: Store, message: KeptMessage, handover: Handover) -> None:
+    row = message.verdict._replace(
+        time=time.time(),
+        queue_id="",
+        via="release",
+        recipients="\n".join(handover.taken),
+        action=Action.ACCEPT.value,
+        cause=Cause.RELEASED.value,
+        outcome=storable(handover.reply),
+        reasons="",
+        findings="",
+    )
+    if not settings.subject_days:
+        row = row._replace(subject="", folded_subject="")
+    if settings.history_days:
+        with suppress(PostsiftError):  # `status` and the daemon say what is wrong with it
+            store.history.add([row], None)

@@ -1,0 +1,1 @@
+"""The allow and block lists: from the config, from files, and from the store."""

@@ -1,0 +1,123 @@
+"""The entries of the allow and block lists that commands have added, in a file of their own."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from spam_model.store.database import Schema
+from spam_model.store.store_file import FileKind, StoreFile
+
+ENDED_KEPT_SECONDS = 24 * 3600
+"""A removed entry stays as one that has expired, so that followers learn of its end."""
+
+_FORMAT_1 = """
+CREATE TABLE status (
+    generation INTEGER NOT NULL,  -- random, and new whenever rows have been deleted
+    serial INTEGER NOT NULL       -- rises with every change
+);
+INSERT INTO status VALUES (random(), 0);
+CREATE TABLE entries (
+    name TEXT,                    -- an address, a domain, an ending or a network
+    scope TEXT,
+    is_own INTEGER,
+    is_allowed INTEGER NOT NULL,
+    expires REAL NOT NULL,
+    note TEXT NOT NULL,
+    changed REAL NOT NULL,
+    serial INTEGER NOT NULL,
+    PRIMARY KEY (name, scope, is_own)
+) WITHOUT ROWID;
+CREATE INDEX entries_by_serial ON entries (serial)"""
+
+LISTS_FILE = FileKind(
+    "lists.sqlite",
+    Schema((_FORMAT_1,)),
+    "If it is damaged, restore it from a backup. Moving it away loses the entries that "
+    "`postsift allow` and `postsift block` have added.",
+)
+_COLUMNS = "name, scope, is_own, is_allowed, expires, note, changed"
+_SAME = "name = ? AND scope = ? AND is_own = ?"
+
+
+class ListEntry(NamedTuple):
+    name: str
+    scope: str = ""
+    """Whose mail it is for: "" for the site's, "@" and a domain, or a user."""
+    is_own: bool = False
+    """It is that user's own wish, and not the administrator's."""
+    is_allowed: bool = False
+    expires: float = math.inf
+    note: str = ""
+    changed: float = 0.0
+
+
+Position = tuple[int, int]
+
+
+class ListChanges(NamedTuple):
+    position: Position
+    is_whole: bool
+    """These are all the entries, and not just those that have changed."""
+    entries: list[ListEntry]
+    """Those that have ended too."""
+
+
+class StoredLists:
+    def __init__(self, file: StoreFile) -> None:
+        self._file = file
+        self.watch = file.watch
+
+    def add(self, entries: Sequence[ListEntry]) -> list[ListEntry | None]:
+        """Each takes the place of any for the same sender and scope, and that one is returned."""
+        with self._file.writing() as connection:
+            replaced = [_in_force(connection, entry) for entry in entries]
+            _write(connection, entries)
+        return replaced
+
+    def remove(self, entries: Sequence[ListEntry]) -> list[bool]:
+        """Whether each was there."""
+        with self._file.writing() as connection:
+            found = [_in_force(connection, entry) for entry in entries]
+            are_there = [
+                old is not None and old.is_allowed == entry.is_allowed
+                for old, entry in zip(found, entries, strict=True)
+            ]
+            ended = (each for each, is_there in zip(entries, are_there, strict=True) if is_there)
+            _write(connection, (entry._replace(expires=0, note="") for entry in ended))
+        return are_there
+
+    def in_force(self) -> list[ListEntry]:
+        now = time.time()
+        return [entry for entry in self.changes(None).entries if entry.expires > now]
+
+    def changes(self, since: Position | None) -> ListChanges:
+        with self._file.reading() as connection:
+            generation, serial = connection.execute("SELECT * FROM status").fetchone()
+            after = since[1] if since and since[0] == generation and since[1] <= serial else None
+            query = f"SELECT {_COLUMNS} FROM entries"
+            if after is None:
+                rows = connection.execute(query)
+            else:
+                rows = connection.execute(f"{query} WHERE serial > ?", (after,))
+            return ListChanges((generation, serial), after is None, [*map(ListEntry._make, rows)])
+
+
+def _in_force(connection: sqlite3.Connection, entry: ListEntry) -> ListEntry | None:
+    query = f"SELECT {_COLUMNS} FROM entries WHERE {_SAME} AND expires > ?"
+    row = connection.execute(query, (*entry[:3], time.time())).fetchone()
+    return row and ListEntry._make(row)
+
+
+def _write(connection: sqlite3.Connection, entries: Iterable[ListEntry]) -> None:
+    now = time.time()
+    connection.execute("UPDATE status SET serial = serial + 1")
+    (serial,) = connection.execute("SELECT serial FROM status").fetchone()
+    connection.executemany(
+        f"REPLACE INTO entries ({_COLUMNS}, serial) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        ((*entry._replace(changed=now), serial) for entry in entries),
+    )
+    long_ended = "DELETE FROM entries WHERE max(expires, changed) < ?"
+    if connection.execute(long_ended, (now - ENDED_KEPT_SECONDS,)).rowcount:
+        connection.execute("UPDATE status SET generation = random()")

@@ -1,0 +1,1 @@
+"""Mail that is kept and not delivered, with its envelope, in a file of its own."""

@@ -1,0 +1,149 @@
+"""The kept messages. One that is waiting for a recipient goes only when it expires or is deleted.
+
+A released one stays as long, to be learned from, but makes room when the quarantine is full.
+"""
+
+import sqlite3
+import time
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from spam_model.errors import PostsiftError
+from spam_model.store.history.schema import HistoryRow
+from spam_model.store.history.writer import DAY_SECONDS
+from spam_model.store.search import Search
+from spam_model.store.store_file import StoreFile
+
+ADMINISTRATOR = ""
+"""As a digest's reader."""
+ROW_BYTES = 2048
+"""What a message is taken to need beside its own bytes and its recipients."""
+EXPIRY_BATCH_MESSAGES = 200
+"""Erasing them locks the file, and a message that is arriving must wait for that."""
+
+_VERDICT_COLUMNS = HistoryRow._fields[:21]
+_BYTES = f"size + {ROW_BYTES} + 2 * length(recipients)"
+_COLUMNS = ", ".join((*_VERDICT_COLUMNS, "waiting", "size", "is_outgoing"))
+
+
+class KeptMessage(NamedTuple):
+    verdict: HistoryRow
+    waiting: Sequence[str]
+    """The recipients to whom it has not been released."""
+    size: int
+    is_outgoing: bool
+
+    def as_dict(self) -> dict[str, Any]:
+        own = {"waiting": self.waiting, "bytes": self.size, "outgoing": self.is_outgoing}
+        return self.verdict.as_dict() | own
+
+
+class Census(NamedTuple):
+    messages: int
+    waiting_bytes: int
+    """Both are of those that have not been released."""
+    oldest_unseen: float | None
+    """The time of the oldest of those that no digest has listed."""
+
+
+class Quarantine:
+    def __init__(self, file: StoreFile) -> None:
+        self._file = file
+
+    def add(self, batch: Sequence[tuple[KeptMessage, bytes]], max_bytes: int) -> list[bool]:
+        """Whether each has found room. Those that have are on disk."""
+        if not self._file.has_room_for(sum(len(raw) for _, raw in batch)):
+            raise PostsiftError(f"the disk of {self._file.folder} is nearly full")
+        with self._file.writing() as connection:
+            return [_add(connection, message, raw, max_bytes) for message, raw in batch]
+
+    def find(self, search: Search, limit: int = -1, *, released: bool = False) -> list[KeptMessage]:
+        """The newest first. With `released`, those that wait for nobody too."""
+        condition, parameters = search.as_sql()
+        condition += "" if released else " AND waiting != ''"
+        return self._select(f"{condition} ORDER BY time DESC LIMIT ?", [*parameters, limit])
+
+    def get(self, id_: str) -> KeptMessage | None:
+        return next(iter(self._select("id = ?", [id_])), None)
+
+    def raw(self, id_: str) -> bytes | None:
+        with self._file.reading() as connection:
+            row = connection.execute("SELECT raw FROM contents WHERE id = ?", (id_,)).fetchone()
+        return row[0] if row else None
+
+    def set_waiting(self, id_: str, recipients: Sequence[str]) -> None:
+        with self._file.writing() as connection:
+            query = "UPDATE messages SET waiting = ? WHERE id = ?"
+            connection.execute(query, ("\n".join(recipients), id_))
+
+    def delete(self, id_: str) -> None:
+        with self._file.writing() as connection:
+            _erase(connection, [id_])
+
+    def expire(self, days: int) -> int:
+        """Returns how many of those that went had been neither released nor in a digest."""
+        unseen, oldest = 0, time.time() - days * DAY_SECONDS
+        query = """SELECT id, waiting != '' AND id NOT IN (SELECT id FROM told) FROM messages
+            WHERE time < ? LIMIT ?"""
+        while self._file.exists():
+            with self._file.writing() as connection:
+                due = connection.execute(query, (oldest, EXPIRY_BATCH_MESSAGES)).fetchall()
+                _erase(connection, [id_ for id_, _ in due])
+            unseen += sum(is_unseen for _, is_unseen in due)
+            if len(due) < EXPIRY_BATCH_MESSAGES:
+                break
+            time.sleep(0.2)  # so that a writer who knocks gets a turn
+        return unseen
+
+    def census(self) -> Census:
+        query = f"""SELECT count(*), coalesce(sum({_BYTES}), 0),
+            min(CASE WHEN id NOT IN (SELECT id FROM told) THEN time END)
+            FROM messages WHERE length(waiting) > 0"""
+        with self._file.reading() as connection:
+            return Census._make(connection.execute(query).fetchone())
+
+    def told(self) -> set[tuple[str, str]]:
+        """Each message's id with each reader whose digest has listed it."""
+        with self._file.reading() as connection:
+            return set(connection.execute("SELECT id, reader FROM told"))
+
+    def mark_told(self, ids: Iterable[str], reader: str) -> None:
+        with self._file.writing() as connection:
+            connection.executemany(
+                "INSERT OR IGNORE INTO told SELECT id, ? FROM messages WHERE id = ?",
+                ((reader, id_) for id_ in ids),
+            )
+
+    def _select(self, condition: str, parameters: list[Any]) -> list[KeptMessage]:
+        query = f"SELECT {_COLUMNS} FROM messages WHERE {condition}"
+        with self._file.reading() as connection:
+            rows = connection.execute(query, parameters).fetchall()
+        return [
+            KeptMessage(
+                HistoryRow(*verdict), waiting.split("\n") if waiting else [], size, bool(out)
+            )
+            for *verdict, waiting, size, out in rows
+        ]
+
+
+def _add(connection: sqlite3.Connection, message: KeptMessage, raw: bytes, max_bytes: int) -> bool:
+    waiting = "\n".join(message.waiting)
+    needed = message.size + ROW_BYTES + 2 * len(message.verdict.recipients)
+    released = "SELECT id FROM messages WHERE waiting = '' ORDER BY time LIMIT 1"
+    while connection.execute("SELECT bytes FROM status").fetchone()[0] + needed > max_bytes:
+        if needed > max_bytes or not (oldest := connection.execute(released).fetchone()):
+            return False
+        _erase(connection, oldest)
+    values = (*message.verdict[: len(_VERDICT_COLUMNS)], waiting, *message[2:])
+    marks = ", ".join("?" * len(values))
+    connection.execute(f"INSERT INTO messages ({_COLUMNS}) VALUES ({marks})", values)
+    connection.execute("INSERT INTO contents VALUES (?, ?)", (message.verdict.id, raw))
+    connection.execute("UPDATE status SET bytes = bytes + ?", (needed,))
+    return True
+
+
+def _erase(connection: sqlite3.Connection, ids: Collection[str]) -> None:
+    freed = f"SELECT coalesce(sum({_BYTES}), 0) FROM messages WHERE id = ?"
+    for id_ in ids:
+        connection.execute(f"UPDATE status SET bytes = bytes - ({freed})", (id_,))
+        connection.execute("DELETE FROM messages WHERE id = ?", (id_,))

@@ -1,0 +1,53 @@
+"""Passes, with which mail that we send gets by the filter. One for a message is also its lock."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from spam_model.errors import PostsiftError
+from spam_model.store.store_file import StoreFile
+
+VALID_SECONDS = 600
+"""Whoever holds one gives up well before this."""
+TOKEN_BYTES = 16
+
+
+class Passes:
+    def __init__(self, file: StoreFile) -> None:
+        self._file = file
+
+    @contextmanager
+    def issued(self, id_: str, recipients: Sequence[str]) -> Iterator[str]:
+        """A token that holds within the block. Raises PostsiftError if `id_` has one already."""
+        token, here, now = secrets.token_hex(TOKEN_BYTES), os.uname().nodename, time.time()
+        with self._file.writing() as connection:
+            connection.execute("DELETE FROM passes WHERE expires < ?", (now,))
+            holder = connection.execute("SELECT host, pid FROM passes WHERE id = ?", (id_,))
+            for host, pid in holder.fetchall():
+                if host != here or _is_running(pid):
+                    raise PostsiftError(f"{id_} is being released by process {pid} on {host}")
+            connection.execute(
+                "REPLACE INTO passes VALUES (?, ?, ?, ?, ?, ?)",
+                (token, id_, "\n".join(recipients), here, os.getpid(), now + VALID_SECONDS),
+            )
+        try:
+            yield token
+        finally:
+            with suppress(PostsiftError), self._file.writing() as connection:  # or it expires
+                connection.execute("DELETE FROM passes WHERE token = ?", (token,))
+
+    def holds(self, token: str, recipients: Sequence[str]) -> bool:
+        with self._file.reading() as connection:
+            query = "SELECT recipients FROM passes WHERE token = ? AND expires > ?"
+            row = connection.execute(query, (token, time.time())).fetchone()
+        return bool(row) and set(map(str.lower, recipients)) <= set(row[0].lower().split("\n"))
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True

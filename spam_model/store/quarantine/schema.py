@@ -1,0 +1,43 @@
+"""The quarantine's tables, as numbered steps."""
+
+from spam_model.store.database import Schema
+from spam_model.store.store_file import FileKind
+
+_FORMAT_1 = """
+CREATE TABLE status (
+    bytes INTEGER NOT NULL        -- of all messages
+);
+INSERT INTO status VALUES (0);
+CREATE TABLE messages (           -- a row of history, with the whole envelope, and then:
+    time, id PRIMARY KEY, queue_id, via, client, sender, author, recipients, score, action, cause,
+    model, outcome, reasons, helo, client_name, login, findings, message_id, subject,
+    folded_subject,
+    waiting TEXT NOT NULL,        -- the recipients to whom it has not been released, one a line
+    size INTEGER NOT NULL,
+    is_outgoing INTEGER NOT NULL
+);
+CREATE INDEX messages_by_time ON messages (time);
+CREATE INDEX released_by_time ON messages (time) WHERE waiting = '';
+CREATE TABLE contents (
+    id TEXT PRIMARY KEY REFERENCES messages ON DELETE CASCADE,
+    raw BLOB NOT NULL
+);
+CREATE TABLE told (               -- whose digests have listed a message
+    id TEXT REFERENCES messages ON DELETE CASCADE,
+    reader TEXT,                  -- '' is the administrator
+    PRIMARY KEY (id, reader)
+) WITHOUT ROWID;
+CREATE TABLE passes (             -- one for each release or digest that is under way
+    token TEXT PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    recipients TEXT NOT NULL,
+    host TEXT NOT NULL,
+    pid INTEGER NOT NULL,
+    expires REAL NOT NULL
+)"""
+
+QUARANTINE_FILE = FileKind(
+    "quarantine.sqlite",
+    Schema((_FORMAT_1,)),
+    "It has the only copy of the kept mail: if it is damaged, move it aside. Do not delete it.",
+)

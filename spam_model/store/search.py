@@ -1,0 +1,67 @@
+"""What is asked of the verdicts in the history or the quarantine, and its form in SQL."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+_ADDRESSES = ("sender", "author", "recipients")
+
+
+class Search(NamedTuple):
+    """All that is given must hold. Letter case is ignored."""
+
+    term: str = ""
+    """Our id, a queue id, a client's address, or part of any address."""
+    sender: str = ""
+    """Part of the envelope's, or of From. The next three are parts too."""
+    recipient: str = ""
+    subject: str = ""
+    message_id: str = ""
+    login: str = ""
+    rule: str = ""
+    action: str | None = None
+    causes: Sequence[str] = ()
+    since: float | None = None
+    until: float | None = None
+    min_score: float | None = None
+    max_score: float | None = None
+
+    def as_sql(self) -> tuple[str, list[Any]]:
+        """A condition on the columns of a HistoryRow, and its parameters."""
+        clauses, parameters = ["1"], []
+        bounds = {
+            "time >= ?": self.since,
+            "time < ?": self.until,
+            "score >= ?": self.min_score,
+            "score <= ?": self.max_score,
+            "action = ?": self.action or None,
+        }
+        for clause, value in bounds.items():
+            if value is not None:
+                clauses.append(clause)
+                parameters.append(value)
+        if self.causes:
+            clauses.append(f"cause IN ({', '.join('?' * len(self.causes))})")
+            parameters += self.causes
+        if self.rule:
+            clauses.append("findings LIKE '%RULE%' AND instr(lower(findings) || char(10), ?)")
+            parameters.append(f"rule {self.rule.lower()}\n")
+        for text, parts_of, wholes_of in (
+            (self.login, (), ("login",)),
+            (self.message_id, ("message_id",), ()),
+            (folded(self.subject), ("subject", "folded_subject"), ()),
+            (self.recipient, ("recipients",), ()),
+            (self.sender, ("sender", "author"), ()),
+            (self.term, _ADDRESSES, ("id", "queue_id", "client")),
+        ):
+            if text:
+                escaped = re.sub(r"[%_\\]", r"\\\g<0>", text)
+                likes = (f"{column} LIKE ? ESCAPE '\\'" for column in (*parts_of, *wholes_of))
+                clauses.append(f"({' OR '.join(likes)})")
+                parameters += [f"%{escaped}%"] * len(parts_of) + [escaped] * len(wholes_of)
+        return " AND ".join(clauses), parameters
+
+
+def folded(subject: str) -> str:
+    """SQLite ignores the case of ASCII letters alone."""
+    return " ".join(subject.casefold().split())
