@@ -4,7 +4,8 @@
     python -m benchmarks.faults --haproxy      # kill one of two replicas; needs root and haproxy
 
 Senders try again after a 4xx or a lost connection, as mail servers do. The exit status is 1 if a
-message that got a 250 is missing, if any arrives damaged, or if any got a 5xx.
+message that got a 250 was neither delivered nor could be released from the quarantine, if any
+arrives damaged, or if any got a 5xx.
 """
 
 import tempfile
@@ -29,7 +30,7 @@ def main(messages: int, connections: int, rounds: int, model: Path, haproxy: boo
     with tempfile.TemporaryDirectory() as folder:
         report = run(Path(folder), model, messages, connections)
     for name, count in asdict(report).items():
-        print(f"{name.replace('_', ' '):<18}{count:>7,}")
+        print(f"{name.replace('_', ' '):<22}{count:>7,}")
     raise SystemExit(not report.passed)
 
 

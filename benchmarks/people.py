@@ -99,7 +99,9 @@ class Traffic:
         return user(number % self._users), address(number)
 
 
-def _round(ports: Sequence[int], trees: Sequence[Tree], mail: list[Conversation]) -> list[float]:
+def cpu_by_turns(
+    ports: Sequence[int], trees: Sequence[Tree], mail: list[Conversation]
+) -> list[float]:
     """Each one's CPU for a message, in ms. Short turns let the machine's drift meet both alike."""
     before = [tree.cpu_seconds() for tree in trees]
     for start in range(0, len(mail), TURN_MESSAGES):
@@ -109,7 +111,7 @@ def _round(ports: Sequence[int], trees: Sequence[Tree], mail: list[Conversation]
     return [1000 * (t.cpu_seconds() - b) / len(mail) for t, b in zip(trees, before, strict=True)]
 
 
-def _worker_megabytes(daemon: Daemon) -> float:
+def worker_megabytes(daemon: Daemon) -> float:
     workers: list[psutil.Process] = daemon.workers()
     return max(worker.memory_info().rss for worker in workers) / MEGABYTE
 
@@ -144,7 +146,7 @@ def main(users: int, addresses: int, rounds: int) -> None:
         trees = [Tree(daemon.process.pid) for daemon in daemons]
         for make in (traffic.outgoing, traffic.reply, traffic.stranger, traffic.mixed):
             batches = [[make() for _ in range(ROUND_MESSAGES)] for _ in range(rounds + 1)]
-            _, *results = (_round(ports, trees, batch) for batch in batches)
+            _, *results = (cpu_by_turns(ports, trees, batch) for batch in batches)
             low, added, high = quantiles(on - off for off, on in results)
             click.echo(
                 f"{make.__name__}: {median(off for off, _ in results):.2f} ms without, "
@@ -160,7 +162,7 @@ def main(users: int, addresses: int, rounds: int) -> None:
         correspondents.forget(settings, user(0))
         click.echo(f"While all is read again after an erasure: {_delays(ports[1], traffic)}")
         click.echo(
-            "A worker: {:.0f} MB without, {:.0f} with".format(*map(_worker_megabytes, daemons))
+            "A worker: {:.0f} MB without, {:.0f} with".format(*map(worker_megabytes, daemons))
         )
 
 

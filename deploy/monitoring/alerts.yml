@@ -81,9 +81,22 @@ groups:
         annotations:
           summary: The login {{ $labels.login }} is over its limit on {{ $labels.instance }}
           description: Its mail is deferred. If that is genuine, run `postsift outgoing clear`.
+      - alert: PostsiftQuarantineFails
+        expr: increase(postsift_causes_total{cause="quarantine-failed"}[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Mail for the quarantine on {{ $labels.instance }} is being delivered instead
+          description: It is full, or cannot be written. The log and `postsift status` say which.
+      - alert: PostsiftListFileIsFaulty
+        expr: postsift_list_faults > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A list file on {{ $labels.instance }} has a bad line, or cannot be read
+          description: "`postsift status` names it."
       - alert: PostsiftFlagsNearlyEverything
         expr: >
-          sum by (instance) (increase(postsift_messages_total{action=~"tag|reject"}[1h]))
+          sum by (instance) (increase(postsift_messages_total{action=~"tag|quarantine|reject"}[1h]))
             / sum by (instance) (increase(postsift_messages_total[1h])) > 0.95
           and sum by (instance) (increase(postsift_messages_total[1h])) > 100
         for: 30m

@@ -10,7 +10,7 @@ from milter.config import networks, people
 from milter.config.settings import Settings
 from milter.pipeline.policy import NEVER_REJECTED
 from spam_model.addressing.addresses import local_part
-from spam_model.addressing.domains import site
+from spam_model.addressing.domains import is_open_ending
 from spam_model.errors import PostsiftError
 from spam_model.features.evidence.hosts import place
 from spam_model.store.folder import Store
@@ -89,7 +89,7 @@ def cautions(settings: Settings, entry: ListEntry) -> Iterator[str]:
     if entry.is_allowed and not is_network(name):
         if settings.dns is None and not settings.trusted_verifiers:
             yield f'{name} counts only where SPF or DKIM passes, and dns is "off".'
-        if is_domain and _is_open_to_all(name):
+        if is_domain and (is_open_ending(name) or place(name).free_mail):
             yield f"anyone can get an address in {name}, and so past the filter."
     if not entry.is_allowed:
         if is_domain and place(name).free_mail:
@@ -100,11 +100,6 @@ def cautions(settings: Settings, entry: ListEntry) -> Iterator[str]:
             yield f"mail for {entry.scope} is tagged, but never refused or kept."
     if is_network(name) and int(name.rpartition("/")[2]) < WIDE_PREFIX:
         yield f"{name} is a large part of the internet."
-
-
-def _is_open_to_all(domain: str) -> bool:
-    bare = domain.removeprefix("*.")
-    return site(f"anyone.{bare}").domain != site(bare).domain or bool(place(bare).free_mail)
 
 
 def _read(read: Callable[[str], object], written: str) -> object:

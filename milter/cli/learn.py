@@ -79,7 +79,7 @@ def learn(
         raise click.UsageError(f"Give {choice}.")
 
     settings = load_settings(config, state=state, model=model)
-    kept = [StoredMessage(each, kept_content(settings, each)) for each in ids]
+    kept = [StoredMessage(kept_content(settings, each), each) for each in ids]
     learner = site_learner(settings)
     start = since.timestamp() if since and since.year >= EPOCH_YEAR else 0
     if not (paths or ids):

@@ -12,6 +12,7 @@ from milter.config import networks, patterns, people, values
 from milter.config.rules import MAX_FORGEABLE_POINTS, Condition, Field, Rule, RuleAction
 from milter.config.settings import Settings
 from milter.config.toml_file import TomlFile, nearest, read_content
+from spam_model.addressing.domains import is_open_ending
 from spam_model.errors import PostsiftError
 from spam_model.findings import PASSES, Fact
 
@@ -176,7 +177,7 @@ def _proving(conditions: list[Condition]) -> list[Condition] | None:
         return conditions
     for each in asserted:
         names: Any = each.values
-        if each.field is Field.VERIFIED:
+        if each.field is Field.VERIFIED and not any(map(is_open_ending, names)):
             return conditions
         if each.field is Field.CLIENT and all(n.prefixlen >= MIN_PROVING_PREFIX for n in names):
             return conditions

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from milter.config.dns import described_resolvers
+from milter.config.settings import Settings
 from spam_model.errors import PostsiftError
 from spam_model.model.classifier import Model
 from spam_model.store.ownership import as_owner, create_folder
@@ -55,6 +57,21 @@ class StatusFile:
 
 def model_facts(model: Model) -> dict[str, str]:
     return {"version": model.version, "created": model.info["created"]}
+
+
+def settings_facts(settings: Settings) -> dict[str, Any]:
+    """A release must know the next hop, even if that was given as a flag."""
+    next_hop = {
+        "relay": settings.relay and str(settings.relay),
+        "identity": settings.relay_identity,
+        "maildir": settings.deliver_to and str(settings.deliver_to.absolute()),
+    }
+    return {
+        "workers": settings.workers,
+        "dns": described_resolvers(settings.dns),
+        "next_hop": next_hop if settings.listen else None,
+        "rules": len(settings.rules),
+    }
 
 
 def running_daemons(state: Path) -> list[dict[str, Any]]:

@@ -17,13 +17,12 @@ from pathlib import Path
 from milter.checks import site_config
 from milter.checks.gateways import WINDOW_MESSAGES, Arrivals, gateway_advice
 from milter.checks.lists.site_lists import AddedEntries
-from milter.config.dns import described_resolvers
 from milter.config.settings import Settings
 from milter.daemon import privileges, process
 from milter.daemon.people import PeopleMemory
 from milter.daemon.plan import LISTS_STAY, Plan, doubts, make_plan
 from milter.daemon.sockets import Sockets
-from milter.daemon.status_file import StatusFile, model_facts
+from milter.daemon.status_file import StatusFile, model_facts, settings_facts
 from milter.daemon.systemd import notify_systemd
 from milter.daemon.worker import WorkerContext
 from milter.daemon.worker_pool import SUPERVISOR_ROW, WorkerPool
@@ -204,13 +203,10 @@ class Supervisor:
                     "started": self._started,
                     "settings_read": self._settings_read,
                     "reload_error": self._reload_error,
-                    "workers": self._plan.settings.workers,
                     "listeners": self._listeners(),
                     "model": model_facts(self._scorer.model),
-                    "next_hop": _next_hop(self._plan.settings),
-                    "rules": len(self._plan.settings.rules),
                     "list_faults": self._list_faults,
-                    "dns": described_resolvers(self._plan.settings.dns),
+                    **settings_facts(self._plan.settings),
                     **self._plan.checks.lookups.condition()._asdict(),
                 }
             )
@@ -256,17 +252,6 @@ def _first_scorer(plan: Plan) -> Scorer:
         with suppress(StoreLocked):
             return _ready_scorer(plan)
     return _ready_scorer(plan)
-
-
-def _next_hop(settings: Settings) -> dict[str, str | None] | None:
-    """For a release, which must know it even if it was given as a flag."""
-    if not settings.listen:
-        return None
-    return {
-        "relay": settings.relay and str(settings.relay),
-        "identity": settings.relay_identity,
-        "maildir": settings.deliver_to and str(settings.deliver_to.absolute()),
-    }
 
 
 def _log_doubts(settings: Settings) -> None:

@@ -166,7 +166,13 @@ def test_doctor_sees_a_fault_in_postfixs_settings(
     assert complaint in faults()
 
 
-@pytest.mark.parametrize("config", sorted(ROOT.glob("deploy/*/**/postsift.toml")))
+ADDITIONS = ("opendkim", "quarantine")
+READY_CONFIGS = sorted(
+    path for path in ROOT.glob("deploy/*/**/postsift.toml") if path.parent.name not in ADDITIONS
+)
+
+
+@pytest.mark.parametrize("config", READY_CONFIGS)
 def test_each_ready_config_is_one_that_the_daemon_accepts(config):
     assert make_plan(load_settings(config)).listeners
 
@@ -174,6 +180,8 @@ def test_each_ready_config_is_one_that_the_daemon_accepts(config):
 def test_the_manual_has_the_lines_that_setup_prints():
     manual = (ROOT / "docs/postfix.md").read_text()
     assert all(path.read_text() in manual for path in ROOT.glob("deploy/postfix/*/*"))
+    page = (ROOT / "docs/quarantine.md").read_text()
+    assert all(path.read_text() in page for path in ROOT.glob("deploy/quarantine/*"))
 
 
 def test_systemd_accepts_the_unit(require, tmp_path):

@@ -50,6 +50,11 @@ CASES = {
         "PostsiftLoginSendsSpam",
     ),
     "a block": ({'postsift_outgoing_blocked{login="bob"}': "_x30 1x60"}, "PostsiftLoginBlocked"),
+    "a full quarantine": (
+        {'postsift_causes_total{cause="quarantine-failed"}': ONCE},
+        "PostsiftQuarantineFails",
+    ),
+    "a bad list line": ({"postsift_list_faults": ONCE}, "PostsiftListFileIsFaulty"),
     "deferred mail": ({ACCEPTED: "0x90", TAGGED.replace("tag", "defer"): "0+30x90"}, None),
     "only spam": ({ACCEPTED: "0x90", TAGGED: "0+30x90"}, "PostsiftFlagsNearlyEverything"),
     "only a little spam": ({ACCEPTED: "0x90", TAGGED: "0+1x90"}, None),

@@ -203,12 +203,13 @@ def test_a_missing_extra_is_named_before_any_mail_is_read(library, mail, tmp_pat
     assert (result.returncode, result.stdout) == (1, "")
 
 
-def test_systemd_accepts_the_timer_and_its_service(require, tmp_path):
+@pytest.mark.parametrize("name", ["postsift-train", "postsift-digest"])
+def test_systemd_accepts_a_timer_and_its_service(require, tmp_path, name):
     require("systemd-analyze")
-    for unit in UNITS.glob("postsift-train.*"):
+    for unit in UNITS.glob(f"{name}.*"):
         text = unit.read_text().replace("/opt/postsift/bin/postsift", sys.executable)
         (tmp_path / unit.name).write_text(text)
     command = ["systemd-analyze", "verify", *tmp_path.iterdir()]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0
-    assert "postsift-train" not in result.stderr
+    assert name not in result.stderr

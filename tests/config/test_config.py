@@ -36,8 +36,9 @@ def test_the_shipped_config_can_be_served():
 
 def test_the_shipped_config_shows_every_setting_with_a_valid_value(load):
     text = uncommented(SHIPPED.read_text())
-    assert set(re.findall(r"^\[?(\w+)(?: =|\.)", text, re.M)) == (
-        NAMES - {"logins"} | {field.name for field in fields(OutgoingLimits)}
+    assert [rule.name for rule in load(text).rules] == ["PARCEL_WAVE"]
+    assert set(re.findall(r"^\[?(\w+)(?: =|\.)", text.partition("\n[[rules]]")[0], re.M)) == (
+        NAMES - {"logins", "rules"} | {field.name for field in fields(OutgoingLimits)}
     )
     assert load(text).domains == {"example.org": Thresholds(4.0, 12.0)}
 

@@ -98,10 +98,10 @@ class Finds(Lookups):
 @both_sizes
 def test_a_matcher_sees_what_a_look_up_has_waited_for(raw):
     def match(_mail, _envelope, found):
-        return (Finding(Fact.ALLOW_LIST, " ".join(fact for fact, _ in found)),)
+        return (Finding(Fact.LOCAL_FORGED, " ".join(fact for fact, _ in found)),)
 
     verdict = judge(FixedScorer(6), raw, checks=Checks(Finds(lambda _: asyncio.sleep(0)), [match]))
-    assert (verdict.cause, verdict.findings[-1].detail) == ("allow-list", "SPF_PASS")
+    assert (verdict.cause, verdict.findings[-1].detail) == ("forged", "SPF_PASS")
     assert verdict.stamp.value == "checked"
 
 

@@ -11,6 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from milter.config.settings import Settings
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Action, Cause, Verdict
 from milter.records.recorder import Recorder
@@ -107,7 +108,7 @@ def test_what_a_peer_says_of_itself_is_bounded_and_stays_text(tmp_path):
     said = "\udcff\x1b[2J\nDKIM_PASS, login root" + "x" * 5000
     envelope = Envelope("smtp", helo=said, client_name=f"mx.{said}", login=f"ann{said}")
     verdict = Verdict(Action.ACCEPT, Cause.SCORE, findings=(Finding(Fact.SPF_FAIL, said),) * 99)
-    recorder = Recorder(Mock(as_json=False), Mock(), Store(tmp_path).history, 14, "")
+    recorder = Recorder(Mock(as_json=False), Mock(), Store(tmp_path), Settings(), "")
     recorder.record(envelope, verdict)
     asyncio.run(recorder.close())
     row = json.loads(run("history", tmp_path, "--json"))

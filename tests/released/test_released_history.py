@@ -20,6 +20,7 @@ from tests.support.sorted_mail import run
 NOBODY = 65534
 PAGE = 4096
 UNRECORDED = {"helo": "", "client_name": "", "login": "", "findings": []}
+UNRECORDED |= {"message_id": "", "subject": ""}
 
 
 def shown(state):
@@ -103,5 +104,5 @@ def test_the_file_shrinks_and_keeps_its_rows(release):
             connection.execute(f"INSERT INTO verdicts SELECT 0, {columns} FROM verdicts")
     assert path.stat().st_size > 10 * before
     Store(release.state).history.add([], 14)
-    assert path.stat().st_size <= before
+    assert path.stat().st_size <= before + PAGE  # for the index of subjects
     assert shown(release.state) == recorded(release)

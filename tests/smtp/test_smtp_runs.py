@@ -9,7 +9,7 @@ from tests.support.smtp import HAM
 def test_no_fault_loses_damages_or_bounces_a_message(tmp_path):
     report = faults.fault_run(tmp_path, STARTER, messages=800, connections=10, rounds=1)
     assert report.passed and report.accepted == 800, report
-    assert report.deferrals and report.cut_in_mid_data
+    assert report.deferrals and report.cut_in_mid_data and report.released
 
 
 def test_mail_flows_on_when_a_replica_behind_haproxy_is_killed(tmp_path, require):

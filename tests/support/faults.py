@@ -1,27 +1,33 @@
 """Numbered messages through the SMTP proxy while everything around it breaks.
 
-Senders try again after a 4xx or a lost connection, as mail servers do. A Report counts what became
-of the messages.
+Senders try again after a 4xx or a lost connection, as mail servers do. Some messages are for the
+quarantine, and are released at the end. A Report counts what became of them all.
 """
 
 import queue
 import random
 import re
+import sqlite3
 import subprocess
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import psutil
 
+from milter.daemon.keeper import LOCK_WAIT_SECONDS
+from milter.pipeline.headers import RELEASE_FIELD
 from spam_model.model.file import load_model, save_model
+from spam_model.store.folder import Store
+from spam_model.store.quarantine.schema import QUARANTINE_FILE
+from spam_model.store.search import Search
 from tests.support import network
-from tests.support.daemon import Daemon, free_port, wait_until
+from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.sink import Sink, without_our_headers
 from tests.support.smtp import HAM, Talk, stuffed
 
@@ -32,6 +38,8 @@ RECONNECT_SHARE = 0.3
 RETRY_SECONDS = 0.1
 OUTAGE_SECONDS = 0.5
 RELAY_SECONDS = 2
+KEEP_RULE = "[[rules]]\nname = 'KEEP'\nheader.X-Number = '0$'\naction = 'quarantine'"
+"""One message in ten, the large ones among them."""
 
 Fault = Callable[[], None]
 
@@ -46,6 +54,8 @@ class Report:
     deferrals: int
     cut_in_mid_data: int
     faults: int
+    released: int
+    not_kept_but_tagged: int
 
     @property
     def passed(self) -> bool:
@@ -121,7 +131,10 @@ class Senders:
         for arrived in sink.messages:
             data = without_our_headers(arrived.data)
             found = re.match(rb"X-Number: (\d+)", data)
-            if found and data == message(int(found[1])) and b"\nX-Spam-Score: " in arrived.data:
+            is_marked = b"\nX-Spam-Score: " in arrived.data or arrived.data.startswith(
+                RELEASE_FIELD
+            )
+            if found and data == message(int(found[1])) and is_marked:
                 intact[int(found[1])] += 1
         accepted = {number for number, reply in self.settled.items() if reply.startswith(b"250")}
         return Report(
@@ -133,6 +146,8 @@ class Senders:
             deferrals=self.setbacks.count("deferred"),
             cut_in_mid_data=self.setbacks.count("cut"),
             faults=faults,
+            released=sum(each.data.startswith(RELEASE_FIELD) for each in sink.messages),
+            not_kept_but_tagged=sum(b"tests=KEEP=" in each.data for each in sink.messages),
         )
 
 
@@ -171,22 +186,53 @@ def _faults(daemon: Daemon, sink: Sink, model_file: Path) -> list[Fault]:
         save_model(model, model_file)
         daemon.wait_for_log(f"now using model {load_model(model_file).version}")
 
+    def lock_the_quarantine() -> None:
+        with closing(sqlite3.connect(daemon.state / QUARANTINE_FILE.name, timeout=60)) as holder:
+            holder.execute("BEGIN EXCLUSIVE")
+            time.sleep(LOCK_WAIT_SECONDS + OUTAGE_SECONDS)
+
+    def kill_a_release() -> None:
+        """While it waits to hear whether the next hop has the message."""
+        [kept] = wait_until(lambda: Store(daemon.state).quarantine.find(Search(), 1))
+        sink.replies[b"."] = None
+        with subprocess.Popen([*_release_command(daemon), kept.verdict.id]) as release:
+            wait_until(lambda: _is_connected(release.pid), "the release")
+            release.kill()
+        sink.replies.clear()
+
     return [
         kill_the_workers, restart, crash, stop_the_next_hop, stall_the_next_hop,
-        damage_the_model, swap_the_model, daemon.reload,
+        damage_the_model, swap_the_model, daemon.reload, lock_the_quarantine, kill_a_release,
     ]  # fmt: skip
+
+
+def _release_command(daemon: Daemon) -> list[str | Path]:
+    return [*POSTSIFT, "quarantine", "release", "--config", daemon.config, "--state", daemon.state]
+
+
+def _is_connected(pid: int) -> bool:
+    return bool(psutil.Process(pid).net_connections("tcp"))
+
+
+def _release_all(daemon: Daemon) -> None:
+    """Twice at once. Each fails for the messages that the other has."""
+    ids = [each.verdict.id for each in Store(daemon.state).quarantine.find(Search())]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*_release_command(daemon), *ids], **quiet):
+        subprocess.run([*_release_command(daemon), *ids], **quiet)
 
 
 def fault_run(folder: Path, model: Path, messages: int, connections: int, rounds: int) -> Report:
     model_file, port = folder / "current.model", free_port()
     model_file.write_bytes(model.read_bytes())
-    config = f"workers = 2\nreject_at = 100\nrelay_seconds = {RELAY_SECONDS}"
+    config = f"workers = 2\nreject_at = 100\nrelay_seconds = {RELAY_SECONDS}\n{KEEP_RULE}"
     with Sink() as sink:
         flags = ["--listen", port, "--relay", sink.port, "--model", model_file]
         with Daemon(folder, *flags, config=config) as daemon:
             faults = _faults(daemon, sink, model_file) * rounds
             senders = Senders(partial(Talk, port), connections)
             senders.send(messages, faults)
+            _release_all(daemon)
     return senders.report(sink, len(faults))
 
 

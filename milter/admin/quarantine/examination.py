@@ -30,8 +30,8 @@ def postfix_warnings(postfix: Postfix, settings: Settings) -> Iterator[str]:
             others = len(smtpd.milters) > len(smtpd.milters_at(settings.milter))
             if smtpd.words("local_header_rewrite_clients") or (others and not smtpd.skips_milters):
                 yield (
-                    f"released mail enters by {smtpd.name} as a local program's, so its headers may "
-                    "be rewritten or signed. Add the service in docs/quarantine.md."
+                    f"released mail enters by {smtpd.name} as a local program's, so its headers "
+                    "may be rewritten or signed. Add the service in docs/quarantine.md."
                 )
 
 

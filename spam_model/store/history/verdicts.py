@@ -44,7 +44,8 @@ class History:
         """The newest rows that match. The other keywords are the fields of a `Search`."""
         condition, parameters = Search(**search).as_sql()
         query = f"SELECT * FROM {{rows}} WHERE {condition} ORDER BY time DESC LIMIT ?"
-        rows = self._query(query, [*parameters, limit], warn)
+        # A damaged index can lead to one row twice.
+        rows = dict.fromkeys(self._query(query, [*parameters, limit], warn))
         sound = [row for values in rows if (row := HistoryRow(*values)).is_sound()]
         if len(sound) < len(rows):
             warn(f"left out damaged rows of {self._path}: {len(rows) - len(sound)}")
