@@ -89,9 +89,10 @@ def compare(
     trees, batch = [Tree(each.process.pid) for each in daemons], list(map(client, mail))
     _, *results = (cpu_by_turns(ports, trees, batch) for _ in range(ROUNDS + 1))
     low, added, high = quantiles(on - off for off, on in results)
+    megabytes = worker_megabytes(daemons[1]) - worker_megabytes(daemons[0])
     click.echo(
         f"  {title}: {median(off for off, _ in results):.2f} ms, and {added:.3f} more (middle half "
-        f"{low:.3f} to {high:.3f}); {worker_megabytes(daemons[1]) - worker_megabytes(daemons[0]):.0f}"
+        f"{low:.3f} to {high:.3f}); {megabytes:.0f}"
         f" MB and {daemons[1].start_seconds - daemons[0].start_seconds:.1f} s of start-up more"
     )
 

@@ -113,6 +113,7 @@ def test_a_command_is_listed_and_has_examples_that_parse(name):
 
 @pytest.mark.parametrize(("page", "text"), each(lambda page: blocks(page, "toml")))
 def test_a_config_loads(tmp_path, page, text):
+    (tmp_path / "rules.d").mkdir()
     (tmp_path / "postsift.toml").write_text(text, encoding="utf-8")
     Policy(load_settings(tmp_path / "postsift.toml"))
 
@@ -196,7 +197,8 @@ def test_the_stated_limits_are_the_real_ones():
 
 
 def test_every_finding_is_explained():
-    text = "".join(read(ROOT / f"docs/{page}.md") for page in ("senders", "operations", "people"))
+    pages = ("senders", "operations", "people", "lists")
+    text = "".join(read(ROOT / f"docs/{page}.md") for page in pages)
     assert [fact for fact in Fact if f"`{fact}`" not in text] == []
 
 

@@ -18,6 +18,8 @@ NAMES = {field.name for field in fields(Settings)}
 
 @pytest.fixture
 def load(tmp_path):
+    (tmp_path / "rules.d").mkdir()
+
     def load(text, **flags):
         path = tmp_path / "postsift.toml"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())

@@ -251,6 +251,14 @@ def test_a_set_finds_what_each_pattern_would_alone(written, text):
     }
 
 
+@given(st.integers(0, 60_000))
+def test_a_long_text_is_searched_throughout_and_has_one_start_and_one_end(place):
+    written = ["one.{0,250}two", r"\d{5}", "^-.{0,250}two", "one.{0,250}-$"]
+    text = b"a" + b"-" * place + b"one" + b"-" * 240 + b"two 12345" + b"-" * (60_000 - place) + b"z"
+    PatternSet(dict(enumerate(written))).add_matches(text, found := set(), float("inf"))
+    assert found == {0, 1}
+
+
 @pytest.mark.parametrize(
     ("line", "problem"),
     [

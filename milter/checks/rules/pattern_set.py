@@ -6,7 +6,8 @@ for all of them would have too many states to keep.
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import re2
 
@@ -14,42 +15,61 @@ from milter.config.patterns import MAX_PATTERN_STEPS, options
 
 FILTER_PATTERNS = 1000
 SET_PATTERNS = 32
-
-Search = Callable[[bytes], list[int] | None]
+MAX_SEARCH_STEPS = 20_000_000
+"""A search cannot be interrupted, and at worst takes each step of its pattern for each byte."""
 
 
 class OutOfTime(Exception):
     pass
 
 
+class _Pattern(NamedTuple):
+    number: int
+    compiled: Any
+    steps: int
+
+    def is_in(self, text: bytes, deadline: float) -> bool:
+        """A long text is searched in windows that overlap by half, at least 3,300 bytes."""
+        width = MAX_SEARCH_STEPS // self.steps
+        for start in range(0, max(1, len(text) - width // 2), width // 2):
+            _check_clock(deadline)
+            if self.compiled.search(text, start, start + width):
+                return True
+        return False
+
+
 class PatternSet:
     def __init__(self, patterns: dict[int, str]) -> None:
         """Each is known by its number."""
-        self._filters: list[tuple[re2.Filter, list[int]]] = []
-        self._sets: list[tuple[Search, list[int]]] = []
+        self._filters: list[tuple[re2.Filter, list[_Pattern]]] = []
+        self._sets: list[tuple[re2.Set, list[_Pattern], int]] = []
         waiting = list(patterns)
         while numbers := waiting[:FILTER_PATTERNS]:
             del waiting[:FILTER_PATTERNS]
-            whole = _filter([patterns[number] for number in numbers])
-            wordless = {numbers[i]: whole.re(i).programsize for i in whole.Match(b"", True) or ()}
-            for group in _groups(wordless):
-                self._sets.append((_set([patterns[number] for number in group]).Match, group))
-            if worded := [number for number in numbers if number not in wordless]:
-                rest = _filter([patterns[number] for number in worded]) if wordless else whole
-                self._filters.append((rest, worded))
+            chooser, members = _filter(patterns, numbers)
+            if wordless := set(chooser.Match(b"", True) or ()):
+                for group in _groups(patterns, [numbers[index] for index in sorted(wordless)]):
+                    together = _set([patterns[each.number] for each in group])
+                    self._sets.append((together, group, sum(each.steps for each in group)))
+                if not (worded := [n for index, n in enumerate(numbers) if index not in wordless]):
+                    continue
+                chooser, members = _filter(patterns, worded)
+            self._filters.append((chooser, members))
 
     def add_matches(self, text: bytes, found: set[int], deadline: float) -> None:
         """Raises OutOfTime once the thread's CPU clock has passed `deadline`."""
-        for chooser, numbers in self._filters:
-            for index in chooser.Match(text, True) or ():
-                if numbers[index] not in found:
-                    _check_clock(deadline)
-                    if chooser.re(index).search(text):
-                        found.add(numbers[index])
-        for search, numbers in self._sets:
-            _check_clock(deadline)
-            if indexes := search(text):
-                found.update(map(numbers.__getitem__, indexes))
+        candidates: list[_Pattern] = []
+        for chooser, members in self._filters:
+            candidates += map(members.__getitem__, chooser.Match(text, True) or ())
+        for together, members, steps in self._sets:
+            if len(text) * steps > MAX_SEARCH_STEPS:
+                candidates += members
+            else:
+                _check_clock(deadline)
+                found.update(members[index].number for index in together.Match(text) or ())
+        for each in candidates:
+            if each.number not in found and each.is_in(text, deadline):
+                found.add(each.number)
 
 
 def _check_clock(deadline: float) -> None:
@@ -57,25 +77,26 @@ def _check_clock(deadline: float) -> None:
         raise OutOfTime
 
 
-def _groups(steps: dict[int, int]) -> Iterator[list[int]]:
+def _groups(patterns: dict[int, str], numbers: list[int]) -> Iterator[list[_Pattern]]:
     """No group is dearer than the largest single pattern."""
-    group: list[int] = []
-    for number, size in steps.items():
-        is_full = len(group) == SET_PATTERNS
-        if group and (is_full or size + sum(map(steps.__getitem__, group)) > MAX_PATTERN_STEPS):
+    group: list[_Pattern] = []
+    for number in numbers:
+        compiled = re2.compile(patterns[number], options())
+        steps = compiled.programsize + sum(each.steps for each in group)
+        if len(group) == SET_PATTERNS or (group and steps > MAX_PATTERN_STEPS):
             yield group
             group = []
-        group.append(number)
-    if group:
-        yield group
+        group.append(_Pattern(number, compiled, compiled.programsize))
+    yield group
 
 
-def _filter(patterns: Sequence[str]) -> re2.Filter:
-    made, chosen = re2.Filter(), options()
-    for pattern in patterns:
-        made.Add(pattern, chosen)
-    made.Compile()
-    return made
+def _filter(patterns: dict[int, str], numbers: list[int]) -> tuple[re2.Filter, list[_Pattern]]:
+    chooser, chosen = re2.Filter(), options()
+    for number in numbers:
+        chooser.Add(patterns[number], chosen)
+    chooser.Compile()
+    compiled = zip(numbers, map(chooser.re, range(len(numbers))), strict=True)
+    return chooser, [_Pattern(number, each, each.programsize) for number, each in compiled]
 
 
 def _set(patterns: Sequence[str]) -> re2.Set:

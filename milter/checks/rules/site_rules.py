@@ -21,7 +21,7 @@ from milter.pipeline.envelope import Envelope
 from spam_model.findings import PERSONAL, Fact, Finding, Findings, is_verified
 from spam_model.reading.mail import Mail
 
-MAX_CPU_SECONDS = 0.1
+MAX_CPU_SECONDS = 0.2
 """For one message. After that, no further pattern is tried on it."""
 
 _KNOWN, _SCOPE = "known", "scope"
