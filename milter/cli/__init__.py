@@ -8,6 +8,7 @@ import io
 import os
 import sys
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any
 
 import click
@@ -16,9 +17,15 @@ from spam_model.errors import PostsiftError
 
 COMMANDS = (
     "check", "choices", "corrections", "correspondents", "demo", "doctor", "evaluate", "history",
+    "import",
     "learn", "models", "outgoing", "rollback", "serve", "setup", "status", "text", "train",
 )  # fmt: skip
 EXIT_INTERRUPTED = 130
+
+
+def _load(command: str) -> click.Command:
+    name = f"{command}_" if iskeyword(command) else command
+    return getattr(import_module(f"{__name__}.{name}"), name)
 
 
 class Commands(click.Group):
@@ -28,7 +35,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return _load(cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -72,7 +79,7 @@ def _import_for_good(command: str) -> None:
     """Hide modules from the collector: its passes, now and at exit, cost a fifth of `check`."""
     gc.disable()
     try:
-        import_module(f"{__name__}.{command}")
+        _load(command)
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)
     gc.freeze()

@@ -1,0 +1,1 @@
+"""The changes that a site has made to rspamd's configuration."""

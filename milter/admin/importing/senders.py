@@ -1,0 +1,171 @@
+"""Lists of senders and clients, as `allow`, `block` or rules. Senders come as wildcard patterns.
+
+An allowed sender never becomes wider, and always needs SPF or DKIM. So `*@example.com` becomes a
+rule: the entry `example.com` would let the subdomains through too.
+"""
+
+import re
+from collections.abc import Sequence
+
+from milter.admin.importing.conditions import Match, Unconvertible, all_of, exact, negated
+from milter.admin.importing.draft import MAX_RULE_ENTRIES, Draft, Effect, Entry
+from milter.admin.importing.fields import ADDRESS, within
+from milter.admin.importing.patterns import from_glob
+from milter.config import networks
+from milter.config.rule_files import MIN_PROVING_PREFIX
+from milter.config.rules import RuleAction
+from spam_model.addressing.domains import registered_domain
+from spam_model.findings import PASSES
+
+ANY_PASS = exact("finding", *sorted(map(str, PASSES)))
+MIN_IPV6_PREFIX = 16
+
+_STRICTER = "Stricter than before: it counts only where SPF or DKIM passes for the domain in From."
+_BOTH = "These match From and the envelope sender."
+_WIDER = f"Wider than before: each domain now takes in its subdomains. {_BOTH}"
+_BELOW = re.compile(r"\*(?:@\*)?\.([^*?@]+)")
+_ENDING = re.compile(r"\*(?:@\*)?([^*?@.][^*?@]*\.[^*?@]+)")
+
+
+def network(written: str) -> str:
+    try:
+        found = networks.network(written)
+    except ValueError:
+        raise Unconvertible("expected a host, or a network such as 192.0.2.0/24") from None
+    if found.prefixlen < (MIN_PROVING_PREFIX if found.version == 4 else MIN_IPV6_PREFIX):
+        raise Unconvertible(f"{found} is much of the internet")
+    return str(found)
+
+
+def add_networks(draft: Draft, list_name: str, entries: Sequence[Entry]) -> None:
+    for text, line in draft.converted(entries, network):
+        draft.lists[list_name][text] = "Clients."
+        draft.use(line)
+
+
+def allow(
+    draft: Draft, name: str, entries: Sequence[Entry], effect: Effect, proof: Match = ANY_PASS
+) -> None:
+    """Call it after `block`, whose addresses it leaves blocked."""
+    found = draft.converted(_with_endings_split(draft, entries), _allowed)
+    below = {text[2:] for text, _ in found if "@" not in text}
+    whole = below & {text[2:] for text, _ in found if text.startswith("*@")}
+    by_pattern, by_domain = [], []
+    for text, line in found:
+        entry = text[2:] if text[:2] in ("*.", "*@") and text[2:] in whole else text
+        if "@" in entry and re.search(r"[*?]", entry):
+            by_pattern.append(Entry(entry, line))
+        elif effect is RuleAction.ACCEPT and proof == ANY_PASS:
+            draft.lists["allow"][entry] = _STRICTER
+            draft.use(line)
+        else:
+            (by_pattern if "@" in entry else by_domain).append(Entry(entry, line))
+
+    def proven(match: Match, hosts: set[str]) -> Match:
+        # A rule's action comes before the block list, where the more exact entry would win.
+        spared = [
+            "".join(from_glob(entry).tokens)
+            for entry in (draft.lists["block"] if effect is RuleAction.ACCEPT else ())
+            if "@" in entry and entry.rpartition("@")[2] in hosts
+        ][:MAX_RULE_ENTRIES]
+        exceptions = [negated(exact("from", *spared))] if spared else []
+        return all_of([match, proof, *exceptions])._replace(remarks=(_STRICTER,))
+
+    def by_author(globs: tuple[str, ...]) -> Match:
+        match = exact("from", *("".join(from_glob(glob).tokens) for glob in globs))
+        return proven(match, {glob.rpartition("@")[2] for glob in globs})
+
+    draft.add_list_rule(name, effect, by_pattern, by_author)
+    draft.add_list_rule(name, effect, by_domain, lambda d: proven(exact("verified", *d), set(d)))
+
+
+def _allowed(glob: str) -> str:
+    """As `*.example.com`, or as a pattern with one @ and an exact domain."""
+    if below := _BELOW.fullmatch(glob):
+        if not registered_domain(domain := _domain(below[1])):
+            raise Unconvertible(f"anyone can get a domain under {domain} that passes SPF")
+        return f"*.{domain}"
+    local, host = _split(glob)
+    if re.search(r"[*?]", host):
+        raise Unconvertible(f"{glob} also matches domains that anyone can register")
+    domain = _domain(host)
+    if not re.fullmatch(r"[a-z0-9.-]+\.[a-z0-9-]+", domain):
+        raise Unconvertible(f"SPF and DKIM cannot pass for {domain}")
+    return f"{local}@{domain}"
+
+
+def block(draft: Draft, name: str, entries: Sequence[Entry], key: str) -> None:
+    """What the block list cannot hold becomes a rule on `key`."""
+    entries = _with_endings_split(draft, entries)
+    below = {found[1] for text, _ in entries if (found := _BELOW.fullmatch(text))}
+    listed, others = draft.lists["block"], []
+    for glob, line in entries:
+        try:
+            entry = _blocked(glob)
+        except Unconvertible as why:
+            draft.skip(str(why), line)
+            continue
+        if entry:
+            is_wider = not re.search(r"[*@]", entry) and glob[2:] not in below
+            listed[entry] = _WIDER if is_wider else _BOTH
+            draft.use(line)
+        else:
+            others.append(Entry(glob, line))
+    add_address_rule(draft, name, 100.0, others, key)
+
+
+def _blocked(glob: str) -> str:
+    """Its entry, or "" if it needs a pattern."""
+    if below := _BELOW.fullmatch(glob):
+        return f"*.{_domain(below[1])}"
+    local, host = _split(glob)
+    if re.search(r"[*?]", host if local == "*" else glob):
+        return ""
+    if local != "*":
+        return f"{local}@{_domain(host)}"
+    # The subdomains of a suffix such as co.uk or github.io belong to strangers.
+    return domain if registered_domain(domain := _domain(host)) else ""
+
+
+def add_address_rule(
+    draft: Draft, name: str, effect: Effect, entries: Sequence[Entry], key: str
+) -> None:
+    found = draft.converted(entries, lambda glob: address_pattern(glob, key))
+    draft.add_list_rule(name, effect, found, lambda patterns: exact(key, *patterns))
+
+
+def address_pattern(glob: str, key: str) -> str:
+    _split(glob)
+    if not re.search(r"[^\W_]", glob):
+        raise Unconvertible(f"{glob} matches nearly every address")
+    pattern = from_glob(glob)
+    return (within(pattern, ADDRESS) if key.startswith("header.") else pattern).narrow()
+
+
+def _with_endings_split(draft: Draft, entries: Sequence[Entry]) -> list[Entry]:
+    """`*example.com` is meant as the domain and its subdomains, but matches badexample.com too."""
+    found = []
+    for text, line in entries:
+        if ending := _ENDING.fullmatch(text := text.lower()):
+            draft.skip(f"of {text}, domains that merely end in those letters are left out", line)
+            found += [Entry(f"*@{ending[1]}", line), Entry(f"*.{ending[1]}", line)]
+        else:
+            found.append(Entry(text, line))
+    return found
+
+
+def _split(glob: str) -> tuple[str, str]:
+    """The local part and the host. Without an @, the host is the whole."""
+    local, at, host = glob.rpartition("@")
+    if not local and (at or "*" not in host):
+        raise Unconvertible(f"{glob} matched nothing, since it is no whole address")
+    if at and not re.fullmatch(r"[\w*?+=#$%&'/~-]+(?:\.[\w*?+=#$%&'/~-]+)*", local):
+        raise Unconvertible(f"{glob} is no plain address")
+    return local, host
+
+
+def _domain(host: str) -> str:
+    try:
+        return networks.domain(host)
+    except ValueError:
+        raise Unconvertible(f"{host} is no domain") from None
