@@ -55,7 +55,9 @@ def _answers(use: ListUse) -> Sequence[str]:
     if is_known(use.zone):
         return ()
     if use.score <= 0:
-        raise Unconvertible("this answer added no points, but postsift would count it as a listing")
+        raise Unconvertible(
+            "these files give it no points, but postsift would count it as a listing"
+        )
     try:
         return sorted(zones(f"{use.zone}={','.join(use.answers or [DEFAULT_LISTING])}")[0].codes)
     except ValueError:

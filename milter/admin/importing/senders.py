@@ -82,7 +82,7 @@ def allow(
 def _allowed(glob: str) -> str:
     """As `*.example.com`, or as a pattern with one @ and an exact domain."""
     if below := _BELOW.fullmatch(glob):
-        if not registered_domain(domain := _domain(below[1])):
+        if _is_suffix(domain := _domain(below[1])):
             raise Unconvertible(f"anyone can get a domain under {domain} that passes SPF")
         return f"*.{domain}"
     local, host = _split(glob)
@@ -123,8 +123,12 @@ def _blocked(glob: str) -> str:
         return ""
     if local != "*":
         return f"{local}@{_domain(host)}"
-    # The subdomains of a suffix such as co.uk or github.io belong to strangers.
-    return domain if registered_domain(domain := _domain(host)) else ""
+    return "" if _is_suffix(domain := _domain(host)) else domain
+
+
+def _is_suffix(domain: str) -> bool:
+    """Such as co.uk or github.io, whose subdomains belong to strangers."""
+    return registered_domain(f"any.{domain}") == f"any.{domain}"
 
 
 def add_address_rule(

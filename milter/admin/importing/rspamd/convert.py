@@ -10,7 +10,7 @@ from milter.admin.importing.draft import Draft, Entry
 from milter.admin.importing.recipients import add_thresholds
 from milter.admin.importing.rspamd.folder import Folder, Node
 from milter.admin.importing.rspamd.multimaps import convert_multimaps
-from milter.admin.importing.rspamd.scores import NEVER, Scale, Symbols, read_actions
+from milter.admin.importing.rspamd.scores import WANTS_SPAM, Scale, Symbols, read_actions
 from milter.config.rules import RuleAction
 
 _REMARK = (
@@ -30,7 +30,8 @@ def from_rspamd(path: Path) -> Draft:
     scale, old = read_actions(tree["metrics"]["actions"], Scale(), draft)
     scale, new = read_actions(tree["actions"], scale, draft)
     draft.settings |= old | new
-    draft.remarks["tag_at"] = "Never below 5.0, since a lower one was tuned to rspamd's rules."
+    if scale.add_header < Scale().add_header:
+        draft.remarks["tag_at"] = "No lower than this, since yours was tuned to rspamd's rules."
     convert_multimaps(folder, scale, symbols, draft)
     for name, setting in tree["settings"].children.items():
         try:
@@ -42,6 +43,8 @@ def from_rspamd(path: Path) -> Draft:
     _convert_options(tree["options"], draft)
     why = "it scores nothing that was converted. postsift's model replaces the stock symbols"
     draft.skip_rest(why, symbols.lines)
+    caps = (x for keys, node in tree.walk() if keys[-1:] == ("max_score",) for x in node.lines)
+    draft.skip_rest("rules have no groups, so their points now add up with no cap", caps)
     folder.skip_unread_files()
     return draft
 
@@ -67,7 +70,7 @@ def _convert_setting(name: str, setting: Node, scale: Scale, draft: Draft) -> No
     entries = setting[key := asked.pop()].values
     passes = setting["want_spam"].is_on or setting["whitelist"].is_on
     if key == "rcpt":
-        thresholds = {"tag_at": NEVER, "reject_at": "off"}
+        thresholds = WANTS_SPAM
         if not passes:
             applied = setting["apply"].children.get("default", setting["apply"])
             entries = draft.converted(entries, _recipient)
@@ -116,7 +119,8 @@ def _list_uses(name: str, rbl: Node, symbols: Symbols) -> list[ListUse]:
     if not (zone := rbl["rbl"].text):
         raise Unconvertible("it changes a stock list, and postsift asks only those in dns_lists")
     checks = {text for text, _ in rbl["checks"].values}
-    is_plain = not checks or checks & {"from", "urls"}
+    excluded = {text for text, _ in rbl["exclude_checks"].values}
+    is_plain = not checks or (checks - excluded) & {"from", "urls"}
     if not is_plain or {"hash", "selector", "resolve_ip"} & rbl.children.keys():
         raise Unconvertible("postsift asks a list only about the client and about plain domains")
     if is_known(zone):
@@ -127,7 +131,8 @@ def _list_uses(name: str, rbl: Node, symbols: Symbols) -> list[ListUse]:
     uses = []
     by_symbol = rbl["returncodes"].children or {rbl["symbol"].text or name: Node()}
     for symbol, codes in by_symbol.items():
-        score, lines = symbols.score(symbol, Node())
+        prefix = rbl["symbols_prefixes"]["from"].text
+        score, lines = symbols.score(f"{prefix}_{symbol}" if prefix else symbol, Node())
         answers = [text for text, _ in codes.values]
         uses.append(ListUse(zone, answers, score, [*shared, *codes.lines, *lines]))
     return uses

@@ -117,7 +117,7 @@ class Folder:
                 self._draft.skip(next(reasons, NO_COUNTERPART), Line(str(file), 0, ""))
 
     def _files(self) -> list[Path]:
-        found = [self._root / "rspamd.local.lua"]
+        found = [self._root / "rspamd.local.lua", *sorted(self._root.glob("lua.local.d/*.lua"))]
         for layer in self._layers:
             shown = (f for f in layer.rglob("*") if "/." not in f"/{f.relative_to(layer)}")
             found += sorted(shown)

@@ -10,7 +10,9 @@ from milter.admin.importing.rspamd.folder import Folder, Node
 from milter.admin.importing.sources import Line, is_file
 
 _KIND = re.compile(r"(regexp|re|glob|set|hash|plain|radix|ipnet)(?:_multi)?;")
-_PATH = re.compile(r"/*\$\{?[A-Z_]+\}?/.*|\.?/[\w.-]+/[\w./@+ -]*")
+_PATH = re.compile(
+    r"(?:/*\$\{?[A-Z_]+\}?/.*|\.?/[\w.-]+/[\w./@+ -]*|[\w./-]+\.(?:map|inc|list|txt))"
+)
 _PATTERN_ONLY = re.compile(r"/[^/]*/[imsxu]*")
 _LINE = re.compile(
     r'(?:"((?:[^"\\]|\\.)*)"|(/(?:[^/\\]|\\.)*/[a-zA-Z]*)(?![^\s#])|([^\s#]+))([^#]*)'

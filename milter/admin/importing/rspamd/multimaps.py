@@ -8,9 +8,10 @@ from milter.admin.importing import conditions, fields, senders
 from milter.admin.importing.conditions import Match, Unconvertible, all_of, exact, narrower
 from milter.admin.importing.draft import Draft, Effect, Entry, is_favour
 from milter.admin.importing.patterns import Pattern, as_glob, from_glob, literal
+from milter.admin.importing.recipients import add_thresholds
 from milter.admin.importing.rspamd.folder import Folder, Node
 from milter.admin.importing.rspamd.maps import map_pattern, read_map
-from milter.admin.importing.rspamd.scores import Scale, Symbols
+from milter.admin.importing.rspamd.scores import WANTS_SPAM, Scale, Symbols
 from milter.config.rules import RuleAction
 from spam_model.addressing.domains import registered_domain
 
@@ -117,6 +118,11 @@ class _Multimap:
             senders.add_networks(draft, "block" if self._blocks else "allow", entries)
         elif target.key == "client":
             self._add_rule(entries, senders.network)
+        elif target.key == "recipient" and is_listed and is_favour(effect):
+            for text, line in self._globs(kind, entries):
+                if not text.startswith("*@*."):  # a domain's table covers those
+                    with draft.attempt(line):
+                        add_thresholds(draft, text, WANTS_SPAM)
         elif is_sender and is_favour(effect):
             proof = all_of([senders.ANY_PASS, *self._required])
             senders.allow(draft, name, self._globs(kind, entries), effect, proof)
@@ -191,7 +197,7 @@ def _glob(key: str, kind: str, part: str) -> str:
 
 
 def _require_site(key: str) -> None:
-    if registered_domain(key.lower()) != key.lower():
+    if registered_domain(f"any.{key.lower()}") != key.lower():
         raise Unconvertible(f"{key} is no registered domain, which is all that this map matched")
 
 

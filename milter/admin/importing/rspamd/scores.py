@@ -16,7 +16,7 @@ from milter.admin.importing.sources import Line
 ADD_HEADER, REJECT = 6.0, 15.0
 TAG_AT, REJECT_AT = 5.0, 10.0
 NEVER = 1000.0
-"""The tag_at of a recipient who wants spam."""
+WANTS_SPAM = {"tag_at": NEVER, "reject_at": "off"}
 
 
 class Scale(NamedTuple):

@@ -27,6 +27,7 @@ _REASONS = {
     r"replace_.*": "postsift undoes disguised letters by itself",
     r"shortcircuit|priority": "postsift's rules have no order",
     r"enlist_uri_host": "no converted rule uses it",
+    r"test": "postsift's rules have no tests of their own",
     r"lang": "it is for one locale",
     r"else|endif": "it has no `if`",
 }

@@ -62,6 +62,8 @@ def read_definitions(directives: Sequence[Directive], draft: Draft) -> dict[str,
             rule.note = rest
         elif key == "tflags":
             rule.flags = rest.split()
+        elif rest.startswith("eval:check_uridnsbl"):
+            key = "call"  # it only runs the urirhssub line of the same name
         else:
             rule.kind, rule.test, key = key, rest, "test"
         lines = rule.lines_by_key.setdefault(key, [])
