@@ -51,6 +51,7 @@ class Draft:
         self.rules: dict[str, NewRule] = {}
         self._reasons: dict[Line, dict[str, None]] = {}
         self._used: set[Line] = set()
+        self._namesakes: dict[str, int] = {}
 
     def announce(self, line: Line) -> Line:
         self._reasons.setdefault(line, {})
@@ -150,8 +151,7 @@ class Draft:
 
     def _free_name(self, wanted: str) -> str:
         name = stem = re.sub(r"[^\w.-]", "_", wanted, flags=re.ASCII)[:MAX_NAME_CHARACTERS] or "_"
-        number = 1
         while name.upper() in self.rules:
-            number += 1
+            number = self._namesakes[stem] = self._namesakes.get(stem, 1) + 1
             name = f"{stem[: MAX_NAME_CHARACTERS - 1 - len(str(number))]}_{number}"
         return name

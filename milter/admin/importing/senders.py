@@ -111,6 +111,8 @@ def block(draft: Draft, name: str, entries: Sequence[Entry], key: str) -> None:
             draft.use(line)
         else:
             others.append(Entry(glob, line))
+    for domain in below & listed.keys():
+        listed.pop(f"*.{domain}", None)  # the domain's own entry covers it
     add_address_rule(draft, name, 100.0, others, key)
 
 

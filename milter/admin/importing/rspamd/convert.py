@@ -58,7 +58,7 @@ def _begin_with_trial(draft: Draft) -> None:
             "Nothing is rejected yet. Remove this once `postsift history --would-reject` lists "
             "nothing that you want."
         )
-    if "reject_at" not in draft.settings:
+    if draft.settings.get("reject_at", "off") == "off":
         draft.remarks[""] += " With no reject_at, high scores and blocked senders are only tagged."
 
 
