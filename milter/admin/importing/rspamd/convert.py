@@ -41,8 +41,8 @@ def from_rspamd(path: Path) -> Draft:
     _begin_with_trial(draft)
     _convert_rbls(tree["rbl"], symbols, draft)
     _convert_options(tree["options"], draft)
-    why = "it scores nothing that was converted. postsift's model replaces the stock symbols"
-    draft.skip_rest(why, symbols.lines)
+    unused = "it scores nothing that was converted. postsift's model replaces the stock symbols"
+    draft.skip_rest(unused, symbols.lines)
     caps = (x for keys, node in tree.walk() if keys[-1:] == ("max_score",) for x in node.lines)
     draft.skip_rest("rules have no groups, so their points now add up with no cap", caps)
     folder.skip_unread_files()
