@@ -50,7 +50,8 @@ def allow(
     found = draft.converted(_with_endings_split(draft, entries), _allowed)
     below = {text[2:] for text, _ in found if "@" not in text}
     whole = below & {text[2:] for text, _ in found if text.startswith("*@")}
-    by_pattern, by_domain = [], []
+    by_pattern: list[Entry] = []
+    by_domain: list[Entry] = []
     for text, line in found:
         entry = text[2:] if text[:2] in ("*.", "*@") and text[2:] in whole else text
         if "@" in entry and re.search(r"[*?]", entry):
