@@ -44,9 +44,10 @@ class History:
         """The newest rows that match. The other keywords are the fields of a `Search`."""
         condition, parameters = Search(**search).as_sql()
         query = f"SELECT * FROM {{rows}} WHERE {condition} ORDER BY time DESC LIMIT ?"
-        # A damaged index can lead to one row twice.
-        rows = dict.fromkeys(self._query(query, [*parameters, limit], warn))
-        sound = [row for values in rows if (row := HistoryRow(*values)).is_sound()]
+        rows: dict[int, list[Any]] = {}
+        for place, *values in self._query(query, [*parameters, limit], warn):
+            rows.setdefault(place, values)  # after damage, the index can lead to one row twice
+        sound = [row for values in rows.values() if (row := HistoryRow(*values)).is_sound()]
         if len(sound) < len(rows):
             warn(f"left out damaged rows of {self._path}: {len(rows) - len(sound)}")
         return sound
@@ -60,12 +61,12 @@ class History:
         return self._query(query, [since], warn)
 
     def _query(self, query: str, parameters: list[Any], warn: Warn) -> list[Any]:
-        """In the query, {rows} stands for the table with all columns, whatever its format."""
+        """In the query, {rows} stands for the rowid and all columns, whatever the format."""
 
         def run(connection: sqlite3.Connection) -> list[Any]:
             count, names = COLUMN_COUNTS[history_format(connection)], HistoryRow._fields
             columns = ", ".join([*names[:count], *(f"'' AS {name}" for name in names[count:])])
-            rows = f"(SELECT {columns} FROM verdicts)"
+            rows = f"(SELECT rowid AS place, {columns} FROM verdicts)"
             return connection.execute(query.format(rows=rows), parameters).fetchall()
 
         with guarded(self._path, _LAST_RESORT):
