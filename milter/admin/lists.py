@@ -84,15 +84,15 @@ def all_entries(settings: Settings, warn: Callable[[str], None]) -> list[Listed]
 
 def cautions(settings: Settings, entry: ListEntry) -> Iterator[str]:
     """Where a new entry may not do what its author expects."""
-    name = entry.name
+    name, domain = entry.name, entry.name.removeprefix("=")
     is_domain = not (is_network(name) or "@" in name)
     if entry.is_allowed and not is_network(name):
         if settings.dns is None and not settings.trusted_verifiers:
             yield f'{name} counts only where SPF or DKIM passes, and dns is "off".'
-        if is_domain and (is_open_ending(name) or place(name).free_mail):
+        if is_domain and (is_open_ending(name) or place(domain).free_mail):
             yield f"anyone can get an address in {name}, and so past the filter."
     if not entry.is_allowed:
-        if is_domain and place(name).free_mail:
+        if is_domain and place(domain).free_mail:
             yield f"{name} is a mail provider, and this blocks all of its users."
         if name in settings.allow:
             yield f"{name} is also in the config's allow list, which wins for the whole site."

@@ -26,7 +26,10 @@ MIN_SHARE = 0.15
 STALE_SHARE = 0.02
 """The gateways are worked out again when so much of the window is new."""
 
-_NOT_ARRIVALS = (Cause.OUTGOING, Cause.OUTGOING_LIMIT, Cause.EXEMPT_NETWORK)
+_NOT_ARRIVALS = (
+    Cause.OUTGOING, Cause.OUTGOING_LIMIT, Cause.EXEMPT_NETWORK, Cause.RELEASED,
+    Cause.BLOCK_LIST,  # which may have been refused at RCPT, unchecked
+)  # fmt: skip
 _COUNT = struct.Struct("Q")
 _ARRIVAL = struct.Struct("17pBI")
 """The client's address, its Sign, and a checksum of the sender's domain."""

@@ -50,10 +50,12 @@ def sender(value: Any) -> str | Network:
 
 
 def list_entry(value: Any) -> str | Network:
-    """A `sender`, or an ending such as *.xyz, which stands for the domains below it."""
+    """A `sender`, *.xyz for the domains below that ending, or =example.org for none below it."""
     written = text(value)
     if ending := re.fullmatch(r"(?:\*?@)?\*?\.([^*@]+)", written):
         return f"*.{domain(ending[1])}"
+    if written.startswith("=") and "@" not in written:
+        return f"={domain(written[1:])}"
     return sender(written)
 
 

@@ -6,19 +6,19 @@ is not on disk in time is delivered, and may then be in the quarantine as well.
 
 import asyncio
 import logging
+import re
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
+from milter.config.networks import parse_ip
 from milter.config.settings import Settings
-from milter.frontends.smtp import trace
-from milter.frontends.smtp.client_info import ClientInfo
-from milter.frontends.smtp.wire import has_controls
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.headers import unjudged
 from milter.pipeline.keeping import Keeper
+from milter.pipeline.received import received_header
 from milter.pipeline.verdict import Verdict
 from milter.records.chore import Chore
 from milter.records.rows import verdict_row
@@ -111,11 +111,10 @@ class QuarantineKeeper(Keeper):
     def _kept(self, arrival: _Arrival) -> tuple[KeptMessage, bytes]:
         raw, envelope, verdict, _ = arrival
         received = b""
-        if not envelope.outgoing:  # whose client is nobody else's business
-            # Postfix does not show a milter its own header, and a release comes from loopback.
-            client = ClientInfo(envelope.client, helo=envelope.helo.encode(errors="replace"))
-            if client.address:
-                received = trace.received(client, self._settings.own_name, False, envelope.id)
+        # Postfix does not show a milter its own header, and a release comes from loopback.
+        if parse_ip(envelope.client) and not envelope.outgoing:  # a user's client stays private
+            helo, name = envelope.helo.encode(errors="replace"), self._settings.own_name
+            received = received_header(envelope.client, helo, name, "SMTP", envelope.id)
         raw = unjudged(raw, verdict, received)
         recipients = list(dict.fromkeys(envelope.recipients))
         row = verdict_row(time.time(), envelope, verdict, "", self._model, with_subject=True)
@@ -125,6 +124,5 @@ class QuarantineKeeper(Keeper):
 
 def _can_be_sent_again(envelope: Envelope) -> bool:
     """Bytes that were not UTF-8 have been lost."""
-    addresses = "".join((envelope.sender, *envelope.recipients))
-    is_sound = "\ufffd" not in addresses and not has_controls(addresses.encode())
+    is_sound = not re.search("[\0-\x1f\ufffd]", "".join((envelope.sender, *envelope.recipients)))
     return is_sound and bool(envelope.recipients) and all(envelope.recipients)

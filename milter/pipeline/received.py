@@ -1,12 +1,15 @@
-"""The true client behind our own relays, and for spamd, from the Received headers.
+"""Received headers: our own, and the true client behind our relays or for spamd.
 
 Each host writes its header on top, so one can be believed if all above it name our own relays.
 Where one of those cannot be read, the client is unknown: the next may be the sender's.
 """
 
 import re
+import time
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from email.utils import formatdate
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,9 +19,11 @@ from milter.pipeline.headers import WINDOW_BYTES, body_start, field_pattern
 from spam_model.addressing.domains import site
 
 MAX_HOPS = 30
+MAX_HELO_BYTES = 255
 MAX_FIELD_BYTES = 8000
 """Postfix copies a HELO of up to 2,048 bytes into its header."""
 
+_NOT_IN_A_NAME = re.compile(rb"[^\w.:\[\]-]")
 _TRACE_FIELD = field_pattern(b"received", b"return-path", b"x-envelope-from")
 # Postfix, Sendmail and qmail: "from HELO (...address...)". Exim: "from NAME ([address] helo=HELO)",
 # or with no name "from [address] (helo=HELO)". The client chooses HELO, which may be an address.
@@ -49,6 +54,22 @@ class _Hop(NamedTuple):
     helo: str
     protocol: str
     receiver: str = ""
+
+
+def received_header(client: str, helo: bytes, hostname: str, protocol: str, our_id: str) -> bytes:
+    """RFC 5321, 4.4."""
+    name = _NOT_IN_A_NAME.sub(b"?", helo[:MAX_HELO_BYTES]).decode() or "unknown"
+    literal = f"IPv6:{client}" if ":" in client else client
+    return (
+        f"Received: from {name} ([{literal}])\r\n"
+        f"\tby {hostname} (postsift) with {protocol} id {our_id};\r\n"
+        f"\t{_date(int(time.time()))}\r\n"
+    ).encode()
+
+
+@lru_cache(maxsize=1)
+def _date(second: int) -> str:
+    return formatdate(second, localtime=True)
 
 
 def trace_back(raw: bytes, envelope: Envelope, relays: tuple[Network, ...]) -> None:

@@ -69,6 +69,12 @@ def test_an_ending_holds_for_the_domains_below_it(site, ending):
     assert (site.judge(from_("a@shop.xyz")).action == "accept") == ("shop" in ending)
 
 
+def test_a_domain_can_be_listed_without_its_subdomains(site):
+    done(site, "block", "add", "=Bücher.example")
+    hosts = ("bücher.example", "xn--bcher-kva.example", "news.bücher.example")
+    assert [site.judge(from_(f"a@{host}")).is_spam for host in hosts] == [True, True, False]
+
+
 @pytest.mark.parametrize(
     ("allowed", "blocked", "cause"),
     [
@@ -77,6 +83,7 @@ def test_an_ending_holds_for_the_domains_below_it(site, ending):
         (["example.net", "--for", BOB], ["example.net"], "allow-list"),
         (["example.net", "--for", "example.org"], ["example.net", "--for", "bob"], "block-list"),
         (["example.net"], ["*.net"], "allow-list"),
+        (["example.net"], ["=example.net"], "block-list"),
         (["ann@example.net", "--for", BOB, "--own"], ["*.net"], "block-list"),
         (["example.net"], ["ann@example.net", "--for", BOB, "--own"], "allow-list"),
     ],

@@ -1,14 +1,14 @@
 import tomllib
-from email.utils import parseaddr
 
 import pytest
-import re2
 from click.testing import CliRunner
 
+from milter.checks.rules.site_rules import SiteRules
 from milter.cli import postsift
-from milter.config import patterns
 from milter.config.loader import load_settings
-from milter.config.rules import Field
+from milter.pipeline.envelope import Envelope
+from spam_model.findings import Fact, Finding
+from spam_model.reading import read_mail
 
 
 class Imported:
@@ -20,21 +20,16 @@ class Imported:
         self.rules = {rule["name"]: rule for rule in self.table.get("rules", [])}
         self.left_out = self.text.partition("### Not converted")[2]
 
-    def hits(self, *, finding=(), **values):
-        """The rules that hold, by patterns and findings. Headers go by their lower-case names."""
-
-        def holds(condition):
-            if condition.field is Field.FINDING:
-                return bool(set(condition.values) & set(finding))
-            value = values.get(condition.header or condition.field.value)
-            if condition.field in (Field.AUTHOR, Field.FROM):
-                value = parseaddr(values.get("from", ""))[1]
-            return value is not None and any(
-                re2.search(each, value, patterns.options()) for each in condition.values
-            )
-
-        rules = self.settings.rules
-        return [r.name for r in rules if all(holds(c) != c.is_negated for c in r.conditions)]
+    def hits(self, *, finding=(), sender="", text="", link="", attachment="", **headers):
+        """The rules that hit such a message. Headers go by their lower-case names."""
+        head = "".join(f"{name}: {value}\n" for name, value in headers.items())
+        mail = read_mail(f"{head}\n{text}\n".encode())
+        mail.links += [f"https://{link}/"] if link else []
+        mail.attachments += [(attachment, "application/octet-stream")] if attachment else []
+        envelope = Envelope("smtp", sender=sender, is_checked=True)
+        found = tuple(Finding(Fact(name)) for name in finding)
+        [hit] = SiteRules(self.settings.rules).findings(mail, envelope, found, [()])
+        return [name for _, name in hit]
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,7 @@ def test_a_score_keeps_its_place_among_the_thresholds(rspamd, score, points):
     [
         ("type = ip; action = accept", "192.0.2.0/24 # us", {"allow": ["192.0.2.0/24"]}),
         ("type = ip; score = 20", "192.0.2.7", {"block": ["192.0.2.7/32"]}),
-        ("type = from; action = reject", "A@x.test\ny.test", {"block": ["a@x.test", "y.test"]}),
+        ("type = from; action = reject", "A@x.test\ny.test", {"block": ["a@x.test", "=y.test"]}),
         ("type = from; action = accept; filter = email:domain:tld", "x.com", {"allow": ["x.com"]}),
         ("type = from; action = reject; filter = email:domain:tld", "x.com", {"block": ["x.com"]}),
         ("type = from; action = accept; regexp = true", r"/^a@x\.com$/", {"allow": ["a@x.com"]}),

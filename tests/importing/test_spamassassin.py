@@ -47,11 +47,11 @@ def test_how_the_file_was_saved_makes_no_difference(spamassassin, saved):
 
 
 def test_an_allowed_domain_needs_proof_and_gains_no_subdomains(spamassassin):
-    new = spamassassin("whitelist_from *@example.com\nblacklist_from bad@example.com")
-    assert "allow" not in new.table
+    assert spamassassin("whitelist_from *@example.com").table == {"allow": ["=example.com"]}
+    new = spamassassin("whitelist_from *n*@example.com\nblacklist_from bandit@example.com")
     assert new.hits(**{"from": "ann@example.com"}, finding=PASS) == ["WELCOMELIST_FROM"]
     assert new.hits(**{"from": "ann@example.com"}) == []
-    for author in ("a@x.example.com", "a@example.com.test", "bad@example.com"):
+    for author in ("n@x.example.com", "n@example.com.test", "bandit@example.com"):
         assert new.hits(**{"from": author}, finding=PASS) == []
     assert new.settings.rules[0].conditions[0].field == "author"  # no display name counts
 
@@ -132,10 +132,9 @@ def test_a_forgeable_rule_takes_off_little(spamassassin):
     assert "only in part: any sender can forge" in new.left_out
 
 
-def test_a_wider_block_entry_says_so(spamassassin):
+def test_a_blocked_domain_gains_no_subdomains(spamassassin):
     new = spamassassin("blacklist_from *@example.net *.xyz sales*@example.org *@co.uk")
-    assert new.table["block"] == ["example.net", "*.xyz"]
-    assert "Wider than before" in new.text
+    assert new.table["block"] == ["=example.net", "*.xyz", "=co.uk"]
     assert new.hits(**{"from": "S <sales7@example.org>"}) == ["BLOCKLIST_FROM"]
     assert new.hits(**{"from": "sales <ann@example.org>"}) == []
 
@@ -229,7 +228,7 @@ def test_bad_input_is_named(spamassassin, text, problem):
 
 
 def test_a_long_list_converts(spamassassin):
-    lines = [f"blacklist_from a{n}@x.test\nwhitelist_from *@d{n}.test" for n in range(6000)]
+    lines = [f"blacklist_from a{n}@x.test\nwhitelist_from a*@d{n}.test" for n in range(6000)]
     new = spamassassin("\n".join(lines))
     assert len(new.table["block"]) == 6000
     assert new.left_out.count("allow_files") == 6000 - MAX_RULE_ENTRIES

@@ -70,6 +70,12 @@ def daemon(tmp_path_factory):
         block = ["bad@evil.test"]
         [domains."strict.test"]
         tag_at = -50
+        [[rules]]
+        name = "ANNS_RULE"
+        for = "ann@rules.test"
+        sender = "^ann@example.net$"
+        client = "192.0.2.0/24"
+        action = "tag"
     """
     with Daemon(folder, config=config, env={"RUNTIME_DIRECTORY": str(folder)}) as daemon:
         daemon.port, daemon.folder = port, folder
@@ -91,6 +97,12 @@ def test_allowed_mail_stays_allowed_and_blocked_mail_blocked(daemon):
     )
     blocked = scanned(daemon, enquiry(author="bad@evil.test"), ANN)
     assert b"X-Spam-Flag: YES" in ask(daemon, blocked, BOB)
+
+
+def test_a_mailboxs_own_list_and_rule_see_the_envelope(daemon):
+    raw = scanned(daemon, enquiry(), ANN, BOB)
+    assert b"ANNS_RULE" in ask(daemon, raw, "ann@rules.test")
+    assert b"ANNS_RULE" not in ask(daemon, raw, "bob@rules.test")
 
 
 def test_a_senders_copy_of_a_ticket_is_removed(daemon):

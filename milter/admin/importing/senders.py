@@ -1,7 +1,6 @@
 """Lists of senders and clients, as `allow`, `block` or rules. Senders come as wildcard patterns.
 
-An allowed sender never becomes wider, and always needs SPF or DKIM. So `*@example.com` becomes a
-rule: the entry `example.com` would let the subdomains through too.
+An allowed sender never becomes wider, and always needs SPF or DKIM.
 """
 
 import re
@@ -14,7 +13,7 @@ from milter.admin.importing.patterns import from_glob
 from milter.config import networks
 from milter.config.rule_files import MIN_PROVING_PREFIX
 from milter.config.rules import RuleAction
-from spam_model.addressing.domains import registered_domain
+from spam_model.addressing.domains import is_open_ending
 from spam_model.findings import PASSES
 
 ANY_PASS = exact("finding", *sorted(map(str, PASSES)))
@@ -22,7 +21,6 @@ MIN_IPV6_PREFIX = 16
 
 _STRICTER = "Stricter than before: it counts only where SPF or DKIM passes for the domain in From."
 _BOTH = "These match From and the envelope sender."
-_WIDER = f"Wider than before: each domain now takes in its subdomains. {_BOTH}"
 _BELOW = re.compile(r"\*(?:@\*)?\.([^*?@]+)")
 _ENDING = re.compile(r"\*(?:@\*)?([^*?@.][^*?@]*\.[^*?@]+)")
 
@@ -54,6 +52,8 @@ def allow(
     by_domain: list[Entry] = []
     for text, line in found:
         entry = text[2:] if text[:2] in ("*.", "*@") and text[2:] in whole else text
+        if entry.startswith("*@"):
+            entry = f"={entry[2:]}"
         if "@" in entry and re.search(r"[*?]", entry):
             by_pattern.append(Entry(entry, line))
         elif effect is RuleAction.ACCEPT and proof == ANY_PASS:
@@ -63,11 +63,12 @@ def allow(
             (by_pattern if "@" in entry else by_domain).append(Entry(entry, line))
 
     def proven(match: Match, hosts: set[str]) -> Match:
+        domains = {host.removeprefix("=") for host in hosts}
         # A rule's action comes before the block list, where the more exact entry would win.
         spared = [
             "".join(from_glob(entry).tokens)
             for entry in (draft.lists["block"] if effect is RuleAction.ACCEPT else ())
-            if "@" in entry and entry.rpartition("@")[2] in hosts
+            if "@" in entry and entry.rpartition("@")[2] in domains
         ][:MAX_RULE_ENTRIES]
         exceptions = [negated(exact("from", *spared))] if spared else []
         return all_of([match, proof, *exceptions])._replace(remarks=(_STRICTER,))
@@ -83,7 +84,7 @@ def allow(
 def _allowed(glob: str) -> str:
     """As `*.example.com`, or as a pattern with one @ and an exact domain."""
     if below := _BELOW.fullmatch(glob):
-        if _is_suffix(domain := _domain(below[1])):
+        if is_open_ending(domain := _domain(below[1])):
             raise Unconvertible(f"anyone can get a domain under {domain} that passes SPF")
         return f"*.{domain}"
     local, host = _split(glob)
@@ -107,8 +108,8 @@ def block(draft: Draft, name: str, entries: Sequence[Entry], key: str) -> None:
             draft.skip(str(why), line)
             continue
         if entry:
-            is_wider = not re.search(r"[*@]", entry) and glob[2:] not in below
-            listed[entry] = _WIDER if is_wider else _BOTH
+            is_lone = not re.search(r"[*@]", entry) and glob[2:] not in below
+            listed[f"={entry}" if is_lone else entry] = _BOTH
             draft.use(line)
         else:
             others.append(Entry(glob, line))
@@ -126,12 +127,7 @@ def _blocked(glob: str) -> str:
         return ""
     if local != "*":
         return f"{local}@{_domain(host)}"
-    return "" if _is_suffix(domain := _domain(host)) else domain
-
-
-def _is_suffix(domain: str) -> bool:
-    """Such as co.uk or github.io, whose subdomains belong to strangers."""
-    return registered_domain(f"any.{domain}") == f"any.{domain}"
+    return _domain(host)
 
 
 def add_address_rule(

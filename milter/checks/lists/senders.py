@@ -26,7 +26,7 @@ def exactness(name: str) -> int:
         return _ADDRESS_EXACTNESS
     if "/" in name:
         return int(name.rpartition("/")[2])
-    return _DOMAIN_EXACTNESS + 2 * name.count(".") - name.startswith("*")
+    return _DOMAIN_EXACTNESS + 3 * name.count(".") - name.startswith("*") + name.startswith("=")
 
 
 class Spellings:
@@ -34,7 +34,7 @@ class Spellings:
 
     def __init__(self) -> None:
         self._most_labels = 0
-        self._has_endings = False
+        self._has_endings = self._has_lone_domains = False
         # Punycode is slow to make, and only a label of some entry can match.
         self._in_punycode: dict[str, str] = {}
 
@@ -44,8 +44,10 @@ class Spellings:
         host = name.rpartition("@")[2]
         self._most_labels = max(self._most_labels, host.count(".") + 1)
         self._has_endings |= host.startswith("*")
+        self._has_lone_domains |= host.startswith("=")
         if "xn--" in host:
-            self._in_punycode.update({unicode_domain(label): label for label in host.split(".")})
+            labels = host.removeprefix("=").split(".")
+            self._in_punycode.update({unicode_domain(label): label for label in labels})
 
     def of(self, addresses: Iterable[str]) -> list[str]:
         names: list[str] = []
@@ -53,7 +55,10 @@ class Spellings:
             local, _, host = address.rpartition("@")
             labels = [self._in_punycode.get(label, label) for label in host.rsplit(".", most)]
             domains = list(domain_and_parents(".".join(labels[-most:])))
-            names += f"{local}@{'.'.join(labels)}", *domains
+            host = ".".join(labels)
+            names += f"{local}@{host}", *domains
+            if self._has_lone_domains:
+                names.append(f"={host}")
             if self._has_endings:
                 names += [f"*.{parent}" for parent in domains[1:]]
         return names

@@ -1,17 +1,13 @@
 """Received headers: ours to write, and Postfix's to read."""
 
 import re
-import time
 from collections.abc import Iterator
-from email.utils import formatdate
-from functools import lru_cache
 from itertools import islice
 
 from milter.frontends.smtp.client_info import ClientInfo
-from milter.frontends.smtp.host_names import MAX_NAME_BYTES
 from milter.pipeline.headers import FOLDED_VALUE, WINDOW_BYTES, body_start
+from milter.pipeline.received import received_header
 
-_NOT_IN_A_NAME = re.compile(rb"[^\w.:\[\]-]")
 _RECEIVED = re.compile(rb"^Received:(%b)" % FOLDED_VALUE, re.MULTILINE)
 _WORD = re.compile(rb"[();]|[^\s();]+")
 # How Postfix's header opens, less its comments. There is no id before the queue, and header_checks
@@ -27,20 +23,8 @@ _OPENING_WORDS = 10
 
 
 def received(client: ClientInfo, hostname: str, encrypted: bool, our_id: str) -> bytes:
-    """RFC 5321, 4.4."""
-    helo = _NOT_IN_A_NAME.sub(b"?", client.helo[:MAX_NAME_BYTES]).decode()
-    literal = f"IPv6:{client.address}" if ":" in client.address else client.address
     protocol = "ESMTPS" if encrypted else "ESMTP" if client.extended else "SMTP"
-    return (
-        f"Received: from {helo} ([{literal}])\r\n"
-        f"\tby {hostname} (postsift) with {protocol} id {our_id};\r\n"
-        f"\t{_date(int(time.time()))}\r\n"
-    ).encode()
-
-
-@lru_cache(maxsize=1)
-def _date(second: int) -> str:
-    return formatdate(second, localtime=True)
+    return received_header(client.address, client.helo, hostname, protocol, our_id)
 
 
 def is_outgoing(raw: bytes, client: ClientInfo, after_queue: bool) -> bool:
