@@ -4,7 +4,7 @@ What could not be checked has no finding: it is unknown, and never a failure. Fi
 with verdicts and corrections, so a fact keeps its name for good.
 """
 
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 MAX_DETAIL_CHARACTERS = 320
@@ -57,6 +57,15 @@ class Fact(StrEnum):
     BOUNCE_NOT_OURS = "BOUNCE_NOT_OURS"
 
 
+class Coverage(IntEnum):
+    """How much of what a message's checks asked of DNS was answered."""
+
+    NONE = 0
+    AUTHOR = 1
+    """Enough to tell which of SPF, DKIM and DMARC pass for the From domain."""
+    ALL = 2
+
+
 class Finding(NamedTuple):
     fact: Fact
     detail: str = ""
@@ -72,15 +81,26 @@ _PARTIAL_FAILURES = frozenset({Fact.DKIM_FAIL, Fact.SPF_FAIL, Fact.SPF_SOFTFAIL}
 FAILURES = _PARTIAL_FAILURES | {Fact.DMARC_FAIL, Fact.LOCAL_FORGED}
 AUTHENTICATION = PASSES | FAILURES | {Fact.AUTH_NONE}
 """A message whose sender was checked has at least one of these."""
-LOOKED_UP = AUTHENTICATION | MAILING_LISTS | {
-    Fact.DMARC_QUARANTINE, Fact.DMARC_REJECT, Fact.OUTSIDE_SENDER, Fact.CLIENT_TRUSTED,
-    Fact.CORRESPONDENT, Fact.KNOWN_TO_COLLEAGUE, Fact.ALLOW_LIST, Fact.OWN_ALLOW_LIST,
+_OF_THE_AUTHOR = PASSES | {
+    Fact.DKIM_FAIL, Fact.DMARC_FAIL, Fact.DMARC_QUARANTINE, Fact.DMARC_REJECT, Fact.LOCAL_FORGED,
+    Fact.AUTH_NONE, Fact.CORRESPONDENT, Fact.KNOWN_TO_COLLEAGUE, Fact.ALLOW_LIST,
+    Fact.OWN_ALLOW_LIST,
 }  # fmt: skip
-"""These rest on the checks of the sender. Where those fell short, their absence shows nothing."""
+_NOT_LOOKED_UP = {
+    Fact.LOCAL_LOOKALIKE, Fact.PROTECTED_NAME, Fact.BLOCK_LIST, Fact.OWN_BLOCK_LIST, Fact.RULE,
+    Fact.REPLY_TO_US, Fact.BOUNCE_NOT_OURS,
+}  # fmt: skip
 OF_LISTS = frozenset({Fact.ALLOW_LIST, Fact.BLOCK_LIST, Fact.OWN_ALLOW_LIST, Fact.OWN_BLOCK_LIST})
 OF_ORDERS = OF_LISTS | {Fact.RULE}
 PERSONAL = OF_LISTS | {Fact.REPLY_TO_US, Fact.CORRESPONDENT, Fact.KNOWN_TO_COLLEAGUE}
 """These hold for one recipient, and need not for the next."""
+
+
+def coverage_for(fact: Fact) -> Coverage:
+    """With less, it shows nothing that this fact was not found."""
+    if fact in _NOT_LOOKED_UP:
+        return Coverage.NONE
+    return Coverage.AUTHOR if fact in _OF_THE_AUTHOR else Coverage.ALL
 
 
 def is_verified(findings: Findings) -> bool:

@@ -10,9 +10,8 @@ from milter.config import networks, people
 from milter.config.settings import Settings
 from milter.pipeline.policy import NEVER_REJECTED
 from spam_model.addressing.addresses import local_part
-from spam_model.addressing.domains import is_open_ending
 from spam_model.errors import PostsiftError
-from spam_model.features.evidence.hosts import place
+from spam_model.features.evidence.hosts import is_open_to_all, place
 from spam_model.store.folder import Store
 from spam_model.store.lists import ListEntry
 
@@ -89,7 +88,7 @@ def cautions(settings: Settings, entry: ListEntry) -> Iterator[str]:
     if entry.is_allowed and not is_network(name):
         if settings.dns is None and not settings.trusted_verifiers:
             yield f'{name} counts only where SPF or DKIM passes, and dns is "off".'
-        if is_domain and (is_open_ending(name) or place(domain).free_mail):
+        if is_domain and is_open_to_all(name):
             yield f"anyone can get an address in {name}, and so past the filter."
     if not entry.is_allowed:
         if is_domain and place(domain).free_mail:

@@ -13,7 +13,7 @@ from milter.pipeline.checking import People
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.received import trace_back
 from spam_model.addressing.addresses import all_addresses
-from spam_model.findings import AUTHENTICATION, Fact
+from spam_model.findings import AUTHENTICATION, Coverage, Fact
 from spam_model.mailboxes import StoredMessage
 from spam_model.reading import Mail, read_mail
 from spam_model.scorer import Scorer
@@ -49,22 +49,23 @@ class RuleTrial:
 
     def on(self, message: StoredMessage) -> Tried:
         mail, found = self._scorer.config.examine(read_mail(message.raw))
+        is_checked = any(fact in AUTHENTICATION for fact, _ in found)
         envelope = Envelope(
             "stored",
             recipients=[self._user] if self._user else _recipients(mail),
             knows_sender=False,
             is_from_headers=True,
-            is_checked=any(fact in AUTHENTICATION for fact, _ in found),
+            coverage=Coverage.ALL if is_checked else Coverage.NONE,
         )
         trace_back(message.raw, envelope, self._relays)
         by_user = self._people.findings(mail, envelope, found)
         by_user = self._orders.findings(mail, envelope, found, by_user)
         names = dict.fromkeys(name for own in by_user for fact, name in own if fact is Fact.RULE)
         if not names:
-            return Tried(None, envelope.is_checked)
+            return Tried(None, is_checked)
         (score,) = self._scorer.score_mail(mail, found)
         hit = Hit(list(names), message.source, mail.author, mail.subject, score.points)
-        return Tried(hit, envelope.is_checked)
+        return Tried(hit, is_checked)
 
 
 def _recipients(mail: Mail) -> list[str]:

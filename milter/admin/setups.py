@@ -20,7 +20,7 @@ SETUPS = {
     "milter": "Postfix asks postsift about each message. Recommended.",
     "front": "postsift takes port 25 and relays to Postfix.",
     "before-queue": "Postfix passes each message through postsift before it accepts it.",
-    "after-queue": "Postfix queues each message, then passes it through postsift. Only tags.",
+    "after-queue": "Postfix queues each message, then passes it through postsift. Never rejects.",
 }
 DESTINATIONS = {
     "postsift.toml": DEFAULT_CONFIG,

@@ -21,7 +21,7 @@ from milter.pipeline.checking import LookedUp, Lookups, Pending
 from milter.pipeline.condition import Condition
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Stamp
-from spam_model.findings import Fact, Finding, is_verified
+from spam_model.findings import Coverage, Fact, Finding, is_verified
 from spam_model.reading.mail import Mail
 
 MAX_ON_LOOP_BYTES = 256 << 10
@@ -78,15 +78,17 @@ class DnsLookups(Lookups):
         def checks() -> tuple[Results, list[Finding]]:
             return authentication.of_message(signatures), self._listings(queries, client, domains)
 
+        conclude = partial(self._conclude, mail, envelope, is_one_author, authentication, queries)
+
         async def later() -> LookedUp:
             if is_large:
                 signatures.extend(await asyncio.to_thread(examining))
-            return self._conclude(mail, envelope, is_one_author, *await queries.settle(checks))
+            return conclude(*await queries.settle(checks))
 
         outcome = checks()
         if is_large or queries.are_open:
             return later()
-        return self._conclude(mail, envelope, is_one_author, *outcome)
+        return conclude(*outcome)
 
     async def probe(self) -> None:
         async def probe_list(dns_list: DnsList) -> None:
@@ -131,6 +133,8 @@ class DnsLookups(Lookups):
         mail: Mail,
         envelope: Envelope,
         is_one_author: bool,
+        authentication: Authentication,
+        queries: Queries,
         results: Results,
         listings: list[Finding],
     ) -> LookedUp:
@@ -143,10 +147,21 @@ class DnsLookups(Lookups):
         findings = merged(found, reported, (*mailing_list(mail, results), *listings))
         value = results_value(self._name, results, findings, may_fail, not is_gateway)
         kept = self._verifiers.own_fields(self._name, mail, envelope)
-        is_answered = not any(each.result == "temperror" for each in results.dmarc) and all(
-            each.is_unverified or each.aligned for each in results.dmarc
+        coverage = self._coverage(results, authentication, queries) if may_fail else Coverage.NONE
+        return LookedUp(findings, Stamp(self._name, value, kept), coverage)
+
+    def _coverage(
+        self, results: Results, authentication: Authentication, queries: Queries
+    ) -> Coverage:
+        if queries.are_all_answered:
+            are_lists_sound = not any(each.state in FAULTS for each in self._lists)
+            return Coverage.ALL if are_lists_sound else Coverage.AUTHOR
+        unsure = (each.domain for each in results.identifiers if not each.is_sure)
+        is_open = any(map(authentication.is_authors, unsure)) or any(
+            each.result == "temperror" or not (each.is_unverified or each.aligned)
+            for each in results.dmarc
         )
-        return LookedUp(findings, Stamp(self._name, value, kept), may_fail and is_answered)
+        return Coverage.NONE if is_open else Coverage.AUTHOR
 
     def _note_arrival(self, results: Results) -> bool:
         """Returns whether its client is a gateway."""

@@ -34,7 +34,9 @@ class SiteOrders(Orders):
 
     def block_of(self, envelope: Envelope, recipient: str) -> Finding | None:
         block = self._lists.block_of(envelope, recipient)
-        return None if block and self._rules and self._rules.may_accept(recipient) else block
+        return (
+            None if block and self._rules and self._rules.may_spare(envelope, recipient) else block
+        )
 
     def refresh(self) -> None:
         self._lists.refresh()

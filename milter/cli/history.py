@@ -1,6 +1,7 @@
 """`postsift history`: what happened to recent messages, and why."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,8 @@ def history(
     )
     for row in reversed(rows):
         click.echo(json.dumps(row.as_dict()) if as_json else describe_verdict(row.as_dict()))
+    if len(rows) == limit and sys.stderr.isatty():
+        click.echo(f"These are the last {limit}. --limit shows more.", err=True)
     if not rows:
         folder, kept = printable(str(settings.state_folder)), _what_is_kept(settings, search)
         click.echo(f"No verdicts found in {folder}. {kept}", err=True)
@@ -66,7 +69,10 @@ def _what_is_kept(settings: Settings, search: dict[str, Any]) -> str:
     if not settings.history_days:
         return "history_days is off."
     if not search["subject"]:
-        return f"They are kept for {settings.history_days} days."
+        others = " For a subject or a Message-ID, give --subject or --message-id." * bool(
+            search["term"]
+        )
+        return f"They are kept for {settings.history_days} days.{others}"
     if settings.subject_days:
         return f"Subjects are kept for {settings.subject_days} days."
     return (

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -148,9 +149,10 @@ def _add(settings: Settings, entries: list[ListEntry]) -> None:
         click.echo(f"{len(entries)} entries are on the {lists.list_name(entries[0])} list.")
         return
     for entry, old in zip(entries, replaced, strict=True):
+        below = "" if re.search("[@/*=]", entry.name) else ", with its subdomains,"
         is_moved = old is not None and old.is_allowed != entry.is_allowed
         moved = f", and no longer on the {lists.list_name(old)} list" if old and is_moved else ""
-        click.echo(printable(f"{entry.name} is on {_place(entry)}{_until(entry)}{moved}."))
+        click.echo(printable(f"{entry.name}{below} is on {_place(entry)}{_until(entry)}{moved}."))
         for caution in lists.cautions(settings, entry):
             warn(caution)
 

@@ -49,12 +49,14 @@ def quarantine() -> None:
 @quarantine.command("list")
 @search_options
 @click.option("--all", "released", is_flag=True, help="Also what has been released.")
+@click.option("--ids", "only_ids", is_flag=True, help="Print only the ids, for xargs.")
 @click.option("--limit", type=click.IntRange(1, 2**31), metavar="N", help="Only the last N.")
 @json_option
 @state_option
 @config_option
 def list_(
     released: bool,
+    only_ids: bool,
     limit: int | None,
     as_json: bool,
     state: Path | None,
@@ -73,7 +75,8 @@ def list_(
         Search(**search), limit or -1, released=released
     )
     for message in reversed(found):
-        click.echo(json.dumps(message.as_dict()) if as_json else printable(_line(message)))
+        line = message.verdict.id if only_ids else printable(_line(message))
+        click.echo(json.dumps(message.as_dict()) if as_json else line)
     if not found:
         off = "" if settings.has_quarantine else " The config does not turn the quarantine on."
         click.echo(printable(f"No kept mail found in {settings.state_folder}.{off}"), err=True)
@@ -157,6 +160,8 @@ def release(
             click.echo(printable(f"{id_}: released to {', '.join(handover.taken)}"))
         if learn and handover.taken:
             _learn(settings, message, False, handover.taken if recipient else [None])
+            if order := kept.standing_order(message):
+                warn(f"the next such message will be kept too, because of {order}")
         if handover.refusals:
             whom, reply = next(iter(handover.refusals.items()))
             more = len(handover.refusals) - 1
@@ -234,6 +239,8 @@ def digest(
             refused = True
         else:
             click.echo(printable(f"Sent to {recipient}: {len(each.messages)} listed."))
+    if not found and sys.stderr.isatty():  # cron would mail this
+        click.echo("Nothing has been kept since the last digest.", err=True)
     if refused:
         raise SystemExit(1)
 

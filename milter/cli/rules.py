@@ -128,7 +128,7 @@ def test(
     for rule in settings.rules:
         tally = tallies[rule.name]
         click.echo((_for_programs if as_json else _for_people)(rule, tally, messages))
-    if unchecked and any(c.needs_checks for rule in settings.rules for c in rule.conditions):
+    if unchecked and any(c.coverage for rule in settings.rules for c in rule.conditions):
         warn(
             f"{unchecked} of {messages} messages bear no Authentication-Results of this server's, "
             "so no condition on the sender's checks holds for them."

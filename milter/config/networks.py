@@ -26,6 +26,8 @@ def network(value: Any) -> Network:
         raise ValueError(
             f"expected the host {found.ip} or the network {found.network}, not {value!r}"
         )
+    if (mapped := getattr(found.ip, "ipv4_mapped", None)) and found.network.prefixlen >= 96:
+        return IPv4Network((mapped, found.network.prefixlen - 96))  # as clients are compared
     return found.network
 
 

@@ -10,6 +10,9 @@ MAX_PATTERN_STEPS = 3000
 MAX_PATTERN_CHARACTERS = 10_000
 _PATTERN_BYTES, _SET_BYTES = 1 << 20, 8 << 20
 
+_ESCAPED = re.compile(r"\\Q.*?(?:\\E|$)|\\.")
+# A word in brackets matches any one of its letters, and nothing can follow the end of the text.
+_PASTED = re.compile(r"(?:^\^?| )\[[^\W\d_]{3,}\](?= |$)|\$ ?\w+(?![^\[]*\])")
 _HINTS = (
     (r"\(\?<?[=!]", "RE2 cannot look ahead or behind. Use a second, negated condition."),
     (r"\\[1-9]", "RE2 has no back-references."),
@@ -43,6 +46,11 @@ def pattern(value: Any) -> str:
             f"write the pattern with no slashes around it: '{slashed[1]}'. Case is ignored. "
             r"To find a slash there, write \/."
         )
+    if sign := _PASTED.search(_ESCAPED.sub("_", value)):
+        raise ValueError(
+            f"{sign[0].strip(' ^')} does not stand for itself in a pattern. To find text as it "
+            r"is, put it between \Q and \E, as in '\Q[URGENT] Pay $100\E'."
+        )
     try:
         steps = re2.compile(value, options()).programsize
     except re2.error as error:
@@ -57,6 +65,12 @@ def pattern(value: Any) -> str:
             "its alternatives as a list: ['one', 'two']."
         )
     return value
+
+
+def host_pattern(value: Any) -> str:
+    if re.search(r"/(?![^\[]*\])", narrow_pattern(value)):
+        raise ValueError(r"only a link's host is matched, so leave out the rest: 'example\.com$'")
+    return str(value)
 
 
 def narrow_pattern(value: Any) -> str:

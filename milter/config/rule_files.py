@@ -12,14 +12,15 @@ from milter.config import networks, patterns, people, values
 from milter.config.rules import MAX_FORGEABLE_POINTS, Condition, Field, Rule, RuleAction
 from milter.config.settings import Settings
 from milter.config.toml_file import TomlFile, nearest, read_content
-from spam_model.addressing.domains import is_open_ending
 from spam_model.errors import PostsiftError
+from spam_model.features.evidence.hosts import is_open_to_all
 from spam_model.findings import PASSES, Fact
 
 MAX_RULES = 10_000
 MAX_NAME_CHARACTERS = 40
 MAX_POINTS = 100
-MIN_PROVING_PREFIX = 8
+MIN_PROVING_PREFIX = {4: 8, 6: 32}
+"""By IP version."""
 NEGATION = "not_"
 
 _TABLE_START = re.compile(r"""^[ \t]*\[\[[ \t]*["']?rules["']?[ \t]*\]\]""", re.MULTILINE)
@@ -104,6 +105,11 @@ def _rules_in(file: TomlFile, tables: Any) -> Iterator[Rule]:
             raise file.error_at(offset, f"{title}{key}{key and ': '}{problem}") from None
 
 
+def is_narrow(network: networks.Network) -> bool:
+    """Whether it could belong to one owner."""
+    return network.prefixlen >= MIN_PROVING_PREFIX[network.version]
+
+
 def rule_fault(table: dict[str, Any]) -> str:
     """Why this [[rules]] table would be refused, or ""."""
     try:
@@ -177,9 +183,9 @@ def _proving(conditions: list[Condition]) -> list[Condition] | None:
         return conditions
     for each in asserted:
         names: Any = each.values
-        if each.field is Field.VERIFIED and not any(map(is_open_ending, names)):
+        if each.field is Field.VERIFIED and not any(map(is_open_to_all, names)):
             return conditions
-        if each.field is Field.CLIENT and all(n.prefixlen >= MIN_PROVING_PREFIX for n in names):
+        if each.field is Field.CLIENT and all(map(is_narrow, names)):
             return conditions
         is_exact = each.field is Field.FROM and all(map(_ENDS_IN_A_DOMAIN.fullmatch, names))
         if is_exact and asks_for(PASSES):
@@ -245,6 +251,7 @@ _OWN_KEYS: dict[str, values.Reader] = {
 _CONDITION_KEYS: dict[str, values.Reader] = {
     **{field.value: patterns.narrow_pattern for field in Field if field is not Field.AUTHOR},
     "header": patterns.pattern,
+    "link": patterns.host_pattern,
     "client": networks.network,
     "finding": _fact,
     "verified": _verified,

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from milter.config.networks import Network
-from spam_model.findings import LOOKED_UP, Fact
+from spam_model.findings import Coverage, Fact, coverage_for
 
 MAX_FORGEABLE_POINTS = 2.0
 """The most that rules lower a score, all together, on conditions that any sender can meet."""
@@ -50,10 +50,12 @@ class Condition(NamedTuple):
     """In lower case."""
 
     @property
-    def needs_checks(self) -> bool:
-        """Whether it rests on the checks of the sender, which may be off or go unanswered."""
-        is_finding = self.field is Field.FINDING and not LOOKED_UP.isdisjoint(self.values)
-        return is_finding or self.field is Field.VERIFIED
+    def coverage(self) -> Coverage:
+        """What it needs of the sender's checks, which may be off or go unanswered."""
+        if self.field is Field.VERIFIED:
+            return Coverage.AUTHOR
+        facts = (each for each in self.values if isinstance(each, Fact))
+        return max(map(coverage_for, facts), default=Coverage.NONE)
 
 
 @dataclass(frozen=True, slots=True)

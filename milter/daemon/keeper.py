@@ -6,7 +6,6 @@ is not on disk in time is delivered, and may then be in the quarantine as well.
 
 import asyncio
 import logging
-import re
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,6 +21,7 @@ from milter.pipeline.received import received_header
 from milter.pipeline.verdict import Verdict
 from milter.records.chore import Chore
 from milter.records.rows import verdict_row
+from spam_model.addressing.addresses import is_plain_address
 from spam_model.errors import PostsiftError
 from spam_model.store.folder import Store
 from spam_model.store.quarantine.messages import KeptMessage
@@ -67,9 +67,9 @@ class QuarantineKeeper(Keeper):
                 self._arrivals.remove(arrival)
             return False
 
-    async def honours(self, token: str, envelope: Envelope) -> bool:
+    async def honours(self, id_: str, token: str, envelope: Envelope) -> bool:
         with self._checking:
-            asked = self._reader.submit(self._store.passes.holds, token, envelope.recipients)
+            asked = self._reader.submit(self._store.passes.holds, id_, token, envelope.recipients)
             return await asyncio.wait_for(asyncio.wrap_future(asked), MAX_WAIT_SECONDS)
         return False
 
@@ -123,6 +123,7 @@ class QuarantineKeeper(Keeper):
 
 
 def _can_be_sent_again(envelope: Envelope) -> bool:
-    """Bytes that were not UTF-8 have been lost."""
-    is_sound = not re.search("[\0-\x1f\ufffd]", "".join((envelope.sender, *envelope.recipients)))
-    return is_sound and bool(envelope.recipients) and all(envelope.recipients)
+    """Of an address that was not UTF-8, some bytes have been lost."""
+    addresses = (envelope.sender, *envelope.recipients)
+    are_sound = all(is_plain_address(each) and "\ufffd" not in each for each in addresses)
+    return are_sound and bool(envelope.recipients) and all(envelope.recipients)

@@ -94,8 +94,8 @@ def _needing_checks(settings: Settings) -> Iterator[str]:
     if settings.allow_files:
         yield f"only the networks in allow_files count while senders go unchecked. {fix}"
     for rule in settings.rules:
-        if any(each.needs_checks for each in rule.conditions):
-            yield f"the rule {rule.name} cannot hit while senders go unchecked. {fix}"
+        if any(each.coverage for each in rule.conditions):
+            yield f"the rule {rule.name} asks for checks of the sender, which are off. {fix}"
 
 
 def _listeners(settings: Settings) -> list[Listener]:

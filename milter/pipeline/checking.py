@@ -12,15 +12,14 @@ from milter.config.networks import Network
 from milter.pipeline.condition import Condition
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Stamp, Verdict
-from spam_model.findings import Finding, Findings
+from spam_model.findings import Coverage, Finding, Findings
 from spam_model.reading.mail import Mail
 
 
 class LookedUp(NamedTuple):
     findings: Findings = ()
     stamp: Stamp | None = None
-    is_complete: bool = False
-    """If the author's domain has not passed a check, that is not for want of an answer."""
+    coverage: Coverage = Coverage.NONE
 
 
 Pending = Coroutine[None, None, LookedUp]

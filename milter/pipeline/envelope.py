@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from spam_model.findings import Findings
+from spam_model.findings import Coverage, Findings
 
 
 def new_id() -> str:
@@ -38,8 +38,8 @@ class Envelope:
     """False where a refusal would become a bounce, or is not ours to give."""
     may_keep: bool = True
     """False where we do not have the message to ourselves, or not with its whole envelope."""
-    is_checked: bool = False
-    """The checks of its sender ran in full, so one that did not pass has failed."""
+    coverage: Coverage = Coverage.NONE
+    """That of the checks, once they have run."""
     queue_id: str = ""
     """Postfix's, once it is known."""
     head_start: object = None

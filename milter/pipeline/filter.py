@@ -139,7 +139,7 @@ class Filter:
         return verdict
 
     async def _let_by(self, raw: bytes, envelope: Envelope, id_: str, token: str) -> Verdict:
-        if not await self._keeper.honours(token, envelope):
+        if not await self._keeper.honours(id_, token, envelope):
             return await _settled(self._read(raw, envelope))
         envelope.id = id_
         return Verdict(Action.ACCEPT, Cause.RELEASED, keeps_headers=True)

@@ -23,7 +23,7 @@ class Keeper:
         """Whether the message is now on disk."""
         return False
 
-    async def honours(self, token: str, envelope: Envelope) -> bool:
+    async def honours(self, id_: str, token: str, envelope: Envelope) -> bool:
         return False
 
 

@@ -105,7 +105,9 @@ class Policy:
     def refusal(self, envelope: Envelope, recipient: str, block: Finding) -> Verdict | None:
         """For a recipient of a blocked sender, at RCPT, if `decide` would refuse it later."""
         thresholds = self.thresholds_of(recipient)
-        is_spared = self._settings.trial or _is_never_rejected(recipient)
+        # A release greets in our name, and only its header can show that it is one.
+        may_be_release = envelope.helo.lower() == self._settings.own_name
+        is_spared = self._settings.trial or may_be_release or _is_never_rejected(recipient)
         if is_spared or not (envelope.may_reject and _refuses_blocked(thresholds)):
             return None
         score = _pinned(Score(0.0, 0.0, []), True, _list_reason(block))
@@ -134,8 +136,8 @@ class Policy:
     def _ruling(
         self, score: Score, own: Findings, thresholds: Thresholds, forgery: _Forgery | None
     ) -> _Ruling:
-        rule = _deciding(self._rules_among(own)) if own else None
-        if not (rule and rule.action):
+        rules = self._rules_among(own)
+        if not (rule := _deciding(rules) if rules else None):
             return _by_lists_and_score(score, own, thresholds, forgery)
         if rule.action is RuleAction.ACCEPT:
             return _Ruling(_pinned(score, False, _reason(rule)), Cause.RULE, False, False)
@@ -145,7 +147,8 @@ class Policy:
         if rule.action is RuleAction.QUARANTINE:
             ruling = _Ruling(score, Cause.RULE, False, True)
         else:  # a floor: the block list, forgery and the score may still do more
-            if any(fact is Fact.ALLOW_LIST for fact, _ in own):
+            is_accepted = any(each.action is RuleAction.ACCEPT for each in rules)
+            if is_accepted or any(fact is Fact.ALLOW_LIST for fact, _ in own):
                 ruling = _Ruling(score, Cause.RULE, False, False)
             else:
                 ruling = _by_lists_and_score(score, own, thresholds, forgery)
@@ -167,12 +170,10 @@ class Policy:
 
 
 def _deciding(rules: list[Rule]) -> Rule | None:
-    """The first with an action. To tag is a floor, so a later one may keep or refuse the mail."""
+    """The first with an action. To tag is a floor, so the next may keep or refuse the mail."""
     acting = [rule for rule in rules if rule.action]
-    if acting and acting[0].action is RuleAction.TAG:
-        sterner = (RuleAction.QUARANTINE, RuleAction.REJECT)
-        return next((rule for rule in acting if rule.action in sterner), acting[0])
-    return acting[0] if acting else None
+    final = next((rule for rule in acting if rule.action is not RuleAction.TAG), None)
+    return final if final and final.action is not RuleAction.ACCEPT else next(iter(acting), None)
 
 
 def _by_lists_and_score(

@@ -8,7 +8,7 @@ from milter.pipeline.checking import Checks, LookedUp
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.policy import Policy
 from milter.pipeline.verdict import Verdict
-from spam_model.findings import OF_ORDERS, Fact, Findings
+from spam_model.findings import OF_ORDERS, Coverage, Fact, Findings
 from spam_model.learning.own_view import View
 from spam_model.reading.mail import Mail
 from spam_model.reading.marks import unmarked
@@ -30,8 +30,9 @@ class Pipeline:
         findings, people, policy = envelope.findings, self.checks.people, self.policy
         if findings is None:
             findings = self.checks.match(mail, envelope, looked_up.findings)
-            has_failed = any(fact is Fact.DMARC_FAIL for fact, _ in findings)
-            envelope.is_checked = looked_up.is_complete or has_failed
+            envelope.coverage = looked_up.coverage
+            if not envelope.coverage and any(fact is Fact.DMARC_FAIL for fact, _ in findings):
+                envelope.coverage = Coverage.AUTHOR  # as another verifier has found
         else:  # which of these hold for the mailbox is for the orders to say
             findings = tuple(each for each in findings if each.fact not in OF_ORDERS)
         by_user = people.findings(mail, envelope, findings)

@@ -37,7 +37,7 @@ class Ticket(NamedTuple):
     """The one that the subject was given, or ""."""
     client: str = ""
     sender: str | None = None
-    is_checked: bool = False
+    coverage: int = 0
     """These three are the envelope's, for a mailbox's own lists and rules."""
 
 
@@ -57,7 +57,7 @@ class Tickets:
         domain = domains.pop() if len(domains) == 1 else ""
         fields = (
             *(envelope.id, pack_findings(verdict.findings), domain, verdict.is_spam, tag),
-            *(envelope.client, envelope.sender[:MAX_SENDER_CHARACTERS], envelope.is_checked),
+            *(envelope.client, envelope.sender[:MAX_SENDER_CHARACTERS], envelope.coverage),
         )
         sealed = self._cipher.encrypt(json.dumps([_key(raw, tag), *fields]).encode()).decode()
         lines = (sealed[at : at + FOLD_COLUMN] for at in range(0, len(sealed), FOLD_COLUMN))

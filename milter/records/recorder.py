@@ -24,6 +24,8 @@ from spam_model.store.history.writer import DAY_SECONDS
 
 BATCH_SECONDS = 0.2
 PRUNE_SECONDS = 3600
+OVERLAP_SECONDS = 4000
+"""After a reload, old workers and new ones run side by side for less than this."""
 MAX_WAITING_ROWS = 20_000
 MAX_WAITING_BYTES = 32 << 20
 """Of the messages themselves."""
@@ -45,6 +47,7 @@ class Recorder:
         self._copy_days = self._subject_days if settings.history_content == "message" else 0
         self._model = model
         self._started = time.time()
+        self._prune_at = 0.0
         self._waiting: list[_Waiting] = []
         self._copies: list[_Copy] = []
         self._copied_bytes = 0
@@ -106,7 +109,8 @@ class Recorder:
         entries, self._waiting = self._waiting, []
         copies, self._copies, self._copied_bytes = self._copies, [], 0
         self._due.clear()
-        if self._copy_days:
+        if copies or time.monotonic() >= self._prune_at:
+            self._prune_at = time.monotonic() + PRUNE_SECONDS
             self._thread.submit(self._write_copies, copies)
         await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._write, entries)))
 
@@ -116,17 +120,18 @@ class Recorder:
         with self._writing:
             rows += [verdict_row(*each, self._model, bool(self._subject_days)) for each in entries]
             try:
-                self._store.history.add(rows, self._days, self._subjects_since())
+                self._store.history.add(rows, self._days, self._kept_since(self._subject_days))
             except StoreLocked:
                 self._held_up = rows[:MAX_WAITING_ROWS]
                 raise
             return
         self._counters.count_event("history_dropped", due - len(self._held_up))
 
-    def _subjects_since(self) -> float:
-        """If we keep none, later ones are still a worker's that has newer settings."""
-        days = self._subject_days
-        return time.time() - days * DAY_SECONDS if days else self._started
+    def _kept_since(self, days: int) -> float:
+        """If we keep none, recent ones may be those of a worker that is about to replace us."""
+        if days:
+            return time.time() - days * DAY_SECONDS
+        return max(self._started, time.time() - OVERLAP_SECONDS)
 
     def _erase_copies(self) -> None:
         with Chore("the history's old copies of mail are not erased"):
@@ -138,7 +143,7 @@ class Recorder:
             contents = [
                 Content(id_, when, unjudged(raw, verdict)) for id_, when, raw, verdict in copies
             ]
-            self._store.contents.add(contents, self._copy_days)
+            self._store.contents.add(contents, self._kept_since(self._copy_days))
 
     def _log_text(self, envelope: Envelope, verdict: Verdict, outcome: str) -> None:
         recipients = envelope.recipients

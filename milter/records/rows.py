@@ -3,13 +3,14 @@
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Verdict
 from milter.records.log import MAX_FIELD_CHARS
-from spam_model.findings import pack_findings
+from spam_model.findings import Finding, pack_findings
 from spam_model.reading.mime.field_values import decode_header
 from spam_model.store.history.schema import HistoryRow
 from spam_model.store.search import folded
 
 MAX_FINDINGS = 50
 MAX_ENCODED_CHARS = 2000
+PARTIAL = "(not for every recipient)"
 
 
 def verdict_row(
@@ -18,6 +19,7 @@ def verdict_row(
     subject = ""
     if with_subject:
         subject = storable(" ".join(decode_header(verdict.subject[:MAX_ENCODED_CHARS]).split()))
+    partial = (Finding(fact, f"{what} {PARTIAL}") for fact, what in verdict.partial_findings)
     return HistoryRow(
         when,
         envelope.id,
@@ -36,7 +38,7 @@ def verdict_row(
         storable(envelope.helo),
         storable(envelope.client_name),
         storable(envelope.login),
-        pack_findings((verdict.findings + verdict.partial_findings)[:MAX_FINDINGS]),
+        pack_findings((*verdict.findings, *partial)[:MAX_FINDINGS]),
         storable(verdict.message_id.strip()),
         subject,
         "" if subject.isascii() else folded(subject),

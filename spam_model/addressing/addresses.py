@@ -27,6 +27,11 @@ _PLAIN_MAILBOX = re.compile(
 )
 _MAX_PLAIN_CHARACTERS = 1000
 
+_PLAIN_IN_ENVELOPE = re.compile(
+    r'(?:[^\0- "<>(),;:\\\[]++|"(?:\\[ -~]|[^\0-\x1f"\\]|(?!))*+"|\[[\w:.]++\]|(?!))*+'
+)
+
+_AROUND_AN_ADDRESS = re.compile("^@|[<(]")
 _ROUTE = re.compile(r"<[\s,]*+@[^<>:]*+:")
 _SEPARATOR = re.compile(r"[,;]")
 # A host ends at a stand-in, or at any ASCII but a letter, a digit, "-", "_" and ".".
@@ -61,6 +66,19 @@ def all_addresses(value: str) -> tuple[str, ...]:
     if len(value) < _MAX_PLAIN_CHARACTERS and (plain := _PLAIN_MAILBOX.fullmatch(value)):
         return ((plain[3] or plain[4]).lower(),)
     return _parse(value)[1] if value else ()
+
+
+def is_plain_address(written: str) -> bool:
+    """Whether it can stand between angle brackets in an envelope as it is. So can ""."""
+    return bool(_PLAIN_IN_ENVELOPE.fullmatch(written))
+
+
+def envelope_address(path: str) -> str:
+    """From what follows MAIL FROM: or RCPT TO:. Postfix also takes a name, comments and a route."""
+    bare = path[1:-1] if path.startswith("<") and path.endswith(">") else path
+    if is_plain_address(bare) or not _AROUND_AN_ADDRESS.search(bare):
+        return bare
+    return first_mailbox(path).address or bare
 
 
 def local_part(address: str) -> str:

@@ -148,12 +148,6 @@ def registered_domain(host: str) -> str | None:
     return domain if "." in domain and not _IP_ADDRESS.fullmatch(domain) else None
 
 
-def is_open_ending(name: str) -> bool:
-    """Whether anyone can register a domain below this one, or below this ending such as *.xyz."""
-    bare = name.removeprefix("*.")
-    return "@" not in name and site(f"anyone.{bare}").domain != site(bare).domain
-
-
 def registry_domain(host: str) -> str:
     """The domain that was bought from a registry: `github.io` for `jo.github.io`."""
     name = folded_domain(host).rpartition("..")[2].lstrip(".")

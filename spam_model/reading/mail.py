@@ -35,6 +35,11 @@ class Mail:
 
     Then the files within those: in an archive, with its content type, or in a wrapper.
     """
+    other_names: list[tuple[str, str]] = field(default_factory=list, compare=False, repr=False)
+    """The same for a part that is read as text and yet has a name, and for a second name.
+
+    Some mail program may offer it as a file of that name. The model does not see these.
+    """
     files: list[str] = field(default_factory=list)
     """A digest of each of those parts that is not tiny."""
     tags: set[str] = field(default_factory=set)

@@ -6,6 +6,7 @@ from spam_model.identity import KEPT_BYTES
 from spam_model.reading.budget import OVERDRAFT, Budget
 from spam_model.reading.charsets import decode_text
 from spam_model.reading.disguises.cleaning import (
+    MAX_LINE_CHARS,
     MAX_TEXT_CHARS,
     clean_line,
     clean_text,
@@ -222,6 +223,11 @@ class _Reader:
         if not readable or (attached and name):
             self._mail.attachments.append(listed_as)
             self._mail.files += filter(None, [part.digest()])
+        elif name:
+            self._mail.other_names.append(listed_as)
+        if (second := part.parameters.get("name", name)) != name:
+            second = decode_header(decode_raw(second[:MAX_LINE_CHARS], ""))
+            self._mail.other_names.append((second, part.content_type))
         if not readable:
             return []
         charset = part.parameters.get("charset", "")

@@ -43,11 +43,14 @@ class Search(NamedTuple):
         if self.causes:
             clauses.append(f"cause IN ({', '.join('?' * len(self.causes))})")
             parameters += self.causes
+        if self.login:  # a name with no domain is that name in any
+            clauses.append("(login LIKE ? ESCAPE '\\' OR login LIKE ? ESCAPE '\\')")
+            parameters += [_escaped(self.login), f"{_escaped(self.login)}@%"]
         if self.rule:
-            clauses.append("findings LIKE '%RULE%' AND instr(lower(findings) || char(10), ?)")
-            parameters.append(f"rule {self.rule.lower()}\n")
+            words = "replace(findings, char(10), ' ') || ' '"
+            clauses.append(f"findings LIKE '%RULE%' AND instr(lower({words}), ?)")
+            parameters.append(f"rule {self.rule.lower()} ")
         for text, parts_of, wholes_of in (
-            (self.login, (), ("login",)),
             (self.message_id, ("message_id",), ()),
             (folded(self.subject), ("subject", "folded_subject"), ()),
             (self.recipient, ("recipients",), ()),
@@ -55,11 +58,15 @@ class Search(NamedTuple):
             (self.term, _ADDRESSES, ("id", "queue_id", "client")),
         ):
             if text:
-                escaped = re.sub(r"[%_\\]", r"\\\g<0>", text)
+                escaped = _escaped(text)
                 likes = (f"{column} LIKE ? ESCAPE '\\'" for column in (*parts_of, *wholes_of))
                 clauses.append(f"({' OR '.join(likes)})")
                 parameters += [f"%{escaped}%"] * len(parts_of) + [escaped] * len(wholes_of)
         return " AND ".join(clauses), parameters
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[%_\\]", r"\\\g<0>", text)
 
 
 def folded(subject: str) -> str:

@@ -88,6 +88,10 @@ class StoreFile:
             create_folder(self.folder)
             return shutil.disk_usage(self.folder).free > size + SPARE_DISK_BYTES
 
+    def has_content(self) -> bool:
+        with guarded(self._path, self._last_resort):
+            return self.exists()
+
     def remove(self) -> None:
         with guarded(self._path, self._last_resort):
             if self.exists():

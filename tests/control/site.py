@@ -10,7 +10,7 @@ from milter.pipeline.checking import LookedUp
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.policy import Policy
 from milter.pipeline.stages import Pipeline
-from spam_model.findings import Fact, Finding
+from spam_model.findings import Coverage, Fact, Finding
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
 from spam_model.store.folder import Store
@@ -18,8 +18,8 @@ from tests.support.samples import HAM
 
 BOB, EVE, OTHER = "bob@example.org", "eve@example.org", "kim@other.example"
 CLIENT = "192.0.2.1"
-VERIFIED = LookedUp((Finding(Fact.DMARC_PASS, "example.net"),), is_complete=True)
-UNSIGNED = LookedUp((Finding(Fact.AUTH_NONE),), is_complete=True)
+VERIFIED = LookedUp((Finding(Fact.DMARC_PASS, "example.net"),), coverage=Coverage.ALL)
+UNSIGNED = LookedUp((Finding(Fact.AUTH_NONE),), coverage=Coverage.ALL)
 UNANSWERED = LookedUp((Finding(Fact.AUTH_NONE),))
 
 

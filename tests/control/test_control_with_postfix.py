@@ -80,6 +80,16 @@ def test_the_services_of_our_own_leave_even_odd_headers_as_they_were(site):
     assert "as a local program's" not in site.doctor().stdout
 
 
+@pytest.mark.parametrize("form", ["Ann<{}>", "<Ann <{}>>", "<<{}>>", "{}", "<@relay.test:{}>"])
+def test_any_envelope_that_postfix_takes_can_be_released(site, form):
+    with site.talk() as talk:
+        commands = f"MAIL FROM:{form}".format("ann@sender.test"), f"RCPT TO:{form}".format(BOB)
+        talk.say(b"EHLO client.test", *map(str.encode, commands), b"DATA")
+        assert talk.send(stuffed(WANTED)).startswith(b"250")
+    done(site.daemon, "quarantine", "release", kept_id(site))
+    assert b"Return-Path: <ann@sender.test>" in site.postfix.wait_for(1)[0]
+
+
 def test_held_outgoing_mail_is_signed_when_it_is_released(site):
     site.send("alice@example.test", 587, "alice", OUTGOING)
     release(site, kept_id(site))
@@ -102,6 +112,7 @@ def test_a_blocked_recipient_is_refused_or_gets_the_mail_but_is_never_dropped(si
             talk.say(b"EHLO client.test", b"MAIL FROM:<pest@pest.test>")
             return talk.say(b"RCPT TO:<alice@example.test>")
 
+    site.send("pest@pest.test", message=WANTED, to=b"alice@example.test")
     done(site.daemon, "block", "add", "pest.test", "--for", "alice@example.test")
     at_rcpt = site.setup in ("milter", "front")
     wait_until(lambda: attempt().startswith(b"550 5.7.1 This rec" if at_rcpt else b"250"))
@@ -114,3 +125,5 @@ def test_a_blocked_recipient_is_refused_or_gets_the_mail_but_is_never_dropped(si
     assert b"X-Spam-Flag" not in site.postfix.wait_for(1)[0]
     alices = site.postfix.root / "mail/alice/new"
     assert not alices.exists() if at_rcpt else wait_until(lambda: list(alices.glob("*")))
+    release(site, kept_id(site))
+    wait_until(lambda: any(b"Keep: minutes" in path.read_bytes() for path in alices.glob("*")))

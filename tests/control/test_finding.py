@@ -41,7 +41,7 @@ def test_a_search_finds_its_rows(tmp_path, options, expected):
     site = Site(tmp_path)
     rows = [
         row("A", 72, -3, "Ваш счёт за май", message_id="<one@x.example>", findings="RULE WAVE_2"),
-        row("B", 5, 5, "100% sure", login="ann", findings="RULE WAVE"),
+        row("B", 5, 5, "100% sure", login="ann@x.example", findings="RULE WAVE (not for all)"),
         row("C", 1, None, "1000", login="anne"),
     ]
     Store(site.state).history.add(rows, 14)
@@ -95,8 +95,10 @@ def test_subjects_and_copies_expire_before_their_rows(tmp_path, monkeypatch):
     store, now = Store(tmp_path), time.time()
     store.history.add([row("A", 50, 1, "old"), row("B", 1, 1, "new")], 14, now - 48 * HOUR)
     assert [each.subject for each in store.history.find(9)] == ["new", ""]
-    store.contents.add([Content("A", now - 50 * HOUR, b"old"), Content("B", now, b"new")], 2)
+    store.contents.add(
+        [Content("A", now - 50 * HOUR, b"old"), Content("B", now, b"new")], now - 48 * HOUR
+    )
     assert (store.contents.get("A"), store.contents.get("B")) == (None, b"new")
     monkeypatch.setattr(contents, "MAX_PACKED_BYTES", 5)
-    store.contents.add([Content("C", now, b"newest")], 2)
+    store.contents.add([Content("C", now, b"newest")], 0)
     assert (store.contents.get("B"), store.contents.get("C")) == (None, b"newest")

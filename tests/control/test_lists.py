@@ -209,6 +209,11 @@ def test_a_daemon_follows_commands_and_files_on_an_open_connection(tmp_path):
         ("", ["198.51.100.1", "--for", BOB], True),
         ("", ["ann@example.net"], False),
         (rule("verified = 'example.net'\naction = 'accept'"), [], False),
+        (rule("client = '198.51.100.1'\naction = 'accept'"), [], True),
+        (rule("finding = 'ALLOW_LIST'\naction = 'accept'"), [], True),
+        (rule("verified = 'example.net'\nnot_finding = 'BLOCK_LIST'\naction = 'accept'"), [], True),
+        (rule("sender = 'mailer'\naction = 'quarantine'"), [], False),
+        (rule("attachment = 'exe'\naction = 'quarantine'"), [], True),
     ],
 )
 def test_the_envelope_is_enough_only_if_no_from_could_overrule_it(
@@ -241,15 +246,16 @@ def test_a_blocked_recipient_is_refused_at_rcpt_and_the_others_get_the_mail(tmp_
         id_ = replies[0].split()[-1].decode()
         assert "reject (block-list)" in wait_until(lambda: done(daemon, "history", id_))
 
-        def milter_replies(**more):
+        def milter_replies(sender="ann@sender.test", **more):
             with open_socket(milter) as link:
-                envelope = milter_client.envelope(*everyone, sender="ann@sender.test", **more)
+                envelope = milter_client.envelope(*everyone, sender=sender, **more)
                 link.sendall(
                     milter_client.offer() + milter_client.connect() + envelope + packet(b"Q")
                 )
                 return [p[:4] for p in milter_client.split_packets(link.makefile("rb").read())[1:]]
 
         assert milter_replies() == [b"y550", b"c", b"c", b"c", b"c"]
+        assert milter_replies(sender="Ann<ann@sender.test>")[0] == b"y550"
         assert milter_replies(login="ann") == [b"c"] * 5
         daemon.config.write_text(f"trial = true\n{config}")
         daemon.reload()

@@ -8,8 +8,12 @@ import time
 from contextlib import closing, contextmanager
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from milter.frontends.smtp.wire import parse_path
 from milter.pipeline.keeping import pass_header
+from spam_model.addressing.addresses import envelope_address, is_plain_address
 from spam_model.errors import PostsiftError
 from spam_model.store.folder import Store
 from tests.control.site import BOB, EVE, OTHER, Site, done, rule, run, with_subject
@@ -109,9 +113,15 @@ def test_a_release_has_the_envelope_and_the_bytes_and_no_verdict(daemon):
     assert "already learned as ham" in done(daemon, "learn", "--ham", "--id", id_)
 
 
+def test_learning_says_when_a_rule_will_keep_the_next_one_too(daemon):
+    id_ = keep(daemon, with_subject("keep"))
+    assert done(daemon, "quarantine", "list", "--ids") == f"{id_}\n"
+    assert "because of a rule: R" in run(daemon, "quarantine", "release", "--learn", id_).stderr
+
+
 def test_whoever_is_refused_or_left_out_goes_on_waiting(daemon):
     id_, replies = keep(daemon, SPAM, BOB, EVE, OTHER), daemon.sink.replies
-    done(daemon, "quarantine", "release", id_, "--recipient", "Bob@example.org")
+    done(daemon, "quarantine", "release", id_, "--recipient", "Bob")
     replies[b"."] = b"451 4.3.0 Later"
     assert "451 4.3.0" in run(daemon, "quarantine", "release", id_).stderr
     assert listed(daemon)[0]["waiting"] == [EVE, OTHER]
@@ -130,6 +140,9 @@ def test_a_second_release_waits_its_turn_and_a_killed_one_loses_nothing(daemon):
         wait_until(lambda: b"DATA" in sink.commands)
         assert "is being released" in run(daemon, "quarantine", "release", id_).stderr
         first.kill()
+    with closing(sqlite3.connect(daemon.state / "quarantine.sqlite")) as connection:
+        (token,) = connection.execute("SELECT token FROM passes").fetchone()
+    assert not Store(daemon.state).passes.holds(id_, token, [BOB])
     sink.replies.clear()
     done(daemon, "quarantine", "release", id_)
     assert len(sink.messages) == 1
@@ -146,6 +159,13 @@ def test_a_pass_holds_during_its_release_and_for_its_recipients_alone(daemon):
             pass
     assert scan(daemon.port, released, BOB) == DISCARDED
     assert b"m\0\0\0\1X-Postsift-Released\0\0" in scan(daemon.port, pass_header(id_, token) + HAM)
+
+
+@given(st.text('a@.<>"\\ (),;:[]\n'))
+def test_an_address_that_is_plain_comes_back_from_an_envelope_as_it_went_in(written):
+    address = envelope_address(written)
+    if is_plain_address(address):
+        assert parse_path(b"TO", f"TO:<{address}> SIZE=1".encode()).address == address
 
 
 def test_a_full_quarantine_tags_and_released_mail_makes_room(tmp_path):

@@ -14,11 +14,13 @@ from milter.config import patterns
 from milter.config.rule_files import rule_fault
 from milter.pipeline.headers import rewrite
 from spam_model.errors import PostsiftError
+from spam_model.findings import Coverage
 from tests.control.site import (
     BOB,
     EVE,
     OTHER,
     UNANSWERED,
+    UNSIGNED,
     VERIFIED,
     Site,
     done,
@@ -48,6 +50,8 @@ HTML = (
         ("subject = '^ПОСЫЛКА'", with_subject("=?koi8-r?b?0M/T2czLwQ==?=")),
         ("subject = 'parcel'", with_subject("Your p\u200barc\u0435l")),
         (r"subject = '^\[SPAM\]'", with_subject("[SPAM] Hello")),
+        (r"subject = '\Q[URGENT] Pay $100 (now)\E'", with_subject("[urgent] Pay $100 (now)")),
+        (r"subject = '^b[aeiou]t [$a]\$1$'", with_subject("bet $$1")),
         ("subject = ['one', 'two']", with_subject("two")),
         ("subject = { all = ['one', 'two'] }", with_subject("two and one")),
         ("subject = '^$'", HTML),
@@ -61,6 +65,8 @@ HTML = (
         (r"attachment = '\.pdf\.exe$'", PROGRAM),
         (r"attachment = '\.exe$'", carrying(b"MZ", "Invoice.exe. ")),
         (r"attachment = '^invoice\.pdf\.exe$'", ZIPPED),
+        (r"attachment = '\.exe$'", b'Content-Type: text/plain; name="a.exe"\n\nMZ'),
+        (r"attachment = '\.exe$'", carrying(b"MZ", "a.bin", 'application/x-a; name="a.exe"')),
         ("attachment_type = '^application/zip$'", ZIPPED),
         ("attachment_type = 'x-msdownload'", ZIPPED),
     ],
@@ -99,6 +105,7 @@ def test_a_condition_on_the_envelope_or_the_checks(tmp_path, condition, meeting)
     [
         ("not_finding = 'DMARC_PASS'", {"found": UNANSWERED}),
         ("not_verified = 'example.net'", {"found": UNANSWERED}),
+        ("not_finding = 'CLIENT_TRUSTED'", {"found": UNSIGNED._replace(coverage=Coverage.AUTHOR)}),
         ("not_client = '10.0.0.0/8'", {"client": ""}),
         ("not_sender = 'shop'", {"knows_sender": False}),
     ],
@@ -155,7 +162,10 @@ def test_forgeable_rules_lower_a_score_by_two_points_in_all(tmp_path):
         {"not_finding": "DMARC_FAIL", "from": r"@bank\.example$"},
         {"not_client": "192.0.2.0/24"},
         {"client": ["192.0.2.1", "0.0.0.0/0"]},
+        {"client": "2a00::/16"},
         {"verified": "*.com"},
+        {"verified": ["bank.example", "gmail.com"]},
+        {"verified": "onmicrosoft.com"},
     ],
 )
 def test_a_rule_that_a_forger_could_use_is_refused(conditions, effect):
@@ -180,7 +190,7 @@ def test_a_name_that_looks_like_the_address_passes_nothing(tmp_path):
         (["tag"], "", SPAM, "reject"),
         (["quarantine"], "", SPAM, "quarantine"),
         (["accept", "reject"], "", HAM, "accept"),
-        (["tag", "accept"], "", HAM, "tag"),
+        (["tag", "accept", "reject"], "", SPAM, "tag"),
         (["tag", "quarantine", "reject"], "", HAM, "quarantine"),
     ],
 )
@@ -251,6 +261,14 @@ def test_a_set_finds_what_each_pattern_would_alone(written, text):
     }
 
 
+def test_more_words_than_re2_can_look_for_at_once_are_all_found():
+    written = {
+        n: f"(cheap|free|best|new) ware{n} (offer|deal|price|sale) now{n}" for n in range(900)
+    }
+    PatternSet(written).add_matches(b"Best ware899 deal now899", found := set(), float("inf"))
+    assert found == {899}
+
+
 @given(st.integers(0, 60_000))
 def test_a_long_text_is_searched_throughout_and_has_one_start_and_one_end(place):
     written = ["one.{0,250}two", r"\d{5}", "^-.{0,250}two", "one.{0,250}-$"]
@@ -268,6 +286,9 @@ def test_a_long_text_is_searched_throughout_and_has_one_start_and_one_end(place)
         ("subject = '/a/i'", "no slashes"),
         ('subject = "\\bword"', "single quotes"),
         ("subject = 'a|'", "matches all mail"),
+        ("subject = '[URGENT] Pay now'", r"between \Q and \E"),
+        ("subject = 'You won $1000'", "$1000 does not stand for itself"),
+        ("link = 'https://evil.example/login'", "only a link's host"),
         ("subject = []", "empty"),
         ("subject = 7", "in quotes"),
         ("text = 'a.{0,999}b'", "too large"),

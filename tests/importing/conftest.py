@@ -7,7 +7,7 @@ from milter.checks.rules.site_rules import SiteRules
 from milter.cli import postsift
 from milter.config.loader import load_settings
 from milter.pipeline.envelope import Envelope
-from spam_model.findings import Fact, Finding
+from spam_model.findings import Coverage, Fact, Finding
 from spam_model.reading import read_mail
 
 
@@ -22,11 +22,11 @@ class Imported:
 
     def hits(self, *, finding=(), sender="", text="", link="", attachment="", **headers):
         """The rules that hit such a message. Headers go by their lower-case names."""
-        head = "".join(f"{name}: {value}\n" for name, value in headers.items())
+        head = "".join(f"{name}: {value}\n" for name, value in headers.items() if value is not None)
         mail = read_mail(f"{head}\n{text}\n".encode())
         mail.links += [f"https://{link}/"] if link else []
         mail.attachments += [(attachment, "application/octet-stream")] if attachment else []
-        envelope = Envelope("smtp", sender=sender, is_checked=True)
+        envelope = Envelope("smtp", sender=sender, coverage=Coverage.ALL)
         found = tuple(Finding(Fact(name)) for name in finding)
         [hit] = SiteRules(self.settings.rules).findings(mail, envelope, found, [()])
         return [name for _, name in hit]

@@ -1,5 +1,8 @@
 import pytest
 
+from tests.control.site import Site
+from tests.support.documents import carrying
+
 MAP = 'map = "$LOCAL_CONFDIR/local.d/a.map";'
 FROM = 'type = "header"; header = "From";'
 
@@ -159,3 +162,16 @@ def test_bad_input_is_named(rspamd, run_import):
     assert "include itself" in rspamd(rbl='.include "$CONFDIR/local.d/rbl.conf"').stderr
     assert "no rspamd settings" in run_import("rspamd", {}).stderr
     assert "No such file" in run_import("rspamd", {}, "missing").stderr
+
+
+def test_whom_rspamd_exempts_no_converted_rule_refuses(rspamd, tmp_path):
+    new = rspamd(
+        "exe",
+        multimap=multimap("type = filename; filter = extension; action = reject"),
+        settings="""a { rcpt = ["ann@x.test", "@y.test"]; want_spam = yes; }
+            b { ip = "198.51.100.0/24"; want_spam = yes; }""",
+    )
+    site, program = Site(tmp_path, new.text.replace("trial = true", "")), carrying(b"MZ", "a.exe")
+    actions = [site.judge(program, to).action for to in ("bob@x.test", "Ann+a@x.test", "b@y.test")]
+    assert actions == ["reject", "accept", "accept"]
+    assert site.judge(program, "bob@x.test", client="198.51.100.1").action == "accept"

@@ -51,7 +51,8 @@ def test_an_allowed_domain_needs_proof_and_gains_no_subdomains(spamassassin):
     new = spamassassin("whitelist_from *n*@example.com\nblacklist_from bandit@example.com")
     assert new.hits(**{"from": "ann@example.com"}, finding=PASS) == ["WELCOMELIST_FROM"]
     assert new.hits(**{"from": "ann@example.com"}) == []
-    for author in ("n@x.example.com", "n@example.com.test", "bandit@example.com"):
+    assert new.hits(**{"from": "bandit@example.com"}, finding=[*PASS, "BLOCK_LIST"]) == []
+    for author in ("n@x.example.com", "n@example.com.test"):
         assert new.hits(**{"from": author}, finding=PASS) == []
     assert new.settings.rules[0].conditions[0].field == "author"  # no display name counts
 
@@ -132,10 +133,18 @@ def test_a_forgeable_rule_takes_off_little(spamassassin):
     assert "only in part: any sender can forge" in new.left_out
 
 
+def test_an_allowed_domain_does_not_free_its_blocked_senders(spamassassin):
+    new = spamassassin("whitelist_from *@example.com\nblacklist_from sales*@example.com")
+    assert new.hits(**{"from": "ann@example.com"}, finding=PASS) == ["WELCOMELIST_FROM"]
+    assert new.hits(**{"from": "sales7@example.com"}, finding=PASS) == ["BLOCKLIST_FROM"]
+    assert "allow" not in new.table
+
+
 def test_a_blocked_domain_gains_no_subdomains(spamassassin):
     new = spamassassin("blacklist_from *@example.net *.xyz sales*@example.org *@co.uk")
     assert new.table["block"] == ["=example.net", "*.xyz", "=co.uk"]
     assert new.hits(**{"from": "S <sales7@example.org>"}) == ["BLOCKLIST_FROM"]
+    assert new.hits(sender="sales7@example.org") == ["BLOCKLIST_FROM_SENDER"]
     assert new.hits(**{"from": "sales <ann@example.org>"}) == []
 
 

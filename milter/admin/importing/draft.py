@@ -46,6 +46,8 @@ class Draft:
         """By setting, and under "" for the whole."""
         self.lists: dict[str, dict[str, str]] = {"allow": {}, "block": {}}
         """Each entry, with how it differs from its original."""
+        self.blocked_globs: list[str] = []
+        """Blocked senders within one domain that the block list could not hold."""
         self.tables: dict[tuple[str, str], dict[str, Any]] = {}
         """By heading and name, as in [users."ann@example.org"]."""
         self.rules: dict[str, NewRule] = {}
@@ -130,6 +132,9 @@ class Draft:
             table = weaker
             why = f"any sender can forge this, so it takes off only {MAX_FORGEABLE_POINTS:g} points"
             self.skip(why, origin)
+        for remark in match.remarks:
+            if remark.endswith("left out."):
+                self.skip(remark, origin)
         self.rules[head["name"].upper()] = NewRule(table, origin, match.remarks)
 
     def add_list_rule(

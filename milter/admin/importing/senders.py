@@ -11,13 +11,12 @@ from milter.admin.importing.draft import MAX_RULE_ENTRIES, Draft, Effect, Entry
 from milter.admin.importing.fields import ADDRESS, within
 from milter.admin.importing.patterns import from_glob
 from milter.config import networks
-from milter.config.rule_files import MIN_PROVING_PREFIX
+from milter.config.rule_files import is_narrow
 from milter.config.rules import RuleAction
-from spam_model.addressing.domains import is_open_ending
-from spam_model.findings import PASSES
+from spam_model.features.evidence.hosts import is_open_to_all
+from spam_model.findings import PASSES, Fact
 
 ANY_PASS = exact("finding", *sorted(map(str, PASSES)))
-MIN_IPV6_PREFIX = 16
 
 _STRICTER = "Stricter than before: it counts only where SPF or DKIM passes for the domain in From."
 _BOTH = "These match From and the envelope sender."
@@ -30,7 +29,7 @@ def network(written: str) -> str:
         found = networks.network(written)
     except ValueError:
         raise Unconvertible("expected a host, or a network such as 192.0.2.0/24") from None
-    if found.prefixlen < (MIN_PROVING_PREFIX if found.version == 4 else MIN_IPV6_PREFIX):
+    if not is_narrow(found):
         raise Unconvertible(f"{found} is much of the internet")
     return str(found)
 
@@ -56,35 +55,39 @@ def allow(
             entry = f"={entry[2:]}"
         if "@" in entry and re.search(r"[*?]", entry):
             by_pattern.append(Entry(entry, line))
-        elif effect is RuleAction.ACCEPT and proof == ANY_PASS:
+        elif effect is RuleAction.ACCEPT and proof == ANY_PASS and not _holds_blocked(draft, entry):
             draft.lists["allow"][entry] = _STRICTER
             draft.use(line)
         else:
             (by_pattern if "@" in entry else by_domain).append(Entry(entry, line))
 
-    def proven(match: Match, hosts: set[str]) -> Match:
-        domains = {host.removeprefix("=") for host in hosts}
-        # A rule's action comes before the block list, where the more exact entry would win.
-        spared = [
-            "".join(from_glob(entry).tokens)
-            for entry in (draft.lists["block"] if effect is RuleAction.ACCEPT else ())
-            if "@" in entry and entry.rpartition("@")[2] in domains
-        ][:MAX_RULE_ENTRIES]
-        exceptions = [negated(exact("from", *spared))] if spared else []
-        return all_of([match, proof, *exceptions])._replace(remarks=(_STRICTER,))
+    def proven(match: Match) -> Match:
+        # A rule's action comes before the block list, and before another rule's points.
+        exceptions = [negated(exact("finding", Fact.BLOCK_LIST.value))]
+        if globs := draft.blocked_globs[:MAX_RULE_ENTRIES]:
+            exceptions.append(negated(_authors(globs)))
+        parts = [match, proof, *(exceptions if effect is RuleAction.ACCEPT else ())]
+        return all_of(parts)._replace(remarks=(_STRICTER,))
 
-    def by_author(globs: tuple[str, ...]) -> Match:
-        match = exact("from", *("".join(from_glob(glob).tokens) for glob in globs))
-        return proven(match, {glob.rpartition("@")[2] for glob in globs})
+    draft.add_list_rule(name, effect, by_pattern, lambda globs: proven(_authors(globs)))
+    draft.add_list_rule(name, effect, by_domain, lambda names: proven(exact("verified", *names)))
 
-    draft.add_list_rule(name, effect, by_pattern, by_author)
-    draft.add_list_rule(name, effect, by_domain, lambda d: proven(exact("verified", *d), set(d)))
+
+def _authors(globs: Sequence[str]) -> Match:
+    return exact("from", *("".join(from_glob(glob).tokens) for glob in globs))
+
+
+def _holds_blocked(draft: Draft, entry: str) -> bool:
+    """Whether a blocked pattern names this allowed domain, or one below it."""
+    domain = entry.removeprefix("*.").removeprefix("=")
+    hosts = (f".{glob.rpartition('@')[2]}" for glob in draft.blocked_globs)
+    return "@" not in entry and any(host.endswith(f".{domain}") for host in hosts)
 
 
 def _allowed(glob: str) -> str:
     """As `*.example.com`, or as a pattern with one @ and an exact domain."""
     if below := _BELOW.fullmatch(glob):
-        if is_open_ending(domain := _domain(below[1])):
+        if is_open_to_all(domain := _domain(below[1])):
             raise Unconvertible(f"anyone can get a domain under {domain} that passes SPF")
         return f"*.{domain}"
     local, host = _split(glob)
@@ -96,8 +99,8 @@ def _allowed(glob: str) -> str:
     return f"{local}@{domain}"
 
 
-def block(draft: Draft, name: str, entries: Sequence[Entry], key: str) -> None:
-    """What the block list cannot hold becomes a rule on `key`."""
+def block(draft: Draft, name: str, entries: Sequence[Entry], key: str, also: str = "") -> None:
+    """What the block list cannot hold becomes a rule on `key`, and another on `also`."""
     entries = _with_endings_split(draft, entries)
     below = {found[1] for text, _ in entries if (found := _BELOW.fullmatch(text))}
     listed, others = draft.lists["block"], []
@@ -116,6 +119,9 @@ def block(draft: Draft, name: str, entries: Sequence[Entry], key: str) -> None:
     for domain in below & listed.keys():
         listed.pop(f"*.{domain}", None)  # the domain's own entry covers it
     add_address_rule(draft, name, 100.0, others, key)
+    if also:
+        add_address_rule(draft, f"{name}_{also.upper()}", 100.0, others, also)
+    draft.blocked_globs += [glob for glob, _ in others if re.search(r"@[^*?]+$", glob)]
 
 
 def _blocked(glob: str) -> str:

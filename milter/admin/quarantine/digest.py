@@ -29,7 +29,7 @@ MAX_LISTED_MESSAGES = 1000
 MAX_SUBJECT_CHARACTERS = 120
 MAX_NAMED_RECIPIENTS = 3
 
-_DOT_IN_A_HOST = re.compile(r"(?<=\w)\.(?=[^\W\d]{2})|:(?=//)")
+_DOT_IN_A_HOST = re.compile(r"(?<=\w)[.\u3002\uff0e\uff61](?=[^\W\d]{2}|\d+\.\d+\.\d)|:(?=//)")
 
 
 class Digest(NamedTuple):
@@ -40,13 +40,14 @@ class Digest(NamedTuple):
 
 
 def gather(settings: Settings, for_users: bool, also_since: float | None) -> list[Digest]:
-    """Mail since `also_since` is listed again. Users are not told of outgoing mail."""
+    """Mail since `also_since` is listed again. Users are not told of outgoing or blocked mail."""
     quarantine = store_of(settings).quarantine
     told, by_reader = quarantine.told(), defaultdict(list)
     for message in sorted(quarantine.find(Search()), key=lambda each: each.verdict.score or 0):
         readers = {ADMINISTRATOR}
         if for_users:
-            readers = set() if message.is_outgoing else set(map(mailbox_name, message.waiting))
+            is_hidden = message.is_outgoing or message.verdict.cause == Cause.BLOCK_LIST
+            readers = set() if is_hidden else set(map(mailbox_name, message.waiting))
             readers.discard(ADMINISTRATOR)
         is_recent = also_since is not None and message.verdict.time >= also_since
         for reader in readers:

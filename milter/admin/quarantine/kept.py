@@ -13,8 +13,9 @@ from milter.config.settings import Settings
 from milter.pipeline.keeping import pass_header
 from milter.pipeline.verdict import Action, Cause
 from milter.records.rows import storable
-from spam_model.addressing.addresses import mailbox_name
+from spam_model.addressing.addresses import local_part, mailbox_name
 from spam_model.errors import PostsiftError
+from spam_model.findings import Fact, unpack_findings
 from spam_model.store.folder import Store
 from spam_model.store.quarantine.messages import KeptMessage
 from spam_model.store.search import Search
@@ -68,16 +69,28 @@ def delete(settings: Settings, message: KeptMessage) -> None:
     store_of(settings).quarantine.delete(message.verdict.id)
 
 
+def standing_order(message: KeptMessage) -> str:
+    """The list entry or the rules that had it kept, which no correction overrules. Else ""."""
+    findings = unpack_findings(message.verdict.findings)
+    if message.verdict.cause == Cause.BLOCK_LIST:
+        entries = (detail for fact, detail in findings if fact is Fact.BLOCK_LIST)
+        return f"the block list's entry {next(entries, '')}"
+    if message.verdict.cause == Cause.RULE:
+        return f"a rule: {', '.join(name for fact, name in findings if fact is Fact.RULE)}"
+    return ""
+
+
 def _chosen(message: KeptMessage, only: Sequence[str]) -> list[str]:
     id_ = message.verdict.id
     if not message.waiting:
         raise PostsiftError(f"{id_} has been released already")
-    names = set(map(mailbox_name, only))
-    if strangers := names.difference(map(mailbox_name, message.waiting)):
+    names = {each: {mailbox_name(each), local_part(mailbox_name(each))} for each in message.waiting}
+    asked = set(map(mailbox_name, only))
+    if strangers := asked.difference(*names.values()):
         raise PostsiftError(
             f"{id_} is not kept for {min(strangers)}, but for {', '.join(message.waiting[:10])}"
         )
-    return [each for each in message.waiting if not only or mailbox_name(each) in names]
+    return [each for each in message.waiting if not asked or asked & names[each]]
 
 
 def _record(settings: Settings, store: Store, message: KeptMessage, handover: Handover) -> None:

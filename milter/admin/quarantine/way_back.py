@@ -27,7 +27,7 @@ SMTP_PORT = 25
 GREETING_SECONDS = 30
 MAX_SECONDS = VALID_SECONDS / 2
 SMTP_SERVICE = TcpAddress(LOOPBACK_HOST, SMTP_PORT)
-FIX = "Start Postfix, or set release_to: see docs/quarantine.md."
+FIX = "Check that Postfix runs, with a service there, or set release_to: see docs/quarantine.md."
 
 
 class WayBack(NamedTuple):

@@ -58,6 +58,11 @@ class Queries:
     def are_open(self) -> bool:
         return bool(self._open)
 
+    @property
+    def are_all_answered(self) -> bool:
+        is_spent = self._unreserved >= MAX_QUERIES - RESERVED_QUERIES
+        return not is_spent and None not in self._answers.values()
+
     async def settle(self, checks: Callable[[], Result]) -> Result:
         """What `checks` come to, once they have no open question or the deadline has come."""
         deadline = time.monotonic() + self._resolver.wait_seconds

@@ -43,22 +43,34 @@ class PatternSet:
         """Each is known by its number."""
         self._filters: list[tuple[re2.Filter, list[_Pattern]]] = []
         self._sets: list[tuple[re2.Set, list[_Pattern], int]] = []
-        waiting = list(patterns)
-        while numbers := waiting[:FILTER_PATTERNS]:
-            del waiting[:FILTER_PATTERNS]
+        self._loners: list[_Pattern] = []
+        """Those with more words than RE2 can look for at once."""
+        numbers = list(patterns)
+        for start in range(0, len(numbers), FILTER_PATTERNS):
+            self._add(patterns, numbers[start : start + FILTER_PATTERNS])
+
+    def _add(self, patterns: dict[int, str], numbers: list[int]) -> None:
+        try:
             chooser, members = _filter(patterns, numbers)
-            if wordless := set(chooser.Match(b"", True) or ()):
-                for group in _groups(patterns, [numbers[index] for index in sorted(wordless)]):
-                    together = _set([patterns[each.number] for each in group])
-                    self._sets.append((together, group, sum(each.steps for each in group)))
-                if not (worded := [n for index, n in enumerate(numbers) if index not in wordless]):
-                    continue
-                chooser, members = _filter(patterns, worded)
+        except re2.error:  # it has a fixed amount of memory for the words
+            if half := len(numbers) // 2:
+                self._add(patterns, numbers[:half])
+                self._add(patterns, numbers[half:])
+            else:
+                self._loners.append(_compiled(patterns, numbers[0]))
+            return
+        if not (wordless := {numbers[index] for index in chooser.Match(b"", True) or ()}):
             self._filters.append((chooser, members))
+            return
+        for group in _groups([_compiled(patterns, number) for number in sorted(wordless)]):
+            together = _set([patterns[each.number] for each in group])
+            self._sets.append((together, group, sum(each.steps for each in group)))
+        if worded := [number for number in numbers if number not in wordless]:
+            self._add(patterns, worded)
 
     def add_matches(self, text: bytes, found: set[int], deadline: float) -> None:
         """Raises OutOfTime once the thread's CPU clock has passed `deadline`."""
-        candidates: list[_Pattern] = []
+        candidates = self._loners.copy()
         for chooser, members in self._filters:
             candidates += map(members.__getitem__, chooser.Match(text, True) or ())
         for together, members, steps in self._sets:
@@ -77,16 +89,20 @@ def _check_clock(deadline: float) -> None:
         raise OutOfTime
 
 
-def _groups(patterns: dict[int, str], numbers: list[int]) -> Iterator[list[_Pattern]]:
+def _compiled(patterns: dict[int, str], number: int) -> _Pattern:
+    compiled = re2.compile(patterns[number], options())
+    return _Pattern(number, compiled, compiled.programsize)
+
+
+def _groups(members: list[_Pattern]) -> Iterator[list[_Pattern]]:
     """No group is dearer than the largest single pattern."""
     group: list[_Pattern] = []
-    for number in numbers:
-        compiled = re2.compile(patterns[number], options())
-        steps = compiled.programsize + sum(each.steps for each in group)
+    for member in members:
+        steps = member.steps + sum(each.steps for each in group)
         if len(group) == SET_PATTERNS or (group and steps > MAX_PATTERN_STEPS):
             yield group
             group = []
-        group.append(_Pattern(number, compiled, compiled.programsize))
+        group.append(member)
     yield group
 
 

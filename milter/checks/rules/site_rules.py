@@ -6,6 +6,7 @@ message meets no condition, negated or not.
 """
 
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -18,7 +19,7 @@ from milter.config.networks import parse_ip
 from milter.config.people import scopes_of
 from milter.config.rules import Condition, Field, Rule, RuleAction
 from milter.pipeline.envelope import Envelope
-from spam_model.findings import PERSONAL, Fact, Finding, Findings, is_verified
+from spam_model.findings import OF_LISTS, PERSONAL, Coverage, Fact, Finding, Findings, is_verified
 from spam_model.reading.mail import Mail
 
 MAX_CPU_SECONDS = 0.2
@@ -57,12 +58,20 @@ class SiteRules:
         by_cost = sorted(self._patterns, key=lambda source: source[0] is Field.TEXT)
         self._sets = {source: PatternSet(self._patterns[source]) for source in by_cost}
         self._recipient_set = self._sets.pop((Field.RECIPIENT, ""), None)
+        self._sender_set = self._sets.pop((Field.SENDER, ""), None)
         self._places = {rule.name: place for place, rule in enumerate(rules)}
         self._of_findings = [
             self._test([each for each in rule.conditions if each.field is Field.FINDING], ())
             for rule in rules
         ]
-        self._accepting = [rule for rule in rules if rule.action is RuleAction.ACCEPT]
+        self._sparing = [
+            (
+                rule.expires,
+                self._test([*filter(_is_about_the_envelope, rule.conditions)], rule.scopes),
+            )
+            for rule in rules
+            if _comes_before_rcpt(rule)
+        ]
 
     def findings(
         self, mail: Mail, envelope: Envelope, found: Findings, by_user: Sequence[Findings]
@@ -79,13 +88,15 @@ class SiteRules:
             by_recipient.append(hits[clues])
         return by_recipient
 
-    def may_accept(self, recipient: str) -> bool:
-        """Whether there is a rule that lets some mail through to this recipient."""
-        scopes, now = scopes_of(recipient), time.time()
-        return any(
-            rule.expires > now and not (rule.scopes and scopes.isdisjoint(rule.scopes))
-            for rule in self._accepting
-        )
+    def may_spare(self, envelope: Envelope, recipient: str) -> bool:
+        """Whether a rule could come before the block list, to judge by the envelope."""
+        if not self._sparing:
+            return False
+        blocked = (Finding(Fact.BLOCK_LIST),)
+        shown = self._clues_of_envelope(envelope)
+        shown |= self._clues_of_recipient(recipient, envelope, blocked)
+        now = time.time()
+        return any(expires > now and test.holds(shown) for expires, test in self._sparing)
 
     def _hits(self, shown: set[int], envelope: Envelope) -> Findings:
         candidates = {place for clue in shown for place in self._by_clue.get(clue, ())}
@@ -102,24 +113,32 @@ class SiteRules:
         kept = {each for each in named if each is not None and self._of_findings[each].holds(shown)}
         return kept | {place for place in places if _is_personal(self._rules[place])}
 
+    def _clues_of_envelope(self, envelope: Envelope) -> set[int]:
+        client = parse_ip(envelope.client)
+        keys: list[Hashable] = [*self._listed.among([], client)]
+        if client:
+            keys.append((_KNOWN, Field.CLIENT, ""))
+        shown: set[int] = set()
+        if self._sender_set and envelope.knows_sender:
+            self._sender_set.add_matches(envelope.sender.encode(errors="replace"), shown, math.inf)
+            keys.append((_KNOWN, Field.SENDER, ""))
+        return shown | self._numbers(keys)
+
     def _clues_of_message(
         self, mail: Mail, envelope: Envelope, found: Findings, deadline: float
     ) -> set[int]:
-        client = parse_ip(envelope.client)
-        authors = self._spellings.of([mail.author] if is_verified(found) else [])
         keys: list[Hashable] = [fact for fact, _ in found]
-        keys += self._listed.among(authors, client)
-        if client:
-            keys.append((_KNOWN, Field.CLIENT, ""))
-        if envelope.is_checked:
-            keys.append((_KNOWN, Field.FINDING, ""))
-        shown: set[int] = set()
+        if is_verified(found):
+            keys += self._listed.among(self._spellings.of([mail.author]), None)
+        keys += [
+            (_KNOWN, level) for level in Coverage if Coverage.NONE < level <= envelope.coverage
+        ]
+        shown = self._clues_of_envelope(envelope)
         try:
             for source, patterns in self._sets.items():
-                if (texts := texts_of(*source, mail, envelope)) is not None:
-                    for text in texts:
-                        patterns.add_matches(text.encode(errors="replace"), shown, deadline)
-                    keys.append((_KNOWN, *source))
+                for text in texts_of(*source, mail):
+                    patterns.add_matches(text.encode(errors="replace"), shown, deadline)
+                keys.append((_KNOWN, *source))
         except OutOfTime:
             log.warning("the rules took too long on id=%s, so some were not tried", envelope.id)
         return shown | self._numbers(keys)
@@ -129,7 +148,7 @@ class SiteRules:
         keys += [fact for fact, _ in own]
         shown: set[int] = set()
         if user and self._recipient_set:
-            self._recipient_set.add_matches(user.encode(errors="replace"), shown, float("inf"))
+            self._recipient_set.add_matches(user.encode(errors="replace"), shown, math.inf)
             if envelope.findings is None:  # a mailbox may have been reached by another address
                 keys.append((_KNOWN, Field.RECIPIENT, ""))
         return shown | self._numbers(keys)
@@ -147,8 +166,8 @@ class SiteRules:
                 test.needed.append(clues)
                 continue
             test.forbidden.update(clues)
-            if source := _doubtful_source(condition):
-                known.add(self._number((_KNOWN, *source)))
+            if what := _what_to_know(condition):
+                known.add(self._number((_KNOWN, *what)))
         test.needed.append(frozenset(self._number((_SCOPE, each)) for each in scopes or [""]))
         test.needed.extend(frozenset([each]) for each in known)
         return test
@@ -169,11 +188,26 @@ class SiteRules:
         return self._clues.setdefault(key, len(self._clues))
 
 
-def _doubtful_source(condition: Condition) -> tuple[Field, str] | None:
-    """What must be known before the absence of this condition's clues means anything."""
-    if condition.needs_checks:
-        return Field.FINDING, ""
-    return None if condition.field is Field.FINDING else (condition.field, condition.header)
+def _what_to_know(condition: Condition) -> tuple[Hashable, ...]:
+    """Before the absence of this condition's clues means anything."""
+    if condition.field in (Field.FINDING, Field.VERIFIED):
+        return (condition.coverage,) if condition.coverage else ()
+    return condition.field, condition.header
+
+
+def _is_about_the_envelope(condition: Condition) -> bool:
+    """At RCPT, the list entry that decides is known too."""
+    if condition.field is Field.FINDING:
+        lists = {Fact.BLOCK_LIST} if condition.is_negated else OF_LISTS
+        return lists.issuperset(condition.values)
+    return condition.field in (Field.CLIENT, Field.SENDER, Field.RECIPIENT)
+
+
+def _comes_before_rcpt(rule: Rule) -> bool:
+    """Were a rule that keeps programs to count, no blocked sender would be refused there."""
+    if rule.action is RuleAction.QUARANTINE:
+        return all(map(_is_about_the_envelope, rule.conditions))
+    return rule.action is RuleAction.ACCEPT
 
 
 def _is_personal(rule: Rule) -> bool:

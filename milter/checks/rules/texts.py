@@ -6,7 +6,6 @@ from mimetypes import MimeTypes
 
 from milter.checks.authors import shown_authors
 from milter.config.rules import Field
-from milter.pipeline.envelope import Envelope
 from spam_model.addressing.domains import unicode_domain, url_host
 from spam_model.reading.documents.kinds import suffix_of
 from spam_model.reading.mail import Mail
@@ -17,8 +16,7 @@ _WINDOWS_PROGRAMS = dict.fromkeys(
 )
 
 
-def texts_of(field: Field, header: str, mail: Mail, envelope: Envelope) -> set[str] | None:
-    """None if they are unknown."""
+def texts_of(field: Field, header: str, mail: Mail) -> set[str]:
     match field:
         case Field.HEADER:
             return _decoded(mail, header)
@@ -36,11 +34,11 @@ def texts_of(field: Field, header: str, mail: Mail, envelope: Envelope) -> set[s
             return _link_hosts(mail)
         case Field.ATTACHMENT:
             # Windows drops dots and spaces from the end of a name.
-            return {name.rstrip(". ") for name, _ in mail.attachments}
+            return {name.rstrip(". ") for name, _ in mail.attachments + mail.other_names}
         case Field.ATTACHMENT_TYPE:
-            return {kind for each in mail.attachments for kind in _types(*each)}
+            return {kind for each in mail.attachments + mail.other_names for kind in _types(*each)}
         case _:
-            return {envelope.sender} if envelope.knows_sender else None
+            raise ValueError(f"{field} is no part of a message")
 
 
 def _decoded(mail: Mail, header: str) -> set[str]:

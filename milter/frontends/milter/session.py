@@ -13,6 +13,7 @@ from milter.config.networks import parse_ip
 from milter.frontends.milter.header_edits import InboundHeaders
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.verdict import Action, Verdict
+from spam_model.addressing.addresses import envelope_address
 
 VERSION = 6
 OLDEST_VERSION = 2
@@ -308,4 +309,4 @@ def _name(data: bytes) -> str:
 
 
 def _address(data: bytes) -> str:
-    return _text(data.partition(b"\0")[0].removeprefix(b"<").removesuffix(b">"))
+    return envelope_address(_text(data.partition(b"\0")[0]))

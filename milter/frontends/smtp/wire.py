@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from spam_model.addressing.addresses import envelope_address
+
 CRLF = b"\r\n"
 END_OF_DATA = b"\r\n.\r\n"
 BLOCK_BYTES = 32 * 1024
@@ -49,7 +51,8 @@ def parse_path(keyword: bytes, raw: bytes, accepted: bool = False) -> MailPath |
     if not match or match[1].upper() != keyword or forbidden.search(raw):
         return None
     size = _SIZE.search(match[4])
-    address = (match[2] or match[3] or b"").decode(errors="replace")
+    path = raw[len(keyword) + 1 : match.start(4)].lstrip() + match[4].partition(b" ")[0]
+    address = envelope_address(path.decode(errors="replace"))
     return MailPath(raw, address, int(size[1]) if size else 0)
 
 

@@ -12,6 +12,7 @@ from milter.pipeline.envelope import Envelope
 from milter.pipeline.tickets import Ticket
 from milter.pipeline.verdict import Action, Cause, Verdict
 from spam_model.addressing.domains import address_host
+from spam_model.findings import Coverage
 from spam_model.identity import without_tag
 
 _AS_IT_CAME = Verdict(Action.ACCEPT, Cause.SCORE, keeps_headers=True)
@@ -37,7 +38,7 @@ class DeliveryConnection(SpamdConnection):
             knows_sender=ticket.sender is not None,
             may_reject=False,
             may_keep=False,
-            is_checked=ticket.is_checked,
+            coverage=Coverage(ticket.coverage),
             findings=ticket.findings,
             id=ticket.id,
         )

@@ -102,3 +102,13 @@ def place(host: str) -> Place:
         random=named and not shared and looks_random(label[:63]),
         lookalike=named and imitates(label[:63], subdomains, ending in known.THROWAWAY_ENDINGS),
     )
+
+
+def is_open_to_all(entry: str) -> bool:
+    """Whether anyone can get an address that a list's entry matches, such as *.xyz or gmail.com."""
+    if "@" in entry:
+        return False
+    domain = entry.removeprefix("*.").removeprefix("=")
+    is_ending = site(f"anyone.{domain}").domain != site(domain).domain
+    is_open = is_ending or domain in known.OPEN_HOSTS
+    return place(domain).free_mail or (is_open and not entry.startswith("="))

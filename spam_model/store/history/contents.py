@@ -3,14 +3,12 @@
 When the file is full, the oldest make room.
 """
 
-import time
 import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.store.database import Schema
-from spam_model.store.history.writer import DAY_SECONDS
 from spam_model.store.store_file import FileKind, StoreFile
 
 MAX_MESSAGE_BYTES = 2 << 20
@@ -42,8 +40,10 @@ class Contents:
     def __init__(self, file: StoreFile) -> None:
         self._file = file
 
-    def add(self, contents: Sequence[Content], keep_days: int) -> None:
-        """Also erases those that are too old."""
+    def add(self, contents: Sequence[Content], since: float) -> None:
+        """Also erases those from before `since`."""
+        if not (contents or self._file.has_content()):
+            return
         packed = [each._replace(raw=zlib.compress(each.raw, 1)) for each in contents]
         if not self._file.has_room_for(sum(len(each.raw) for each in packed)):
             packed = []
@@ -53,8 +53,7 @@ class Contents:
             for each in packed:
                 position += len(each.raw)
                 connection.execute("INSERT INTO contents VALUES (?, ?, ?, ?)", (position, *each))
-            oldest = time.time() - keep_days * DAY_SECONDS
-            connection.execute("DELETE FROM contents WHERE time < ?", (oldest,))
+            connection.execute("DELETE FROM contents WHERE time < ?", (since,))
             first = position - MAX_PACKED_BYTES
             connection.execute("DELETE FROM contents WHERE position < ?", (first,))
         if contents and not packed:

@@ -85,7 +85,7 @@ class Quarantine:
         unseen, oldest = 0, time.time() - days * DAY_SECONDS
         query = """SELECT id, waiting != '' AND id NOT IN (SELECT id FROM told) FROM messages
             WHERE time < ? LIMIT ?"""
-        while self._file.exists():
+        while self._file.has_content():
             with self._file.writing() as connection:
                 due = connection.execute(query, (oldest, EXPIRY_BATCH_MESSAGES)).fetchall()
                 _erase(connection, [id_ for id_, _ in due])

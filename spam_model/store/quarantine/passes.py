@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from spam_model.errors import PostsiftError
 from spam_model.store.store_file import StoreFile
@@ -21,13 +22,14 @@ class Passes:
     @contextmanager
     def issued(self, id_: str, recipients: Sequence[str]) -> Iterator[str]:
         """A token that holds within the block. Raises PostsiftError if `id_` has one already."""
-        token, here, now = secrets.token_hex(TOKEN_BYTES), os.uname().nodename, time.time()
+        token, here, now = secrets.token_hex(TOKEN_BYTES), _here(), time.time()
         with self._file.writing() as connection:
             connection.execute("DELETE FROM passes WHERE expires < ?", (now,))
             holder = connection.execute("SELECT host, pid FROM passes WHERE id = ?", (id_,))
             for host, pid in holder.fetchall():
-                if host != here or _is_running(pid):
-                    raise PostsiftError(f"{id_} is being released by process {pid} on {host}")
+                if _may_be_running(host, pid):
+                    name = host.partition(" ")[0]
+                    raise PostsiftError(f"{id_} is being released by process {pid} on {name}")
             connection.execute(
                 "REPLACE INTO passes VALUES (?, ?, ?, ?, ?, ?)",
                 (token, id_, "\n".join(recipients), here, os.getpid(), now + VALID_SECONDS),
@@ -38,16 +40,25 @@ class Passes:
             with suppress(PostsiftError), self._file.writing() as connection:  # or it expires
                 connection.execute("DELETE FROM passes WHERE token = ?", (token,))
 
-    def holds(self, token: str, recipients: Sequence[str]) -> bool:
+    def holds(self, id_: str, token: str, recipients: Sequence[str]) -> bool:
+        query = """SELECT recipients, host, pid FROM passes
+            WHERE id = ? AND token = ? AND expires > ?"""
         with self._file.reading() as connection:
-            query = "SELECT recipients FROM passes WHERE token = ? AND expires > ?"
-            row = connection.execute(query, (token, time.time())).fetchone()
-        return bool(row) and set(map(str.lower, recipients)) <= set(row[0].lower().split("\n"))
+            row = connection.execute(query, (id_, token, time.time())).fetchone()
+        if row is None or not _may_be_running(*row[1:]):
+            return False
+        return set(map(str.lower, recipients)) <= set(row[0].lower().split("\n"))
 
 
-def _is_running(pid: int) -> bool:
+def _here() -> str:
+    """A container may have its host's name, and yet numbers its processes by itself."""
+    return f"{os.uname().nodename} {Path('/proc/self/ns/pid').stat().st_ino}"
+
+
+def _may_be_running(host: str, pid: int) -> bool:
     try:
-        os.kill(pid, 0)
+        if host == _here():
+            os.kill(pid, 0)
     except OSError as error:
         return not isinstance(error, ProcessLookupError)
     return True

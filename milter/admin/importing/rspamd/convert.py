@@ -4,13 +4,14 @@ import re
 from pathlib import Path
 
 from milter.admin.importing import senders
-from milter.admin.importing.conditions import Unconvertible
+from milter.admin.importing.conditions import Unconvertible, exact
 from milter.admin.importing.dns import ListUse, add_dns_lists, add_resolver, is_known
 from milter.admin.importing.draft import Draft, Entry
 from milter.admin.importing.recipients import add_thresholds
 from milter.admin.importing.rspamd.folder import Folder, Node
 from milter.admin.importing.rspamd.multimaps import convert_multimaps
 from milter.admin.importing.rspamd.scores import WANTS_SPAM, Scale, Symbols, read_actions
+from milter.config.rule_files import MAX_RULES
 from milter.config.rules import RuleAction
 
 _REMARK = (
@@ -18,6 +19,8 @@ _REMARK = (
     'postsift asks only those in dns_lists, such as "recommended". rspamd\'s scores are put on '
     "postsift's scale: 6 is 5 points, and 15 is 10."
 )
+_ALLOWED = exact("finding", "ALLOW_LIST")
+_ALLOWED_FIRST = "The allow list comes before the rules below"
 _RBL_KEYS = {"rbl", "symbol", "checks", "from", "ipv4", "ipv6", "enabled", "disabled", "no_ip"}
 
 
@@ -38,6 +41,7 @@ def from_rspamd(path: Path) -> Draft:
             _convert_setting(name, setting, scale, draft)
         except Unconvertible as why:
             draft.skip_rest(str(why), setting.lines)
+    _keep_exemptions(draft)
     _begin_with_trial(draft)
     _convert_rbls(tree["rbl"], symbols, draft)
     _convert_options(tree["options"], draft)
@@ -47,6 +51,31 @@ def from_rspamd(path: Path) -> Draft:
     draft.skip_rest("rules have no groups, so their points now add up with no cap", caps)
     folder.skip_unread_files()
     return draft
+
+
+def _keep_exemptions(draft: Draft) -> None:
+    """Here a rule's action comes before lists and thresholds, which in rspamd could skip it."""
+    stern = [r for r in draft.rules.values() if r.table.get("action") not in (None, "accept")]
+    exempt = [
+        rf"[@.]{re.escape(name)}$" if heading == "domains" else _user_pattern(name)
+        for (heading, name), table in draft.tables.items()
+        if table == WANTS_SPAM
+    ]
+    for rule in stern if exempt else ():
+        earlier = rule.table.get("not_recipient", [])
+        rule.table["not_recipient"] = [
+            *([earlier] if isinstance(earlier, str) else earlier),
+            *exempt,
+        ]
+    if stern and draft.lists["allow"] and len(draft.rules) < MAX_RULES:
+        draft.add_rule("ALLOWED", RuleAction.ACCEPT, _ALLOWED, stern[0].origin, _ALLOWED_FIRST)
+    by_turn = sorted(draft.rules.items(), key=lambda each: each[1].table.get("action") != "accept")
+    draft.rules = dict(by_turn)
+
+
+def _user_pattern(name: str) -> str:
+    local, at, host = name.partition("@")
+    return rf"^{re.escape(local)}(\+[^@]*)?@{re.escape(host)}{'$' * bool(at)}"
 
 
 def _begin_with_trial(draft: Draft) -> None:

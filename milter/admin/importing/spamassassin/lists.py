@@ -100,7 +100,7 @@ def _convert(key: str, entries: list[Entry], score: float, draft: Draft) -> None
     name = key.upper()
     favour: Effect = RuleAction.ACCEPT if score <= -DECISIVE_POINTS else score
     if key == "blocklist_from" and score >= DECISIVE_POINTS:
-        senders.block(draft, name, entries, "header.From")
+        senders.block(draft, name, entries, "header.From", also="sender")
     elif key in ("blocklist_from", "blocklist_to"):
         field = "recipient" if key.endswith("_to") else "header.From"
         senders.add_address_rule(draft, name, score, entries, field)

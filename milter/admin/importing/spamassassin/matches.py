@@ -11,6 +11,7 @@ _COMPARISON = re.compile(r"([\w.-]+)((?::\w*)*)\s*([=!])~\s*(.+)", re.ASCII)
 _MADE_UP = re.compile(r"ALL(?:-\w+)?|(?i:X-Spam-Relays-.*|X-Relay-Countries.*|X-ASN.*|X-Languages)")
 _REPEATED = re.compile(r"(?:x-)?received.*|.*authentication-results|dkim-signature", re.I)
 _ONE_ADDRESS = re.compile(r"\^?[^|]*@(?:[\w-]+\\\.)+[\w-]+\$")
+_LINKS = "Only links count, and not the addresses of pictures."
 
 
 def match_of(rule: Definition) -> Match:
@@ -23,7 +24,7 @@ def match_of(rule: Definition) -> Match:
     if rule.kind == "body":
         return _body(from_delimited(rule.test), "nosubject" not in rule.flags)
     if rule.kind == "uri":
-        return narrower("link", fields.on_host(from_delimited(rule.test)).narrow())
+        return narrower("link", fields.on_host(from_delimited(rule.test)).narrow(), remark=_LINKS)
     if rule.kind == "mimeheader":
         return _mime_header(rule.test)
     if rule.kind in ("rawbody", "full"):
