@@ -46,10 +46,6 @@ class Search(NamedTuple):
         if self.login:  # a name with no domain is that name in any
             clauses.append("(login LIKE ? ESCAPE '\\' OR login LIKE ? ESCAPE '\\')")
             parameters += [_escaped(self.login), f"{_escaped(self.login)}@%"]
-        if self.rule:
-            words = "replace(findings, char(10), ' ') || ' '"
-            clauses.append(f"findings LIKE '%RULE%' AND instr(lower({words}), ?)")
-            parameters.append(f"rule {self.rule.lower()} ")
         for text, parts_of, wholes_of in (
             (self.message_id, ("message_id",), ()),
             (folded(self.subject), ("subject", "folded_subject"), ()),
@@ -62,6 +58,10 @@ class Search(NamedTuple):
                 likes = (f"{column} LIKE ? ESCAPE '\\'" for column in (*parts_of, *wholes_of))
                 clauses.append(f"({' OR '.join(likes)})")
                 parameters += [f"%{escaped}%"] * len(parts_of) + [escaped] * len(wholes_of)
+        if self.rule:  # the first test is the quick one, and the second ends the name
+            words = "replace(findings, char(10), ' ') || ' '"
+            clauses.append(f"findings LIKE ? ESCAPE '\\' AND instr(lower({words}), ?)")
+            parameters += [f"%RULE {_escaped(self.rule)}%", f"rule {self.rule.lower()} "]
         return " AND ".join(clauses), parameters
 
 
