@@ -86,7 +86,7 @@ def cautions(settings: Settings, entry: ListEntry) -> Iterator[str]:
     name, domain = entry.name, entry.name.removeprefix("=")
     is_domain = not (is_network(name) or "@" in name)
     if entry.is_allowed and not is_network(name):
-        if settings.dns is None and not settings.trusted_verifiers:
+        if not settings.can_verify_senders:
             yield f'{name} counts only where SPF or DKIM passes, and dns is "off".'
         if is_domain and is_open_to_all(name):
             yield f"anyone can get an address in {name}, and so past the filter."

@@ -29,7 +29,7 @@ def site_checks(
 ) -> Checks:
     """Settings that would let forged mail through, or could not work, raise PostsiftError."""
     names = [entry for entry in settings.allow if isinstance(entry, str)]
-    if names and settings.dns is None and not settings.trusted_verifiers:
+    if names and not settings.can_verify_senders:
         raise PostsiftError(
             f"allow: anyone can forge {names[0]} in From, so that entry needs SPF or DKIM to be "
             'checked. Remove dns = "off", or name a verifier such as OpenDKIM in '

@@ -20,6 +20,7 @@ from milter.cli.verdicts import describe_verdict, search_options
 from milter.config.endpoints import TcpAddress, tcp_address
 from milter.config.people import user as user_name
 from milter.config.settings import Settings
+from milter.frontends.smtp.wire import mend_line_ends
 from milter.pipeline.verdict import shown_score
 from spam_model.errors import PostsiftError
 from spam_model.store.history.writer import DAY_SECONDS
@@ -96,7 +97,6 @@ def show(id_: str, raw: bool, as_json: bool, state: Path | None, config: Path | 
       postsift quarantine show 5C1D0A7E93B2
       postsift quarantine show --raw 5C1D0A7E93B2 > message.eml
     """
-    from milter.frontends.smtp.wire import mend_line_ends
     from spam_model.reading import read_mail
 
     settings = settings_despite_faults(state, config)
@@ -270,8 +270,9 @@ def _learn(
     from spam_model.learning.learner import Label
 
     learner, label = site_learner(settings), Label.SPAM if spam else Label.HAM
+    content = kept.content_of(settings, message)
     for user in users:
-        (outcome,) = learner.learn([kept.content_of(settings, message)], label, user)
+        (outcome,) = learner.learn([content], label, user)
         whose = f" for {user}" if user else ""
         click.echo(printable(f"{message.verdict.id}: {outcome.value} as {label.value}{whose}"))
 

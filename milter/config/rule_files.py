@@ -96,7 +96,7 @@ def _rules_in(file: TomlFile, tables: Any) -> Iterator[Rule]:
     for start, table in zip(starts, tables, strict=True):
         line, counted = line + file.text.count("\n", counted, start), start
         try:
-            yield rule_from(table, f"{file.path}, line {line}")
+            yield _rule_from(table, f"{file.path}, line {line}")
         except _Fault as fault:
             key, problem = fault.args
             name = table.get("name")
@@ -113,13 +113,13 @@ def is_narrow(network: networks.Network) -> bool:
 def rule_fault(table: dict[str, Any]) -> str:
     """Why this [[rules]] table would be refused, or ""."""
     try:
-        rule_from(table, "")
+        _rule_from(table, "")
     except _Fault as fault:
         return ": ".join(filter(None, fault.args))
     return ""
 
 
-def rule_from(table: dict[str, Any], place: str) -> Rule:
+def _rule_from(table: dict[str, Any], place: str) -> Rule:
     own: dict[str, Any] = {}
     conditions: list[Condition] = []
     for key, value in table.items():

@@ -168,9 +168,18 @@ class Settings:
     def has_quarantine(self) -> bool:
         return (
             any(own.quarantine_at is not None for own in self.all_thresholds.values())
-            or any(own.hold_at is not None for own in (self.outgoing, *self.logins.values()))
+            or self.holds_outgoing
             or any(rule.action is RuleAction.QUARANTINE for rule in self.rules)
         )
+
+    @property
+    def holds_outgoing(self) -> bool:
+        return any(own.hold_at is not None for own in (self.outgoing, *self.logins.values()))
+
+    @property
+    def can_verify_senders(self) -> bool:
+        """Whether SPF and DKIM are checked at all, by us or by a verifier before us."""
+        return self.dns is not None or bool(self.trusted_verifiers)
 
     def limits_of(self, login: str) -> OutgoingLimits:
         """`login` is in lower case."""

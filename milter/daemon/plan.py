@@ -85,7 +85,7 @@ def doubts(settings: Settings) -> Iterator[str]:
         yield "the quarantine does nothing for spamd, whose caller keeps the message."
     if settings.history_content != "none" and not settings.history_days:
         yield 'history_content does nothing while history_days is "off".'
-    if settings.dns is None and not settings.trusted_verifiers:
+    if not settings.can_verify_senders:
         yield from _needing_checks(settings)
 
 

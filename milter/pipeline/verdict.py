@@ -94,8 +94,8 @@ class Verdict:
         return [name for fact, name in self.findings + self.partial_findings if fact is Fact.RULE]
 
     def deliver_instead(self, cause: Cause) -> None:
-        """Of a message that was to be refused or kept."""
-        is_spam = (self.incoming_score or 0) >= self.tag_at and not self.is_outgoing
+        """Of a message that was to be kept."""
+        is_spam = not self.is_outgoing and (self.score or 0) >= self.tag_at
         self.action, self.cause = Action.TAG if is_spam else Action.ACCEPT, cause
         if not is_spam:
             self.subject_tag = None

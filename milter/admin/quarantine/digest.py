@@ -3,7 +3,6 @@
 It holds what no earlier one has listed for that reader, so a day that is missed loses nothing.
 """
 
-import os
 import re
 import time
 from collections import defaultdict
@@ -16,13 +15,15 @@ from typing import NamedTuple
 from milter.admin.quarantine.kept import store_of
 from milter.admin.quarantine.way_back import hand_over, way_back
 from milter.config.settings import Settings
+from milter.pipeline.envelope import new_id
 from milter.pipeline.keeping import pass_header
 from milter.pipeline.verdict import Cause, shown_score
 from milter.records.printable import printable
 from spam_model.addressing.addresses import mailbox_name
 from spam_model.findings import Fact, unpack_findings
 from spam_model.store.history.writer import DAY_SECONDS
-from spam_model.store.quarantine.messages import ADMINISTRATOR, KeptMessage
+from spam_model.store.quarantine.messages import KeptMessage
+from spam_model.store.rows import ADMINISTRATOR
 from spam_model.store.search import Search
 
 MAX_LISTED_MESSAGES = 1000
@@ -63,7 +64,7 @@ def mark_read(settings: Settings, digest: Digest) -> None:
 
 def send(settings: Settings, digest: Digest, recipient: str) -> str:
     """Returns the refusal, or "". Raises PostsiftError if the mail system cannot be reached."""
-    id_, mail = os.urandom(6).hex().upper(), _as_mail(settings, digest, recipient)
+    id_, mail = new_id(), _as_mail(settings, digest, recipient)
     # It quotes the subjects of spam, so it needs a pass. With no sender, it cannot bounce.
     with store_of(settings).passes.issued(id_, [recipient]) as token:
         header = pass_header(id_, token)

@@ -60,8 +60,11 @@ class Queries:
 
     @property
     def are_all_answered(self) -> bool:
-        is_spent = self._unreserved >= MAX_QUERIES - RESERVED_QUERIES
-        return not is_spent and None not in self._answers.values()
+        return not self._are_unreserved_spent and None not in self._answers.values()
+
+    @property
+    def _are_unreserved_spent(self) -> bool:
+        return self._unreserved >= MAX_QUERIES - RESERVED_QUERIES
 
     async def settle(self, checks: Callable[[], Result]) -> Result:
         """What `checks` come to, once they have no open question or the deadline has come."""
@@ -78,7 +81,7 @@ class Queries:
             await asyncio.wait(self._open.values(), timeout=left, return_when="FIRST_COMPLETED")
 
     def _start(self, question: Question, reserved: bool) -> None:
-        is_spent = not reserved and self._unreserved >= MAX_QUERIES - RESERVED_QUERIES
+        is_spent = not reserved and self._are_unreserved_spent
         if is_spent or len(self._answers) >= MAX_QUERIES:
             raise Unanswered
         if isinstance(found := self._resolver.ask(question, reserved), Answer):

@@ -23,8 +23,8 @@ _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
 _ENDS_A_LINE = re.compile(rb"[\0\r\n]")
 _PATH = re.compile(
     rb"""(FROM|TO):\ *
-    (?: < (?:@[^:>]*+:)? ((?:"(?:\\.|[^"\\]|(?!))*+"|[^">]|(?!))*+) >  # with no source route
-      | ([^ <]++) )                                          # Postfix lets the brackets go
+    ( < (?:@[^:>]*+:)? (?:"(?:\\.|[^"\\]|(?!))*+"|[^">]|(?!))*+ >  # perhaps with a source route
+      | [^ <]++ )                                                 # Postfix lets the brackets go
     (.*)""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -50,8 +50,8 @@ def parse_path(keyword: bytes, raw: bytes, accepted: bool = False) -> MailPath |
     forbidden = _ENDS_A_LINE if accepted else _CONTROL
     if not match or match[1].upper() != keyword or forbidden.search(raw):
         return None
-    size = _SIZE.search(match[4])
-    path = raw[len(keyword) + 1 : match.start(4)].lstrip() + match[4].partition(b" ")[0]
+    size = _SIZE.search(match[3])
+    path = match[2].lstrip() + match[3].partition(b" ")[0]
     address = envelope_address(path.decode(errors="replace"))
     return MailPath(raw, address, int(size[1]) if size else 0)
 

@@ -9,19 +9,17 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from spam_model.errors import PostsiftError
-from spam_model.store.history.schema import HistoryRow
+from spam_model.store.history.schema import COLUMN_COUNTS, HistoryRow
 from spam_model.store.history.writer import DAY_SECONDS
 from spam_model.store.search import Search
 from spam_model.store.store_file import StoreFile
 
-ADMINISTRATOR = ""
-"""As a digest's reader."""
 ROW_BYTES = 2048
 """What a message is taken to need beside its own bytes and its recipients."""
 EXPIRY_BATCH_MESSAGES = 200
 """Erasing them locks the file, and a message that is arriving must wait for that."""
 
-_VERDICT_COLUMNS = HistoryRow._fields[:21]
+_VERDICT_COLUMNS = HistoryRow._fields[: COLUMN_COUNTS[3]]
 _BYTES = f"size + {ROW_BYTES} + 2 * length(recipients)"
 _COLUMNS = ", ".join((*_VERDICT_COLUMNS, "waiting", "size", "is_outgoing"))
 
