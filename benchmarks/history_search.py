@@ -13,9 +13,10 @@ from pathlib import Path
 import click
 
 from benchmarks.processes import MEGABYTE
+from spam_model.days import DAY_SECONDS
 from spam_model.store.folder import Store
 from spam_model.store.history.schema import HistoryRow
-from spam_model.store.history.writer import DAY_SECONDS, MAX_ROWS
+from spam_model.store.history.writer import MAX_ROWS
 from spam_model.store.search import folded
 from tests.support.daemon import POSTSIFT
 

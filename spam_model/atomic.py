@@ -5,7 +5,9 @@ import tempfile
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
+def write_atomically(
+    path: Path, content: bytes, mode: int = 0o644, written: float | None = None
+) -> None:
     """After a crash the path holds the old content or the new, never a part of either.
 
     The result is a new file with this mode, so it takes no reader over from an old one.
@@ -17,4 +19,6 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+        if written is not None:
+            os.utime(draft, (written, written))
         draft.replace(path)

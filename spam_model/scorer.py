@@ -27,6 +27,7 @@ from spam_model.reading import read_mail
 from spam_model.reading.mail import Mail
 from spam_model.store.database import StoreLocked
 from spam_model.store.folder import Store
+from spam_model.store.opening import open_for_scoring
 from spam_model.store.rows import CorrectionSummary
 
 _refreshing = Lock()
@@ -45,7 +46,7 @@ class Scorer:
         self._snapshot = Snapshot()
         self._lost_track = False
         """The store was unreadable, so whatever is there next may have been mended by hand."""
-        if store and not store.corrections.quorum():
+        if store and not store.is_mirror and not store.corrections.quorum():
             # A store of an earlier release needs its messages read again before it scores in full.
             from spam_model.learning.learner import Learner
 
@@ -60,7 +61,9 @@ class Scorer:
         config: SiteConfig = NO_CONFIG,
     ) -> "Scorer":
         """Use the file `model`, else the current model of the folder `state`, else the starter."""
-        store = state if state is None or isinstance(state, Store) else Store(state)
+        store = (
+            state if state is None or isinstance(state, Store) else open_for_scoring(Path(state))
+        )
         stamp = _model_stamp(model, store)  # first, so that no change goes unnoticed
         loaded = store.models.load_current() if store and not model else None
         scorer = cls(loaded or load_model(Path(model or STARTER)), store, config)

@@ -1,13 +1,17 @@
 import os
 import shutil
 import subprocess
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from milter.config.database import VARIABLE
+from spam_model.store.postgres.address import DatabaseAddress
+from spam_model.store.postgres.database import Database
 from tests.support import dovecot
+from tests.support.postgres import Postgres, program
 from tests.support.wired_dovecot import learning_daemon
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -26,7 +30,18 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         patch.setenv("CONFIG_FILE", str(tmp_path_factory.mktemp("dovecot") / "dovecot.conf"))
+        patch.delenv(VARIABLE, raising=False)
         yield
+
+
+def pytest_collection_modifyitems(items):
+    def is_void(item):
+        choices = getattr(item, "callspec", None) and item.callspec.params
+        return (
+            item.get_closest_marker("sqlite") and choices and choices.get("database") == "postgres"
+        )
+
+    items[:] = [item for item in items if not is_void(item)]
 
 
 def stop_unless_all_there(missing):
@@ -53,6 +68,34 @@ def require():
         stop_unless_all_there([f"the right to run `{t}`" for t in trials if not works(t)])
 
     return check
+
+
+@pytest.fixture(scope="session")
+def new_postgres():
+    stop_unless_all_there([] if program("postgres") else ["PostgreSQL"])
+    return partial(Postgres, "fsync=off")
+
+
+@pytest.fixture(scope="session")
+def postgres(new_postgres):
+    """Shared by the tests that do it no harm."""
+    with new_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database_url(postgres):
+    yield (url := postgres.new_database())
+    Database(DatabaseAddress.parse(url), 0).hang_up()
+    postgres.sql(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, monkeypatch):
+    """Runs a test on each, unless it is marked `sqlite`. Commands and daemons inherit the choice."""
+    if request.param == "postgres":
+        monkeypatch.setenv(VARIABLE, request.getfixturevalue("database_url"))
+    return request.param
 
 
 @pytest.fixture(scope="module", params=dovecot.VERSIONS)

@@ -9,11 +9,13 @@ from milter.checks.people.hashes import Hashes
 from milter.checks.people.mark_table import MarkTable, StoredMarks
 from milter.checks.people.sent_mail import envelope_of_copy, header_block, sent_mail
 from milter.config.settings import Settings
+from milter.config.stores import site_store
+from spam_model.days import DAY_SECONDS
 from spam_model.errors import PostsiftError
 from spam_model.learning.audiences import user_name
 from spam_model.mailboxes.message import StoredMessage
 from spam_model.store.folder import Store
-from spam_model.store.outgoing.marks import DAY_SECONDS, NewMark
+from spam_model.store.outgoing.marks import NewMark
 from spam_model.store.secret import KEY_IS_MISSING
 
 MARKS_AT_ONCE = 20_000
@@ -35,7 +37,7 @@ def kept_since(settings: Settings) -> float:
 
 def seed(settings: Settings, sent_folders: Iterable[StoredMessage]) -> Seeding:
     """Mail with no date is left out, since it would count as new each time."""
-    store, since = Store(settings.state_folder), kept_since(settings)
+    store, since = site_store(settings), kept_since(settings)
     table: MarkTable = StoredMarks(store.marks)
     known = Correspondents(
         _secret(store) or store.secret.read_or_create(), table, settings.correspondent_days or 0
@@ -57,8 +59,8 @@ def seed(settings: Settings, sent_folders: Iterable[StoredMessage]) -> Seeding:
 
 def forget(settings: Settings, user: str) -> int:
     """Returns the number of hashes erased. A login with no domain is that name in any domain."""
-    store, name = Store(settings.state_folder), user_name(user)
-    if not settings.state_folder.is_dir():
+    store, name = site_store(settings), user_name(user)
+    if not (settings.database or settings.state_folder.is_dir()):
         raise PostsiftError(f"{settings.state_folder} is no state folder. Name one with --state.")
     owner = Hashes(_secret(store) or store.secret.read_or_create()).owner(name)
     return store.marks.erase(owner.whole if "@" in name else owner.local)
@@ -66,7 +68,7 @@ def forget(settings: Settings, user: str) -> int:
 
 def stored_correspondents(settings: Settings, store: Store | None = None) -> Correspondents | None:
     """None if nothing is remembered. It writes nothing, and raises PostsiftError for damage."""
-    store = store or Store(settings.state_folder)
+    store = store or site_store(settings)
     if not (days := settings.correspondent_days) or not (secret := _secret(store)):
         return None
     return Correspondents(secret, StoredMarks(store.marks), days)

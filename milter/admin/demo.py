@@ -47,6 +47,7 @@ def _proxy(maildir: Path, model: Path | None) -> Iterator[int]:
     config.write_text(
         f'listen = "{LOOPBACK_HOST}:{port}"\ndeliver_to = "{maildir.name}"\n'
         f'reject_at = {REJECT_AT}\nstate = "state"\nmetrics = "off"\ndns = "off"\n'
+        'database = "off"\n'
     )
     # -P keeps a milter.py in the current folder from being run in our place.
     command = [sys.executable, "-P", "-m", "milter.cli", "serve", "--config", str(config)]

@@ -23,12 +23,12 @@ from milter.checks.people.logins import advice
 from milter.config.endpoints import parse_address
 from milter.config.loader import DEFAULT_CONFIG, load_settings
 from milter.config.settings import Settings
+from milter.config.stores import daemon_store, scoring_store, site_store
 from milter.daemon.plan import doubts, make_plan
 from milter.daemon.privileges import serving_account
 from milter.daemon.status_file import running_daemons
 from spam_model.errors import PostsiftError
 from spam_model.scorer import Scorer
-from spam_model.store.folder import Store
 from spam_model.store.ownership import ROOT
 
 LISTENERS = ("listen", "milter", "spamd")
@@ -58,20 +58,20 @@ def examine(
     except (PostsiftError, OSError) as error:
         folder = Diagnosis(Level.FAILED, "state", _explained(error))
     yield folder
-    try:
-        yield Diagnosis(
-            Level.OK,
-            "model",
-            Scorer.open(settings.model, state, site_config(settings)).model.version,
-        )
-    except (PostsiftError, OSError) as error:
-        yield Diagnosis(Level.FAILED, "model", _explained(error))
-    if folder.level is not Level.FAILED:
+    is_reached = True
+    if settings.database and folder.level is not Level.FAILED:
+        from milter.admin.database import examine_database
+
+        found = list(examine_database(settings, bool(daemons)))
+        is_reached = found[0].level is Level.OK
+        yield from found
+    yield from _check_model(settings, is_reached)
+    if is_reached and folder.level is not Level.FAILED:
         yield from _check_people(settings)
         yield from _check_lists(settings)
         yield from _check_quarantine(settings)
     answered = False
-    for diagnosis in probes.probe_all(settings, state, recipient):
+    for diagnosis in probes.probe_all(settings, recipient):
         answered |= diagnosis.level is Level.OK and diagnosis.subject != probes.NEXT_HOP
         yield diagnosis
     if answered and not daemons and folder.level is not Level.FAILED:
@@ -125,6 +125,17 @@ def _rule_files(settings: Settings) -> list[Path]:
     return rule_file_paths(settings.rule_files)
 
 
+def _check_model(settings: Settings, is_reached: bool) -> Iterator[Diagnosis]:
+    try:
+        store = scoring_store(settings, lambda _: None) if is_reached else daemon_store(settings)
+        version = Scorer.open(settings.model, store, site_config(settings)).model.version
+        if fault := not settings.model and store.models.fault():
+            raise PostsiftError(fault)
+        yield Diagnosis(Level.OK, "model", version)
+    except (PostsiftError, OSError) as error:
+        yield Diagnosis(Level.FAILED, "model", _explained(error))
+
+
 def _check_lists(settings: Settings) -> Iterator[Diagnosis]:
     faults: list[str] = []
     try:
@@ -137,7 +148,7 @@ def _check_lists(settings: Settings) -> Iterator[Diagnosis]:
 
 def _check_quarantine(settings: Settings) -> Iterator[Diagnosis]:
     try:
-        census = Store(settings.state_folder, STORE_WAIT_SECONDS).quarantine.census()
+        census = site_store(settings, STORE_WAIT_SECONDS).quarantine.census()
     except PostsiftError as error:
         yield Diagnosis(Level.FAILED, "quarantine", str(error))
         return
@@ -148,7 +159,7 @@ def _check_quarantine(settings: Settings) -> Iterator[Diagnosis]:
 
 
 def _check_people(settings: Settings) -> Iterator[Diagnosis]:
-    store = Store(settings.state_folder, STORE_WAIT_SECONDS)
+    store = site_store(settings, STORE_WAIT_SECONDS)
     try:
         stored_correspondents(settings, store)
         for notice in named_logins(store):

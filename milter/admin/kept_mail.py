@@ -2,6 +2,7 @@
 
 from milter.checks import site_config
 from milter.config.settings import Settings
+from milter.config.stores import site_store
 from milter.records.rows import storable
 from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Learner
@@ -13,7 +14,7 @@ MAX_SEARCHED_ROWS = 20
 
 def kept_content(settings: Settings, given_id: str) -> bytes:
     """By our id or by Postfix's. Raises PostsiftError, which says why it is not there."""
-    store, id_ = Store(settings.state_folder), storable(given_id.strip())
+    store, id_ = site_store(settings), storable(given_id.strip())
     if raw := _content(store, id_.upper()):
         return raw
     rows = store.history.find(MAX_SEARCHED_ROWS, term=id_) if id_ else []
@@ -34,7 +35,7 @@ def kept_content(settings: Settings, given_id: str) -> bytes:
 
 
 def site_learner(settings: Settings) -> Learner:
-    store = Store(settings.state_folder)
+    store = site_store(settings)
     model = load_model(settings.model) if settings.model else store.models.load_current()
     return Learner(store, model, site_config(settings))
 

@@ -8,6 +8,7 @@ from milter.checks.lists.senders import is_network
 from milter.checks.lists.site_lists import configured_entries, list_files
 from milter.config import networks, people
 from milter.config.settings import Settings
+from milter.config.stores import site_store
 from milter.pipeline.policy import NEVER_REJECTED
 from spam_model.addressing.addresses import local_part
 from spam_model.errors import PostsiftError
@@ -109,4 +110,4 @@ def _read(read: Callable[[str], object], written: str) -> object:
 
 
 def _store(settings: Settings) -> Store:
-    return Store(settings.state_folder, WAIT_SECONDS)
+    return site_store(settings, WAIT_SECONDS)

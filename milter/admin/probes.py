@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from email.utils import formatdate
 from functools import partial
-from pathlib import Path
 
 from milter.admin.diagnosis import RUN_AS_ROOT, Diagnosis, Level
 from milter.config.endpoints import LOOPBACK_HOST, Address, TcpAddress
 from milter.config.networks import in_networks
 from milter.config.settings import Settings
+from milter.config.stores import site_store
 from milter.frontends.milter import session
 from milter.frontends.smtp.client_info import ClientInfo
 from milter.frontends.smtp.forwarding import DECIDING_IDENTITIES
@@ -28,7 +28,6 @@ from milter.frontends.smtp.wire import MailPath, is_positive, one_line
 from milter.pipeline.verdict import Action
 from spam_model.errors import PostsiftError
 from spam_model.features.extraction import GTUBE
-from spam_model.store.folder import Store
 
 WAIT_SECONDS = 20
 HISTORY_WAIT_SECONDS = 5
@@ -46,14 +45,14 @@ START = "Run: systemctl restart postsift. If it does not stay up: journalctl -u 
 Outcome = tuple[Level, str]
 
 
-def probe_all(settings: Settings, state: Path, recipient: str) -> Iterator[Diagnosis]:
+def probe_all(settings: Settings, recipient: str) -> Iterator[Diagnosis]:
     if settings.relay:
         level, text = asyncio.run(_probe_next_hop(settings.relay, settings.relay_identity))
         yield Diagnosis(level, NEXT_HOP, f"{settings.relay}: {text}")
     probes: list[tuple[str, Address | None, Callable[[socket.socket], Outcome]]] = [
         ("milter", settings.milter, _probe_milter),
         ("spamd", settings.spamd, _probe_spamd),
-        ("proxy", settings.listen, partial(_probe_proxy, settings, state, recipient)),
+        ("proxy", settings.listen, partial(_probe_proxy, settings, recipient)),
         ("learning", settings.learn_socket, _probe_learn_socket),
         ("delivery", settings.delivery_socket, _probe_delivery_socket),
     ]
@@ -149,9 +148,7 @@ def _probe_milter(connection: socket.socket) -> Outcome:
     return FLAGGED if b"X-Spam-Flag" in edits else NOT_FLAGGED
 
 
-def _probe_proxy(
-    settings: Settings, state: Path, recipient: str, connection: socket.socket
-) -> Outcome:
+def _probe_proxy(settings: Settings, recipient: str, connection: socket.socket) -> Outcome:
     us, hosts = connection.getsockname()[0], settings.postfix_hosts
     if (
         in_networks(us, settings.trusted_proxies)
@@ -176,7 +173,7 @@ def _probe_proxy(
             return Level.FAILED, f"GTUBE for {recipient} got: {reply}. {fix}"
     if not settings.history_days:
         return Level.WARNING, f"with no history, look for X-Spam-Flag in the mail of {recipient}."
-    match _action_since(began, state, recipient):
+    match _action_since(began, settings, recipient):
         case Action.TAG:
             return Level.OK, f"GTUBE was flagged, and delivered to {recipient}"
         case Action.QUARANTINE:
@@ -189,12 +186,12 @@ def _expect_success(reply: tuple[int, bytes]) -> None:
         raise smtplib.SMTPResponseException(*reply)
 
 
-def _action_since(began: float, state: Path, recipient: str) -> str:
+def _action_since(began: float, settings: Settings, recipient: str) -> str:
     """The headers went to the next hop, so only the history can tell. "" if it does not."""
     deadline = time.monotonic() + HISTORY_WAIT_SECONDS
     while time.monotonic() < deadline:
         try:
-            rows = Store(state).history.find(10, recipient=recipient, since=began)
+            rows = site_store(settings).history.find(10, recipient=recipient, since=began)
         except PostsiftError:
             return ""
         for row in rows:

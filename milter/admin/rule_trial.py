@@ -36,14 +36,14 @@ class Tried(NamedTuple):
 
 
 class RuleTrial:
-    def __init__(self, settings: Settings, user: str | None) -> None:
+    def __init__(self, settings: Settings, store: Store, user: str | None) -> None:
         """Rules that have expired are tried too. With no `user`, the headers name the recipient."""
         rules = tuple(replace(rule, expires=math.inf) for rule in settings.rules)
-        added = AddedEntries(Store(settings.state_folder).lists)
+        added = AddedEntries(store.lists)
         self._orders = SiteOrders(replace(settings, rules=rules), added)
         self._orders.refresh()
-        self._people = stored_correspondents(settings) or People()
-        self._scorer = Scorer.open(settings.model, settings.state_folder, site_config(settings))
+        self._people = stored_correspondents(settings, store) or People()
+        self._scorer = Scorer.open(settings.model, store, site_config(settings))
         self._relays = settings.trusted_relays
         self._user = user
 

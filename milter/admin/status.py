@@ -13,14 +13,14 @@ from typing import Any, NamedTuple, TypeVar
 from milter.admin.correspondents import stored_correspondents
 from milter.admin.logins import named_logins
 from milter.config.settings import Settings
+from milter.config.stores import daemon_store, site_store
 from milter.daemon.status_file import model_facts, running_daemons
 from milter.pipeline.verdict import Action
+from spam_model.days import DAY_SECONDS
 from spam_model.errors import PostsiftError
 from spam_model.model.file import STARTER, load_model
 from spam_model.store.database import StoreLocked
-from spam_model.store.folder import Store
 from spam_model.store.history.verdicts import History, Warn
-from spam_model.store.history.writer import DAY_SECONDS
 from spam_model.store.quarantine.messages import Census
 
 STORE_WAIT_SECONDS = 2
@@ -38,9 +38,17 @@ class Status(NamedTuple):
 
 
 def gather(settings: Settings, named_model: Path | None = None) -> Status:
-    store = Store(settings.state_folder, STORE_WAIT_SECONDS)
     daemons = running_daemons(settings.state_folder)
+    store, database = site_store(settings, STORE_WAIT_SECONDS), None
     faults: list[str] = []
+    if settings.database:
+        from milter.admin.database import database_facts
+
+        database = database_facts(settings, bool(daemons))
+        if database["fault"]:
+            faults.append(database["fault"])
+            store = daemon_store(settings, STORE_WAIT_SECONDS)
+    is_reached = not faults
     errors: list[Exception] = []
 
     def attempt(part: str, read: Callable[[], Part]) -> Part | None:
@@ -63,18 +71,22 @@ def gather(settings: Settings, named_model: Path | None = None) -> Status:
         model = attempt("the model", lambda: model_facts(load_model(path)))
     elif stored:
         model = attempt("the model", lambda: model_facts(store.models.load_current()))
+    if stored and not settings.model and (fault := attempt("the model", store.models.fault)):
+        faults.append(fault)
+        errors.append(PostsiftError(fault))
     broken = not all(isinstance(error, StoreLocked) for error in errors)
     today = None
-    if settings.history_days:
+    if settings.history_days and is_reached:
         today = attempt("the history", lambda: _count_today(store.history, faults.append))
     notices = attempt("outgoing mail", lambda: [each._asdict() for each in named_logins(store)])
     if notices is not None:
         attempt("correspondents", lambda: stored_correspondents(settings, store))
-    census = attempt("the quarantine", store.quarantine.census)
+    census = attempt("the quarantine", store.quarantine.census) if is_reached else None
     facts = {
         "running": bool(daemons),
         "daemons": daemons,
         "state": str(settings.state_folder),
+        "database": database,
         "model": model and model | {"starter": model["version"] == load_model(STARTER).version},
         "promotion_held": held,
         "corrections": counts and {"ham": counts[0], "spam": counts[1]},

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from milter.admin.kept_mail import site_learner
 from milter.config.settings import Settings
+from milter.config.stores import site_store
 from spam_model.errors import PostsiftError
 from spam_model.learning.audiences import EVERYONE, own_names, user_name
 from spam_model.learning.choices import Choice, Choices, senders_of
@@ -95,7 +96,7 @@ def _acts_on(correction: CorrectionSummary) -> str:
 
 def _up_to_date(settings: Settings) -> Store:
     """It is written to only if an upgrade, or a daemon that was stopped, has left work undone."""
-    store = Store(settings.state_folder)
+    store = site_store(settings)
     if not store.corrections.quorum():
         site_learner(settings).catch_up(expire=False)
     # A running daemon is given its turn, since it may have another config than this command.

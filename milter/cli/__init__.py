@@ -16,9 +16,9 @@ import click
 from spam_model.errors import PostsiftError
 
 COMMANDS = (
-    "allow", "block", "check", "choices", "corrections", "correspondents", "demo", "doctor",
-    "evaluate", "history", "import", "learn", "models", "outgoing", "quarantine", "rollback",
-    "rules", "serve", "setup", "status", "text", "train",
+    "allow", "backup", "block", "check", "choices", "corrections", "correspondents", "demo",
+    "doctor", "evaluate", "history", "import", "learn", "models", "outgoing", "quarantine",
+    "restore", "rollback", "rules", "serve", "setup", "status", "text", "train",
 )  # fmt: skip
 EXIT_INTERRUPTED = 130
 

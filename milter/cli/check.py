@@ -17,6 +17,7 @@ from milter.cli.output import printable, warn
 from milter.config.dns import SYSTEM
 from milter.config.loader import load_settings
 from milter.config.networks import parse_ip, public_ip
+from milter.config.stores import scoring_store
 from milter.config.values import OFF
 from milter.pipeline.checking import LookedUp
 from milter.pipeline.envelope import Envelope
@@ -26,7 +27,6 @@ from milter.pipeline.verdict import Verdict, shown_score
 from spam_model.errors import PostsiftError
 from spam_model.reading import Mail, read_mail, read_text
 from spam_model.scorer import Scorer
-from spam_model.store.folder import Store
 
 
 @click.command()
@@ -88,7 +88,8 @@ def check(
     if dns == "" and settings.dns is None:
         raise click.UsageError('The config says dns = "off". Give --dns system, or a resolver.')
     use_dns = dns is not None and settings.dns is not None and text is None
-    added = AddedEntries(Store(settings.state_folder).lists)
+    store = scoring_store(settings, warn)
+    added = AddedEntries(store.lists)
     checks = site_checks(settings, use_dns=use_dns, added=added)
     checks.orders.refresh()
     for fault in checks.orders.faults():
@@ -97,10 +98,10 @@ def check(
         from milter.admin.correspondents import stored_correspondents
 
         try:
-            checks = checks._replace(people=stored_correspondents(settings) or checks.people)
+            checks = checks._replace(people=stored_correspondents(settings, store) or checks.people)
         except PostsiftError as error:
             warn(f"going on without replies and correspondents: {error}")
-    scorer = Scorer.open(model or settings.model, settings.state_folder, site_config(settings))
+    scorer = Scorer.open(model or settings.model, store, site_config(settings))
     pipeline = Pipeline(checks, scorer, Policy(settings))
     given = Envelope(
         "check",

@@ -43,7 +43,7 @@ def list_(user: str | None, as_json: bool, state: Path | None, config: Path | No
         )
         click.echo(json.dumps(row) if as_json else printable(line))
     if not rows:
-        click.echo(f"No choices found in {printable(str(settings.state_folder))}.", err=True)
+        click.echo(f"No choices found in {printable(settings.store_place)}.", err=True)
 
 
 @choices.command()

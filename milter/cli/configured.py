@@ -26,6 +26,9 @@ def settings_despite_faults(
             f"{printable(fault)}\nThat leaves the state folder in doubt: name it with --state."
         )
     warn(fault)
+    if settings.database:
+        warn(f"going on with {settings.database}.")
+        return settings
     doubt = "" if is_sure else " That is a guess: name the right one with --state."
     warn(f"going on with the state folder {folder}.{doubt}")
     return settings

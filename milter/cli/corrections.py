@@ -57,7 +57,7 @@ def corrections(
     for lesson in list_corrections(settings, user, start, spam if spam or ham else None, limit):
         click.echo(json.dumps(lesson._asdict()) if as_json else _describe(lesson))
     if lesson is None:
-        click.echo(f"No corrections found in {printable(str(settings.state_folder))}.", err=True)
+        click.echo(f"No corrections found in {printable(settings.store_place)}.", err=True)
 
 
 def _describe(lesson: Lesson) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -11,9 +12,9 @@ from milter.cli import options
 from milter.cli.configured import settings_if_readable
 from milter.cli.output import progress, warn
 from milter.config.loader import load_settings
+from milter.config.stores import scoring_store
 from spam_model.model.classifier import Model
 from spam_model.model.score import SPAM_POINTS
-from spam_model.store.folder import Store
 from spam_model.training import workflows
 from spam_model.training.evaluation import MEASURES, Evaluation, percent
 from spam_model.training.labelled import Labelled
@@ -49,7 +50,12 @@ def evaluate(
       postsift evaluate --ham Inbox.mbox --spam Junk.mbox
       postsift evaluate --csv texts.csv --model texts.model --report report.html
     """
-    store = None if model else Store(state or load_settings(config).state_folder)
+    store = None
+    if not model:
+        settings = (
+            replace(settings_if_readable(config), state=state) if state else load_settings(config)
+        )
+        store = scoring_store(settings, warn)
     workflows.evaluate(
         workflows.Sources(ham, spam, csv, encoding, label_column, text_column),
         model or load_settings(config).model,

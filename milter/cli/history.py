@@ -12,8 +12,8 @@ from milter.cli.options import config_option, json_option, state_option
 from milter.cli.output import printable, warn
 from milter.cli.verdicts import describe_verdict, search_options
 from milter.config.settings import Settings
+from milter.config.stores import site_store
 from milter.pipeline.verdict import Action, Cause
-from spam_model.store.folder import Store
 
 
 @click.command()
@@ -53,7 +53,7 @@ def history(
     if id_:
         search["term"] = printable(id_).strip(" <>")
     causes = (Cause.WOULD_REJECT, Cause.WOULD_QUARANTINE) if would_reject else ()
-    rows = Store(settings.state_folder).history.find(
+    rows = site_store(settings).history.find(
         limit, warn=warn, causes=causes, rule=printable(rule), **search
     )
     for row in reversed(rows):
@@ -61,7 +61,7 @@ def history(
     if len(rows) == limit and sys.stderr.isatty():
         click.echo(f"These are the last {limit}. --limit shows more.", err=True)
     if not rows:
-        folder, kept = printable(str(settings.state_folder)), _what_is_kept(settings, search)
+        folder, kept = printable(settings.store_place), _what_is_kept(settings, search)
         click.echo(f"No verdicts found in {folder}. {kept}", err=True)
 
 

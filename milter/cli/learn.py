@@ -17,6 +17,7 @@ from milter.cli.messages import Skipped
 from milter.cli.output import printable
 from milter.config.loader import load_settings
 from spam_model.errors import PostsiftError
+from spam_model.learning.audiences import audiences_of
 from spam_model.learning.learner import Learner, Outcome, PreparedCorrection
 from spam_model.mailboxes import StoredMessage, read_paths
 
@@ -97,7 +98,7 @@ def learn(
         counts.update(outcome.value for outcome in outcomes)
         pairs = zip(sources, outcomes, strict=True)
         click.echo("\n".join(_line(source, outcome, label, as_json) for source, outcome in pairs))
-    learner.catch_up()
+    learner.catch_up(audiences=audiences_of(user))
     if not counts and not skipped.count:
         raise PostsiftError("no messages found; give an .eml file, an mbox or a Maildir")
     if counts.total() > 1 and not as_json:

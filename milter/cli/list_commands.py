@@ -88,7 +88,7 @@ def list_group(name: str, summary: str) -> click.Group:
         if rows:
             click.echo("\n".join(json.dumps(r.as_dict()) if as_json else _line(r) for r in rows))
         else:
-            click.echo(f"No entries found in {printable(str(settings.state_folder))}.", err=True)
+            click.echo(f"No entries found in {printable(settings.store_place)}.", err=True)
 
     return group
 

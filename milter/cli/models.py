@@ -12,7 +12,7 @@ import click
 from milter.cli import options
 from milter.cli.configured import settings_despite_faults
 from milter.cli.output import printable
-from spam_model.store.folder import Store
+from milter.config.stores import site_store
 from spam_model.store.models import Version
 
 ROW = "{:1} {:9} {:17} {:7} {:>8} {:>8} {:>8}  {}"
@@ -32,7 +32,7 @@ def models(state: Path | None, config: Path | None, as_json: bool) -> None:
     Example:
       postsift models --state /var/lib/postsift
     """
-    store = Store(settings_despite_faults(state, config).state_folder)
+    store = site_store(settings_despite_faults(state, config))
     versions, current, held = store.models.versions(), store.models.current(), store.models.held()
     name = current.name if current else None
     if as_json:

@@ -27,6 +27,11 @@ config_option = click.option(
     metavar="FILE",
     help="Config file. Default: /etc/postsift/postsift.toml, if it exists.",
 )
+database_option = click.option(
+    "--database",
+    metavar="URL|off",
+    help="A postgresql:// URL, or off for the state folder's own store. Default: the config's.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 report_option = click.option(
     "--report",

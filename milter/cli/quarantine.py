@@ -22,8 +22,8 @@ from milter.config.people import user as user_name
 from milter.config.settings import Settings
 from milter.frontends.smtp.wire import mend_line_ends
 from milter.pipeline.verdict import shown_score
+from spam_model.days import DAY_SECONDS
 from spam_model.errors import PostsiftError
-from spam_model.store.history.writer import DAY_SECONDS
 from spam_model.store.quarantine.messages import KeptMessage
 from spam_model.store.search import Search
 
@@ -80,7 +80,7 @@ def list_(
         click.echo(json.dumps(message.as_dict()) if as_json else line)
     if not found:
         off = "" if settings.has_quarantine else " The config does not turn the quarantine on."
-        click.echo(printable(f"No kept mail found in {settings.state_folder}.{off}"), err=True)
+        click.echo(printable(f"No kept mail found in {settings.store_place}.{off}"), err=True)
 
 
 @quarantine.command()
@@ -224,6 +224,8 @@ def digest(
     if to and (each_user or user):
         raise click.UsageError("--to is for the administrator's digest. Users get their own.")
     settings, send = _settings(state, config, via), send or bool(to)
+    turn = kept.store_of(settings).turn("digest", waiting=lambda: None)
+    click.get_current_context().with_resource(turn)  # or two servers would each send it
     found = digests.gather(
         settings, each_user or bool(user), None if send else time.time() - DAY_SECONDS
     )

@@ -7,8 +7,8 @@ import click
 from milter.checks import site_config
 from milter.cli import options
 from milter.cli.configured import settings_despite_faults
+from milter.config.stores import site_store
 from spam_model.learning.learner import Learner
-from spam_model.store.folder import Store
 
 
 @click.command()
@@ -27,7 +27,7 @@ def rollback(version: str | None, release: bool, state: Path | None, config: Pat
       postsift rollback --release
     """
     settings = settings_despite_faults(state, config, may_guess=False)
-    store = Store(settings.state_folder)
+    store = site_store(settings)
     if release:
         if version:
             raise click.UsageError("Give VERSION or --release, not both.")

@@ -19,6 +19,7 @@ from milter.config.loader import load_settings
 from milter.config.rule_files import read_rule_file
 from milter.config.rules import Rule
 from milter.config.settings import Settings
+from milter.config.stores import scoring_store
 from milter.pipeline.verdict import shown_score
 from spam_model.errors import PostsiftError
 
@@ -108,7 +109,7 @@ def test(
         raise PostsiftError(
             "there are no rules. Add [[rules]] to the config, or give --rules FILE."
         )
-    trial, skipped = RuleTrial(settings, user), Skipped()
+    trial, skipped = RuleTrial(settings, scoring_store(settings, warn), user), Skipped()
 
     def try_batch(batch: Batch) -> list[Tried]:
         return list(map(trial.on, batch))

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from milter.cli.options import config_option, model_option, state_option
+from milter.cli.options import config_option, database_option, model_option, state_option
 from milter.config.loader import load_settings
 from milter.config.settings import DEFAULT_METRICS, LOG_FORMATS, RELAY_IDENTITIES
 from milter.config.values import OFF
@@ -69,6 +69,7 @@ def _score_or_off(text: str) -> float | str:
 @click.option("--log-format", type=click.Choice(LOG_FORMATS), help="Default: text.")
 @model_option
 @state_option
+@database_option
 @config_option
 def serve(config: Path | None, **flags: Any) -> None:
     """Filter mail as a milter, an SMTP proxy, a spamd, or all three.

@@ -1,7 +1,6 @@
 """`postsift status`: whether the daemon is up, its model, what it has learned and done today."""
 
 import json
-import time
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import click
 
+from milter.admin.ages import age, plural
 from milter.admin.status import gather, quarantine_warnings
 from milter.checks.gateways import gateway_advice
 from milter.checks.people.logins import advice
@@ -22,7 +22,6 @@ from spam_model.store.outgoing.logins import Notice
 from spam_model.store.quarantine.messages import Census
 
 EXIT_NOT_RUNNING = 3  # as with `systemctl status`
-_AGE_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 _NOTABLE = (
     Cause.FORGED, Cause.WOULD_REJECT, Cause.WOULD_QUARANTINE, Cause.QUARANTINE_FAILED,
     Cause.SCORING_FAILED, Cause.DEADLINE,
@@ -69,6 +68,7 @@ def _describe(facts: dict[str, Any], settings: Settings) -> str:
         *(row for daemon in facts["daemons"] for row in _describe_senders(daemon)),
         *(row for daemon in facts["daemons"] for row in _describe_orders(daemon)),
         ("State", facts["state"] + ("" if Path(facts["state"]).exists() else " does not exist")),
+        *_describe_database(facts["database"], settings),
         ("Model", (_describe_model(model) if model else _UNKNOWN) + held),
         ("Corrections", f"{learned['spam']} spam, {learned['ham']} ham" if learned else _UNKNOWN),
         ("Today", _describe_today(today) if today else uncounted),
@@ -76,6 +76,18 @@ def _describe(facts: dict[str, Any], settings: Settings) -> str:
         *(("Outgoing", advice(Notice(**notice))) for notice in facts["outgoing"] or ()),
     ]
     return "\n".join(printable(f"{label:<12} {text}") for label, text in rows)
+
+
+def _describe_database(
+    facts: dict[str, Any] | None, settings: Settings
+) -> Iterator[tuple[str, str]]:
+    if facts:
+        from milter.admin.database import database_warnings
+
+        yield "Database", facts["url"] + " CANNOT BE USED: see the warning" * bool(facts["fault"])
+        if heard := [each["name"] for each in facts["servers"] or () if not each["silent"]]:
+            yield "Servers", ", ".join(heard)
+        yield from database_warnings(facts, settings)
 
 
 def _describe_senders(daemon: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -102,13 +114,13 @@ def _describe_quarantine(facts: dict[str, Any] | None, settings: Settings) -> It
     if facts and (facts["messages"] or settings.has_quarantine):
         census = Census(**facts)
         used, most = census.waiting_bytes / MEBIBYTE, settings.max_quarantine_bytes / MEBIBYTE
-        yield f"{_plural(census.messages, 'message')}, {used:,.1f} of {most:,.0f} MiB"
+        yield f"{plural(census.messages, 'message')}, {used:,.1f} of {most:,.0f} MiB"
         yield from quarantine_warnings(settings, census)
 
 
 def _describe_model(model: dict[str, Any]) -> str:
-    age = _age(datetime.fromisoformat(model["created"]).timestamp())
-    origin = f"the starter, installed {age} ago" if model["starter"] else f"{age} old"
+    old = age(datetime.fromisoformat(model["created"]).timestamp())
+    origin = f"the starter, installed {old} ago" if model["starter"] else f"{old} old"
     return f"{model['version']}, {origin}"
 
 
@@ -116,21 +128,12 @@ def _describe_today(today: dict[str, Any]) -> str:
     actions = today["actions"].items()
     counts = [f"{count} {action}" for action, count in actions if count or action not in _OPTIONAL]
     counts += [f"{today['causes'][cause]} {cause}" for cause in _NOTABLE if today["causes"][cause]]
-    return f"{_plural(today['messages'], 'message')}: {', '.join(counts)}"
+    return f"{plural(today['messages'], 'message')}: {', '.join(counts)}"
 
 
 def _describe_daemon(daemon: dict[str, Any]) -> str:
     listeners = ", ".join(f"{name} {address}" for name, address in daemon["listeners"].items())
     return (
-        f"running for {_age(daemon['started'])} (pid {daemon['pid']}, "
-        f"{_plural(daemon['workers'], 'worker')}): {listeners}"
+        f"running for {age(daemon['started'])} (pid {daemon['pid']}, "
+        f"{plural(daemon['workers'], 'worker')}): {listeners}"
     )
-
-
-def _age(since: float) -> str:
-    seconds = max(1, time.time() - since)
-    return next(_plural(int(seconds / size), unit) for unit, size in _AGE_UNITS if seconds >= size)
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,6 +1,8 @@
 """`postsift train`: train on sorted mail."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +15,7 @@ from milter.cli.configured import settings_if_readable
 from milter.cli.correspondents import seed_from
 from milter.cli.output import printable, progress, warn
 from milter.config.loader import load_settings
+from milter.config.stores import site_store
 from spam_model.errors import PostsiftError
 from spam_model.mailboxes.classes import class_name
 from spam_model.mailboxes.mail_root import Folder
@@ -79,16 +82,19 @@ def train(
       postsift train --mail-root /var/vmail --report report.html
       postsift train --csv texts.csv --arch bilstm --out texts.model
     """
-    workflows.train(
-        workflows.Sources(ham, spam, csv, encoding, label_column, text_column, mail_root),
-        out or _open_state(state, config, mail_root),
-        site_config(settings_if_readable(config)),
-        arch=arch,
-        seed=seed,
-        force=force,
-        report=report,
-        observer=_Printer(),
-    )
+    target = out or _open_state(state, config, mail_root)
+    waiting = partial(click.echo, "Waiting for another training to end.", err=True)
+    with target.turn("train", waiting) if isinstance(target, Store) else nullcontext():
+        workflows.train(
+            workflows.Sources(ham, spam, csv, encoding, label_column, text_column, mail_root),
+            target,
+            site_config(settings_if_readable(config)),
+            arch=arch,
+            seed=seed,
+            force=force,
+            report=report,
+            observer=_Printer(),
+        )
 
 
 def _open_state(state: Path | None, config: Path | None, mail_root: str | None) -> Store:
@@ -101,7 +107,7 @@ def _open_state(state: Path | None, config: Path | None, mail_root: str | None) 
             seed_from(mail_root, settings)
         except PostsiftError as error:
             warn(f"no correspondents were seeded: {error}")
-    return Store(settings.state_folder)
+    return site_store(settings)
 
 
 class _Printer(workflows.Observer):

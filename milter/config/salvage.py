@@ -21,6 +21,7 @@ SYSTEM_STATE = Path("/var/lib/postsift")
 MIN_LIKENESS = 0.6
 
 _QUOTES = "\"'`“”„‘’«»"
+_NAMES_DATABASE = re.compile(rb"(?im)^[^#\n]*(postgres(ql)?:|\bdatabase\s*=)")
 _LOOSE_LINE = re.compile(r"""\s*["']?([\w.-]+)["']?(?:\s*[=:]+|\s)\s*([^\s#,\]].*)""")
 
 
@@ -41,6 +42,8 @@ def salvage_settings(config: Path | None, state: Path | None) -> Salvaged:
         return Salvaged(loader.ConfigFile(path, content).settings(flags))
     except PostsiftError as error:
         settings, is_sure = _salvage(path, content)
+        if not settings.database and content and _NAMES_DATABASE.search(content):
+            raise  # the state folder's own store would be the wrong one
         if state:
             settings, is_sure = replace(settings, state=state), True
         return Salvaged(settings, str(error), is_sure)
@@ -107,5 +110,8 @@ def _may_be_state(key: str, folder: Path | None) -> bool:
 
 def _is_state_folder(folder: Path) -> bool:
     with suppress(OSError):
-        return any(p.suffix == ".sqlite" or p.match("daemon-*.json") for p in folder.iterdir())
+        return any(
+            p.suffix == ".sqlite" or p.match("daemon-*.json") or p.name == "mirror"
+            for p in folder.iterdir()
+        )
     return False

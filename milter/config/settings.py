@@ -8,9 +8,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from milter.config import endpoints, networks, values
+from milter.config.database import from_environment, read_database
 from milter.config.dns import Zone, resolvers, wait_seconds, zones
 from milter.config.endpoints import LOOPBACK_HOST, Address, TcpAddress
 from milter.config.networks import Network
@@ -19,6 +20,9 @@ from milter.config.rules import Rule, RuleAction
 from milter.config.values import list_of, one_of, or_off
 from spam_model.addressing.addresses import local_part, mailbox_name
 from spam_model.addressing.domains import address_host, domain_and_parents
+
+if TYPE_CHECKING:
+    from spam_model.store.postgres.address import DatabaseAddress
 
 DEFAULT_METRICS = TcpAddress(LOOPBACK_HOST, 9725)
 RELAY_IDENTITIES = ("proxy", "xclient", "xforward")
@@ -50,6 +54,10 @@ class Settings:
     # The daemon
     model: Annotated[Path | None, values.path] = None
     state: Annotated[Path | None, values.path] = None
+    database: Annotated["DatabaseAddress | None", read_database] = field(
+        default_factory=from_environment
+    )
+    database_password_file: Annotated[Path | None, values.path] = None
     workers: Annotated[int, values.count] = 1
     user: Annotated[str | None, values.text] = None
     hostname: Annotated[str | None, networks.domain] = None
@@ -205,6 +213,11 @@ class Settings:
     @property
     def own_name(self) -> str:
         return self.hostname or os.uname().nodename.lower()
+
+    @property
+    def store_place(self) -> str:
+        """For messages."""
+        return str(self.database or self.state_folder)
 
     @property
     def state_folder(self) -> Path:

@@ -10,10 +10,12 @@ import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from milter.config.networks import parse_ip
 from milter.config.settings import Settings
+from milter.config.stores import daemon_store
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.headers import unjudged
 from milter.pipeline.keeping import Keeper
@@ -31,6 +33,7 @@ MAX_WAIT_SECONDS = 8
 """Postfix gives the milter 15 for outgoing mail."""
 BATCH_BYTES = 8 << 20
 EXPIRY_SECONDS = 3600
+QUARANTINE_IS_FULL = "it is full. Delete some, or raise max_quarantine_bytes."
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +49,7 @@ class QuarantineKeeper(Keeper):
     def __init__(self, settings: Settings, model: str) -> None:
         self._settings = settings
         self._model = model
-        self._store = Store(settings.state_folder, LOCK_WAIT_SECONDS)
+        self._store = daemon_store(settings, LOCK_WAIT_SECONDS)
         self._arrivals: deque[_Arrival] = deque()
         self._writer = ThreadPoolExecutor(1, "quarantine")
         self._reader = ThreadPoolExecutor(1, "passes")
@@ -76,15 +79,8 @@ class QuarantineKeeper(Keeper):
     async def keep_pruned(self) -> None:
         """One worker is enough. It goes on when the quarantine has been turned off."""
         chore = Chore("old mail is not being erased from the quarantine")
-        await chore.repeat(self._expire, ThreadPoolExecutor(1, "expiry"), EXPIRY_SECONDS)
-
-    def _expire(self) -> None:
-        if unseen := self._store.quarantine.expire(self._settings.quarantine_days):
-            log.warning(
-                "%d kept messages have expired that no digest had listed. "
-                "Run `postsift quarantine digest` daily.",
-                unseen,
-            )
+        expire = partial(expire_quarantine, self._settings, self._store)
+        await chore.repeat(expire, ThreadPoolExecutor(1, "expiry"), EXPIRY_SECONDS)
 
     def _write(self) -> None:
         if not (batch := self._next_batch()):
@@ -94,7 +90,7 @@ class QuarantineKeeper(Keeper):
             most = self._settings.max_quarantine_bytes
             results = self._store.quarantine.add(list(map(self._kept, batch)), most)
             if not all(results):
-                raise PostsiftError("it is full. Delete some, or raise max_quarantine_bytes.")
+                raise PostsiftError(QUARANTINE_IS_FULL)
         for arrival, is_kept in zip(batch, results, strict=True):
             arrival.is_kept.set_result(is_kept)
 
@@ -120,6 +116,15 @@ class QuarantineKeeper(Keeper):
         row = verdict_row(time.time(), envelope, verdict, "", self._model, with_subject=True)
         row = row._replace(sender=envelope.sender, recipients="\n".join(recipients))
         return KeptMessage(row, recipients, len(raw), envelope.outgoing), raw
+
+
+def expire_quarantine(settings: Settings, store: Store) -> None:
+    if unseen := store.quarantine.expire(settings.quarantine_days):
+        log.warning(
+            "%d kept messages have expired that no digest had listed. "
+            "Run `postsift quarantine digest` daily.",
+            unseen,
+        )
 
 
 def _can_be_sent_again(envelope: Envelope) -> bool:

@@ -10,16 +10,26 @@ import asyncio
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
+from milter.checks import site_config
+from milter.config.settings import Settings
+from milter.config.stores import daemon_store
 from milter.records.chore import Chore
 from spam_model.learning.learner import Label, Learner
 from spam_model.scorer import Scorer
 from spam_model.store.database import StoreLocked
+from spam_model.store.folder import Store
+
+if TYPE_CHECKING:
+    from spam_model.store.mirror.outbox import Lane
 
 REFRESH_SECONDS = 0.5
 CATCH_UP_SECONDS = 5.0
+FITTING_SECONDS = 2.0
+"""A long refit pauses so often, for new corrections and for a change of model."""
 USUAL_LOCK_SECONDS = 10.0
 BURST_GAP_SECONDS = 1.0
 """A TELL that comes so soon after the same user's last is part of a burst."""
@@ -27,6 +37,7 @@ BURST_START_CPU_SECONDS = 0.1
 """A burst is learned one by one until it has cost so much. In a large store, its first one has."""
 PAUSE_SECONDS = 0.2
 MAX_BACKLOG_SECONDS = 5.0
+MIRROR_WAIT_SECONDS = 0.1
 
 
 class Learning:
@@ -60,8 +71,9 @@ class Learning:
         fitting = Chore("corrections are not fitted to the model in use")
         taking = Chore("a burst of corrections is not learned yet")
         take_backlog = partial(self._learner.take_backlog, PAUSE_SECONDS, MAX_BACKLOG_SECONDS)
+        catch_up = partial(self._learner.catch_up, seconds=FITTING_SECONDS)
         await asyncio.gather(
-            fitting.repeat(self._learner.catch_up, self._writer, CATCH_UP_SECONDS),
+            fitting.repeat(catch_up, self._writer, CATCH_UP_SECONDS),
             taking.repeat(take_backlog, self._writer, PAUSE_SECONDS),
         )
 
@@ -92,3 +104,29 @@ class Learning:
         except StoreLocked:
             if time.monotonic() - self._refreshed > USUAL_LOCK_SECONDS:
                 raise
+
+
+class SharedLearning(Learning):
+    """With PostgreSQL, a TELL is safe in the outbox when it is answered. The courier learns it."""
+
+    def __init__(self, scorer: Scorer, learner: Learner, lane: "Lane") -> None:
+        super().__init__(scorer, learner)
+        self._lane = lane
+
+    def _record(self, raw: bytes, label: Label, user: str) -> tuple[bool, bool]:
+        is_news = True
+        with suppress(StoreLocked):
+            is_news = self._learner.is_news(raw, label, user)
+        self._lane.put([(raw, label.value, user, time.time())])
+        return is_news, False
+
+
+def worker_learning(settings: Settings, scorer: Scorer, store: Store) -> Learning:
+    if not settings.database:
+        return Learning(scorer, Learner(store, scorer.model, site_config(settings)))
+    from spam_model.store.mirror.outbox import Outbox
+
+    learner = Learner(
+        daemon_store(settings, MIRROR_WAIT_SECONDS), scorer.model, site_config(settings)
+    )
+    return SharedLearning(scorer, learner, Outbox(settings.state_folder).corrections)

@@ -9,14 +9,17 @@ import logging
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from milter.checks.people.correspondents import Correspondents, first_days
 from milter.checks.people.logins import LoginWatch
 from milter.checks.people.mark_table import MarkTable
 from milter.checks.people.site_people import SitePeople
 from milter.config.settings import Settings
+from milter.config.stores import daemon_store
 from milter.pipeline.tickets import Tickets
 from milter.records.chore import Chore
+from spam_model.errors import PostsiftError
 from spam_model.store.folder import Store
 from spam_model.store.outgoing.logins import Notice
 from spam_model.store.secret import KEY_IS_MISSING, SECRET_BYTES
@@ -37,7 +40,8 @@ class PeopleMemory:
 
     def load(self, settings: Settings) -> None:
         """Before workers are forked."""
-        store = Store(settings.state_folder, FIRST_WAIT_SECONDS)
+        store = daemon_store(settings, FIRST_WAIT_SECONDS)
+        self._stored_secret = store.secret
         if settings.correspondent_days or settings.delivery_socket:
             with Chore("correspondents and tickets will not outlast a restart"):
                 was_missing = not store.secret.read()
@@ -47,6 +51,14 @@ class PeopleMemory:
         self._logins.adopt(settings)
         with Chore(_NOT_FOLLOWING):
             self.catch_up(store)
+
+    def has_other_secret(self, settings: Settings) -> bool:
+        """As after a restore, or when a new server has reached the database for the first time."""
+        if not (settings.correspondent_days or settings.delivery_socket):
+            return False
+        with suppress(PostsiftError):
+            return self._stored_secret.read() not in (None, self._secret)
+        return False
 
     def people(self, settings: Settings) -> SitePeople:
         known = None

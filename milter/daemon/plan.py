@@ -85,6 +85,8 @@ def doubts(settings: Settings) -> Iterator[str]:
         yield "the quarantine does nothing for spamd, whose caller keeps the message."
     if settings.history_content != "none" and not settings.history_days:
         yield 'history_content does nothing while history_days is "off".'
+    if settings.database_password_file and not settings.database:
+        yield "database_password_file does nothing while database is not set."
     if not settings.can_verify_senders:
         yield from _needing_checks(settings)
 

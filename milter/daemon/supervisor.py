@@ -13,11 +13,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from milter.checks import site_config
 from milter.checks.gateways import WINDOW_MESSAGES, Arrivals, gateway_advice
 from milter.checks.lists.site_lists import AddedEntries
 from milter.config.settings import Settings
+from milter.config.stores import daemon_store, site_store, with_password
 from milter.daemon import privileges, process
 from milter.daemon.people import PeopleMemory
 from milter.daemon.plan import LISTS_STAY, Plan, doubts, make_plan
@@ -35,8 +37,12 @@ from spam_model.errors import PostsiftError
 from spam_model.reading.documents.process import DOCUMENT_PROCESS
 from spam_model.scorer import Scorer
 from spam_model.store.database import StoreLocked
-from spam_model.store.folder import LOCK_WAIT_SECONDS, Store
+from spam_model.store.folder import LOCK_WAIT_SECONDS
+from spam_model.store.history.schema import HistoryRow
 from spam_model.store.ownership import ROOT
+
+if TYPE_CHECKING:
+    from milter.daemon.courier.process import Courier
 
 POLL_SECONDS = 0.5
 STORE_WAIT_SECONDS = 0.1
@@ -65,6 +71,8 @@ class Supervisor:
         self._following_lists = Chore(LISTS_STAY)
         self._list_faults: list[str] = []
         self._forking = Chore("cannot start a worker")
+        self._courier: Courier | None = None
+        self._forking_courier = Chore("cannot start the courier")
         self._writing_status = Chore("`postsift status` will not see this daemon")
 
     def run(self) -> None:
@@ -74,7 +82,8 @@ class Supervisor:
             self._outlet.tend()
             while (arrived := process.wait_for_signal(POLL_SECONDS)) not in process.STOP:
                 self._pool.reap()
-                process.reap_orphans([*self._pool.pids, self._outlet.pid])
+                courier = self._courier.pid if self._courier else 0
+                process.reap_orphans([*self._pool.pids, self._outlet.pid, courier])
                 if arrived == process.RELOAD:
                     self._reload()
                 else:
@@ -82,6 +91,7 @@ class Supervisor:
                 self._follow_condition()
                 self._follow_lists()
                 self._fill_pool()
+                self._tend_courier()
                 self._outlet.tend()
         finally:
             self._sockets.close()
@@ -89,17 +99,20 @@ class Supervisor:
         notify_systemd("STOPPING=1")
         log.info("stopping after the messages under way")
         self._pool.stop(self._plan.settings.stop_seconds)
+        if self._courier:
+            self._courier.stop()
         self._status_file.remove()
         log.info("stopped")
 
     def _start(self) -> None:
-        settings = self._read_settings()
+        settings = with_password(self._read_settings())
         self._user = settings.user
         self._lines = LogLines(settings.log_format, self._outlet).install()
         account = privileges.serving_account(settings.user, settings.state_folder)
-        self._added = AddedEntries(Store(settings.state_folder, LISTS_WAIT_SECONDS).lists)
+        self._added = AddedEntries(daemon_store(settings, LISTS_WAIT_SECONDS).lists)
         served = replace(settings, user=account.name if account else None)
         plan = make_plan(served, self._arrivals, self._added)
+        verdicts = self._meet_database(settings, account) if settings.database else None
         scorer = _first_scorer(plan)
         self._sockets.bind(plan, account.gid if account else os.getegid())
         process.allow_many_files()
@@ -117,18 +130,39 @@ class Supervisor:
         self._status_file = StatusFile(plan.state)
         if settings.dns is not None and settings.history_days:
             with suppress(PostsiftError):  # the workers say what is wrong with the history
-                self._arrivals.recall(Store(plan.state).history.find(WINDOW_MESSAGES)[::-1])
+                if verdicts is None:
+                    verdicts = site_store(settings).history.find(WINDOW_MESSAGES)
+                self._arrivals.recall(verdicts[::-1])
         self._adopt(plan, scorer)
+        self._tend_courier()
         _log_doubts(settings)
         notify_systemd("READY=1")
         log.info("postsift is ready: %s", self._summary())
 
+    def _meet_database(
+        self, settings: Settings, account: privileges.Account | None
+    ) -> list[HistoryRow]:
+        from milter.daemon.courier.process import Courier, first_look
+        from milter.records.freshness import Freshness
+
+        self._courier = Courier()
+        self._metrics.database_gauges = lambda: Freshness.read(settings.state_folder).gauges()
+        if account:
+            privileges.create_for(account, settings.state_folder)
+        return first_look(settings)
+
+    def _tend_courier(self) -> None:
+        if self._courier:
+            with self._forking_courier:
+                self._courier.tend(self._plan.settings)
+
     def _reload(self) -> None:
         began = time.time()
         try:
-            settings = self._read_settings()
-            if (settings.state_folder, settings.user) != (self._plan.state, self._user):
-                raise PostsiftError("a change of `state` or `user` needs a restart")
+            settings = with_password(self._read_settings())
+            before = (self._plan.state, self._user, self._plan.settings.store_place)
+            if (settings.state_folder, settings.user, settings.store_place) != before:
+                raise PostsiftError("a change of `state`, `database` or `user` needs a restart")
             plan = make_plan(settings, self._arrivals, self._added)
             scorer = self._reloaded_scorer(plan)
             self._sockets.bind(plan, os.getegid())
@@ -142,6 +176,8 @@ class Supervisor:
         self._lines = LogLines(plan.settings.log_format, self._outlet).install()
         self._settings_read, self._reload_error = began, None
         self._adopt(plan, scorer)
+        if self._courier:
+            self._courier.dismiss()
         _log_doubts(settings)
         log.info("reload done: %s", self._summary())
 
@@ -158,6 +194,8 @@ class Supervisor:
             if self._scorer.model_changed():
                 self._adopt(self._plan, _ready_scorer(self._plan))
                 log.info("now using model %s", self._scorer.model.version)
+            elif self._people.has_other_secret(self._plan.settings):
+                self._adopt(self._plan, self._scorer)
 
     def _follow_condition(self) -> None:
         before, self._condition = self._condition, self._plan.checks.lookups.condition()
@@ -235,9 +273,11 @@ class Supervisor:
 
 def _ready_scorer(plan: Plan) -> Scorer:
     """Loaded in full, so that a bad model fails here and the workers share a good one."""
-    store = Store(plan.state, STORE_WAIT_SECONDS)
+    store = daemon_store(plan.settings, STORE_WAIT_SECONDS)
     scorer = Scorer.open(plan.settings.model, store, site_config(plan.settings))
     DOCUMENT_PROCESS.stop()  # migrating a store may have started it, perhaps as root
+    if not plan.settings.model and (fault := store.models.fault()):
+        log.warning("%s", fault)
     scorer.warm_up()
     return scorer
 

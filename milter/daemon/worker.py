@@ -18,10 +18,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from milter.checks import site_config
 from milter.config.endpoints import Address
+from milter.config.stores import daemon_store
 from milter.daemon.keeper import QuarantineKeeper
-from milter.daemon.learning import Learning
+from milter.daemon.learning import worker_learning
 from milter.daemon.listeners import BACKLOG
 from milter.daemon.people import PeopleKeeper, PeopleMemory
 from milter.daemon.plan import LISTS_STAY, Plan
@@ -37,9 +37,7 @@ from milter.records.chore import Chore
 from milter.records.log import LogLines
 from milter.records.metrics import Counters, Metrics
 from milter.records.recorder import Recorder
-from spam_model.learning.learner import Learner
 from spam_model.scorer import Scorer
-from spam_model.store.folder import Store
 
 MAX_RETIREMENT_SECONDS = 3600
 TICK_SECONDS = 0.25
@@ -78,15 +76,14 @@ class Worker:
         self._stop_at = math.inf
         self._reader = ReadingProcess()
         settings, model = context.plan.settings, context.scorer.model
-        store = Store(context.plan.state)
-        learner = Learner(store, model, site_config(settings))
-        self._learning = Learning(context.scorer, learner)
+        store = daemon_store(settings)
+        records = daemon_store(settings, HISTORY_WAIT_SECONDS)
+        self._learning = worker_learning(settings, context.scorer, store)
         self._people = PeopleKeeper(context.people, store, settings.correspondent_days)
         checks = context.plan.checks._replace(people=context.people.people(settings))
         tickets = context.people.tickets(settings)
         pipeline = Pipeline(checks, context.scorer, Policy(settings))
         self._keeper = QuarantineKeeper(settings, model.version)
-        records = Store(context.plan.state, HISTORY_WAIT_SECONDS)
         self._services = Services(
             settings,
             Filter(pipeline, self._reader, settings.scoring_seconds, tickets, self._keeper),
@@ -113,11 +110,12 @@ class Worker:
         tasks = [asyncio.create_task(work) for work in background]
         lookups = self._context.plan.checks.lookups
         if self._context.is_first:
+            self._chores.append(asyncio.create_task(lookups.watch()))
+        if self._context.is_first and not services.settings.database:  # or the courier does these
             chores = (
                 self._learning.keep_fitted(),
                 self._people.keep_pruned(),
                 self._keeper.keep_pruned(),
-                lookups.watch(),
             )
             self._chores += map(asyncio.create_task, chores)
         await self._watch_connections()

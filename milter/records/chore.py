@@ -29,8 +29,12 @@ class Chore:
         self._last_trouble = trouble
         return isinstance(error, Exception)
 
-    async def repeat(self, work: Callable[[], None], thread: Executor, seconds: float) -> NoReturn:
+    async def repeat(
+        self, work: Callable[[], bool | None], thread: Executor, seconds: float
+    ) -> NoReturn:
+        """`work` returns True if it has more to do at once."""
         while True:
             with self:
-                await asyncio.wrap_future(thread.submit(work))
+                while await asyncio.wrap_future(thread.submit(work)):
+                    pass
             await asyncio.sleep(seconds)

@@ -93,6 +93,7 @@ class Metrics:
         self.condition: Callable[[], Condition] = Condition
         self.notices: Callable[[], Iterable[Notice]] = tuple
         self.list_faults: Callable[[], Sized] = tuple
+        self.database_gauges: Callable[[], Iterable[Any]] = tuple
         self._rule_hits = RuleHits((), ROWS, {})
 
     def adopt_rules(self, names: Sequence[str]) -> None:
@@ -153,6 +154,7 @@ class Metrics:
             *_condition_gauges(self.condition()),
         )
         yield from _login_gauges(list(self.notices()))
+        yield from self.database_gauges()
         for name, meaning in _EVENTS.items():
             yield core.CounterMetricFamily(f"postsift_{name}", meaning, total[name])
         for name, meaning in _GAUGES.items():

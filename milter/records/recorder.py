@@ -16,11 +16,11 @@ from milter.records.chore import Chore
 from milter.records.log import LogLines, quoted
 from milter.records.metrics import Counters
 from milter.records.rows import storable, verdict_row
+from spam_model.days import DAY_SECONDS
 from spam_model.store.database import StoreLocked
 from spam_model.store.folder import Store
 from spam_model.store.history.contents import MAX_MESSAGE_BYTES, Content
 from spam_model.store.history.schema import HistoryRow
-from spam_model.store.history.writer import DAY_SECONDS
 
 BATCH_SECONDS = 0.2
 PRUNE_SECONDS = 3600

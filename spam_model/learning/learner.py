@@ -28,6 +28,7 @@ from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import kept_enclosed, read_kept, read_mail
 from spam_model.reading.marks import unmarked
 from spam_model.store.backlog import Waiting
+from spam_model.store.change_log import Position
 from spam_model.store.corrections import READ_BATCH_MESSAGES
 from spam_model.store.folder import Store
 from spam_model.store.rows import (
@@ -41,6 +42,7 @@ from spam_model.store.unit_of_work import UnitOfWork
 
 RETENTION_DAYS = 365
 MAX_USER_CORRECTIONS = 5_000  # beyond this, a user's oldest go
+MAX_STRAY_TABLES = 100
 
 
 class Label(Enum):
@@ -61,6 +63,15 @@ class Outcome(Enum):
         return self not in (Outcome.KNOWN, Outcome.UNKNOWN)
 
 
+class Word(NamedTuple):
+    """What a user has said of a message, and when."""
+
+    raw: bytes
+    label: Label
+    user: str
+    time: float
+
+
 class PreparedCorrection(NamedTuple):
     """One whose message has been read and scored, and that is ready to be stored."""
 
@@ -74,12 +85,15 @@ class PreparedCorrection(NamedTuple):
 
 class Learner:
     def __init__(self, store: Store, model: Model, config: SiteConfig = NO_CONFIG) -> None:
+        self._store = store
         self._corrections = store.corrections
         self._model = model
         self._config = config
         self._trusted = set(map(user_name, config.trusted_users))
         self._subject_tag = config.subject_tag or ""
         self._tables_checked = False
+        self._fitted_at: Position | None = None
+        """Where the store stood when `catch_up` last began and then finished."""
 
     def learn(
         self, messages: Sequence[bytes], label: Label, user: str | None = None
@@ -168,28 +182,88 @@ class Learner:
         with self._changing() as work:
             return work.remove(work.with_ids(ids))
 
-    def catch_up(self, *, expire: bool = True) -> None:
+    def is_news(self, raw: bytes, label: Label, user: str) -> bool:
+        """Whether this word of a user's would change anything. It raises as `learn` would."""
+        if label is not Label.FORGET:
+            _refuse_empty(raw)
+        name = user_name(user)
+        known = _chosen(self._corrections.with_keys(self._keys(raw)), name, 0)
+        words = {Label.SPAM if each.spam else Label.HAM for each in known} or {Label.FORGET}
+        return words != {label}
+
+    def take(self, words: Sequence[Word]) -> None:
+        """Users' words that have waited, in order. Each yields to a later one in the store."""
+        prepared = [
+            None
+            if label is Label.FORGET
+            else self._prepared_at(made, raw, label is Label.SPAM, user)
+            for raw, label, user, made in words
+        ]
+        with self._changing() as work:
+            due: list[PreparedCorrection] = []
+            for word, correction in zip(words, prepared, strict=True):
+                if correction is None:
+                    self._add_all(work, due)
+                    due = []
+                own = _chosen(work.with_keys(self._keys(word.raw)), word.user, 0)
+                if correction is None:
+                    work.remove([each for each in own if each.time <= word.time])
+                elif all(each.time <= word.time for each in own):
+                    due.append(correction)
+            self._add_all(work, due)
+
+    def catch_up(
+        self,
+        *,
+        expire: bool = True,
+        audiences: Collection[str] | None = None,
+        seconds: float = math.inf,
+    ) -> bool:
         """Erase what is past retention, and derive what the store lacks or holds damaged.
 
-        It takes many short units of work, so that nobody waits for long.
+        It takes many short units of work, so that nobody waits for long, and returns whether it
+        has left some after `seconds`. Given `audiences`, it looks for damage in their tables alone,
+        and leaves a long refit of others to the daemon. It leaves all to a server that is at it.
         """
-        corrections, version = self._corrections, self._model.version
+        corrections, version, give_up = (
+            self._corrections,
+            self._model.version,
+            time.monotonic() + seconds,
+        )
         quorum = corrections.quorum()
-        migrated = not quorum
-        unsettled = migrated or self._config.quorum not in (None, quorum)
+        unsettled = not quorum or self._config.quorum not in (None, quorum)
         unsettled = unsettled and corrections.any_before(math.inf)
         expired = expire and corrections.any_before(_oldest_kept())
-        damaged = [] if self._tables_checked else corrections.with_damaged_tables(version)
-        while migrated and (self._describe_some() or self._find_some_origins()):
-            pass
-        if unsettled or expired or damaged:
-            with self._changing(fit=False, expire=expire) as work:
-                for audience in damaged:
-                    work.drop_tables(audience)
-        self._tables_checked = True
-        for audience in corrections.unfitted(version):
-            with corrections.unit_of_work() as work:
-                fit_missing(work, self._model, [audience])
+        damaged = (
+            [] if self._tables_checked else corrections.with_damaged_tables(version, audiences)
+        )
+        position = corrections.position()
+        if not (unsettled or expired or damaged or position != self._fitted_at):
+            return False
+        with self._store.turn("fit") as is_ours:
+            if not is_ours:
+                return False
+            while not quorum and (self._describe_some() or self._find_some_origins()):
+                pass
+            if unsettled or expired or damaged:
+                with self._changing(fit=False, expire=expire) as work:
+                    for audience in damaged:
+                        work.drop_tables(audience)
+            self._tables_checked = True
+            unfitted = corrections.unfitted(version)
+            if audiences and len(unfitted) > MAX_STRAY_TABLES:
+                unfitted.intersection_update(audiences)
+            for audience in unfitted:
+                if time.monotonic() > give_up:
+                    return True
+                with corrections.unit_of_work() as work:
+                    fit_missing(work, self._model, [audience])
+        self._fitted_at = position
+        return False
+
+    def _prepared_at(self, made: float, raw: bytes, spam: bool, user: str) -> PreparedCorrection:
+        prepared = self.prepare(raw, spam, user)
+        return prepared._replace(summary=prepared.summary._replace(time=made))
 
     def _keys(self, raw: bytes) -> list[bytes]:
         key = key_of(raw)
@@ -220,8 +294,7 @@ class Learner:
     def _changing(self, *, fit: bool = True, expire: bool = True) -> Iterator[UnitOfWork]:
         """A unit of work that ends by settling the audiences and fitting the tables it changed."""
         with self._corrections.unit_of_work() as work:
-            if waiting := list(self._prepared_backlog(work)):
-                self._add_all(work, waiting)
+            self._add_all(work, list(self._prepared_backlog(work)))
             yield work
             if expire:
                 work.remove(work.made_before(_oldest_kept()))
@@ -236,10 +309,11 @@ class Learner:
     def _prepared_backlog(self, work: UnitOfWork) -> Iterator[PreparedCorrection]:
         for user, spam, made, raw in work.backlog.take():
             with suppress(PostsiftError):  # it is damaged
-                prepared = self.prepare(raw, spam, user)
-                yield prepared._replace(summary=prepared.summary._replace(time=made))
+                yield self._prepared_at(made, raw, spam, user)
 
     def _add_all(self, work: UnitOfWork, batch: Sequence[PreparedCorrection]) -> list[Outcome]:
+        if not batch:
+            return []
         work.use_model(self._model.version, time.time(), KEPT_MODELS)
         # Read first, since each correction drops the tables that it changes.
         layers = {

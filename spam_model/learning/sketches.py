@@ -32,8 +32,7 @@ SEARCHED_WORDS = 80  # leaves room for a longer greeting
 
 _OPENING = slice(SAMPLE_PAIRS, SAMPLE_PAIRS + OPENING_SUBJECT_WORDS + OPENING_TEXT_WORDS)
 _PROBES = slice(_OPENING.stop, _OPENING.stop + PROBE_PAIRS)
-PROBE_BYTES = slice(4 * _PROBES.start, 4 * _PROBES.stop)
-"""Where the probes are in a stored sketch."""
+"""The store finds them there, at the end."""
 _TESTS = (
     (_OPENING, False, MIN_SHARED_OPENING),
     (slice(SAMPLE_PAIRS), True, MIN_SHARED_PAIRS),

@@ -93,11 +93,13 @@ def _observations(work: UnitOfWork, model: Model, audience: str) -> list[weights
     groups += [(layer, False, ANCHOR_CORRECTIONS) for layer in beneath]
     observations = []
     for layer, spam, count in groups:
-        for correction, mistake, stored in work.vectors(model.version, layer, spam, count):
+        rows = work.vectors(model.version, layer, spam, count)
+        seconding = work.seconding_vectors(model.version, [row[0] for row in rows if spam])
+        for correction, mistake, stored in rows:
             if scored := stored or _score_again(work, model, correction):
                 vector = weights.unpack_vector(scored.vector)
-                if spam:
-                    vector = _agreed_part(work, model, correction, vector)
+                for seconder, other in seconding.get(correction, ()):
+                    vector = _agreed_part(vector, other or _score_again(work, model, seconder))
                 moved, anchor = weights.shift(tables, weights.reduced(vector)), layer != audience
                 observations.append(
                     weights.Observation(vector, spam, mistake, scored.points, moved, anchor)
@@ -105,17 +107,16 @@ def _observations(work: UnitOfWork, model: Model, audience: str) -> list[weights
     return observations
 
 
-def _agreed_part(work: UnitOfWork, model: Model, correction: int, vector: Vector) -> Vector:
-    """What a report shares with the other users' reports that give it its audience.
+def _agreed_part(vector: Vector, seconder: ScoredVector | None) -> Vector:
+    """What a report shares with another user's report that gives it its audience.
 
     The rest is one user's word. It could be a wanted message, pasted under a well-known spam.
     """
-    for seconder in work.seconders(correction):
-        if scored := work.vector(seconder, model.version) or _score_again(work, model, seconder):
-            other = weights.unpack_vector(scored.vector)
-            shared, here, there = np.intersect1d(vector.indices, other.indices, return_indices=True)
-            vector = Vector(shared, np.minimum(vector.values[here], other.values[there]))
-    return vector
+    if seconder is None:
+        return vector
+    other = weights.unpack_vector(seconder.vector)
+    shared, here, there = np.intersect1d(vector.indices, other.indices, return_indices=True)
+    return Vector(shared, np.minimum(vector.values[here], other.values[there]))
 
 
 def _score_again(work: UnitOfWork, model: Model, correction: int) -> ScoredVector | None:

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from time import time
 
+from spam_model.days import DAY_SECONDS
 from spam_model.errors import PostsiftError
 from spam_model.mailboxes import classes, maildir
 from spam_model.mailboxes.compression import explain
 from spam_model.mailboxes.files import DBOX, open_without_links
-from spam_model.mailboxes.message import DAY_SECONDS, Skipped, StoredMessage, source_of
+from spam_model.mailboxes.message import Skipped, StoredMessage, source_of
 from spam_model.mailboxes.roles import Role, role_of
 from spam_model.mailboxes.tree import (
     Mailbox,

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from time import time as now
 
+from spam_model.days import DAY_SECONDS
 from spam_model.mailboxes.roles import Role
 from spam_model.reading.mime.header_block import first, read_headers
 
 # Longer messages are cut here and still count. The filter reads far less than this.
 MAX_MESSAGE_BYTES = 32 << 20
-DAY_SECONDS = 86_400
 # 1990. Anything older is a placeholder or a clock that was never set.
 EARLIEST_TIME = 631_152_000
 

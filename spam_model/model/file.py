@@ -65,8 +65,12 @@ STARTER = Path(__file__).parents[1] / "starter.model"
 
 def save_model(model: Model, path: Path) -> None:
     """Replace the file in one step, so that a reader sees the old model or the new one."""
+    write_atomically(path, file_content(model))
+
+
+def file_content(model: Model) -> bytes:
     meta, arrays = _disassemble(model)
-    write_atomically(path, safetensors.numpy.save(arrays, {"postsift": json.dumps(meta)}))
+    return safetensors.numpy.save(arrays, {"postsift": json.dumps(meta)})
 
 
 def as_stored(model: Model) -> Model:

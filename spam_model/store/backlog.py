@@ -4,11 +4,11 @@ Reading and fitting take many times longer than storing, and a client that moves
 waits for each message. They stay here for seconds, or after a crash until the next writer comes.
 """
 
-import sqlite3
 import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from spam_model.store.part import Connection
 from spam_model.store.rows import unpack_message
 
 
@@ -23,7 +23,7 @@ class Waiting(NamedTuple):
 class Backlog:
     """Within one transaction."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: Connection) -> None:
         self._run = connection.execute
 
     def add(self, key: bytes, waiting: Waiting) -> None:

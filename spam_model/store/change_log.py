@@ -6,9 +6,9 @@ all, has fallen too far behind or is looking at another store, and is given ever
 """
 
 import secrets
-import sqlite3
 from typing import NamedTuple
 
+from spam_model.store.part import Connection
 from spam_model.store.rows import (
     CorrectionSummary,
     WeightTable,
@@ -47,7 +47,7 @@ class Changes(NamedTuple):
 class ChangeLog:
     """The writer's end, within one transaction."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: Connection) -> None:
         self._run = connection.execute
         self._stamp = secrets.randbits(63)
 
@@ -64,15 +64,21 @@ class ChangeLog:
         self._run(query, (KEPT_CHANGES,))
 
 
-def read_changes(connection: sqlite3.Connection, model: str, since: Position | None) -> Changes:
-    def line(clause: str, *values: object) -> Position:
-        row = connection.execute(f"SELECT id, stamp FROM changes {clause}", values).fetchone()
-        return Position(*row) if row else _EMPTY_LOG
+def last_line(connection: Connection) -> Position:
+    row = connection.execute("SELECT id, stamp FROM changes ORDER BY id DESC LIMIT 1").fetchone()
+    return Position(*row) if row else _EMPTY_LOG
 
-    position, quorum = line("ORDER BY id DESC LIMIT 1"), read_quorum(connection)
+
+def has_line(connection: Connection, line: Position) -> bool:
+    query = "SELECT 1 FROM changes WHERE id = ? AND stamp = ?"
+    return bool(connection.execute(query, line).fetchone())
+
+
+def read_changes(connection: Connection, model: str, since: Position | None) -> Changes:
+    position, quorum = last_line(connection), read_quorum(connection)
     if since == position:
         return Changes(position, quorum, False, set(), set(), [], [])
-    if since is None or since == _EMPTY_LOG or line("WHERE id = ?", since.id) != since:
+    if since is None or not has_line(connection, since):
         everything = read_summaries(connection, "ORDER BY id")
         tables = list(read_tables(connection, "WHERE model = ?", model))
         return Changes(position, quorum, True, set(), set(), everything, tables)

@@ -1,23 +1,25 @@
 """The corrections in the store, and the tables of weights that were fitted to them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from spam_model.findings import Findings
 from spam_model.store.backlog import Backlog
-from spam_model.store.change_log import ChangeLog, Changes, Position, read_changes
+from spam_model.store.change_log import ChangeLog, Changes, Position, last_line, read_changes
+from spam_model.store.part import NO_LIMIT, Part, among, placeholders
 from spam_model.store.rows import (
     CorrectionSummary,
     read_message,
     read_quorum,
     read_summaries,
+    read_summaries_by,
     read_tables,
 )
-from spam_model.store.store_file import StoreFile
 from spam_model.store.unit_of_work import UnitOfWork
 
 READ_BATCH_MESSAGES = 200
+READ_BATCH_TABLES = 50
 
 
 class Correction(NamedTuple):
@@ -35,9 +37,9 @@ class Correction(NamedTuple):
 
 
 class Corrections:
-    def __init__(self, file: StoreFile) -> None:
-        self._file = file
-        self._watch = file.watch()
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self._watch = part.watch()
         self._backlog_span: tuple[float, float] | None = None
 
     @contextmanager
@@ -46,21 +48,21 @@ class Corrections:
 
         One runs at a time, so keep it short.
         """
-        with self._file.writing() as connection:
+        with self._part.writing() as connection:
             log = ChangeLog(connection)
             yield UnitOfWork(connection, log)
             log.trim()
 
     def changes(self, model: str, since: Position | None = None) -> Changes:
         """To the corrections, and to this model's tables, since the last answer's position."""
-        with self._file.reading() as connection:
+        with self._part.reading() as connection:
             return read_changes(connection, model, since)
 
     def messages(self) -> Iterator[Correction]:
         """Every correction whose message is sound. No lock is held while the caller works."""
         last = 0
         while True:
-            with self._file.reading() as connection:
+            with self._part.reading() as connection:
                 clause = "WHERE id > ? ORDER BY id LIMIT ?"
                 batch = read_summaries(connection, clause, last, READ_BATCH_MESSAGES)
                 messages = [read_message(connection, summary.id) for summary in batch]
@@ -82,7 +84,7 @@ class Corrections:
 
     def newest(
         self,
-        limit: int = -1,
+        limit: int = NO_LIMIT,
         *,
         users: Collection[str] | None = None,
         since: float = 0,
@@ -91,45 +93,45 @@ class Corrections:
         """Newest first. By default, all of everyone's and of both classes."""
         clause, values = "WHERE time >= ? AND spam = coalesce(?, spam)", [since, spam]
         if users is not None:
-            clause += f" AND user IN ({', '.join('?' * len(users))})"
+            clause += f" AND user IN ({placeholders(len(users)) or 'NULL'})"
         clause += " ORDER BY time DESC, id DESC LIMIT ?"
-        with self._file.reading() as connection:
+        with self._part.reading() as connection:
             return read_summaries(connection, clause, *values, *(users or ()), limit)
 
     def raw_messages(self, ids: Sequence[int]) -> Iterator[bytes]:
         """Empty for one that is gone or damaged. No lock is held while the caller works."""
         for start in range(0, len(ids), READ_BATCH_MESSAGES):
-            with self._file.reading() as connection:
+            with self._part.reading() as connection:
                 some = ids[start : start + READ_BATCH_MESSAGES]
                 messages = [read_message(connection, number) for number in some]
             yield from (message.raw if message else b"" for message in messages)
 
     def count(self) -> tuple[int, int]:
         """(ham, spam)"""
-        with self._file.reading() as connection:
-            query = "SELECT count(*), coalesce(sum(spam != 0), 0) FROM corrections"
+        with self._part.reading() as connection:
+            query = "SELECT count(*), count(nullif(spam, 0)) FROM corrections"
             total, spam = connection.execute(query).fetchone()
         return total - spam, spam
 
     def any_before(self, time: float) -> bool:
-        with self._file.reading() as connection:
+        with self._part.reading() as connection:
             return bool(read_summaries(connection, "WHERE time < ? LIMIT 1", time))
 
     def quorum(self) -> int:
         """The one that the audiences were found with; 0 if a migration has left that undone."""
-        with self._file.reading() as connection:
+        with self._part.reading() as connection:
             return read_quorum(connection)
 
     def backlog_span(self) -> tuple[float, float] | None:
         """The times of the first and the last correction that waits. None if none does."""
         if self._watch.has_changed():
-            with self._watch.reading(), self._file.reading() as connection:
+            with self._watch.reading(), self._part.reading() as connection:
                 self._backlog_span = Backlog(connection).span()
         return self._backlog_span
 
     def unfitted(self, model: str) -> set[str]:
         """The audiences that have corrections, and no table for this model."""
-        with self._file.reading() as connection:
+        with self._part.reading() as connection:
             rows = connection.execute(
                 "SELECT CAST(coalesce(audience, '') AS TEXT) FROM"
                 " (SELECT DISTINCT audience FROM corrections) AS own WHERE NOT EXISTS"
@@ -138,8 +140,26 @@ class Corrections:
             )
             return {audience for (audience,) in rows}
 
-    def with_damaged_tables(self, model: str) -> list[str]:
-        """The audiences whose table for this model is damaged."""
-        with self._file.reading() as connection:
-            tables = read_tables(connection, "WHERE model = ?", model)
-            return [table.audience for table in tables if table.packed is None]
+    def with_keys(self, keys: Iterable[bytes]) -> list[CorrectionSummary]:
+        with self._part.reading() as connection:
+            return read_summaries_by(connection, "key", keys)
+
+    def with_damaged_tables(self, model: str, audiences: Iterable[str] | None = None) -> list[str]:
+        """Those of the audiences, or of all, whose table for this model is damaged."""
+        if audiences is None:
+            with self._part.reading() as connection:
+                query = "SELECT CAST(coalesce(audience, '') AS TEXT) FROM weights WHERE model = ?"
+                audiences = [audience for (audience,) in connection.execute(query, (model,))]
+        damaged = []
+        for is_one, some in among(audiences, READ_BATCH_TABLES):
+            with self._part.reading() as connection:
+                tables = read_tables(
+                    connection, f"WHERE model = ? AND audience {is_one}", model, *some
+                )
+                damaged += [table.audience for table in tables if table.packed is None]
+        return damaged
+
+    def position(self) -> Position:
+        """Another after each change to a correction or a table."""
+        with self._part.reading() as connection:
+            return last_line(connection)

@@ -4,13 +4,14 @@ No connection outlives one piece of work, so callers may use threads and fork.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.store.ownership import as_owner
+from spam_model.store.part import Row, placeholders
 
 SQLITE_ERRORS = (sqlite3.Error, UnicodeDecodeError, MemoryError)
 """The sqlite3 module raises the last two for damage too: to a name, and to a length."""
@@ -28,29 +29,50 @@ class StoreLocked(PostsiftError):
     """Another process held a lock for longer than we would wait. Nothing was written."""
 
 
-class Schema(NamedTuple):
-    """Numbered steps of SQL. A file's format is the number of the last step that it has taken.
+class StoreDamaged(PostsiftError):
+    """A file is damaged, or is a later release's."""
 
-    A new file takes them all, and an old one the rest. So a step never changes: add another.
+
+class ValueRefused(PostsiftError):
+    """The database is well, but will never take this value."""
+
+
+class SqliteConnection(sqlite3.Connection):
+    def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
+        query = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({placeholders(len(columns))})"
+        self.executemany(query, rows)
+
+    def stream(self, query: str, values: Row = ()) -> Iterator[Row]:
+        return self.execute(query, values)
+
+
+class Schema(NamedTuple):
+    """Numbered steps of SQL. A part's format is the number of the last step that it has taken.
+
+    An old part takes the steps that it lacks, in either database. So a step never changes: add
+    another. A new file takes them all, and a new PostgreSQL database gets the `layout` they leave.
     """
 
     steps: Sequence[str]
-    functions: Mapping[str, Callable[[Any], Any]] = {}
-    """What the steps call, by its name in SQL."""
+    functions: Sequence[Callable[[Any], Any]] = ()
+    """What the steps call, by its own name. Only for formats that PostgreSQL has never held."""
 
     @property
     def format(self) -> int:
         return len(self.steps)
 
+    def statements(self, found: int) -> list[str]:
+        """Those that lead on from format `found`."""
+        return [statement for step in self.steps[found:] for statement in step.split(";")]
+
     def migrate(self, connection: sqlite3.Connection, found: int) -> None:
         """From format `found`, within the caller's transaction. Foreign keys must be off."""
-        for name, function in self.functions.items():
-            connection.create_function(name, 1, function)
-        for number, step in enumerate(self.steps[found:], found + 1):
-            # executescript would commit the open transaction first.
-            for statement in step.split(";"):
+        if found < self.format:
+            for function in self.functions:
+                connection.create_function(function.__name__.lstrip("_"), 1, function)
+            for statement in self.statements(found):  # executescript would commit first
                 connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {number}")
+            connection.execute(f"PRAGMA user_version = {self.format}")
 
 
 def stored_format(connection: sqlite3.Connection) -> int:
@@ -60,10 +82,14 @@ def stored_format(connection: sqlite3.Connection) -> int:
 
 def connect(
     path: Path | None, wait_seconds: float = 0, *, immutable: bool = False
-) -> closing[sqlite3.Connection]:
+) -> closing[SqliteConnection]:
     """To a file that exists, or with no path to a temporary one. It begins no transaction."""
     connection = sqlite3.connect(
-        uri(path, immutable) if path else "", timeout=wait_seconds, isolation_level=None, uri=True
+        uri(path, immutable) if path else "",
+        timeout=wait_seconds,
+        isolation_level=None,
+        uri=True,
+        factory=SqliteConnection,
     )
     connection.text_factory = lambda text: text.decode(errors="replace")  # it may be damaged
     # Neither reads the file, so neither fails.
@@ -92,7 +118,7 @@ def guarded(path: Path, last_resort: str) -> Iterator[None]:
             raise StoreLocked(
                 f"{path} is locked. Let the backup or program that holds it end."
             ) from error
-        raise PostsiftError(
+        raise (StoreDamaged if is_damage(error) else PostsiftError)(
             f"cannot use {getattr(error, 'filename', None) or path}: "
             f"{getattr(error, 'strerror', None) or error}. Check the free space, and that the file "
             f"and its folder belong to the daemon's user. {last_resort}"

@@ -1,13 +1,13 @@
-"""The entries of the allow and block lists that commands have added, in a file of their own."""
+"""The entries of the allow and block lists that commands have added."""
 
 import math
-import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from spam_model.store.database import Schema
-from spam_model.store.store_file import FileKind, StoreFile
+from spam_model.store.part import Connection, Part, begin_generation
+from spam_model.store.store_file import FileKind
 
 ENDED_KEPT_SECONDS = 24 * 3600
 """A removed entry stays as one that has expired, so that followers learn of its end."""
@@ -34,7 +34,7 @@ CREATE INDEX entries_by_serial ON entries (serial)"""
 LISTS_FILE = FileKind(
     "lists.sqlite",
     Schema((_FORMAT_1,)),
-    "If it is damaged, restore it from a backup. Moving it away loses the entries that "
+    "If it is damaged, use `postsift restore`. Moving it away loses the entries that "
     "`postsift allow` and `postsift block` have added.",
 )
 _COLUMNS = "name, scope, is_own, is_allowed, expires, note, changed"
@@ -65,20 +65,20 @@ class ListChanges(NamedTuple):
 
 
 class StoredLists:
-    def __init__(self, file: StoreFile) -> None:
-        self._file = file
-        self.watch = file.watch
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self.watch = part.watch
 
     def add(self, entries: Sequence[ListEntry]) -> list[ListEntry | None]:
         """Each takes the place of any for the same sender and scope, and that one is returned."""
-        with self._file.writing() as connection:
+        with self._part.writing() as connection:
             replaced = [_in_force(connection, entry) for entry in entries]
             _write(connection, entries)
         return replaced
 
     def remove(self, entries: Sequence[ListEntry]) -> list[bool]:
         """Whether each was there."""
-        with self._file.writing() as connection:
+        with self._part.writing() as connection:
             found = [_in_force(connection, entry) for entry in entries]
             are_there = [
                 old is not None and old.is_allowed == entry.is_allowed
@@ -93,7 +93,7 @@ class StoredLists:
         return [entry for entry in self.changes(None).entries if entry.expires > now]
 
     def changes(self, since: Position | None) -> ListChanges:
-        with self._file.reading() as connection:
+        with self._part.reading() as connection:
             generation, serial = connection.execute("SELECT * FROM status").fetchone()
             after = since[1] if since and since[0] == generation and since[1] <= serial else None
             query = f"SELECT {_COLUMNS} FROM entries"
@@ -104,20 +104,23 @@ class StoredLists:
             return ListChanges((generation, serial), after is None, [*map(ListEntry._make, rows)])
 
 
-def _in_force(connection: sqlite3.Connection, entry: ListEntry) -> ListEntry | None:
+def _in_force(connection: Connection, entry: ListEntry) -> ListEntry | None:
     query = f"SELECT {_COLUMNS} FROM entries WHERE {_SAME} AND expires > ?"
     row = connection.execute(query, (*entry[:3], time.time())).fetchone()
     return row and ListEntry._make(row)
 
 
-def _write(connection: sqlite3.Connection, entries: Iterable[ListEntry]) -> None:
+def _write(connection: Connection, entries: Iterable[ListEntry]) -> None:
     now = time.time()
     connection.execute("UPDATE status SET serial = serial + 1")
     (serial,) = connection.execute("SELECT serial FROM status").fetchone()
     connection.executemany(
-        f"REPLACE INTO entries ({_COLUMNS}, serial) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        f"INSERT INTO entries ({_COLUMNS}, serial) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (name, scope, is_own) DO UPDATE SET is_allowed = excluded.is_allowed,"
+        " expires = excluded.expires, note = excluded.note, changed = excluded.changed,"
+        " serial = excluded.serial",
         ((*entry._replace(changed=now), serial) for entry in entries),
     )
-    long_ended = "DELETE FROM entries WHERE max(expires, changed) < ?"
-    if connection.execute(long_ended, (now - ENDED_KEPT_SECONDS,)).rowcount:
-        connection.execute("UPDATE status SET generation = random()")
+    long_ended = "DELETE FROM entries WHERE expires < ? AND changed < ?"
+    if connection.execute(long_ended, [now - ENDED_KEPT_SECONDS] * 2).rowcount:
+        begin_generation(connection)

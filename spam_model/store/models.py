@@ -1,7 +1,9 @@
-"""The model versions in the store, and which of them is in use."""
+"""The model versions in the store, and which of them is in use.
+
+A version whose file is missing is passed over, so that the daemon starts. `fault` says so.
+"""
 
 import json
-import sqlite3
 import time
 from collections.abc import Hashable, Iterable
 from pathlib import Path
@@ -10,9 +12,9 @@ from typing import Any, NamedTuple
 from spam_model.errors import PostsiftError
 from spam_model.identity import KEY_BYTES
 from spam_model.model.classifier import Model
-from spam_model.model.file import STARTER, file_stamp, load_model, save_model
-from spam_model.store.ownership import as_owner
-from spam_model.store.store_file import StoreFile
+from spam_model.model.file import STARTER, file_content, file_stamp, load_model
+from spam_model.store.model_files import ModelFiles
+from spam_model.store.part import Connection, Part
 
 KEPT_VERSIONS = 5  # of the promoted ones, and as many of the others
 
@@ -20,7 +22,7 @@ _PROMOTE = (
     "UPDATE versions SET promotion = (SELECT coalesce(max(promotion), 0) + 1 FROM versions)"
     " WHERE name = ?"
 )
-_LINE = "SELECT name, added FROM versions WHERE promotion ORDER BY promotion DESC"
+_LINE = "SELECT name, added FROM versions WHERE promotion > 0 ORDER BY promotion DESC"
 """The current version, then those that a rollback would reach."""
 
 
@@ -42,9 +44,9 @@ class Standing(NamedTuple):
 
 
 class ModelVersions:
-    def __init__(self, file: StoreFile) -> None:
-        self._file = file
-        self._folder = file.folder
+    def __init__(self, part: Part, files: ModelFiles) -> None:
+        self._part = part
+        self._files = files
 
     def versions(self) -> list[Version]:
         """Newest first."""
@@ -55,8 +57,19 @@ class ModelVersions:
 
     def current(self) -> Version | None:
         """The version in use, or None while that is the starter."""
-        promoted = [version for version in self.versions() if version.promotion]
-        return max(promoted, key=lambda version: version.promotion or 0, default=None)
+        name = self._current_name()
+        return next((version for version in self.versions() if version.name == name), None)
+
+    def fault(self) -> str:
+        """Why the version that was last promoted is not in use, or ""."""
+        promoted, current = self.standing().current, self._current_name()
+        if promoted in (None, current):
+            return ""
+        return (
+            f"the file of model {promoted} is missing from {self._part.place}, so "
+            f"{f'model {current}' if current else 'the starter'} is in use. Put it back, use "
+            "`postsift restore`, or train again."
+        )
 
     def load_current(self) -> Model:
         return load_model(self._current_path())
@@ -68,25 +81,22 @@ class ModelVersions:
     def add(self, model: Model, trained_on: Iterable[bytes], note: str) -> None:
         """Keep a model, not yet in use, with the keys of the messages that it was trained on."""
         row = (model.version, time.time(), note, json.dumps(model.info), b"".join(trained_on))
-        with self._file.writing() as connection:
-            save_model(model, self._path(model.version))
-            self._path(model.version).chmod(0o600)
+        with self._part.writing() as connection:
+            self._files.save(model.version, file_content(model))
             connection.execute(
                 "INSERT INTO versions (name, added, note, info, trained_on) VALUES (?, ?, ?, ?, ?)"
                 " ON CONFLICT (name) DO UPDATE SET note = excluded.note,"
                 " trained_on = excluded.trained_on, added ="
-                " CASE WHEN promotion THEN added ELSE excluded.added END",
+                " CASE WHEN versions.promotion > 0 THEN versions.added ELSE excluded.added END",
                 row,
             )
             dropped = connection.execute(
                 "SELECT name FROM (SELECT name, row_number() OVER (PARTITION BY promotion IS NULL"
-                " ORDER BY promotion DESC, added DESC) AS age FROM versions) WHERE age > ?",
+                " ORDER BY promotion DESC, added DESC) AS age FROM versions) AS aged WHERE age > ?",
                 (KEPT_VERSIONS,),
             ).fetchall()
             connection.executemany("DELETE FROM versions WHERE name = ?", dropped)
-        with as_owner(self._folder):
-            for (name,) in dropped:
-                self._path(name).unlink(missing_ok=True)
+        self._files.drop([name for (name,) in dropped])
 
     def trained_on(self, name: str) -> set[bytes]:
         """Message keys. Those of a version from a store of format 1 are of that format."""
@@ -97,7 +107,7 @@ class ModelVersions:
     def promote(self, name: str, expected: Standing | None = None) -> bool:
         """Put a version in use, unless a rollback or a promotion has come since `expected`."""
         self._require(name)
-        with self._file.writing() as connection:
+        with self._part.writing() as connection:
             if expected and expected != _standing(connection):
                 return False
             connection.execute(_PROMOTE, (name,))
@@ -105,7 +115,7 @@ class ModelVersions:
         return True
 
     def standing(self) -> Standing:
-        with self._file.reading() as connection:
+        with self._part.reading() as connection:
             return _standing(connection)
 
     def rollback(self, name: str | None = None) -> None:
@@ -115,16 +125,16 @@ class ModelVersions:
         goes further back.
         """
         if name is None and self.standing().current is None:
-            raise PostsiftError(f"nothing to roll back: {self._folder} uses the starter model")
+            raise PostsiftError(f"nothing to roll back: {self._part.place} uses the starter model")
         if name:
             self._require(name)
-        with self._file.writing() as connection:
+        with self._part.writing() as connection:
             line = connection.execute(_LINE).fetchall()
             target = name or next((each for each, added in line if added < line[0][1]), None)
             if target:
-                load_model(self._path(target))  # never switch to a damaged file
+                load_model(self._files.path(target))  # never switch to a damaged file
             connection.execute(
-                "UPDATE versions SET promotion = NULL, note = 'rolled back' WHERE promotion"
+                "UPDATE versions SET promotion = NULL, note = 'rolled back' WHERE promotion > 0"
                 " AND added > coalesce((SELECT added FROM versions WHERE name = ?), 0)",
                 (target,),
             )
@@ -136,7 +146,7 @@ class ModelVersions:
         return self.standing().held
 
     def release(self) -> None:
-        with self._file.writing() as connection:
+        with self._part.writing() as connection:
             connection.execute("UPDATE status SET held = 0")
 
     def _version(self, name: str, added: float, promotion: int, note: str, info: str) -> Version:
@@ -147,26 +157,31 @@ class ModelVersions:
             raise self._damaged() from error
 
     def _damaged(self) -> PostsiftError:
-        return PostsiftError(f"the store in {self._folder} is damaged: restore it from a backup")
+        return PostsiftError(f"the store in {self._part.place} is damaged: use `postsift restore`")
 
     def _require(self, name: str) -> None:
         if name not in (version.name for version in self.versions()):
             raise PostsiftError(
-                f"no model version {name!r} in {self._folder}: see `postsift models`"
+                f"no model version {name!r} in {self._part.place}: see `postsift models`"
             )
 
-    def _current_path(self) -> Path:
-        line = self._query(_LINE)
-        return self._path(line[0][0]) if line else STARTER
+    def _current_name(self) -> str | None:
+        with self._part.reading() as connection:
+            names = promoted_names(connection)
+        return next(filter(self._files.has, names), None)
 
-    def _path(self, name: str) -> Path:
-        if not (isinstance(name, str) and name.isalnum()):
-            raise self._damaged()
-        return self._folder / f"model-{name}{STARTER.suffix}"
+    def _current_path(self) -> Path:
+        name = self._current_name()
+        return self._files.path(name) if name else STARTER
 
     def _query(self, query: str, *values: object) -> list[Any]:
-        with self._file.reading() as connection:
+        with self._part.reading() as connection:
             return connection.execute(query, values).fetchall()
+
+
+def promoted_names(connection: Connection) -> list[str]:
+    """The latest first."""
+    return [name for name, _ in connection.execute(_LINE)]
 
 
 def _parsed(info: str) -> dict[str, Any]:
@@ -176,7 +191,7 @@ def _parsed(info: str) -> dict[str, Any]:
         return {}
 
 
-def _standing(connection: sqlite3.Connection) -> Standing:
+def _standing(connection: Connection) -> Standing:
     (held,) = connection.execute("SELECT max(held) FROM status").fetchone()
     current = connection.execute(_LINE).fetchone()
     return Standing(current[0] if current else None, bool(held))

@@ -5,16 +5,15 @@ meaning. SQLite does not notice a changed bit inside a value. So messages, vecto
 checksums, and one that fails its own reads as missing.
 """
 
-import sqlite3
 import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from spam_model.findings import Findings, unpack_findings
 from spam_model.identity import KEPT_BYTES
+from spam_model.store.part import Connection, among
 
 ADMINISTRATOR = ""
-IDS_A_QUERY = 500
 
 
 class CorrectionSummary(NamedTuple):
@@ -70,9 +69,16 @@ class WeightTable(NamedTuple):
 
 
 # A damaged row may hold any type in any column.
-_SQL_TYPES = {int: "INTEGER", bool: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
+_NUMBER, _TEXT = "0", "''"
+_SQL_TYPES = {
+    int: (_NUMBER, "INTEGER"),
+    bool: (_NUMBER, "INTEGER"),
+    float: (_NUMBER, "REAL"),
+    str: (_TEXT, "TEXT"),
+    bytes: (_TEXT, "BLOB"),
+}
 _TYPED_COLUMNS = ", ".join(
-    f"CAST(coalesce({name}, '') AS {_SQL_TYPES[kind]})"
+    "CAST(coalesce({}, {}) AS {})".format(name, *_SQL_TYPES[kind])
     for name, kind in CorrectionSummary.__annotations__.items()
 )
 
@@ -98,26 +104,27 @@ def _unpack_enclosed(packed: bytes) -> bytes:
     return unpack_message(message.unused_data)
 
 
-def read_summaries(
-    connection: sqlite3.Connection, clause: str, *values: object
-) -> list[CorrectionSummary]:
+def read_summaries(connection: Connection, clause: str, *values: object) -> list[CorrectionSummary]:
     rows = connection.execute(f"SELECT {_TYPED_COLUMNS} FROM corrections {clause}", values)
     return list(map(CorrectionSummary._make, rows))
 
 
-def read_summaries_by_id(
-    connection: sqlite3.Connection, ids: Iterable[int]
+def read_summaries_by(
+    connection: Connection, column: str, values: Iterable[object]
 ) -> list[CorrectionSummary]:
+    return [
+        found
+        for is_one, some in among(values)
+        for found in read_summaries(connection, f"WHERE {column} {is_one} ORDER BY id", *some)
+    ]
+
+
+def read_summaries_by_id(connection: Connection, ids: Iterable[int]) -> list[CorrectionSummary]:
     """Those that exist, oldest first."""
-    ordered, found = sorted(ids), []
-    for start in range(0, len(ordered), IDS_A_QUERY):
-        some = ordered[start : start + IDS_A_QUERY]
-        clause = f"WHERE id IN ({', '.join('?' * len(some))}) ORDER BY id"
-        found += read_summaries(connection, clause, *some)
-    return found
+    return read_summaries_by(connection, "id", ids)
 
 
-def read_message(connection: sqlite3.Connection, correction: int) -> CorrectedMessage | None:
+def read_message(connection: Connection, correction: int) -> CorrectedMessage | None:
     """None if it is damaged."""
     query = "SELECT raw, CAST(findings AS TEXT) FROM messages WHERE correction = ?"
     packed, findings = connection.execute(query, (correction,)).fetchone() or (b"", None)
@@ -127,9 +134,7 @@ def read_message(connection: sqlite3.Connection, correction: int) -> CorrectedMe
     return CorrectedMessage(raw, None if findings is None else unpack_findings(findings), enclosed)
 
 
-def read_tables(
-    connection: sqlite3.Connection, clause: str, *values: object
-) -> Iterable[WeightTable]:
+def read_tables(connection: Connection, clause: str, *values: object) -> Iterable[WeightTable]:
     rows = connection.execute(
         "SELECT id, CAST(coalesce(audience, '') AS TEXT), checksum,"
         f" CAST(coalesce(packed, '') AS BLOB) FROM weights {clause}",
@@ -139,6 +144,11 @@ def read_tables(
         yield WeightTable(number, audience, packed if checksum == zlib.crc32(packed) else None)
 
 
-def read_quorum(connection: sqlite3.Connection) -> int:
-    query = "SELECT max(0, CAST(coalesce(max(quorum), 0) AS INTEGER)) FROM status"
+def read_quorum(connection: Connection) -> int:
+    return max(0, stored_quorum(connection))
+
+
+def stored_quorum(connection: Connection) -> int:
+    """A migration negates it."""
+    query = "SELECT CAST(coalesce(max(quorum), 0) AS INTEGER) FROM status"
     return connection.execute(query).fetchone()[0]

@@ -169,7 +169,27 @@ CREATE TABLE backlog (          -- corrections of a burst, until their messages 
 UPDATE status SET quorum = -abs(quorum) WHERE EXISTS (SELECT * FROM corrections)"""
 
 
-def _key_of_packed(packed: bytes) -> bytes | None:
+# A probe is one of the 16 words that end a sketch, doubled, plus 1 for spam.
+_FORMAT_6 = """
+CREATE TABLE probes (
+    probe INTEGER,
+    correction INTEGER,
+    siblings INTEGER NOT NULL,  -- how many probes that correction has
+    PRIMARY KEY (probe, correction)
+) WITHOUT ROWID;
+WITH RECURSIVE places (place) AS (SELECT 4 UNION ALL SELECT place + 4 FROM places WHERE place < 64)
+INSERT OR IGNORE INTO probes
+    SELECT 2 * word + (spam != 0), id, count(*) OVER (PARTITION BY id) FROM (
+        SELECT id, spam, little_endian(substr(CAST(sketch AS BLOB), -place, 4)) AS word
+        FROM corrections, places WHERE user != '' AND NOT cover AND length(sketch) >= 64
+    ) WHERE word != 0xFFFFFFFF ORDER BY 1"""
+
+
+def _little_endian(word: bytes) -> int:
+    return int.from_bytes(word, "little")
+
+
+def _key_of(packed: bytes) -> bytes | None:
     raw = unpack_message(packed)
     return key_of(raw) if raw else None
 
@@ -179,6 +199,6 @@ def _in_punycode(user: str) -> str:
 
 
 SCHEMA = Schema(
-    (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4, _FORMAT_5),
-    {"key_of": _key_of_packed, "in_punycode": _in_punycode},
+    (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4, _FORMAT_5, _FORMAT_6),
+    (_key_of, _in_punycode, _little_endian),
 )

@@ -28,7 +28,7 @@ class Search(NamedTuple):
 
     def as_sql(self) -> tuple[str, list[Any]]:
         """A condition on the columns of a HistoryRow, and its parameters."""
-        clauses, parameters = ["1"], []
+        clauses, parameters = ["true"], []
         bounds = {
             "time >= ?": self.since,
             "time < ?": self.until,
@@ -59,9 +59,9 @@ class Search(NamedTuple):
                 clauses.append(f"({' OR '.join(likes)})")
                 parameters += [f"%{escaped}%"] * len(parts_of) + [escaped] * len(wholes_of)
         if self.rule:  # the first test is the quick one, and the second ends the name
-            words = "replace(findings, char(10), ' ') || ' '"
-            clauses.append(f"findings LIKE ? ESCAPE '\\' AND instr(lower({words}), ?)")
-            parameters += [f"%RULE {_escaped(self.rule)}%", f"rule {self.rule.lower()} "]
+            words, name = "(replace(findings, ?, ' ') || ' ')", f"%RULE {_escaped(self.rule)}"
+            clauses.append(f"findings LIKE ? ESCAPE '\\' AND {words} LIKE ? ESCAPE '\\'")
+            parameters += [f"{name}%", "\n", f"{name} %"]
         return " AND ".join(clauses), parameters
 
 
@@ -70,5 +70,5 @@ def _escaped(text: str) -> str:
 
 
 def folded(subject: str) -> str:
-    """SQLite ignores the case of ASCII letters alone."""
+    """A search ignores the case of ASCII letters alone."""
     return " ".join(subject.casefold().split())

@@ -1,6 +1,6 @@
 """The state folder's secret, which keys the hashes of correspondents and seals tickets.
 
-It has a file of its own, so that a copy of the databases alone gives nothing away.
+It has a file of its own, so that a copy of the SQLite files alone gives nothing away.
 """
 
 import os
@@ -8,8 +8,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from spam_model.errors import PostsiftError
-from spam_model.store.database import guarded
+from spam_model.atomic import write_atomically
+from spam_model.store.database import StoreDamaged, guarded
 from spam_model.store.ownership import create_folder
 
 FILE_NAME = "secret.key"
@@ -26,9 +26,14 @@ class Secret:
         """None while there is none."""
         with guarded(self._path, _LAST_RESORT), suppress(FileNotFoundError):
             if len(secret := self._path.read_bytes()) != SECRET_BYTES:
-                raise PostsiftError(f"{self._path} is damaged: restore it. {_LAST_RESORT}")
+                raise StoreDamaged(f"{self._path} is damaged: restore it. {_LAST_RESORT}")
             return secret
         return None
+
+    def replace(self, secret: bytes) -> None:
+        with guarded(self._path, _LAST_RESORT):
+            create_folder(self._path.parent)
+            write_atomically(self._path, secret, 0o600)
 
     def read_or_create(self) -> bytes:
         while not (secret := self.read()):

@@ -8,13 +8,23 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from spam_model.errors import PostsiftError
-from spam_model.store.database import Schema, connect, guarded, is_locked, stored_format
+from spam_model.store.database import (
+    SQLITE_ERRORS,
+    Schema,
+    SqliteConnection,
+    StoreDamaged,
+    connect,
+    guarded,
+    is_locked,
+    stored_format,
+)
 from spam_model.store.ownership import create_folder, may_write
+from spam_model.store.part import Part
 from spam_model.store.schema import SCHEMA
 from spam_model.store.watch import Watch
 
@@ -33,28 +43,35 @@ class FileKind(NamedTuple):
     name: str
     schema: Schema
     last_resort: str
+    pragmas: str = ""
 
 
 MAIN_FILE = FileKind(
     FILE_NAME,
     SCHEMA,
-    "If it is damaged, restore it from a backup. With none, move it away: that loses the "
+    "If it is damaged, use `postsift restore`. With no backup, move it away: that loses the "
     "corrections, and the starter serves until you train again.",
 )
 
 
-class StoreFile:
+def has_room(folder: Path, size: int) -> bool:
+    create_folder(folder)
+    return shutil.disk_usage(folder).free > size + SPARE_DISK_BYTES
+
+
+class StoreFile(Part):
     def __init__(self, folder: Path, wait_seconds: float, kind: FileKind = MAIN_FILE) -> None:
         self.folder = folder
         self._path = folder / kind.name
-        _, self._schema, self._last_resort = kind
+        self.place = str(folder)
+        _, self._schema, self._last_resort, self._pragmas = kind
         self._wait_seconds = wait_seconds
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """One consistent view. A store that does not exist reads as an empty one."""
+    def reading(self) -> Iterator[SqliteConnection]:
+        """A store that does not exist reads as an empty one."""
         with guarded(self._path, self._last_resort):
-            if self.exists():
+            if self._is_there():
                 with connect(self._path, self._wait_seconds) as connection:
                     if self._format(connection):
                         self._set_up(connection)
@@ -66,10 +83,9 @@ class StoreFile:
                 yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """All of the block's changes are on disk when it ends, or none of them are."""
+    def writing(self) -> Iterator[SqliteConnection]:
         with guarded(self._path, self._last_resort):
-            if not self.exists():
+            if not self._is_there():
                 create_folder(self.folder)
                 with suppress(FileExistsError):
                     self._path.touch(mode=0o600, exist_ok=False)
@@ -80,25 +96,46 @@ class StoreFile:
                 yield connection
                 connection.execute("COMMIT")
 
+    @contextmanager
+    def frozen(self) -> Iterator[SqliteConnection]:
+        """A view of a file that exists, in whatever format it has."""
+        with (
+            guarded(self._path, self._last_resort),
+            connect(self._path, self._wait_seconds) as view,
+        ):
+            view.executescript("BEGIN; PRAGMA schema_version")
+            yield view
+
+    def replace(self, new: Path) -> None:
+        """Put another file in its place, between two writers' transactions."""
+        with guarded(self._path, self._last_resort), ExitStack() as held:
+            try:
+                if self._is_there():
+                    self._begin_writing(held.enter_context(connect(self._path, self._wait_seconds)))
+            except SQLITE_ERRORS as error:
+                if is_locked(error):  # any other fault is a reason to replace it
+                    raise
+            Path(f"{self._path}-journal").unlink(missing_ok=True)
+            new.replace(self._path)
+
     def watch(self) -> Watch:
         return Watch(self._path)
 
     def has_room_for(self, size: int) -> bool:
         with guarded(self._path, self._last_resort):
-            create_folder(self.folder)
-            return shutil.disk_usage(self.folder).free > size + SPARE_DISK_BYTES
+            return has_room(self.folder, size)
 
-    def has_content(self) -> bool:
+    def exists(self) -> bool:
         with guarded(self._path, self._last_resort):
-            return self.exists()
+            return self._is_there()
 
-    def remove(self) -> None:
+    def erase(self) -> None:
         with guarded(self._path, self._last_resort):
-            if self.exists():
+            if self._is_there():
                 for path in (self._path, Path(f"{self._path}-journal")):
                     path.unlink(missing_ok=True)
 
-    def exists(self) -> bool:
+    def _is_there(self) -> bool:
         if self._path.is_symlink():
             raise PostsiftError(f"{self._path} is a symbolic link: put the store itself there")
         try:
@@ -110,14 +147,14 @@ class StoreFile:
     def _format(self, connection: sqlite3.Connection) -> int:
         """0 for a file that is not set up yet."""
         if (found := stored_format(connection)) > self._schema.format:
-            raise PostsiftError(
+            raise StoreDamaged(
                 f"{self._path} has format {found}, but this release reads up to "
                 f"{self._schema.format}. Upgrade postsift."
             )
         return found
 
     def _set_up(self, connection: sqlite3.Connection) -> None:
-        connection.executescript(_PRAGMAS)
+        connection.executescript(f"{_PRAGMAS}; {self._pragmas}")
         if (found := self._format(connection)) == self._schema.format:
             return
         if found and not may_write(self._path):

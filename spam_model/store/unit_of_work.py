@@ -4,13 +4,14 @@ It reads what it has written. A change to an audience's corrections drops its ta
 a stored table is never out of date.
 """
 
-import sqlite3
 import zlib
 from collections.abc import Iterable, Sequence
 
 from spam_model.findings import Findings, pack_findings
 from spam_model.store.backlog import Backlog
 from spam_model.store.change_log import ChangeLog
+from spam_model.store.part import Connection, among, placeholders
+from spam_model.store.probes import Probes
 from spam_model.store.rows import (
     ADMINISTRATOR,
     CorrectedMessage,
@@ -19,20 +20,23 @@ from spam_model.store.rows import (
     read_message,
     read_quorum,
     read_summaries,
+    read_summaries_by,
     read_summaries_by_id,
     read_tables,
+    stored_quorum,
 )
 
 _STORED = CorrectionSummary._fields[1:]
-_INSERT = f"INSERT INTO corrections ({', '.join(_STORED)}) VALUES ({', '.join('?' * len(_STORED))})"
+_INSERT = f"INSERT INTO corrections ({', '.join(_STORED)}) VALUES ({placeholders(len(_STORED))})"
 
 
 class UnitOfWork:
-    def __init__(self, connection: sqlite3.Connection, log: ChangeLog) -> None:
+    def __init__(self, connection: Connection, log: ChangeLog) -> None:
         self._connection = connection
         self._run = connection.execute
         self._log = log
         self.backlog = Backlog(connection)
+        self.probes = Probes(connection)
         self.changed: set[str] = set()
         """The audiences whose corrections it has changed."""
         self.unsettled: set[int] = set()
@@ -44,8 +48,7 @@ class UnitOfWork:
 
     def last_quorum(self) -> int:
         """The same, or that from before the migration; 0 if it is not known."""
-        query = "SELECT abs(CAST(coalesce(max(quorum), 0) AS INTEGER)) FROM status"
-        return self._run(query).fetchone()[0]
+        return abs(stored_quorum(self._connection))
 
     def set_quorum(self, quorum: int) -> None:
         self._run("UPDATE status SET quorum = ?", (quorum,))
@@ -55,7 +58,7 @@ class UnitOfWork:
         return read_summaries_by_id(self._connection, ids)
 
     def with_keys(self, keys: Iterable[bytes]) -> list[CorrectionSummary]:
-        return [found for key in keys for found in self._summaries("WHERE key = ?", key)]
+        return read_summaries_by(self._connection, "key", keys)
 
     def made_before(self, time: float) -> list[CorrectionSummary]:
         return self._summaries("WHERE time < ?", time)
@@ -82,21 +85,15 @@ class UnitOfWork:
         """Those, and the ones of which only the headers must be read again."""
         return self._summaries("WHERE origin IS NULL LIMIT ?", limit)
 
-    def sketch_parts(self, spam: bool, part: slice) -> list[tuple[int, bytes]]:
-        """(id, those bytes of its sketch) for the users' corrections of a class, bar cover notes"""
-        return self._run(
-            "SELECT id, substr(CAST(sketch AS BLOB), ?, ?) FROM corrections"
-            " WHERE user != ? AND spam = ? AND NOT cover AND length(sketch) >= ?",
-            (part.start + 1, part.stop - part.start, ADMINISTRATOR, spam, part.stop),
-        ).fetchall()
-
     def message(self, correction: int) -> CorrectedMessage | None:
         """None if it is damaged."""
         return read_message(self._connection, correction)
 
     def add(self, correction: CorrectionSummary, packed_message: bytes, findings: Findings) -> int:
         """Store it under a new id, higher than any before it, and return that."""
-        number = self._run(_INSERT, correction[1:]).lastrowid or 0
+        self._run(_INSERT, correction[1:])
+        (number,) = self._run("SELECT max(id) FROM corrections").fetchone()
+        self.probes.add(correction._replace(id=number))
         self._run(
             "INSERT INTO messages (correction, raw, findings) VALUES (?, ?, ?)",
             (number, packed_message, pack_findings(findings)),
@@ -108,11 +105,14 @@ class UnitOfWork:
 
     def describe(self, correction: CorrectionSummary) -> None:
         """Replace what the store says of its message."""
+        for before in self.with_ids([correction.id]):
+            self.probes.remove(before)
+        columns = ("subject_tag", "author", "cover", "marks", "sketch")
         self._run(
-            "UPDATE corrections SET subject_tag = :subject_tag, author = :author, cover = :cover,"
-            " marks = :marks, sketch = :sketch WHERE id = :id",
-            correction._asdict(),
+            f"UPDATE corrections SET ({', '.join(columns)}) = (?, ?, ?, ?, ?) WHERE id = ?",
+            [getattr(correction, name) for name in (*columns, "id")],
         )
+        self.probes.add(correction)
         self._note_change(correction.id, correction.audience)
 
     def set_origin(self, correction: int, origin: str) -> None:
@@ -127,6 +127,7 @@ class UnitOfWork:
             )
             self.unsettled.update(seconded for (seconded,) in rows)
             self._run("DELETE FROM corrections WHERE id = ?", (correction.id,))
+            self.probes.remove(correction)
             self._note_change(correction.id, correction.audience)
         return len(corrections)
 
@@ -170,31 +171,42 @@ class UnitOfWork:
         rows = self._run(
             "SELECT id, mistake, checksum, points, CAST(coalesce(vector, '') AS BLOB)"
             " FROM corrections LEFT JOIN vectors ON correction = id AND model = ?"
-            " WHERE audience = ? AND spam = ? AND NOT cover ORDER BY id DESC LIMIT ?",
+            " WHERE audience = ? AND spam = ? AND cover = 0 ORDER BY id DESC LIMIT ?",
             (model, audience, spam, newest),
         )
         return [(number, bool(mistake), _if_sound(*stored)) for number, mistake, *stored in rows]
 
-    def vector(self, correction: int, model: str) -> ScoredVector | None:
-        """None if it is missing or damaged."""
-        stored = self._run(
-            "SELECT checksum, points, CAST(coalesce(vector, '') AS BLOB) FROM vectors"
-            " WHERE correction = ? AND model = ?",
-            (correction, model),
-        ).fetchone()
-        return stored and _if_sound(*stored)
+    def seconding_vectors(
+        self, model: str, corrections: Iterable[int]
+    ) -> dict[int, list[tuple[int, ScoredVector | None]]]:
+        """For those of the corrections that have seconders: each, oldest first, with its vector."""
+        found: dict[int, list[tuple[int, ScoredVector | None]]] = {}
+        for is_one, some in among(corrections):
+            for correction, seconder, *stored in self._run(
+                "SELECT seconders.correction, seconder, checksum, points,"
+                " CAST(coalesce(vector, '') AS BLOB) FROM seconders"
+                " LEFT JOIN vectors ON vectors.correction = seconder AND model = ?"
+                f" WHERE seconders.correction {is_one} ORDER BY seconder",
+                (model, *some),
+            ):
+                found.setdefault(correction, []).append((seconder, _if_sound(*stored)))
+        return found
 
     def set_vector(self, correction: int, model: str, scored: ScoredVector) -> None:
         row = (correction, model, *scored, scored.checksum())
-        self._run("REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)", row)
+        self._run(
+            "INSERT INTO vectors VALUES (?, ?, ?, ?, ?) ON CONFLICT (correction, model) DO UPDATE"
+            " SET points = excluded.points, vector = excluded.vector, checksum = excluded.checksum",
+            row,
+        )
 
     def is_unfitted(self, model: str, audience: str) -> bool:
         """Whether the audience has corrections, and no table for this model."""
         query = (
-            "SELECT EXISTS (SELECT * FROM corrections WHERE audience = :audience) AND NOT EXISTS"
-            " (SELECT * FROM weights WHERE audience = :audience AND model = :model)"
+            "SELECT EXISTS (SELECT * FROM corrections WHERE audience = ?) AND NOT EXISTS"
+            " (SELECT * FROM weights WHERE audience = ? AND model = ?)"
         )
-        return bool(self._run(query, {"model": model, "audience": audience}).fetchone()[0])
+        return bool(self._run(query, (audience, audience, model)).fetchone()[0])
 
     def table(self, model: str, audience: str) -> bytes | None:
         """None if it is missing or damaged."""
@@ -204,11 +216,11 @@ class UnitOfWork:
 
     def add_table(self, model: str, audience: str, packed: bytes) -> None:
         """For an audience that is unfitted."""
-        number = self._run(
+        self._run(
             "INSERT INTO weights (audience, model, checksum, packed) VALUES (?, ?, ?, ?)",
             (audience, model, zlib.crc32(packed), packed),
-        ).lastrowid
-        self._log.note_tables("WHERE id = ?", number)
+        )
+        self._log.note_tables("WHERE audience = ? AND model = ?", audience, model)
 
     def drop_tables(self, audience: str) -> None:
         self._log.note_tables("WHERE audience = ?", audience)

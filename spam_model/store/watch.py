@@ -10,7 +10,8 @@ SETTLED_SECONDS = 2
 
 
 class Watch:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | None) -> None:
+        """With no file, there is always doubt."""
         self._path = path
         self._seen: tuple[int, ...] | None = None
 
@@ -25,6 +26,8 @@ class Watch:
         self._seen = stamp
 
     def _stamp(self) -> tuple[int, ...] | None:
+        if self._path is None:
+            return None
         try:
             status = self._path.stat()
         except OSError as error:

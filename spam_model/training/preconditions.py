@@ -5,15 +5,13 @@ the same kind is replaced.
 """
 
 import re
-import shlex
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from spam_model.errors import PostsiftError
+from spam_model.errors import PostsiftError, missing_extra
 
 # A model is a safetensors file: the length of its header in eight bytes, then that JSON.
 _MODEL_START = re.compile(rb"(?s).{4}\0{4}\{")
@@ -30,17 +28,7 @@ def needs_extra(job: str, later: Iterable[str] = ()) -> Iterator[None]:
                 raise ImportError(f"No module named {name!r}")
         yield
     except ImportError as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise PostsiftError(
-            f"{job} needs the train extra ({cause}); install it with: {_install_command()}"
-        ) from error
-
-
-def _install_command() -> str:
-    """For this environment: the pip on the PATH is often another's, and uv's have none."""
-    python = shlex.quote(sys.executable)
-    pip = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
-    return f"{pip} 'postsift[train]'"
+        raise missing_extra(job, "train", error) from error
 
 
 def check_model_target(path: Path) -> None:

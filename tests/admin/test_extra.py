@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from spam_model import errors
 from spam_model.errors import PostsiftError
 from spam_model.training import preconditions
 
@@ -15,7 +16,8 @@ from spam_model.training import preconditions
 )
 def test_the_hint_installs_into_the_running_environment(monkeypatch, has_pip, command):
     monkeypatch.setattr(sys, "executable", "/my env/python")
-    monkeypatch.setattr(preconditions, "find_spec", lambda name: has_pip and name == "pip")
+    for module in (preconditions, errors):
+        monkeypatch.setattr(module, "find_spec", lambda name: has_pip and name == "pip")
     with pytest.raises(PostsiftError) as raised, preconditions.needs_extra("training", ["keras"]):
         pass
     assert str(raised.value).endswith(f"{command} 'postsift[train]'")

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from milter.cli import postsift
 from milter.config import salvage
 from spam_model.store.folder import Store
-from spam_model.store.history import verdicts
+from spam_model.store.history import in_file
 from spam_model.store.history.schema import HistoryRow
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import scan
@@ -143,7 +143,7 @@ def test_a_default_config_that_cannot_be_read_is_not_taken_for_none(state, monke
 @pytest.mark.parametrize("trouble", ["locked", "damaged"])
 def test_status_says_what_it_can(state, monkeypatch, name, trouble):
     monkeypatch.setattr("milter.admin.status.STORE_WAIT_SECONDS", 0.05)
-    monkeypatch.setattr(verdicts, "READER_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(in_file, "READER_WAIT_SECONDS", 0.05)
     with closing(sqlite3.connect(state / name)) as other:
         if trouble == "locked":
             other.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")

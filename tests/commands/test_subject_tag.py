@@ -6,7 +6,7 @@ import pytest
 
 from milter.config import loader as configuration
 from tests.support.sorted_mail import folder, message, messages, refusal, run
-from tests.support.store import StoreAt
+from tests.support.store import store_at
 
 
 def tagged(raw):
@@ -37,7 +37,7 @@ def test_train_writes_the_same_file(twins, config, tmp_path):
 
 
 def test_train_takes_the_tag_off_corrections_and_keeps_their_keys(twins, config, tmp_path):
-    states = [StoreAt(tmp_path / name) for name in "ab"]
+    states = [store_at(tmp_path / name) for name in "ab"]
     for state, mail, raw in zip(
         states, twins, (message(True, 99), tagged(message(True, 99))), strict=True
     ):

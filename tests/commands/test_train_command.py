@@ -9,7 +9,7 @@ import pytest
 from spam_model.training import promotion, workflows
 from tests.learning.letters import chatter
 from tests.support.sorted_mail import folder, message, messages, refusal, run, sorted_folders
-from tests.support.store import StoreAt
+from tests.support.store import store_at
 from tests.support.stored_mail import mbox, write
 
 UNITS = Path(__file__).parents[2] / "deploy" / "systemd"
@@ -26,7 +26,7 @@ def mail(tmp_path_factory):
 
 @pytest.fixture
 def state(tmp_path):
-    return StoreAt(tmp_path / "state")
+    return store_at(tmp_path / "state")
 
 
 def test_the_same_mail_gives_the_same_file_and_touches_no_state(mail, state, tmp_path):

@@ -13,8 +13,8 @@ from milter.pipeline.stages import Pipeline
 from spam_model.findings import Coverage, Fact, Finding
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
-from spam_model.store.folder import Store
 from tests.support.samples import HAM
+from tests.support.store import store_at, wait_for_outbox
 
 BOB, EVE, OTHER = "bob@example.org", "eve@example.org", "kim@other.example"
 CLIENT = "192.0.2.1"
@@ -33,6 +33,7 @@ def with_subject(subject):
 
 def run(place, *words, stdin=None):
     """`place` is a Site or a Daemon."""
+    wait_for_outbox(place.state)
     arguments = [*map(str, words), "--config", str(place.config), "--state", str(place.state)]
     return CliRunner().invoke(postsift, arguments, input=stdin, catch_exceptions=False)
 
@@ -48,9 +49,10 @@ class Site:
         self.state, self.config = folder / "state", folder / "postsift.toml"
         self.config.write_text(config)
         self.settings = load_settings(self.config, state=self.state)
-        added = AddedEntries(Store(self.state).lists)
+        store = store_at(self.state)
+        added = AddedEntries(store.lists)
         self.checks = site_checks(self.settings, use_dns=False, added=added)
-        self.scorer = Scorer.open(state=self.state, config=site_config(self.settings))
+        self.scorer = Scorer.open(state=store, config=site_config(self.settings))
         self.pipeline = Pipeline(self.checks, self.scorer, Policy(self.settings))
 
     def judge(self, raw=HAM, *to, found=UNSIGNED, **envelope):

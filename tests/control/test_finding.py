@@ -3,7 +3,6 @@ import time
 
 import pytest
 
-from spam_model.store.folder import Store
 from spam_model.store.history import contents
 from spam_model.store.history.contents import Content
 from spam_model.store.history.schema import HistoryRow
@@ -11,6 +10,9 @@ from spam_model.store.search import folded
 from tests.control.site import Site, done, run, with_subject
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import added_headers, scan
+from tests.support.store import store_at
+
+pytestmark = pytest.mark.usefixtures("database")
 
 HOUR = 3600
 SECRET = with_subject("=?utf-8?q?Pr=C3=BCfung?= 4711")
@@ -44,7 +46,7 @@ def test_a_search_finds_its_rows(tmp_path, options, expected):
         row("B", 5, 5, "100% sure", login="ann@x.example", findings="RULE WAVE (not for all)"),
         row("C", 1, None, "1000", login="anne"),
     ]
-    Store(site.state).history.add(rows, 14)
+    store_at(site.state).history.add(rows, 14)
     lines = done(site, "history", "--json", *options).splitlines()
     assert "".join(json.loads(line)["id"] for line in lines) == expected
 
@@ -92,7 +94,7 @@ def test_a_kept_message_is_found_learned_and_erased_with_the_setting(tmp_path):
 
 
 def test_subjects_and_copies_expire_before_their_rows(tmp_path, monkeypatch):
-    store, now = Store(tmp_path), time.time()
+    store, now = store_at(tmp_path), time.time()
     store.history.add([row("A", 50, 1, "old"), row("B", 1, 1, "new")], 14, now - 48 * HOUR)
     assert [each.subject for each in store.history.find(9)] == ["new", ""]
     store.contents.add(

@@ -18,6 +18,8 @@ from tests.support.samples import HAM, SPAM
 from tests.support.sink import Sink
 from tests.support.smtp import Talk, stuffed
 
+pytestmark = pytest.mark.usefixtures("database")
+
 CLEAN = "# Senders\nann@example.net\n\n*.xyz  # cheap\n192.0.2.0/24\nbücher.example for bob\n"
 
 

@@ -15,13 +15,15 @@ from milter.frontends.smtp.wire import parse_path
 from milter.pipeline.keeping import pass_header
 from spam_model.addressing.addresses import envelope_address, is_plain_address
 from spam_model.errors import PostsiftError
-from spam_model.store.folder import Store
 from tests.control.site import BOB, EVE, OTHER, Site, done, rule, run, with_subject
 from tests.support.daemon import GTUBE, POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import added_headers, scan
 from tests.support.samples import FORGED, HAM, SPAM
 from tests.support.sink import Sink
 from tests.support.smtp import deliver
+from tests.support.store import store_at
+
+pytestmark = pytest.mark.usefixtures("database")
 
 DISCARDED = [b"d"]
 RULES = rule("subject = '^keep'\naction = 'quarantine'")
@@ -142,7 +144,7 @@ def test_a_second_release_waits_its_turn_and_a_killed_one_loses_nothing(daemon):
         first.kill()
     with closing(sqlite3.connect(daemon.state / "quarantine.sqlite")) as connection:
         (token,) = connection.execute("SELECT token FROM passes").fetchone()
-    assert not Store(daemon.state).passes.holds(id_, token, [BOB])
+    assert not store_at(daemon.state).passes.holds(id_, token, [BOB])
     sink.replies.clear()
     done(daemon, "quarantine", "release", id_)
     assert len(sink.messages) == 1
@@ -150,12 +152,12 @@ def test_a_second_release_waits_its_turn_and_a_killed_one_loses_nothing(daemon):
 
 def test_a_pass_holds_during_its_release_and_for_its_recipients_alone(daemon):
     id_ = "0" * 12
-    with Store(daemon.state).passes.issued(id_, [BOB]) as token:
+    with store_at(daemon.state).passes.issued(id_, [BOB]) as token:
         released = pass_header(id_, token) + SPAM
         assert scan(daemon.port, released, BOB) == [b"c"]
         assert scan(daemon.port, released, BOB, EVE) == DISCARDED
         assert scan(daemon.port, pass_header(id_, "0" * 32) + SPAM, BOB) == DISCARDED
-        with pytest.raises(PostsiftError), Store(daemon.state).passes.issued(id_, [BOB]):
+        with pytest.raises(PostsiftError), store_at(daemon.state).passes.issued(id_, [BOB]):
             pass
     assert scan(daemon.port, released, BOB) == DISCARDED
     assert b"m\0\0\0\1X-Postsift-Released\0\0" in scan(daemon.port, pass_header(id_, token) + HAM)
@@ -191,7 +193,7 @@ def test_what_cannot_be_kept_is_tagged_and_delivered(daemon):
 
 
 def test_deleted_and_expired_mail_is_gone_from_the_disk(daemon, monkeypatch):
-    first, quarantine = keep(daemon, with_subject("keep first")), Store(daemon.state).quarantine
+    first, quarantine = keep(daemon, with_subject("keep first")), store_at(daemon.state).quarantine
     keep(daemon, with_subject("keep second"))
     assert "learned as spam" in done(daemon, "quarantine", "delete", "--learn", first)
     assert quarantine.expire(30) == 0 and len(listed(daemon)) == 1

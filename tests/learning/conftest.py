@@ -6,7 +6,7 @@ from spam_model.learning.learner import Learner
 from spam_model.learning.site_config import SiteConfig
 from spam_model.model.file import STARTER, as_stored, load_model
 from spam_model.scorer import Scorer
-from tests.support.store import StoreAt
+from tests.support.store import store_at
 
 
 @pytest.fixture(scope="session")
@@ -15,8 +15,8 @@ def starter_model():
 
 
 @pytest.fixture
-def store(tmp_path):
-    return StoreAt(tmp_path / "state")
+def store(tmp_path, database):
+    return store_at(tmp_path / "state")
 
 
 @pytest.fixture

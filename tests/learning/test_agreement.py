@@ -11,7 +11,7 @@ from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import PITCH, campaign, copy_of, flagged, missed
 from tests.support.sorted_mail import run
-from tests.support.store import StoreAt
+from tests.support.store import store_at
 
 OTHERS = {"own": "x@a.example", "below": "x@sub.a.example", "other": "x@c.example", "none": None}
 ALL = set(OTHERS)
@@ -72,7 +72,7 @@ def audiences(store):
 def test_audiences_depend_only_on_the_corrections_that_stand(tmp_path, starter_model, seed):
     choose, quorum = random.Random(seed), 2 + seed % 2
     users = ["a@a.example", "b@a.example", "c@x.a.example", "d@b.example", "e", "f", "a"]
-    store, fresh = StoreAt(tmp_path / "one"), StoreAt(tmp_path / "other")
+    store, fresh = store_at(tmp_path / "one"), store_at(tmp_path / "other")
     learner = Learner(store, starter_model, SiteConfig(quorum=quorum))
     for _ in range(40):
         label = choose.choice([Label.SPAM, Label.FORGET])

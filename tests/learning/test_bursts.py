@@ -12,7 +12,7 @@ from spam_model.store.store_file import FILE_NAME
 from tests.learning.letters import campaign, chatter, flagged, missed
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import open_socket
-from tests.support.store import StoreAt
+from tests.support.store import store_at
 
 BOB, LONG = "bob@example.test", 3600
 
@@ -57,7 +57,7 @@ def test_any_other_writer_comes_after_the_backlog(store, starter_model, postpone
 
 def test_a_burst_ends_as_single_corrections_do(tmp_path, starter_model):
     def outcome(name, teach):
-        store = StoreAt(tmp_path / name)
+        store = store_at(tmp_path / name)
         learner = Learner(store, starter_model)
         learner.learn([missed(1)], Label.SPAM, "ann@example.test")
         learner.learn([chatter(0)], Label.SPAM, BOB)

@@ -13,7 +13,7 @@ from spam_model.learning.site_config import SiteConfig
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import NOTICE, PITCH, chatter, flagged, letter, missed
-from tests.support.store import StoreAt
+from tests.support.store import store_at
 
 BOB, ALICE, CAROL = "bob@example.test", "alice@example.test", "carol@example.test"
 
@@ -226,7 +226,7 @@ def test_a_blank_user_is_refused_rather_than_taken_for_the_administrator(learner
 def test_the_subject_tag_is_not_learned_even_when_the_store_is_read_again(tmp_path, another_model):
     scores = []
     for tag in (b"", b"Bulk? "):
-        store = StoreAt(tmp_path / f"state{len(tag)}")
+        store = store_at(tmp_path / f"state{len(tag)}")
         learner = Learner(store, another_model(1), SiteConfig(subject_tag="Bulk?"))
         spam = [chatter(seed).replace(b"Subject: ", b"Subject: " + tag) for seed in range(5)]
         learner.learn(spam, Label.SPAM)

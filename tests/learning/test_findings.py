@@ -12,7 +12,7 @@ from tests.learning.letters import PRIZE, campaign, chatter, flagged, missed
 from tests.support.daemon import Daemon, free_port
 from tests.support.milter_client import open_socket
 from tests.support.sorted_mail import run
-from tests.support.store import StoreAt
+from tests.support.store import store_at
 
 SIGNED = (Finding(Fact.DKIM_PASS, "example.org"), Finding(Fact.DMARC_PASS, "example.org"))
 FORGED = (Finding(Fact.DMARC_FAIL, "example.org"), Finding(Fact.SPF_FAIL, "example.org"))
@@ -60,7 +60,7 @@ def test_another_model_is_fitted_with_the_stored_findings(tmp_path, another_mode
     first, second = another_model(1), another_model(2)
     tables = {}
     for findings in ((), FORGED):
-        store = StoreAt(tmp_path / str(len(findings)))
+        store = store_at(tmp_path / str(len(findings)))
         Learner(store, first).learn([chatter(n) for n in range(9)], Label.SPAM)
         Learner(store, first, finding(findings)).learn([flagged()], Label.HAM)
         Learner(store, second).catch_up()

@@ -19,7 +19,7 @@ from spam_model.scorer import Scorer
 from spam_model.store import change_log
 from spam_model.store.store_file import FILE_NAME
 from tests.learning.letters import chatter, flagged, missed
-from tests.support.store import StoreAt
+from tests.support.store import store_at
 
 USERS = [None, "ann@a.example", "bob@a.example", "eve@b.example", "ann", "trusty@example.test"]
 MESSAGES = [
@@ -157,7 +157,7 @@ def test_a_scorer_that_has_lost_its_place_loads_everything(
     event(store, learner, monkeypatch)
     follower.refresh()
     assert follower.score(missed()).points < SPAM_POINTS
-    assert scores(follower) == scores(Scorer(starter_model, StoreAt(store.path)))
+    assert scores(follower) == scores(Scorer(starter_model, store_at(store.path)))
 
 
 def test_tables_that_make_room_for_other_models_stop_acting(

@@ -18,7 +18,7 @@ from spam_model.store.schema import SCHEMA
 from spam_model.store.store_file import FILE_NAME, MAIN_FILE, StoreFile
 from tests.learning.letters import campaign, chatter, flagged, letter, missed
 from tests.model.test_model_file import stored as stored_model
-from tests.support.store import StoreAt
+from tests.support.store import store_at
 
 OLDER_FORMATS = range(1, SCHEMA.format)
 SHOP = "news@shop.example"
@@ -26,7 +26,7 @@ SHOP = "news@shop.example"
 
 def stored(number, folder):
     shutil.copy(Path(__file__).with_name(f"store-format-{number}.sqlite"), folder / FILE_NAME)
-    return StoreAt(folder)
+    return store_at(folder)
 
 
 def layout(store):
@@ -89,7 +89,7 @@ def test_a_store_of_format_4_gives_its_users_their_choices(tmp_path, starter_mod
 
 @pytest.mark.parametrize("number", OLDER_FORMATS)
 def test_a_migrated_store_is_laid_out_as_a_new_one_and_forgets(tmp_path, starter_model, number):
-    old, new = stored(number, tmp_path), StoreAt(tmp_path / "new")
+    old, new = stored(number, tmp_path), store_at(tmp_path / "new")
     scorer = Scorer(starter_model, old)
     new.check_writable()
     assert layout(old) == layout(new)

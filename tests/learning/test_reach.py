@@ -165,7 +165,7 @@ def test_a_reported_phishing_copy_is_not_about_its_original(learner, score):
 
 def test_an_explanation_says_why_a_wanted_correction_is_no_help(learner, store):
     learner.learn([alert(message_id="1")], Label.HAM)
-    score = Scorer.open(state=store.path).score(alert(link="https://evil.example/"), explain=True)
+    score = Scorer.open(state=store).score(alert(link="https://evil.example/"), explain=True)
     assert any("somewhere new: evil.example" in reason.detail for reason in score.reasons)
 
 

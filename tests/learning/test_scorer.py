@@ -18,5 +18,5 @@ def test_spam_in_the_plain_form_is_not_hidden_by_a_harmless_html_form(starter_mo
 
 def test_a_scorer_with_corrections_can_go_to_another_process(learner, store):
     learner.learn([missed()], Label.SPAM)
-    score = pickle.loads(pickle.dumps(Scorer.open(state=store.path).score))
+    score = pickle.loads(pickle.dumps(Scorer.open(state=store).score))
     assert score(missed()).points >= SPAM_POINTS

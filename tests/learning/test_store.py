@@ -18,7 +18,7 @@ from spam_model.store.models import KEPT_VERSIONS
 from spam_model.store.schema import SCHEMA
 from spam_model.store.store_file import FILE_NAME
 from tests.learning.letters import campaign, flagged, missed
-from tests.support.store import StoreAt
+from tests.support.store import store_at
 
 NOBODY = 65534
 
@@ -30,7 +30,7 @@ def install(store, model):
 
 
 def test_reading_creates_nothing(store, starter_model):
-    Scorer.open(state=store.path).score(missed())
+    Scorer.open(state=store).score(missed())
     Learner(store, starter_model).catch_up()
     assert (store.models.versions(), store.models.held(), list(store.corrections.messages())) == (
         [],
@@ -52,16 +52,16 @@ def test_a_newer_store_is_refused(store, learner):
     with closing(sqlite3.connect(store.path / FILE_NAME)) as connection:
         connection.execute(f"PRAGMA user_version = {SCHEMA.format + 1}")
     with pytest.raises(PostsiftError, match="Upgrade postsift"):
-        Scorer.open(state=store.path)
+        Scorer.open(state=store)
 
 
 def test_a_damaged_store_is_an_error_and_a_running_scorer_keeps_what_it_had(store, learner):
     learner.learn([missed()], Label.SPAM)
-    scorer = Scorer.open(state=store.path)
+    scorer = Scorer.open(state=store)
     before = scorer.score(missed())
     (store.path / FILE_NAME).write_bytes(b"not a database" * 100)
     with pytest.raises(PostsiftError, match=FILE_NAME):
-        Scorer.open(state=store.path)
+        Scorer.open(state=store)
     with pytest.raises(PostsiftError):
         scorer.refresh()
     assert scorer.score(missed()) == before
@@ -75,14 +75,14 @@ def test_an_outdated_snapshot_is_freed_at_once(store, starter_model):
 def test_a_file_in_place_of_the_folder_is_an_error(store):
     store.path.touch()
     with pytest.raises(PostsiftError, match="state folder"):
-        Scorer.open(state=store.path)
+        Scorer.open(state=store)
 
 
 def test_rollback_goes_back_one_promotion_at_a_time_and_holds(store, another_model):
     first = install(store, another_model(1))
     store.models.add(another_model(2), [], "refused")
     install(store, another_model(3))
-    scorer = Scorer.open(state=store.path)
+    scorer = Scorer.open(state=store)
     assert not scorer.model_changed()
 
     store.models.rollback()
@@ -148,7 +148,7 @@ def test_corrections_survive_a_new_model(store, learner, another_model):
     learner.learn([missed(), campaign(0)], Label.SPAM)
     learner.learn([flagged()], Label.HAM)
     model = install(store, another_model(1))
-    scorer = Scorer.open(state=store.path)
+    scorer = Scorer.open(state=store)
     assert scorer.score(missed(1)).points >= SPAM_POINTS > scorer.score(flagged(1)).points
 
     # The weights follow once the model has been fitted to the corrections.
@@ -167,7 +167,7 @@ def daemons_store(request, require):
         folder = Path(top, "state")
         folder.mkdir(0o700)
         os.chown(folder, NOBODY, NOBODY)
-        yield StoreAt(folder)
+        yield store_at(folder)
 
 
 def test_root_leaves_every_file_to_the_folders_owner(daemons_store, another_model):

@@ -2,6 +2,7 @@
 
 from milter.checks import site_checks, site_config
 from milter.config.loader import load_settings
+from milter.config.stores import daemon_store, site_store
 from milter.daemon.people import PeopleKeeper, PeopleMemory
 from milter.pipeline.checking import LookedUp
 from milter.pipeline.envelope import Envelope
@@ -12,8 +13,8 @@ from spam_model.findings import Fact, Finding
 from spam_model.learning.learner import Label, Learner
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
-from spam_model.store.folder import Store
 from tests.learning.letters import PRIZE
+from tests.support.store import carry
 
 ANN, BOB, STRANGER = "ann@example.test", "bob@example.test", "ann@other.test"
 SUPPLIER = "sales@supplier.test"
@@ -46,7 +47,8 @@ class Site:
         self.config = folder / "postsift.toml"
         self.config.write_text(f'state = "state"\n{config}')
         self.settings = settings = load_settings(self.config)
-        self.store, self.memory = Store(settings.state_folder), PeopleMemory()
+        self.store, self.memory = site_store(settings), PeopleMemory()
+        carry(settings)
         self.memory.load(settings)
         self.people = self.memory.people(settings)
         self.scorer = Scorer.open(None, self.store, site_config(settings))
@@ -77,4 +79,8 @@ class Site:
         self.scorer.refresh()
 
     def sync(self, store=None):
-        PeopleKeeper(self.memory, store or self.store, None).sync()
+        keeper = PeopleKeeper(self.memory, store or daemon_store(self.settings), None)
+        keeper.sync()
+        if self.settings.database:
+            carry(self.settings)
+            keeper.sync()

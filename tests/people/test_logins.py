@@ -13,6 +13,8 @@ from milter.config.loader import load_settings
 from milter.pipeline.envelope import Envelope
 from tests.people.site import ANN, BOB, SUPPLIER, VERIFIED, answer, enquiry
 
+pytestmark = pytest.mark.usefixtures("database")
+
 LIMIT = "[outgoing]\nrecipients_per_hour = 5\n"
 
 

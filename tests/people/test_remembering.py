@@ -15,11 +15,14 @@ from hypothesis import strategies as st
 from milter.checks.people.correspondents import first_days
 from milter.checks.people.mark_table import MarkTable, StoredMarks
 from milter.cli import postsift
+from spam_model.days import DAY_SECONDS
 from spam_model.store.folder import Store
 from spam_model.store.outgoing import marks
-from spam_model.store.outgoing.marks import DAY_SECONDS, NewMark
+from spam_model.store.outgoing.marks import NewMark
 from spam_model.store.watch import Watch
 from tests.people.site import ANN, BOB, SUPPLIER, VERIFIED, answer, enquiry
+
+pytestmark = pytest.mark.usefixtures("database")
 
 BOTH = {"REPLY_TO_US", "CORRESPONDENT"}
 

@@ -17,8 +17,8 @@ from click.testing import CliRunner
 from milter.cli import postsift
 from spam_model.errors import PostsiftError
 from spam_model.store.folder import Store
-from spam_model.store.history import history_file, verdicts, writer
-from spam_model.store.history.schema import SCHEMA, HistoryRow
+from spam_model.store.history import history_file, writer
+from spam_model.store.history.schema import HISTORY_FILE, SCHEMA, HistoryRow
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import scan
 from tests.support.samples import HAM
@@ -51,13 +51,13 @@ def count(state, name=""):
 
 
 def size(state):
-    return sum(path.stat().st_size for path in state.glob(f"{verdicts.FILE_NAME}*"))
+    return sum(path.stat().st_size for path in state.glob(f"{HISTORY_FILE.name}*"))
 
 
 @contextmanager
 def long_reader(state):
     """Another program, in the middle of a read. It must see the same rows to the end."""
-    command = [sys.executable, "-c", READER, state / verdicts.FILE_NAME]
+    command = [sys.executable, "-c", READER, state / HISTORY_FILE.name]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
         seen = reader.stdout.readline()
         yield lambda: reader.communicate()[0] == seen
@@ -94,7 +94,7 @@ MISHAPS = {
 @pytest.fixture
 def backup(tmp_path):
     write(tmp_path / "backup", rows("restored", 300))
-    return tmp_path / "backup" / verdicts.FILE_NAME
+    return tmp_path / "backup" / HISTORY_FILE.name
 
 
 def test_old_and_surplus_rows_are_dropped(tmp_path, monkeypatch):
@@ -114,7 +114,7 @@ def test_no_later_row_is_lost(tmp_path, backup, mishap, held_open):
         if held_open:
             stack.enter_context(long_reader(state))
         write(state, rows("early", 20))
-        MISHAPS[mishap](state / verdicts.FILE_NAME, backup)
+        MISHAPS[mishap](state / HISTORY_FILE.name, backup)
         for _ in range(3):
             write(state, rows("later", 10))
         assert count(state, "later") == 30
@@ -140,7 +140,7 @@ def test_two_workers_lose_no_later_verdict(tmp_path, backup):
     with Daemon(tmp_path, "--milter", port, "--workers", 2) as daemon:
         for number, mishap in enumerate(["", *list(MISHAPS)[:-1]]):
             if mishap:
-                MISHAPS[mishap](daemon.state / verdicts.FILE_NAME, backup)
+                MISHAPS[mishap](daemon.state / HISTORY_FILE.name, backup)
             recipient = f"round{number}@example.org"
             for _ in range(30):
                 scan(port, HAM, recipient)
@@ -159,7 +159,7 @@ def test_a_copy_of_the_folder_keeps_the_rows_in_its_log(tmp_path):
 
 def test_damage_costs_only_the_rows_that_it_hit(tmp_path, caplog):
     write(tmp_path, rows("old", 100, days_ago=10) + rows("kept", 900))
-    path = tmp_path / verdicts.FILE_NAME
+    path = tmp_path / HISTORY_FILE.name
     overwrite(path, path.read_bytes().index(b"old50") // PAGE * PAGE, bytes(PAGE))
     warnings = []
     assert len(Store(tmp_path).history.find(1000, warn=warnings.append)) > 980
@@ -169,12 +169,12 @@ def test_damage_costs_only_the_rows_that_it_hit(tmp_path, caplog):
     assert len(Store(tmp_path).history.find(1000, warn=pytest.fail)) == 901
     os.utime(tmp_path / "history.sqlite.damaged", (0, 0))
     write(tmp_path, [])
-    assert [path.name for path in tmp_path.iterdir()] == [verdicts.FILE_NAME]
+    assert [path.name for path in tmp_path.iterdir()] == [HISTORY_FILE.name]
 
 
 def test_a_flipped_bit_gives_no_traceback_and_hides_no_later_row(tmp_path):
     write(tmp_path / "sound", rows("early", 25))
-    sound = (tmp_path / "sound" / verdicts.FILE_NAME).read_bytes()
+    sound = (tmp_path / "sound" / HISTORY_FILE.name).read_bytes()
     chance = random.Random(1)
     used = [at for at, byte in enumerate(sound) if byte or at % PAGE < 100]
     structure = [at for at in used if at % PAGE < 100 or at < 3 * PAGE]
@@ -183,7 +183,7 @@ def test_a_flipped_bit_gives_no_traceback_and_hides_no_later_row(tmp_path):
         state.mkdir()
         at, bit = chance.choice(structure if trial % 2 else used), chance.randrange(8)
         damaged = sound[:at] + bytes([sound[at] ^ 1 << bit]) + sound[at + 1 :]
-        (state / verdicts.FILE_NAME).write_bytes(damaged)
+        (state / HISTORY_FILE.name).write_bytes(damaged)
         for command in (["history"], ["history", "--json"], ["status"]):
             arguments = [*command, "--state", str(state), "--config", os.devnull]
             result = CliRunner().invoke(postsift, arguments, catch_exceptions=False)
@@ -198,7 +198,7 @@ def test_a_flipped_bit_gives_no_traceback_and_hides_no_later_row(tmp_path):
 @pytest.mark.parametrize("bit", range(16))
 def test_no_later_row_is_lost_to_a_page_that_misstates_its_free_space(tmp_path, bit):
     write(tmp_path, rows("early", 25))
-    path = tmp_path / verdicts.FILE_NAME
+    path = tmp_path / HISTORY_FILE.name
     at = path.stat().st_size - PAGE + 5  # where the last page says that its rows begin
     overwrite(path, at, (int.from_bytes(path.read_bytes()[at : at + 2]) ^ 1 << bit).to_bytes(2))
     for _ in range(2):
@@ -209,7 +209,7 @@ def test_no_later_row_is_lost_to_a_page_that_misstates_its_free_space(tmp_path, 
 @pytest.mark.parametrize("number", [0, 1, SCHEMA.format + 1, -1])
 def test_a_wrong_format_number_loses_no_row(tmp_path, number):
     write(tmp_path, [row._replace(helo="mx.example") for row in rows("early", 10)])
-    with closing(sqlite3.connect(tmp_path / verdicts.FILE_NAME)) as connection:
+    with closing(sqlite3.connect(tmp_path / HISTORY_FILE.name)) as connection:
         connection.execute(f"PRAGMA user_version = {number}")
     assert count(tmp_path) == 10
     write(tmp_path, rows("later", 10))
@@ -220,7 +220,7 @@ def test_a_wrong_format_number_loses_no_row(tmp_path, number):
 def test_a_later_releases_file_is_used_as_it_is(tmp_path):
     write(tmp_path, rows("early", 10))
     later = SCHEMA._replace(steps=(*SCHEMA.steps, "ALTER TABLE verdicts ADD later DEFAULT ''"))
-    with closing(sqlite3.connect(tmp_path / verdicts.FILE_NAME)) as connection:
+    with closing(sqlite3.connect(tmp_path / HISTORY_FILE.name)) as connection:
         later.migrate(connection, SCHEMA.format)
         write(tmp_path, rows("later", 10))
         assert connection.execute("PRAGMA user_version").fetchone() == (later.format,)
@@ -256,19 +256,19 @@ def test_it_does_not_fill_a_disk_in_order_to_shrink(tmp_path, monkeypatch, caplo
     for _ in range(2):
         history.add(rows("later", 1), 5)
     assert count(tmp_path) == 2 and caplog.text.count("too little free space") == 1
-    assert [path.name for path in tmp_path.iterdir()] == [verdicts.FILE_NAME]
+    assert [path.name for path in tmp_path.iterdir()] == [HISTORY_FILE.name]
 
 
 def test_a_link_to_another_disk_stays_a_link(tmp_path):
     write(tmp_path / "disk", rows("old", 1000, days_ago=10))
-    link = tmp_path / verdicts.FILE_NAME
-    link.symlink_to(tmp_path / "disk" / verdicts.FILE_NAME)
+    link = tmp_path / HISTORY_FILE.name
+    link.symlink_to(tmp_path / "disk" / HISTORY_FILE.name)
     write(tmp_path, rows("later", 1), days=5)
     assert link.is_symlink() and size(tmp_path / "disk") < 5 * PAGE and count(tmp_path) == 1
 
 
 def test_what_is_not_a_file_is_left_alone(tmp_path):
-    os.mkfifo(tmp_path / verdicts.FILE_NAME)
+    os.mkfifo(tmp_path / HISTORY_FILE.name)
     with pytest.raises(PostsiftError, match="is not a file"):
         write(tmp_path, rows("later", 1))
-    assert (tmp_path / verdicts.FILE_NAME).is_fifo()
+    assert (tmp_path / HISTORY_FILE.name).is_fifo()

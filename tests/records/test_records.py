@@ -17,7 +17,7 @@ from milter.pipeline.verdict import Action, Cause, Verdict
 from milter.records.recorder import Recorder
 from spam_model.findings import Fact, Finding
 from spam_model.store.folder import Store
-from spam_model.store.history import verdicts
+from spam_model.store.history.schema import HISTORY_FILE
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import scan
 from tests.support.samples import HAM, SPAM
@@ -131,7 +131,7 @@ def test_a_locked_history_holds_back_no_mail_and_loses_no_verdict(tmp_path):
     with Daemon(tmp_path, "--milter", port) as daemon:
         scan(port, HAM)
         wait_until(lambda: Store(daemon.state).history.find(10))
-        with closing(sqlite3.connect(daemon.state / verdicts.FILE_NAME)) as lock:
+        with closing(sqlite3.connect(daemon.state / HISTORY_FILE.name)) as lock:
             lock.execute("BEGIN IMMEDIATE")
             assert [scan(port, HAM)[-1] for _ in range(5)] == [b"c"] * 5
             daemon.wait_for_log("history.sqlite is locked")

@@ -13,8 +13,7 @@ import pytest
 
 from spam_model.errors import PostsiftError
 from spam_model.store.folder import Store
-from spam_model.store.history.schema import HistoryRow
-from spam_model.store.history.verdicts import FILE_NAME
+from spam_model.store.history.schema import HISTORY_FILE, HistoryRow
 from tests.support.sorted_mail import run
 
 NOBODY = 65534
@@ -39,9 +38,9 @@ def new_row():
 
 
 def test_a_reader_sees_it_all_and_changes_nothing(release):
-    before = (release.state / FILE_NAME).read_bytes()
+    before = (release.state / HISTORY_FILE.name).read_bytes()
     assert shown(release.state) == recorded(release)
-    assert (release.state / FILE_NAME).read_bytes() == before
+    assert (release.state / HISTORY_FILE.name).read_bytes() == before
 
 
 def test_the_first_writer_migrates_it(release):
@@ -52,14 +51,16 @@ def test_the_first_writer_migrates_it(release):
 
 def test_the_releases_daemon_goes_on_writing_beside_a_reader(release):
     """It keeps its connection, and names no columns."""
-    with closing(sqlite3.connect(release.state / FILE_NAME, isolation_level=None)) as daemon:
+    with closing(
+        sqlite3.connect(release.state / HISTORY_FILE.name, isolation_level=None)
+    ) as daemon:
         for count in (1, 2):
             daemon.execute(f"INSERT INTO verdicts VALUES ({', '.join('?' * 14)})", new_row()[:14])
             assert len(shown(release.state)) == len(release.history) + count
 
 
 def test_a_damaged_one_is_read_and_then_mended(release, caplog):
-    path, history = release.state / FILE_NAME, Store(release.state).history
+    path, history = release.state / HISTORY_FILE.name, Store(release.state).history
     content = path.read_bytes()
     place = content.index(release.history[0]["id"].encode()) // PAGE * PAGE
     path.write_bytes(content[:place] + bytes(PAGE) + content[place + PAGE :])
@@ -96,7 +97,7 @@ def test_a_store_that_cannot_be_migrated_says_why(read_only):
 
 
 def test_the_file_shrinks_and_keeps_its_rows(release):
-    path = release.state / FILE_NAME
+    path = release.state / HISTORY_FILE.name
     before = path.stat().st_size
     with closing(sqlite3.connect(path)) as connection, connection:
         columns = ", ".join(list(release.history[0])[1:])

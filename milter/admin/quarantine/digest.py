@@ -20,8 +20,8 @@ from milter.pipeline.keeping import pass_header
 from milter.pipeline.verdict import Cause, shown_score
 from milter.records.printable import printable
 from spam_model.addressing.addresses import mailbox_name
+from spam_model.days import DAY_SECONDS
 from spam_model.findings import Fact, unpack_findings
-from spam_model.store.history.writer import DAY_SECONDS
 from spam_model.store.quarantine.messages import KeptMessage
 from spam_model.store.rows import ADMINISTRATOR
 from spam_model.store.search import Search

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from milter.admin.quarantine.way_back import Handover, hand_over, way_back
 from milter.config.settings import Settings
+from milter.config.stores import site_store
 from milter.pipeline.keeping import pass_header
 from milter.pipeline.verdict import Action, Cause
 from milter.records.rows import storable
@@ -24,7 +25,7 @@ WAIT_SECONDS = 30
 
 
 def store_of(settings: Settings) -> Store:
-    return Store(settings.state_folder, WAIT_SECONDS)
+    return site_store(settings, WAIT_SECONDS)
 
 
 def kept_message(settings: Settings, given_id: str) -> KeptMessage:
@@ -36,7 +37,7 @@ def kept_message(settings: Settings, given_id: str) -> KeptMessage:
     if len(same := [each for each in queued if each.verdict.queue_id == id_]) == 1:
         return same[0]
     raise PostsiftError(
-        f"the quarantine in {settings.state_folder} has no message {id_!r}. "
+        f"the quarantine in {settings.store_place} has no message {id_!r}. "
         "`postsift quarantine list` gives the ids."
     )
 

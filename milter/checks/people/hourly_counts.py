@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import blake2b
 
-from spam_model.store.outgoing.logins import PERIODS, period_of
+from spam_model.store.outgoing.logins import PERIOD_SECONDS, PERIODS, period_of
 
 SLOTS = 1 << 15
 PROBED_SLOTS = 16
@@ -52,10 +52,11 @@ class HourlyCounts:
                 counts.recipients[0] += recipients
             return fits
 
-    def restore(self, login: str, period: int, recipients: int) -> None:
-        """What the store holds. Giving it twice changes nothing."""
+    def restore(self, login: str, period: int, recipients: int, cleared: float) -> None:
+        """What the store held, with the last clearing that it knew. Twice changes nothing."""
         with self._counts_of(login) as counts:
-            if (age := max(0, counts.period - period)) < PERIODS:
+            is_outdated = counts.cleared > max(cleared, time.time() - PERIOD_SECONDS)
+            if (age := max(0, counts.period - period)) < PERIODS and not is_outdated:
                 counts.recipients[age] = max(counts.recipients[age], recipients)
 
     def clear(self, login: str, when: float) -> None:

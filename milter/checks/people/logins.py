@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import deque
+from collections.abc import Sequence
 
 from milter.checks.local_domains import LocalDomains
 from milter.checks.people.hourly_counts import HourlyCounts
@@ -14,7 +15,7 @@ from milter.pipeline.verdict import Verdict
 from spam_model.addressing.addresses import local_part
 from spam_model.addressing.domains import address_host
 from spam_model.features.known_names import names
-from spam_model.store.outgoing.logins import Kind, Logins, Notice, Submission, Tally
+from spam_model.store.outgoing.logins import Kind, Logins, Notice, Position, Submission, Tally
 
 MIN_SPAM_MESSAGES, MIN_SPAM_RECIPIENTS, MIN_SPAM_SHARE = 5, 50, 1 / 3
 """A login is named when an hour has one of the first two, and that share of all that it sent."""
@@ -31,8 +32,8 @@ class LoginWatch:
 
     def __init__(self) -> None:
         self._counts = HourlyCounts()
-        self._limited: Settings | None = None
-        """Those whose limits have yet to be given the store's counts."""
+        self._settings: Settings | None = None
+        self._position: Position | None = None
         self._unwritten: deque[Submission] = deque()
         self._unsaid: dict[tuple[str, str], Notice] = {}
         self._forwarded_to: dict[str, set[str]] = {}
@@ -42,7 +43,7 @@ class LoginWatch:
 
     def adopt(self, settings: Settings) -> None:
         """Only logins with a limit are counted here. For a new one, `catch_up` asks the store."""
-        self._limited = settings
+        self._settings, self._position = settings, None
 
     def may_send(self, envelope: Envelope, settings: Settings) -> bool:
         login = envelope.login.strip().lower()
@@ -74,29 +75,28 @@ class LoginWatch:
 
     def write(self, store: Logins) -> None:
         if batch := list(self._unwritten.copy()):
-            tallies = store.add(batch)
+            notices = add_submissions(store, batch)
             for _ in batch:
                 self._unwritten.popleft()
-            for tally in filter(_has_turned_to_spam, tallies):
-                detail = f"{tally.spam_messages} of {tally.messages} messages within an hour"
-                self._say(Notice(tally.login, Kind.SPAM, batch[-1].time, detail))
-        if notices := self._unsaid.copy():
-            for notice in store.notify(list(notices.values())):
-                log.warning("%s", advice(notice))
-            for key in notices:
+            for notice in notices:
+                self._say(notice)
+        if unsaid := self._unsaid.copy():
+            announce(store, list(unsaid.values()))
+            for key in unsaid:
                 del self._unsaid[key]
 
     def catch_up(self, store: Logins) -> None:
-        notices = {(each.login, each.kind): each for each in store.notices()}
+        """The counts include what other servers have let through."""
+        position, counts, in_force = store.changes(self._position)
+        notices = {(each.login, each.kind): each for each in in_force}
         for key, notice in notices.items():
             if notice.kind == Kind.CLEARED and notice != self._notices.get(key):
                 self._counts.clear(notice.login, notice.time)
-        self._notices = notices
-        if self._limited:
-            for login, period, recipients in store.recipients_by_period():
-                if self._limited.limit_of(login):
-                    self._counts.restore(login, period, recipients)
-            self._limited = None
+        for login, period, recipients in counts:
+            if self._settings and self._settings.limit_of(login):
+                cleared = notices.get((login, Kind.CLEARED))
+                self._counts.restore(login, period, recipients, cleared.time if cleared else 0)
+        self._notices, self._position = notices, position
 
     def _is_anothers_spam(self, login: str, sent: SentMail) -> bool:
         """A report of it, or a forward."""
@@ -113,6 +113,19 @@ class LoginWatch:
 
     def _say(self, notice: Notice) -> None:
         self._unsaid[notice.login, notice.kind] = notice
+
+
+def add_submissions(store: Logins, batch: Sequence[Submission]) -> list[Notice]:
+    """Returns a notice for each login whose mail has turned to spam."""
+    return [
+        Notice(login, Kind.SPAM, batch[-1].time, f"{spam} of {messages} messages within an hour")
+        for login, messages, _, spam, _ in filter(_has_turned_to_spam, store.add(batch))
+    ]
+
+
+def announce(store: Logins, notices: Sequence[Notice]) -> None:
+    for notice in store.notify(notices):
+        log.warning("%s", advice(notice))
 
 
 def advice(notice: Notice) -> str:

@@ -7,6 +7,7 @@ started from any thread. It ends when its caller does. Trouble with it is logged
 import atexit
 import logging
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -28,6 +29,9 @@ from spam_model.reading.documents.sandbox import serve
 serve()  # postsift's document process"""
 
 log = logging.getLogger(__name__)
+
+_SECRET = re.compile("PASSWORD|^POSTSIFT_DATABASE")
+"""Variables that a reader of hostile files has no use for."""
 
 
 class Answer(NamedTuple):
@@ -93,6 +97,7 @@ class DocumentProcess:
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=subprocess.DEVNULL,
+                    env={k: v for k, v in os.environ.items() if not _SECRET.search(k)},
                     process_group=0,  # Ctrl-C and SIGHUP are the caller's
                 )
                 self._running = process, ours.dup()

@@ -1,6 +1,6 @@
-"""The messages themselves, for `history_content = "message"`, in a file of their own.
+"""The messages themselves, for `history_content = "message"`.
 
-When the file is full, the oldest make room.
+When there are too many, the oldest make room.
 """
 
 import zlib
@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.store.database import Schema
-from spam_model.store.store_file import FileKind, StoreFile
+from spam_model.store.part import Part
+from spam_model.store.store_file import FileKind
 
 MAX_MESSAGE_BYTES = 2 << 20
 """A larger one is cut short. Its text and its identity lie well within this."""
@@ -37,17 +38,17 @@ class Content(NamedTuple):
 
 
 class Contents:
-    def __init__(self, file: StoreFile) -> None:
-        self._file = file
+    def __init__(self, part: Part) -> None:
+        self._part = part
 
     def add(self, contents: Sequence[Content], since: float) -> None:
         """Also erases those from before `since`."""
-        if not (contents or self._file.has_content()):
+        if not (contents or self._part.exists()):
             return
         packed = [each._replace(raw=zlib.compress(each.raw, 1)) for each in contents]
-        if not self._file.has_room_for(sum(len(each.raw) for each in packed)):
+        if not self._part.has_room_for(sum(len(each.raw) for each in packed)):
             packed = []
-        with self._file.writing() as connection:
+        with self._part.writing() as connection:
             query = "SELECT coalesce(max(position), 0) FROM contents"
             (position,) = connection.execute(query).fetchone()
             for each in packed:
@@ -57,13 +58,13 @@ class Contents:
             first = position - MAX_PACKED_BYTES
             connection.execute("DELETE FROM contents WHERE position < ?", (first,))
         if contents and not packed:
-            raise PostsiftError(f"the disk of {self._file.folder} is nearly full")
+            raise PostsiftError(f"the disk of {self._part.place} is nearly full")
 
     def erase(self) -> None:
-        self._file.remove()
+        self._part.erase()
 
     def get(self, id_: str) -> bytes | None:
-        with self._file.reading() as connection:
+        with self._part.reading() as connection:
             row = connection.execute("SELECT raw FROM contents WHERE id = ?", (id_,)).fetchone()
         try:
             return zlib.decompress(row[0]) if row else None

@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from spam_model.errors import PostsiftError
-from spam_model.store.database import SQLITE_ERRORS, connect
+from spam_model.store.database import SQLITE_ERRORS, SqliteConnection, connect
 from spam_model.store.history.schema import SCHEMA
 from spam_model.store.ownership import may_write
 
@@ -64,7 +64,7 @@ class HistoryFile:
         return not (may_write(self.path) or self._wal.exists())
 
     @contextmanager
-    def reading(self, wait_seconds: float) -> Iterator[sqlite3.Connection | None]:
+    def reading(self, wait_seconds: float) -> Iterator[SqliteConnection | None]:
         """One consistent view, or None if there is no history."""
         with ExitStack() as turn:
             turn.enter_context(self.turn(wait_seconds))
@@ -79,7 +79,7 @@ class HistoryFile:
                 yield connection
 
     @contextmanager
-    def writing(self, wait_seconds: float) -> Iterator[sqlite3.Connection]:
+    def writing(self, wait_seconds: float) -> Iterator[SqliteConnection]:
         """In a turn. Raises FileNotFoundError if the file went away under what was written."""
         before = self.path.stat()
         try:
@@ -164,7 +164,7 @@ class HistoryFile:
 
 
 @contextmanager
-def new_history(draft: Path | None) -> Iterator[sqlite3.Connection]:
+def new_history(draft: Path | None) -> Iterator[SqliteConnection]:
     """Makes an empty history of an empty file. With no file, a temporary one."""
     with connect(draft) as connection:
         connection.executescript("PRAGMA journal_mode = MEMORY; BEGIN")

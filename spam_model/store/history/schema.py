@@ -11,32 +11,34 @@ from typing import Any, NamedTuple, get_type_hints
 
 from spam_model.findings import unpack_findings
 from spam_model.store.database import Schema, stored_format
+from spam_model.store.store_file import FileKind
 
 # Only damage gives a row a time beyond this, in the year 2106, or a score.
 MAX_NUMBER = 2**32
 
 _FORMAT_1 = """
 CREATE TABLE verdicts (
-    time, id, queue_id, via, client, sender, author, recipients, score, action, cause, model,
-    outcome, reasons
+    time REAL, id TEXT, queue_id TEXT, via TEXT, client TEXT, sender TEXT, author TEXT,
+    recipients TEXT, score REAL, action TEXT, cause TEXT, model TEXT, outcome TEXT, reasons TEXT
 );
 CREATE INDEX verdicts_by_time ON verdicts (time)"""
 
 _FORMAT_2 = """
-ALTER TABLE verdicts ADD helo DEFAULT '';
-ALTER TABLE verdicts ADD client_name DEFAULT '';
-ALTER TABLE verdicts ADD login DEFAULT '';
-ALTER TABLE verdicts ADD findings DEFAULT ''"""
+ALTER TABLE verdicts ADD helo TEXT DEFAULT '';
+ALTER TABLE verdicts ADD client_name TEXT DEFAULT '';
+ALTER TABLE verdicts ADD login TEXT DEFAULT '';
+ALTER TABLE verdicts ADD findings TEXT DEFAULT ''"""
 
 # The index finds the subjects that have expired, and stays empty where none are kept.
 _FORMAT_3 = """
-ALTER TABLE verdicts ADD message_id DEFAULT '';
-ALTER TABLE verdicts ADD subject DEFAULT '';
-ALTER TABLE verdicts ADD folded_subject DEFAULT '';
+ALTER TABLE verdicts ADD message_id TEXT DEFAULT '';
+ALTER TABLE verdicts ADD subject TEXT DEFAULT '';
+ALTER TABLE verdicts ADD folded_subject TEXT DEFAULT '';
 CREATE INDEX subjects_by_time ON verdicts (time) WHERE subject != ''
 """
 
 SCHEMA = Schema((_FORMAT_1, _FORMAT_2, _FORMAT_3))
+HISTORY_FILE = FileKind("history.sqlite", SCHEMA, "Deleting it loses nothing but the history.")
 COLUMN_COUNTS = {1: 14, 2: 18, 3: 21}
 """By format."""
 

@@ -7,32 +7,21 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from spam_model.store.database import SQLITE_ERRORS, is_damage
 from spam_model.store.history.history_file import HistoryFile, new_history
+from spam_model.store.history.retention import Retention, expire_slice
 from spam_model.store.history.salvage import salvage
-from spam_model.store.history.schema import MAX_NUMBER, SCHEMA, HistoryRow, history_format
+from spam_model.store.history.schema import SCHEMA, HistoryRow, history_format
 from spam_model.store.ownership import create_folder
+from spam_model.store.part import Connection
 
 MAX_ROWS = 1_000_000  # about 700 MB
 WAIT_SECONDS = 2
 SHRINK_RETRY_SECONDS = 600
-DAY_SECONDS = 24 * 3600
 MAX_PAGE_ROWS = 64
 
-_COLUMNS = HistoryRow._fields
-_INSERT = f"INSERT INTO verdicts ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
-_ERASE_SUBJECTS = (
-    "UPDATE verdicts SET subject = '', folded_subject = '' WHERE subject != '' AND time < ?"
-)
-
 log = logging.getLogger(__name__)
-
-
-class Retention(NamedTuple):
-    days: float
-    subjects_since: float
 
 
 class HistoryWriter:
@@ -75,9 +64,8 @@ class HistoryWriter:
 
 def _update(file: HistoryFile, rows: Sequence[HistoryRow], retention: Retention) -> bool:
     """Returns whether the file should shrink."""
-    oldest = time.time() - retention.days * DAY_SECONDS
     with suppress(OSError):
-        if file.set_aside.stat().st_mtime < oldest:
+        if file.set_aside.stat().st_mtime < retention.rows_since:
             file.set_aside.unlink()
     if not file.has_content():
         with file.renewal() as draft, new_history(draft):
@@ -86,12 +74,11 @@ def _update(file: HistoryFile, rows: Sequence[HistoryRow], retention: Retention)
         connection.execute("BEGIN IMMEDIATE")
         SCHEMA.migrate(connection, history_format(connection))
         _insert(connection, rows)
-        connection.execute("DELETE FROM verdicts WHERE time < ?", (oldest,))
-        connection.execute("DELETE FROM verdicts WHERE time >= ?", (MAX_NUMBER,))
+        while expire_slice(connection, retention):
+            pass
         connection.execute(
             "DELETE FROM verdicts WHERE rowid <= (SELECT max(rowid) FROM verdicts) - ?", (MAX_ROWS,)
         )
-        connection.execute(_ERASE_SUBJECTS, (retention.subjects_since,))
         connection.execute("COMMIT")
         # The rows are safe, so nothing from here on is a reason to write them again.
         with suppress(*SQLITE_ERRORS):
@@ -100,11 +87,11 @@ def _update(file: HistoryFile, rows: Sequence[HistoryRow], retention: Retention)
     return False
 
 
-def _insert(connection: sqlite3.Connection, rows: Sequence[HistoryRow]) -> None:
+def _insert(connection: Connection, rows: Sequence[HistoryRow]) -> None:
     """SQLite writes over other rows, with no error, if the last page's header is damaged."""
     newest = "SELECT rowid FROM verdicts ORDER BY rowid DESC LIMIT ?"
     before = connection.execute(newest, (MAX_PAGE_ROWS,)).fetchall()
-    connection.executemany(_INSERT, rows)
+    connection.insert("verdicts", HistoryRow._fields, rows)
     if connection.execute(f"{newest} OFFSET ?", (MAX_PAGE_ROWS, len(rows))).fetchall() != before:
         raise sqlite3.DatabaseError("new rows have overwritten older ones")
 

@@ -40,9 +40,15 @@ CREATE TABLE notices (
     PRIMARY KEY (login, kind)
 )"""
 
+# Servers follow each other's counts.
+_FORMAT_2 = """
+ALTER TABLE status ADD counted INTEGER NOT NULL DEFAULT 0;  -- rises whenever counts do
+ALTER TABLE submissions ADD counted INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX submissions_by_change ON submissions (counted)"""
+
 OUTGOING_FILE = FileKind(
     "outgoing.sqlite",
-    Schema((_FORMAT_1,)),
+    Schema((_FORMAT_1, _FORMAT_2)),
     "If it is damaged, move it away. That forgets whom users have written to, until "
     "`postsift correspondents seed` reads their Sent folders.",
 )

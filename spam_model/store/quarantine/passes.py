@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from spam_model.errors import PostsiftError
-from spam_model.store.store_file import StoreFile
+from spam_model.store.part import Part
 
 VALID_SECONDS = 600
 """Whoever holds one gives up well before this."""
@@ -16,34 +16,35 @@ TOKEN_BYTES = 16
 
 
 class Passes:
-    def __init__(self, file: StoreFile) -> None:
-        self._file = file
+    def __init__(self, part: Part) -> None:
+        self._part = part
 
     @contextmanager
     def issued(self, id_: str, recipients: Sequence[str]) -> Iterator[str]:
         """A token that holds within the block. Raises PostsiftError if `id_` has one already."""
         token, here, now = secrets.token_hex(TOKEN_BYTES), _here(), time.time()
-        with self._file.writing() as connection:
+        with self._part.writing() as connection:
             connection.execute("DELETE FROM passes WHERE expires < ?", (now,))
             holder = connection.execute("SELECT host, pid FROM passes WHERE id = ?", (id_,))
             for host, pid in holder.fetchall():
                 if _may_be_running(host, pid):
                     name = host.partition(" ")[0]
                     raise PostsiftError(f"{id_} is being released by process {pid} on {name}")
+            connection.execute("DELETE FROM passes WHERE id = ?", (id_,))
             connection.execute(
-                "REPLACE INTO passes VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT INTO passes VALUES (?, ?, ?, ?, ?, ?)",
                 (token, id_, "\n".join(recipients), here, os.getpid(), now + VALID_SECONDS),
             )
         try:
             yield token
         finally:
-            with suppress(PostsiftError), self._file.writing() as connection:  # or it expires
+            with suppress(PostsiftError), self._part.writing() as connection:  # or it expires
                 connection.execute("DELETE FROM passes WHERE token = ?", (token,))
 
     def holds(self, id_: str, token: str, recipients: Sequence[str]) -> bool:
         query = """SELECT recipients, host, pid FROM passes
             WHERE id = ? AND token = ? AND expires > ?"""
-        with self._file.reading() as connection:
+        with self._part.reading() as connection:
             row = connection.execute(query, (id_, token, time.time())).fetchone()
         if row is None or not _may_be_running(*row[1:]):
             return False
@@ -51,8 +52,9 @@ class Passes:
 
 
 def _here() -> str:
-    """A container may have its host's name, and yet numbers its processes by itself."""
-    return f"{os.uname().nodename} {Path('/proc/self/ns/pid').stat().st_ino}"
+    """Two machines may have one name, and a container numbers its processes by itself."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{os.uname().nodename} {boot} {Path('/proc/self/ns/pid').stat().st_ino}"
 
 
 def _may_be_running(host: str, pid: int) -> bool:

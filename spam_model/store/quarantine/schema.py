@@ -9,9 +9,10 @@ CREATE TABLE status (
 );
 INSERT INTO status VALUES (0);
 CREATE TABLE messages (           -- a row of history, with the whole envelope, and then:
-    time, id PRIMARY KEY, queue_id, via, client, sender, author, recipients, score, action, cause,
-    model, outcome, reasons, helo, client_name, login, findings, message_id, subject,
-    folded_subject,
+    time REAL, id TEXT PRIMARY KEY, queue_id TEXT, via TEXT, client TEXT, sender TEXT, author TEXT,
+    recipients TEXT, score REAL, action TEXT, cause TEXT, model TEXT, outcome TEXT, reasons TEXT,
+    helo TEXT, client_name TEXT, login TEXT, findings TEXT, message_id TEXT, subject TEXT,
+    folded_subject TEXT,
     waiting TEXT NOT NULL,        -- the recipients to whom it has not been released, one a line
     size INTEGER NOT NULL,
     is_outgoing INTEGER NOT NULL

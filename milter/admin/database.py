@@ -1,0 +1,107 @@
+"""What `status` and `doctor` say of the shared database, and of this server's distance from it."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from milter.admin.ages import age, plural
+from milter.admin.diagnosis import Diagnosis, Level
+from milter.config.settings import Settings
+from milter.config.stores import BRIEF_WAIT_SECONDS, shared_store
+from milter.daemon.courier.delivery import waiting_in
+from milter.records.freshness import STALE_SECONDS, Freshness
+from spam_model.errors import PostsiftError
+from spam_model.store.mirror.following import FOLLOWERS
+from spam_model.store.mirror.outbox import FOLDER, Outbox
+from spam_model.store.opening import left_behind
+
+_PARTS = {
+    "corrections": "models and corrections",
+    "correspondents": "correspondents and outgoing counts",
+}
+_LANES = {
+    "quarantine": "messages for the quarantine",
+    "counts": "outgoing counts",
+    "notices": "notices about logins",
+    "history": "verdicts",
+    "copies": "copies of mail",
+}
+
+
+def database_facts(settings: Settings, is_running: bool) -> dict[str, Any]:
+    """With no daemon, nothing keeps the mirror current, and nothing scores from it."""
+    state, servers, fault = settings.state_folder, None, ""
+    try:
+        found = shared_store(settings, BRIEF_WAIT_SECONDS).servers.all()
+        servers = [
+            {
+                "name": each.name,
+                "seconds_ago": each.seconds_ago,
+                "silent": each.is_silent,
+                **each.facts,
+            }
+            for each in found
+        ]
+    except PostsiftError as error:
+        fault = str(error)
+    followed, _, faults = Freshness.read(state)
+    behind = {name: followed.get(name, 0) for name in FOLLOWERS if is_running}
+    return {
+        "url": str(settings.database),
+        "fault": fault,
+        "servers": servers,
+        "daemon_faults": faults if is_running else [],
+        "stale_since": {part: t for part, t in behind.items() if t < time.time() - STALE_SECONDS},
+        "outbox": {lane.name: waiting_in(lane)._asdict() for lane in Outbox(state).lanes},
+    }
+
+
+def database_warnings(facts: dict[str, Any], settings: Settings) -> Iterator[tuple[str, str]]:
+    """Each with its subject. The database's own `fault` is not among them."""
+    if not facts["fault"]:
+        yield from (("Daemon", fault) for fault in facts["daemon_faults"])
+    for part, since in facts["stale_since"].items():
+        when = f"as they were {age(since)} ago" if since else "as none: they were never fetched"
+        yield "Stale", f"the daemon has the {_PARTS.get(part, part)} {when}"
+    for lane, waiting in facts["outbox"].items():
+        what, folder = _LANES.get(lane, lane), settings.state_folder / FOLDER / lane
+        if waiting["rows"] and waiting["since"] < time.time() - STALE_SECONDS:
+            full = ". It takes no more" * waiting["is_closed"]
+            yield (
+                "Outbox",
+                f"{what} waiting: {waiting['rows']:,}, for {age(waiting['since'])}{full}",
+            )
+        if waiting["refused"]:
+            fix = "The log says why. Take .refused off a name to try it again, or delete the file."
+            yield "Outbox", f"files set aside in {folder}: {waiting['refused']}. {fix}"
+    servers = facts["servers"] or []
+    for server in servers:
+        if server["silent"]:
+            since = time.time() - server["seconds_ago"]
+            yield "Server", f"{server['name']} has not been heard from for {age(since)}"
+    heard = [server["settings"] for server in servers if not server["silent"]]
+    if differing := sorted({key for own in heard for key in own if own[key] != heard[0].get(key)}):
+        yield "Server", f"the servers differ in {', '.join(differing)}. Give each the same."
+
+
+def examine_database(settings: Settings, is_running: bool) -> Iterator[Diagnosis]:
+    """The first says whether it answers."""
+    facts = database_facts(settings, is_running)
+    if facts["fault"]:
+        yield Diagnosis(Level.FAILED, "database", facts["fault"])
+    else:
+        heard = sum(not server["silent"] for server in facts["servers"])
+        yield Diagnosis(
+            Level.OK, "database", f"{facts['url']} answers, for {plural(heard, 'server')}"
+        )
+    for subject, text in database_warnings(facts, settings):
+        yield Diagnosis(Level.WARNING, subject.lower(), text)
+    if not facts["fault"] and (
+        advice := left_behind(settings.state_folder, shared_store(settings))
+    ):
+        yield Diagnosis(Level.WARNING, "database", advice)
+    path = settings.database_password_file
+    if path and os.access(path, os.R_OK) and path.stat().st_mode & stat.S_IROTH:
+        yield Diagnosis(Level.WARNING, "database", f"all may read {path}. Run: chmod o-r {path}")

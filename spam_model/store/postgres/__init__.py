@@ -1,0 +1,1 @@
+"""The store in PostgreSQL, which several servers share. `address` and `files` need no psycopg."""

@@ -1,0 +1,74 @@
+"""The store that several servers share. Each call goes to the database, or raises PostsiftError."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from spam_model.days import DAY_SECONDS
+from spam_model.store.folder import LOCK_WAIT_SECONDS, MIRROR_FOLDER, Store
+from spam_model.store.history.schema import HISTORY_FILE
+from spam_model.store.history.verdicts import VerdictTable
+from spam_model.store.model_files import ModelFiles
+from spam_model.store.part import Part
+from spam_model.store.postgres.address import DatabaseAddress
+from spam_model.store.postgres.database import Database, SharedPart
+from spam_model.store.postgres.files import SharedModelFiles, SharedSecret
+from spam_model.store.postgres.schema import COMMON
+from spam_model.store.postgres.servers import NOW, Servers
+from spam_model.store.postgres.verdicts import SharedVerdicts
+from spam_model.store.store_file import MAIN_FILE, FileKind
+
+KEPT_RECEIPT_SECONDS = 30 * DAY_SECONDS
+
+
+class SharedStore(Store):
+    database: Database
+
+    def __init__(
+        self,
+        state: Path,
+        address: DatabaseAddress,
+        wait_seconds: float = LOCK_WAIT_SECONDS,
+    ) -> None:
+        """Of the state folder, it uses only the mirror's copies of models."""
+        self.database = Database(address, wait_seconds)
+        super().__init__(Path(state) / MIRROR_FOLDER, wait_seconds)
+        self._common = self._part(COMMON)
+        self.secret = SharedSecret(self._common)
+        self.servers = Servers(self._common)
+
+    def turn(
+        self, job: str, waiting: Callable[[], None] | None = None
+    ) -> AbstractContextManager[bool]:
+        return self.database.turn(job, waiting)
+
+    @contextmanager
+    def once(
+        self, kind: FileKind, tokens: Collection[str], settled: Collection[str]
+    ) -> Iterator[Collection[str]]:
+        """A writer that loses its connection cannot know whether its commit was made."""
+        with self._part(kind).writing() as connection:
+            connection.execute(
+                "DELETE FROM receipts WHERE token = ANY(string_to_array(?, ' '))",
+                (" ".join(settled),),
+            )
+            fresh = connection.execute(
+                f"INSERT INTO receipts SELECT unnest(string_to_array(?, ' ')), {NOW}"
+                " ON CONFLICT DO NOTHING RETURNING token",
+                (" ".join(tokens),),
+            )
+            yield {token for (token,) in fresh}
+
+    def expire_receipts(self) -> None:
+        with self._common.writing() as connection:
+            query = f"DELETE FROM receipts WHERE time < {NOW} - ?"
+            connection.execute(query, (KEPT_RECEIPT_SECONDS,))
+
+    def _part(self, kind: FileKind) -> Part:
+        return SharedPart(self.database, kind, one_writer=kind != HISTORY_FILE)
+
+    def _model_files(self) -> ModelFiles:
+        return SharedModelFiles(self.folder, self.parts[MAIN_FILE])
+
+    def _verdict_table(self) -> VerdictTable:
+        return SharedVerdicts(self._part(HISTORY_FILE))
