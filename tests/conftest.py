@@ -92,7 +92,7 @@ def database_url(postgres):
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request, monkeypatch):
-    """Runs a test on each, unless it is marked `sqlite`. Commands and daemons inherit the choice."""
+    """Runs a test on each, unless it is marked `sqlite`. Commands and daemons inherit it."""
     if request.param == "postgres":
         monkeypatch.setenv(VARIABLE, request.getfixturevalue("database_url"))
     return request.param

@@ -87,6 +87,18 @@ groups:
         annotations:
           summary: Mail for the quarantine on {{ $labels.instance }} is being delivered instead
           description: It is full, or cannot be written. The log and `postsift status` say which.
+      - alert: PostsiftIsStale
+        expr: postsift_stale_seconds > 60
+        labels: { severity: warning }
+        annotations:
+          summary: The {{ $labels.part }} on {{ $labels.instance }} are stale
+          description: It filters on without the database. `postsift status` says why.
+      - alert: PostsiftWritesWait
+        expr: postsift_outbox_seconds > 60 or postsift_outbox_refused > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The database has not taken the {{ $labels.lane }} of {{ $labels.instance }}
+          description: Only that server's state folder has them. `postsift status` says why.
       - alert: PostsiftListFileIsFaulty
         expr: postsift_list_faults > 0
         for: 10m

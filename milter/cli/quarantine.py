@@ -24,6 +24,7 @@ from milter.frontends.smtp.wire import mend_line_ends
 from milter.pipeline.verdict import shown_score
 from spam_model.days import DAY_SECONDS
 from spam_model.errors import PostsiftError
+from spam_model.store.part import NO_LIMIT
 from spam_model.store.quarantine.messages import KeptMessage
 from spam_model.store.search import Search
 
@@ -73,7 +74,7 @@ def list_(
     """
     settings = settings_despite_faults(state, config)
     found = kept.store_of(settings).quarantine.find(
-        Search(**search), limit or -1, released=released
+        Search(**search), limit or NO_LIMIT, released=released
     )
     for message in reversed(found):
         line = message.verdict.id if only_ids else printable(_line(message))

@@ -52,6 +52,9 @@ class Freshness(NamedTuple):
         from prometheus_client.core import GaugeMetricFamily as Gauge
 
         now = time.time()
+        yield Gauge(
+            "postsift_database_faults", "What keeps the database from use", len(self.faults)
+        )
         stale = Gauge("postsift_stale_seconds", "Since the mirror was current", labels=["part"])
         for part, followed in self.followed.items():
             stale.add_metric([part], max(0, now - followed))

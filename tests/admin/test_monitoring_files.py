@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from milter.records.freshness import Freshness
 from milter.records.metrics import Metrics
 from tests.support.daemon import Daemon, free_port
 from tests.support.dovecot import UNPACKED
@@ -54,6 +55,10 @@ CASES = {
         {'postsift_causes_total{cause="quarantine-failed"}': ONCE},
         "PostsiftQuarantineFails",
     ),
+    "a stale mirror": ({"postsift_stale_seconds": "0x30 0+60x60"}, "PostsiftIsStale"),
+    "a failover": ({"postsift_stale_seconds": "0x30 20 0x60"}, None),
+    "a full database": ({"postsift_outbox_seconds": "0x30 0+60x60"}, "PostsiftWritesWait"),
+    "a refused write": ({"postsift_outbox_refused": ONCE}, "PostsiftWritesWait"),
     "a bad list line": ({"postsift_list_faults": ONCE}, "PostsiftListFileIsFaulty"),
     "deferred mail": ({ACCEPTED: "0x90", TAGGED.replace("tag", "defer"): "0+30x90"}, None),
     "only spam": ({ACCEPTED: "0x90", TAGGED: "0+30x90"}, "PostsiftFlagsNearlyEverything"),
@@ -88,7 +93,9 @@ def test_every_alert_has_a_case():
 
 @pytest.mark.parametrize("file", ["alerts.yml", "grafana.json"])
 def test_every_metric_that_is_asked_for_is_served(file):
-    served = re.findall(r"^(?:# HELP )?(\w+)", Metrics().exposition()[1].decode(), re.M)
+    metrics = Metrics()
+    metrics.database_gauges = Freshness({}, {}, []).gauges
+    served = re.findall(r"^(?:# HELP )?(\w+)", metrics.exposition()[1].decode(), re.M)
     asked = re.findall(r"postsift_\w+", (DEPLOY / "monitoring" / file).read_text())
     assert asked and set(asked) <= set(served)
 

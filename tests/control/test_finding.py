@@ -10,7 +10,7 @@ from spam_model.store.search import folded
 from tests.control.site import Site, done, run, with_subject
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import added_headers, scan
-from tests.support.store import store_at
+from tests.support.store import store_at, stored_bytes
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -55,10 +55,6 @@ def test_a_bad_time_is_named(tmp_path):
     assert "2027-01-31" in run(Site(tmp_path), "history", "--since", "01/02/2027").stderr
 
 
-def stored_bytes(daemon):
-    return b"".join(path.read_bytes() for path in daemon.state.iterdir() if path.is_file())
-
-
 def sent(daemon, port, raw):
     before = done(daemon, "history", "--json")
     scan(port, raw)
@@ -71,7 +67,10 @@ def test_by_default_neither_subject_nor_message_is_kept(tmp_path):
         found = sent(daemon, port, SECRET)
         daemon.stop()
     assert (found["message_id"], found["subject"]) == ("<1@example.net>", "")
-    assert b"fung" not in stored_bytes(daemon) and not (daemon.state / "messages.sqlite").exists()
+    assert (
+        b"fung" not in stored_bytes(store_at(daemon.state))
+        and not (daemon.state / "messages.sqlite").exists()
+    )
     assert "history_content" in run(daemon, "learn", "--spam", "--id", found["id"]).stderr
     assert "history_content" in run(daemon, "history", "--subject", "4711").stderr
 
@@ -90,7 +89,7 @@ def test_a_kept_message_is_found_learned_and_erased_with_the_setting(tmp_path):
         wait_until(lambda: not (daemon.state / "messages.sqlite").exists())
         wait_until(lambda: not done(daemon, "history", "--subject", "4711"))
         daemon.stop()
-    assert b"fung" not in stored_bytes(daemon)
+    assert b"fung" not in stored_bytes(store_at(daemon.state))
 
 
 def test_subjects_and_copies_expire_before_their_rows(tmp_path, monkeypatch):

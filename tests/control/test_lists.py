@@ -17,6 +17,7 @@ from tests.support.milter_client import added_headers, open_socket, packet, scan
 from tests.support.samples import HAM, SPAM
 from tests.support.sink import Sink
 from tests.support.smtp import Talk, stuffed
+from tests.support.store import store_at, stored_bytes
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -59,7 +60,7 @@ def test_an_entry_expires_and_is_then_erased(site, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: now + 2 * 86400)
     assert (site.judge().action, done(site, "block", "list")) == ("accept", "")
     done(site, "block", "add", "other.example")
-    assert b"for a while" not in (site.state / "lists.sqlite").read_bytes()
+    assert b"for a while" not in stored_bytes(store_at(site.state))
     assert site.judge(from_("a@other.example")).action == "reject"
 
 

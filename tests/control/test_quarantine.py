@@ -15,13 +15,14 @@ from milter.frontends.smtp.wire import parse_path
 from milter.pipeline.keeping import pass_header
 from spam_model.addressing.addresses import envelope_address, is_plain_address
 from spam_model.errors import PostsiftError
+from spam_model.store.quarantine.schema import QUARANTINE_FILE
 from tests.control.site import BOB, EVE, OTHER, Site, done, rule, run, with_subject
 from tests.support.daemon import GTUBE, POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import added_headers, scan
 from tests.support.samples import FORGED, HAM, SPAM
 from tests.support.sink import Sink
 from tests.support.smtp import deliver
-from tests.support.store import store_at
+from tests.support.store import sql, store_at, stored_bytes
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -91,6 +92,7 @@ def test_a_users_word_keeps_nothing(tmp_path):
     assert site.judge().action == "tag"
 
 
+@pytest.mark.sqlite
 def test_a_message_is_on_disk_at_the_reply_and_only_its_owner_can_read_it(daemon):
     assert scan(daemon.port, SPAM) == DISCARDED
     daemon.kill()
@@ -142,8 +144,7 @@ def test_a_second_release_waits_its_turn_and_a_killed_one_loses_nothing(daemon):
         wait_until(lambda: b"DATA" in sink.commands)
         assert "is being released" in run(daemon, "quarantine", "release", id_).stderr
         first.kill()
-    with closing(sqlite3.connect(daemon.state / "quarantine.sqlite")) as connection:
-        (token,) = connection.execute("SELECT token FROM passes").fetchone()
+    [(token,)] = sql(store_at(daemon.state), QUARANTINE_FILE, "SELECT token FROM passes")
     assert not store_at(daemon.state).passes.holds(id_, token, [BOB])
     sink.replies.clear()
     done(daemon, "quarantine", "release", id_)
@@ -170,6 +171,7 @@ def test_an_address_that_is_plain_comes_back_from_an_envelope_as_it_went_in(writ
         assert parse_path(b"TO", f"TO:<{address}> SIZE=1".encode()).address == address
 
 
+@pytest.mark.sqlite
 def test_a_full_quarantine_tags_and_released_mail_makes_room(tmp_path):
     with serving(tmp_path, "max_quarantine_bytes = 2800\nsubject_tag = '[SPAM]'") as daemon:
         id_ = keep(daemon)
@@ -181,6 +183,7 @@ def test_a_full_quarantine_tags_and_released_mail_makes_room(tmp_path):
         assert [keep(daemon)] == [row["id"] for row in listed(daemon, "--all")]
 
 
+@pytest.mark.sqlite
 def test_what_cannot_be_kept_is_tagged_and_delivered(daemon):
     keep(daemon)
     assert "X-Spam-Flag" in added_headers(scan(daemon.port, SPAM, "b\ufffd@example.org"))
@@ -201,9 +204,11 @@ def test_deleted_and_expired_mail_is_gone_from_the_disk(daemon, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: now + 31 * 86400)
     assert "in no digest" in done(daemon, "status")
     assert quarantine.expire(30) == 1
-    assert b"keep" not in (daemon.state / "quarantine.sqlite").read_bytes()
-    with closing(sqlite3.connect(daemon.state / "quarantine.sqlite")) as connection:
-        assert connection.execute("SELECT bytes FROM status").fetchone() == (0,)
+    store = store_at(daemon.state)
+    assert b"keep second" not in stored_bytes(store)
+    assert sql(store, QUARANTINE_FILE, "SELECT bytes FROM status") == [(0,)]
+    if not store.database:
+        assert b"keep" not in (daemon.state / "quarantine.sqlite").read_bytes()
 
 
 def test_a_digest_lists_the_least_sure_first_and_each_message_once(daemon):

@@ -12,7 +12,7 @@ from spam_model.store.store_file import FILE_NAME
 from tests.learning.letters import campaign, chatter, flagged, missed
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import open_socket
-from tests.support.store import store_at
+from tests.support.store import store_at, stored_bytes
 
 BOB, LONG = "bob@example.test", 3600
 
@@ -52,9 +52,10 @@ def test_any_other_writer_comes_after_the_backlog(store, starter_model, postpone
     assert other.learn([missed()], Label.HAM, BOB) == [Outcome.REVERSED]
     postpone(flagged(1))
     assert other.forget([flagged(), flagged(1)]) == [Outcome.FORGOTTEN] * 2
-    assert b"lottery" not in (store.path / FILE_NAME).read_bytes()
+    assert b"lottery" not in stored_bytes(store)
 
 
+@pytest.mark.sqlite
 def test_a_burst_ends_as_single_corrections_do(tmp_path, starter_model):
     def outcome(name, teach):
         store = store_at(tmp_path / name)
@@ -72,6 +73,7 @@ def test_a_burst_ends_as_single_corrections_do(tmp_path, starter_model):
     assert outcome("burst", lambda learner, raw: learner.postpone(raw, True, BOB, LONG)) == singly
 
 
+@pytest.mark.sqlite
 def test_a_damaged_one_does_not_hold_up_the_rest(store, learner, postpone):
     postpone(flagged())
     postpone(missed())
@@ -81,6 +83,7 @@ def test_a_damaged_one_does_not_hold_up_the_rest(store, learner, postpone):
     assert taught(store) == [(chatter(0), True), (missed(), True)]
 
 
+@pytest.mark.sqlite
 def test_a_daemon_that_is_killed_in_a_burst_loses_nothing(tmp_path, store, score):
     socket = tmp_path / "learn"
     head = b"TELL SPAMC/1.5\r\nMessage-class: spam\r\nSet: local\r\nUser: bob\r\n"

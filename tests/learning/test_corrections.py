@@ -13,7 +13,7 @@ from spam_model.learning.site_config import SiteConfig
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import NOTICE, PITCH, chatter, flagged, letter, missed
-from tests.support.store import store_at
+from tests.support.store import store_at, stored_bytes
 
 BOB, ALICE, CAROL = "bob@example.test", "alice@example.test", "carol@example.test"
 
@@ -86,15 +86,12 @@ def test_forgetting_in_any_order_restores_every_score_exactly(learner, score, se
 
 
 def test_forgetting_leaves_nothing_of_the_message_on_disk(learner, store):
-    def on_disk():
-        return b"".join(path.read_bytes() for path in store.path.iterdir())
-
     packed = zlib.compress(missed(), zlib.Z_BEST_SPEED)[10:40]
     learner.learn([missed(), flagged()], Label.SPAM)
-    assert packed in on_disk()
+    assert packed in stored_bytes(store)
     assert learner.learn([missed()] * 2, Label.FORGET) == [Outcome.FORGOTTEN, Outcome.UNKNOWN]
-    assert packed not in on_disk()
-    assert b"marta@example.org" not in on_disk()
+    assert packed not in stored_bytes(store)
+    assert b"marta@example.org" not in stored_bytes(store)
 
 
 @pytest.mark.parametrize(

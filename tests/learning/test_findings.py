@@ -12,7 +12,7 @@ from tests.learning.letters import PRIZE, campaign, chatter, flagged, missed
 from tests.support.daemon import Daemon, free_port
 from tests.support.milter_client import open_socket
 from tests.support.sorted_mail import run
-from tests.support.store import store_at
+from tests.support.store import store_at, wait_for_outbox
 
 SIGNED = (Finding(Fact.DKIM_PASS, "example.org"), Finding(Fact.DMARC_PASS, "example.org"))
 FORGED = (Finding(Fact.DMARC_FAIL, "example.org"), Finding(Fact.SPF_FAIL, "example.org"))
@@ -46,6 +46,7 @@ def test_tell_stores_it_too(store, tmp_path):
     with Daemon(tmp_path, "--milter", free_port(), config=config), open_socket(socket) as client:
         client.sendall(head + b"Content-length: %d\r\n\r\n" % len(raw) + raw)
         assert b"DidSet" in client.makefile("rb").read()
+        wait_for_outbox(store.path)
     assert stored_findings(store) == [SIGNED[:1]]
 
 

@@ -1,12 +1,13 @@
 """A scorer follows the store's changes step by step, and scores as if it had loaded it afresh."""
 
 import random
-import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from milter.admin.restoring import restore_backup
+from milter.config.settings import Settings
 from spam_model.learning import near_copies, probe_index
 from spam_model.learning.learner import RETENTION_DAYS, Label, Learner
 from spam_model.learning.persistent_map import PersistentMap
@@ -17,9 +18,11 @@ from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
 from spam_model.store import change_log
-from spam_model.store.store_file import FILE_NAME
+from spam_model.store.backup.whole_state import back_up
+from spam_model.store.postgres.schema import KINDS, schema_name
+from spam_model.store.store_file import FILE_NAME, MAIN_FILE
 from tests.learning.letters import chatter, flagged, missed
-from tests.support.store import store_at
+from tests.support.store import store_at, stored_bytes
 
 USERS = [None, "ann@a.example", "bob@a.example", "eve@b.example", "ann", "trusty@example.test"]
 MESSAGES = [
@@ -126,7 +129,7 @@ def far_behind(store, learner, monkeypatch):
 
 
 def restored(store, *_):
-    shutil.copy(store.path / "backup", store.path / FILE_NAME)
+    restore_backup(store.path.with_name("backup"), Settings(state=store.path), True, pytest.fail)
 
 
 def restored_and_changed(store, learner, _):
@@ -137,7 +140,11 @@ def restored_and_changed(store, learner, _):
 
 
 def deleted(store, *_):
-    (store.path / FILE_NAME).unlink()
+    if not store.database:
+        (store.path / FILE_NAME).unlink()
+        return
+    with store.parts[MAIN_FILE].writing() as connection:
+        connection.script(f"DROP SCHEMA {', '.join(map(schema_name, KINDS))} CASCADE")
 
 
 def begun_anew(store, learner, _):
@@ -151,7 +158,7 @@ def test_a_scorer_that_has_lost_its_place_loads_everything(
     store, learner, starter_model, monkeypatch, event
 ):
     learner.learn([flagged()], Label.HAM)
-    shutil.copy(store.path / FILE_NAME, store.path / "backup")
+    back_up(store, store.path.with_name("backup"), pytest.fail)
     learner.learn([missed()], Label.SPAM)
     follower = Scorer(starter_model, store)
     event(store, learner, monkeypatch)
@@ -177,7 +184,7 @@ def test_the_log_keeps_no_name_of_a_forgotten_user(store, learner):
     learner.learn([missed()], Label.SPAM, "ann@a.example")
     learner.learn([flagged()], Label.HAM, "leaver@b.example")
     learner.forget_all("leaver@b.example")
-    assert b"leaver" not in (store.path / FILE_NAME).read_bytes()
+    assert b"leaver" not in stored_bytes(store)
 
 
 def test_threads_see_each_change_whole(store, learner, starter_model):

@@ -90,6 +90,7 @@ def test_fifty_at_once_on_a_new_store_lose_nothing(store, starter_model):
     assert {c.raw for c in store.corrections.messages()} == set(map(chatter, range(50)))
 
 
+@pytest.mark.sqlite
 def test_a_kill_while_writing_loses_nothing_acknowledged(store, learner, score, tmp_path):
     untouched = score(missed())
     messages = [b"X-Seed: %d\n" % n + chatter(0).replace(b"<0@", b"<%d@" % n) for n in range(1200)]

@@ -18,7 +18,7 @@ from spam_model.store.schema import SCHEMA
 from spam_model.store.store_file import FILE_NAME, MAIN_FILE, StoreFile
 from tests.learning.letters import campaign, chatter, flagged, letter, missed
 from tests.model.test_model_file import stored as stored_model
-from tests.support.store import store_at
+from tests.support.store import sql, store_at
 
 OLDER_FORMATS = range(1, SCHEMA.format)
 SHOP = "news@shop.example"
@@ -85,6 +85,17 @@ def test_a_store_of_format_4_gives_its_users_their_choices(tmp_path, starter_mod
         bobs, anns = choices.of(read_mail(raw), findings, ["bob@example.test", "ann"])
         assert bobs.spam == spam and anns is None
     assert store.corrections.quorum() == 3
+
+
+def test_a_store_of_format_5_gets_the_probes_that_a_new_one_has(tmp_path, starter_model):
+    old, new = stored(5, tmp_path), store_at(tmp_path / "new")
+    learner = Learner(new, starter_model)
+    for each in old.corrections.messages():
+        learner.learn([each.raw], Label.SPAM if each.spam else Label.HAM, each.user)
+    probes = [sql(each, MAIN_FILE, "SELECT * FROM probes") for each in (old, new)]
+    assert probes[0] == probes[1] != []
+    Learner(old, starter_model).learn([missed(1)], Label.SPAM, "bob@a.example")
+    assert old.corrections.newest(1)[0].audience == "+a.example"
 
 
 @pytest.mark.parametrize("number", OLDER_FORMATS)

@@ -16,9 +16,9 @@ from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from spam_model.store.models import KEPT_VERSIONS
 from spam_model.store.schema import SCHEMA
-from spam_model.store.store_file import FILE_NAME
+from spam_model.store.store_file import FILE_NAME, MAIN_FILE
 from tests.learning.letters import campaign, flagged, missed
-from tests.support.store import store_at
+from tests.support.store import sql, store_at
 
 NOBODY = 65534
 
@@ -40,6 +40,7 @@ def test_reading_creates_nothing(store, starter_model):
     assert not store.path.exists()
 
 
+@pytest.mark.sqlite
 def test_only_the_owner_may_read_the_state(store, learner, another_model):
     learner.learn([missed()], Label.SPAM)
     install(store, another_model(1))
@@ -47,6 +48,7 @@ def test_only_the_owner_may_read_the_state(store, learner, another_model):
     assert modes == [0o700, 0o600, 0o600]
 
 
+@pytest.mark.sqlite
 def test_a_newer_store_is_refused(store, learner):
     learner.learn([missed()], Label.SPAM)
     with closing(sqlite3.connect(store.path / FILE_NAME)) as connection:
@@ -55,6 +57,7 @@ def test_a_newer_store_is_refused(store, learner):
         Scorer.open(state=store)
 
 
+@pytest.mark.sqlite
 def test_a_damaged_store_is_an_error_and_a_running_scorer_keeps_what_it_had(store, learner):
     learner.learn([missed()], Label.SPAM)
     scorer = Scorer.open(state=store)
@@ -72,6 +75,7 @@ def test_an_outdated_snapshot_is_freed_at_once(store, starter_model):
     assert snapshot() is None
 
 
+@pytest.mark.sqlite
 def test_a_file_in_place_of_the_folder_is_an_error(store):
     store.path.touch()
     with pytest.raises(PostsiftError, match="state folder"):
@@ -124,8 +128,7 @@ def test_a_promotion_gives_way_to_a_rollback_since_it_was_decided(store, another
 
 
 def test_rollback_refuses_a_damaged_model(store, another_model):
-    install(store, another_model(1))
-    (damaged,) = store.path.glob("model-*")
+    damaged = store.model_files.path(install(store, another_model(1)).version)
     second = install(store, another_model(2))
     damaged.write_bytes(b"")
     with pytest.raises(PostsiftError):
@@ -133,13 +136,27 @@ def test_rollback_refuses_a_damaged_model(store, another_model):
     assert store.models.current().name == second.version
 
 
+def test_a_version_whose_file_is_missing_is_passed_over_and_named(store, another_model):
+    first, second = (install(store, another_model(number)) for number in range(2))
+    assert not store.models.fault()
+    if store.database:
+        sql(store, MAIN_FILE, "DELETE FROM model_files WHERE name = ?", second.version)
+    else:
+        store.model_files.path(second.version).unlink()
+    assert Scorer.open(state=store).model.version == store.models.current().name == first.version
+    assert f"model {second.version} is missing" in store.models.fault()
+    install(store, second)
+    assert not store.models.fault()
+
+
 def test_refused_versions_never_push_out_the_current_one(store, another_model):
     current = install(store, another_model(0))
     for number in range(1, KEPT_VERSIONS + 3):
         store.models.add(another_model(number), [bytes([number]) * 16], "refused")
     assert store.models.load_current().version == current.version
+    names = [current.version, *(another_model(n).version for n in range(1, KEPT_VERSIONS + 3))]
     assert (
-        len(store.models.versions()) == len(list(store.path.glob("model-*"))) == KEPT_VERSIONS + 1
+        len(store.models.versions()) == sum(map(store.model_files.has, names)) == KEPT_VERSIONS + 1
     )
     assert store.models.trained_on(store.models.versions()[0].name) == {bytes([number]) * 16}
 

@@ -2,21 +2,25 @@
 
 import random
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from threading import Thread
 
 import pytest
 
+from milter.config.settings import Settings
+from milter.config.stores import site_store
 from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Label, Learner
 from spam_model.scorer import Scorer
 from spam_model.store.database import StoreLocked
 from spam_model.store.folder import Store
-from spam_model.store.store_file import FILE_NAME
+from spam_model.store.store_file import FILE_NAME, MAIN_FILE
 from tests.learning.letters import campaign, chatter, flagged, missed
 from tests.support import milter_client
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.sorted_mail import run
+from tests.support.store import sql
 
 USERS = [f"user{n}@domain{n}.example" for n in range(20)]
 
@@ -37,6 +41,7 @@ def taught(learner):
         learner.learn([chatter(number)], Label.SPAM, user)
 
 
+@pytest.mark.sqlite
 def test_scoring_never_opens_the_store(store, learner, taught, monkeypatch):
     learner.learn([campaign(0)], Label.SPAM, USERS[0])
     alike = campaign(0, 1)
@@ -47,6 +52,7 @@ def test_scoring_never_opens_the_store(store, learner, taught, monkeypatch):
     assert expected[0].points > expected[1].points
 
 
+@pytest.mark.sqlite
 def test_a_locked_store_stops_nothing_in_the_daemon(tmp_path, store, taught):
     port = free_port()
 
@@ -64,6 +70,7 @@ def test_a_locked_store_stops_nothing_in_the_daemon(tmp_path, store, taught):
         assert daemon.stop() == 0
 
 
+@pytest.mark.sqlite
 def test_a_writer_that_waits_for_a_backup_keeps_no_reader_out(store, learner):
     learner.learn([missed()], Label.SPAM)
     writer = Thread(target=learner.learn, args=([flagged()], Label.HAM))
@@ -76,26 +83,26 @@ def test_a_writer_that_waits_for_a_backup_keeps_no_reader_out(store, learner):
 
 
 def test_a_lock_is_named(store, taught):
-    with opened(store, "BEGIN EXCLUSIVE"), pytest.raises(StoreLocked, match="is locked"):
-        Store(store.path, wait_seconds=0).corrections.count()
+    impatient = site_store(Settings(state=store.path), 0)
+    with store.corrections.unit_of_work(), pytest.raises(StoreLocked, match="is locked"):
+        ThreadPoolExecutor(1).submit(impatient.check_writable).result()
 
 
 def flip(store, table, column):
-    with opened(store) as connection:
-        for row, value in connection.execute(f"SELECT rowid, {column} FROM {table}").fetchall():
-            damaged = value[:7] + bytes([value[7] ^ 0x40]) + value[8:]
-            connection.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (damaged, row))
+    for (value,) in sql(store, MAIN_FILE, f"SELECT DISTINCT {column} FROM {table}"):
+        damaged = value[:7] + bytes([value[7] ^ 0x40]) + value[8:]
+        sql(store, MAIN_FILE, f"UPDATE {table} SET {column} = ? WHERE {column} = ?", damaged, value)
 
 
 def test_damaged_weights_are_left_out_and_fitted_again(store, taught, starter_model, caplog):
-    before = Scorer.open(state=store.path).score(chatter(50))
+    before = Scorer.open(state=store).score(chatter(50))
     flip(store, "weights", "packed")
     flip(store, "vectors", "vector")
-    assert Scorer.open(state=store.path).score(chatter(50)) == Scorer.open().score(chatter(50))
+    assert Scorer.open(state=store).score(chatter(50)) == Scorer.open().score(chatter(50))
     assert "damaged" in caplog.text
     assert "spam" in run("check", "--state", store.path, "-", stdin=missed(1)).stdout
     Learner(store, starter_model).catch_up()
-    assert Scorer.open(state=store.path).score(chatter(50)) == before
+    assert Scorer.open(state=store).score(chatter(50)) == before
 
 
 def test_a_damaged_message_is_passed_over_and_can_be_forgotten(store, taught, another_model):
@@ -107,6 +114,7 @@ def test_a_damaged_message_is_passed_over_and_can_be_forgotten(store, taught, an
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.sqlite
 def test_a_flipped_bit_anywhere_gives_scores_or_a_clear_error(store, learner, starter_model, seed):
     learner.learn([missed()], Label.SPAM, "bob")
     learner.learn([flagged()], Label.HAM)

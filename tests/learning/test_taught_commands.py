@@ -107,6 +107,7 @@ def test_undoing_frees_near_copies_and_spares_other_users(learner, score, comman
     assert score(missed(4), BOB).points < SPAM_POINTS <= score(missed(4), ALICE).points
 
 
+@pytest.mark.sqlite
 def test_what_an_upgrade_or_a_killed_daemon_left_is_listed(store, learner, rows, monkeypatch):
     monkeypatch.setattr(taught, "DAEMON_SECONDS", 0)
     store.path.mkdir()

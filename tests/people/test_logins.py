@@ -2,7 +2,10 @@
 
 import fcntl
 import os
+import shutil
 import signal
+import time
+from pathlib import Path
 
 import pytest
 
@@ -184,3 +187,13 @@ def test_a_named_login_is_logged_once_and_its_spam_makes_no_correspondents(site,
     site.sync()
     wait(days=1, minutes=1)
     assert named(site) == []
+
+
+@pytest.mark.sqlite
+def test_the_counts_in_a_file_of_format_1_hold(new_site, tmp_path, monkeypatch):
+    (tmp_path / "state").mkdir()
+    file = Path(__file__).with_name("outgoing-format-1.sqlite")
+    shutil.copy(file, tmp_path / "state/outgoing.sqlite")
+    monkeypatch.setattr(time, "time", lambda: 1_800_000_060)
+    site = new_site("[outgoing]\nrecipients_per_hour = 8")
+    assert [site.send(login="ann") for _ in range(2)] == [True, False]

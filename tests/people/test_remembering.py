@@ -61,6 +61,7 @@ def test_another_worker_follows_and_a_restart_remembers(new_site):
     assert known(other) == known(new_site()) == BOTH
 
 
+@pytest.mark.sqlite
 def test_nothing_is_kept_in_the_clear_and_only_the_owner_reads_it(site):
     site.send(login="")
     site.sync()
@@ -69,6 +70,7 @@ def test_nothing_is_kept_in_the_clear_and_only_the_owner_reads_it(site):
         assert not any(word in path.read_bytes() for word in (b"supplier", b"enquiry", b"example"))
 
 
+@pytest.mark.sqlite
 def test_the_marks_mean_nothing_without_the_secret(site, new_site, caplog):
     site.send()
     site.sync()
@@ -173,6 +175,7 @@ def test_commands_see_what_the_daemon_has_remembered(site, tmp_path):
     assert [each["action"] for each in checked] == ["accept", "reject"]
 
 
+@pytest.mark.sqlite
 def test_a_locked_file_only_delays_the_writing(site, new_site, caplog):
     site.send(to=["first@far.test"])
     site.sync()
@@ -186,6 +189,7 @@ def test_a_locked_file_only_delays_the_writing(site, new_site, caplog):
 
 
 @pytest.mark.parametrize("name", ["outgoing.sqlite", "secret.key"])
+@pytest.mark.sqlite
 def test_damage_is_named_and_the_daemon_goes_on(site, new_site, caplog, name):
     (site.settings.state_folder / name).write_bytes(b"damaged" * 999)
     site = new_site()

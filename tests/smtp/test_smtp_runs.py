@@ -12,7 +12,7 @@ def test_no_fault_loses_damages_or_bounces_a_message(tmp_path):
     assert report.deferrals and report.cut_in_mid_data and report.released
 
 
-def test_mail_flows_on_when_a_replica_behind_haproxy_is_killed(tmp_path, require):
+def test_mail_flows_on_when_a_replica_behind_haproxy_is_killed(tmp_path, require, new_postgres):
     require("haproxy", "ip", root=True)
     report = faults.haproxy_run(tmp_path, STARTER, messages=400, connections=10)
     assert report.passed and report.accepted == 400, report

@@ -20,6 +20,8 @@ from pathlib import Path
 
 import psutil
 
+from milter.config.loader import load_settings
+from milter.config.stores import site_store
 from milter.daemon.keeper import LOCK_WAIT_SECONDS
 from milter.pipeline.headers import RELEASE_FIELD
 from spam_model.model.file import load_model, save_model
@@ -28,11 +30,13 @@ from spam_model.store.quarantine.schema import QUARANTINE_FILE
 from spam_model.store.search import Search
 from tests.support import network
 from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
+from tests.support.postgres import Postgres
 from tests.support.sink import Sink, without_our_headers
 from tests.support.smtp import HAM, Talk, stuffed
 
 HAPROXY = Path(__file__).parents[2] / "deploy" / "haproxy"
 REPLICAS = ("192.0.2.11", "192.0.2.12")
+DATABASE = "192.0.2.20"
 CUT_SHARE = 0.02
 RECONNECT_SHARE = 0.3
 RETRY_SECONDS = 0.1
@@ -214,9 +218,10 @@ def _is_connected(pid: int) -> bool:
     return bool(psutil.Process(pid).net_connections("tcp"))
 
 
-def _release_all(daemon: Daemon) -> None:
+def release_all(daemon: Daemon) -> None:
     """Twice at once. Each fails for the messages that the other has."""
-    ids = [each.verdict.id for each in Store(daemon.state).quarantine.find(Search())]
+    store = site_store(load_settings(daemon.config, state=daemon.state))
+    ids = [each.verdict.id for each in store.quarantine.find(Search())]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([*_release_command(daemon), *ids], **quiet):
         subprocess.run([*_release_command(daemon), *ids], **quiet)
@@ -232,7 +237,7 @@ def fault_run(folder: Path, model: Path, messages: int, connections: int, rounds
             faults = _faults(daemon, sink, model_file) * rounds
             senders = Senders(partial(Talk, port), connections)
             senders.send(messages, faults)
-            _release_all(daemon)
+            release_all(daemon)
     return senders.report(sink, len(faults))
 
 
@@ -241,6 +246,11 @@ def haproxy_run(folder: Path, model: Path, messages: int, connections: int) -> R
     with ExitStack() as stack:
         outside = stack.enter_context(network.server_and_outside())
         sink = stack.enter_context(Sink(port=10026))
+        network.ip(f"address add {DATABASE}/24 dev eth0")
+        postgres = stack.enter_context(
+            Postgres(f"listen_addresses=127.0.0.1,{DATABASE}", port=5432)
+        )
+        postgres.new_database("postsift")
         config, replicas = (HAPROXY / "postsift.toml").read_text(), []
         for address in REPLICAS:
             network.ip(f"address add {address}/24 dev eth0")
@@ -254,9 +264,13 @@ def haproxy_run(folder: Path, model: Path, messages: int, connections: int) -> R
         def kill_one() -> None:
             for replica in replicas:
                 replica.wait_for_log(f"client={network.CLIENT}")
+            wait_until(lambda: any((replicas[0].state / "outbox").glob("history")))
             replicas[0].kill()
 
         senders = Senders(partial(Talk, 25, network.SERVER), connections)
         with network.entered(outside):
             senders.send(messages, [kill_one])
+        history = site_store(load_settings(replicas[1].config, state=replicas[1].state)).history
+        replicas[0].start()  # with what its outbox still holds
+        wait_until(lambda: history.count() > replicas[1].log().count("action="), "both histories")
     return senders.report(sink, faults=1)

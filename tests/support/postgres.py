@@ -38,8 +38,8 @@ def own_folder():
 class Postgres:
     """`postsift` owns each database, and needs a password only in the one named `locked`."""
 
-    def __init__(self, *settings, folder=None):
-        self.folder, self.port = folder or own_folder(), free_port()
+    def __init__(self, *settings, port=None):
+        self.folder, self.port = own_folder(), port or free_port()
         self.data = self.folder / "data"
         self._settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", *settings]
         self._numbers = count()
@@ -58,8 +58,7 @@ class Postgres:
         ]
         self._run("initdb", "-D", self.data, *options)
         (self.data / "pg_hba.conf").write_text(
-            f"host locked {USER} 127.0.0.1/32 scram-sha-256\n"
-            "host all,replication all 127.0.0.1/32 trust\n"
+            f"host locked {USER} 127.0.0.1/32 scram-sha-256\nhost all,replication all all trust\n"
         )
         self.start()
         self.sql(f"CREATE ROLE {USER} LOGIN PASSWORD '{PASSWORD}'")

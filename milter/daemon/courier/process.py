@@ -48,6 +48,9 @@ def first_look(settings: Settings) -> list[HistoryRow]:
             except StoreDamaged:
                 mirror.forget(name)
                 mirror.follow(store, name)
+        if not settings.model and not _has_sound_model(mirror):
+            mirror.forget("corrections")
+            mirror.follow(store, "corrections")
         Freshness(dict.fromkeys(FOLLOWERS, began), {}, []).write(settings.state_folder)
         if advice := left_behind(settings.state_folder, mirror):
             log.warning("%s", advice)
@@ -58,6 +61,12 @@ def first_look(settings: Settings) -> list[HistoryRow]:
         return []
     finally:
         store.database.hang_up()
+
+
+def _has_sound_model(mirror: Mirror) -> bool:
+    with suppress(PostsiftError):
+        return bool(mirror.models.load_current()) and not mirror.models.fault()
+    return False
 
 
 class Courier:

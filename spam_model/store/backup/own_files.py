@@ -60,7 +60,7 @@ def copy_out(store: Store, folder: Path, warn: Warn) -> None:
 
 def copy_in(folder: Path, store: Store) -> None:
     """`folder` is within the store's, and is used up. No step leaves a version with no file."""
-    with guarded(store.folder, ""):
+    with guarded(folder, ""):
         models = [path.name for path in folder.glob(PATTERN)]
         for path in folder.iterdir():
             with path.open("rb") as content:
@@ -97,7 +97,7 @@ def _new_file(path: Path) -> Iterator[sqlite3.Connection]:
 def _opened_models(state: Path, stack: ExitStack) -> dict[str, IO[bytes]]:
     """Once open, a file outlasts its version."""
     models: dict[str, IO[bytes]] = {}
-    with guarded(state, ""):
+    with guarded(state / PATTERN, ""):
         for path in state.glob(PATTERN):
             with suppress(FileNotFoundError):
                 models[name_of(path.name)] = stack.enter_context(path.open("rb"))

@@ -6,6 +6,7 @@ from spam_model.store.folder import LOCK_WAIT_SECONDS, PARTS
 from spam_model.store.history.schema import HISTORY_FILE, HistoryRow
 from spam_model.store.layout import layout
 from spam_model.store.model_files import PATTERN, ModelFiles, name_of
+from spam_model.store.ownership import as_owner
 from spam_model.store.part import Connection
 from spam_model.store.postgres.connection import PostgresConnection
 from spam_model.store.postgres.database import Access, Database
@@ -40,7 +41,8 @@ def copy_in(folder: Path, database: Database) -> None:
             target.execute("UPDATE secret SET content = ?", (secret,))
         target.execute("TRUNCATE model_files")
         for path in folder.glob(PATTERN):
-            add_model(target, name_of(path.name), path.read_bytes(), path.stat().st_mtime)
+            with as_owner(folder):
+                add_model(target, name_of(path.name), path.read_bytes(), path.stat().st_mtime)
         for kind in _KINDS:
             target.script(database.entering(kind))
             with _file(folder, kind).reading() as source:

@@ -21,6 +21,8 @@ from spam_model.store.ownership import as_owner, create_folder
 from spam_model.store.part import begin_generation
 from spam_model.store.quarantine.schema import QUARANTINE_FILE
 
+_UNPACKED = ".restore-"
+
 
 class Inventory(NamedTuple):
     models: int
@@ -77,9 +79,9 @@ def back_up(store: Store, path: Path, warn: Warn) -> Inventory:
 @contextmanager
 def opened(file: IO[bytes], state: Path, warn: Warn) -> Iterator[Backup]:
     """It lies in the state folder while the block runs, in today's formats."""
-    with guarded(state, ""):
+    with guarded(state / _UNPACKED, ""):
         create_folder(state)
-        folder = Path(tempfile.mkdtemp(prefix=".restore-", dir=state))
+        folder = Path(tempfile.mkdtemp(prefix=_UNPACKED, dir=state))
     try:
         try:
             backup = Backup(Store(folder), archive.unpack(file, folder))
