@@ -51,12 +51,12 @@ def restore_backup(path: Path, settings: Settings, force: bool, warn: Warn) -> R
         is_leaving_database = has_mirror(state) and not settings.database
         if is_leaving_database and running_daemons(state):
             raise PostsiftError(f"the daemon on {state} still uses PostgreSQL. Stop it first.")
+        if not force and (use := _use_of(store, settings)):
+            raise PostsiftError(
+                f"{store.place} is in use ({use}), so nothing has changed. To replace all that it "
+                "holds, add --force."
+            )
         with opened(file, state, warn) as backup:
-            if not force and (use := _use_of(store, settings)):
-                raise PostsiftError(
-                    f"{store.place} is in use ({use}), so nothing has changed. To replace all that "
-                    "it holds, add --force."
-                )
             held = backup.store.history.count()
             restore(backup, store)
     if is_leaving_database:
@@ -111,6 +111,6 @@ def _make_ready(settings: Settings, store: Store) -> None:
     """Do now what would hold up the next start."""
     model = load_model(settings.model) if settings.model else store.models.load_current()
     config = site_config(settings)._replace(quorum=None)
-    Learner(store, model, config).catch_up(expire=False, audiences=())
+    Learner(store, model, config, checks_tables=False).catch_up(expire=False)
     if settings.database:
         Mirror(settings.state_folder).follow_all(store)

@@ -98,7 +98,7 @@ def learn(
         counts.update(outcome.value for outcome in outcomes)
         pairs = zip(sources, outcomes, strict=True)
         click.echo("\n".join(_line(source, outcome, label, as_json) for source, outcome in pairs))
-    learner.catch_up(audiences=audiences_of(user))
+    learner.catch_up(only=audiences_of(user) if counts.total() == 1 else None)
     if not counts and not skipped.count:
         raise PostsiftError("no messages found; give an .eml file, an mbox or a Maildir")
     if counts.total() > 1 and not as_json:

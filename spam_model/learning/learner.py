@@ -42,7 +42,6 @@ from spam_model.store.unit_of_work import UnitOfWork
 
 RETENTION_DAYS = 365
 MAX_USER_CORRECTIONS = 5_000  # beyond this, a user's oldest go
-MAX_STRAY_TABLES = 100
 
 
 class Label(Enum):
@@ -84,14 +83,17 @@ class PreparedCorrection(NamedTuple):
 
 
 class Learner:
-    def __init__(self, store: Store, model: Model, config: SiteConfig = NO_CONFIG) -> None:
+    def __init__(
+        self, store: Store, model: Model, config: SiteConfig = NO_CONFIG, checks_tables: bool = True
+    ) -> None:
+        """With `checks_tables`, the first `catch_up` reads each table to look for damage."""
         self._store = store
         self._corrections = store.corrections
         self._model = model
         self._config = config
         self._trusted = set(map(user_name, config.trusted_users))
         self._subject_tag = config.subject_tag or ""
-        self._tables_checked = False
+        self._checks_tables = checks_tables
         self._fitted_at: Position | None = None
         """Where the store stood when `catch_up` last began and then finished."""
 
@@ -213,52 +215,39 @@ class Learner:
             self._add_all(work, due)
 
     def catch_up(
-        self,
-        *,
-        expire: bool = True,
-        audiences: Collection[str] | None = None,
-        seconds: float = math.inf,
+        self, *, expire: bool = True, only: Collection[str] | None = None, seconds: float = math.inf
     ) -> bool:
         """Erase what is past retention, and derive what the store lacks or holds damaged.
 
         It takes many short units of work, so that nobody waits for long, and returns whether it
-        has left some after `seconds`. Given `audiences`, it looks for damage in their tables alone,
-        and leaves a long refit of others to the daemon. It leaves all to a server that is at it.
+        has left some after `seconds`. While another server is at it, it leaves all to that one.
+        `only` are the audiences whose tables it looks at.
         """
-        corrections, version, give_up = (
-            self._corrections,
-            self._model.version,
-            time.monotonic() + seconds,
-        )
-        quorum = corrections.quorum()
+        corrections, version = self._corrections, self._model.version
+        give_up, quorum = time.monotonic() + seconds, corrections.quorum()
         unsettled = not quorum or self._config.quorum not in (None, quorum)
         unsettled = unsettled and corrections.any_before(math.inf)
         expired = expire and corrections.any_before(_oldest_kept())
-        damaged = (
-            [] if self._tables_checked else corrections.with_damaged_tables(version, audiences)
-        )
-        position = corrections.position()
-        if not (unsettled or expired or damaged or position != self._fitted_at):
-            return False
-        with self._store.turn("fit") as is_ours:
-            if not is_ours:
-                return False
-            while not quorum and (self._describe_some() or self._find_some_origins()):
-                pass
-            if unsettled or expired or damaged:
-                with self._changing(fit=False, expire=expire) as work:
-                    for audience in damaged:
-                        work.drop_tables(audience)
-            self._tables_checked = True
-            unfitted = corrections.unfitted(version)
-            if audiences and len(unfitted) > MAX_STRAY_TABLES:
-                unfitted.intersection_update(audiences)
-            for audience in unfitted:
-                if time.monotonic() > give_up:
-                    return True
-                with corrections.unit_of_work() as work:
-                    fit_missing(work, self._model, [audience])
-        self._fitted_at = position
+        damaged = corrections.with_damaged_tables(version, only) if self._checks_tables else []
+        position, is_due = corrections.position(), unsettled or expired or damaged
+        if is_due or (position != self._fitted_at and corrections.unfitted(version, only)):
+            with self._store.turn("fit") as is_ours:
+                if not is_ours:
+                    return False
+                while not quorum and (self._describe_some() or self._find_some_origins()):
+                    pass
+                if is_due:
+                    with self._changing(fit=False, expire=expire) as work:
+                        for audience in damaged:
+                            work.drop_tables(audience)
+                self._checks_tables = False
+                for audience in corrections.unfitted(version, None if is_due else only):
+                    if time.monotonic() > give_up:
+                        return True
+                    with corrections.unit_of_work() as work:
+                        fit_missing(work, self._model, [audience])
+        if only is None:
+            self._fitted_at, self._checks_tables = position, False
         return False
 
     def _prepared_at(self, made: float, raw: bytes, spam: bool, user: str) -> PreparedCorrection:

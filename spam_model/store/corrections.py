@@ -129,14 +129,15 @@ class Corrections:
                 self._backlog_span = Backlog(connection).span()
         return self._backlog_span
 
-    def unfitted(self, model: str) -> set[str]:
-        """The audiences that have corrections, and no table for this model."""
+    def unfitted(self, model: str, only: Collection[str] | None = None) -> set[str]:
+        """The audiences, of all or of a few, with corrections and no table for this model."""
+        chosen = "" if only is None else f"WHERE audience IN ({placeholders(len(only))})"
         with self._part.reading() as connection:
             rows = connection.execute(
                 "SELECT CAST(coalesce(audience, '') AS TEXT) FROM"
-                " (SELECT DISTINCT audience FROM corrections) AS own WHERE NOT EXISTS"
+                f" (SELECT DISTINCT audience FROM corrections {chosen}) AS own WHERE NOT EXISTS"
                 " (SELECT * FROM weights WHERE audience = own.audience AND model = ?)",
-                (model,),
+                (*(only or ()), model),
             )
             return {audience for (audience,) in rows}
 

@@ -69,7 +69,8 @@ class Delivery:
             stamp = file_stamp(named) if named else self._models.current_stamp()
             if not self._learner or self._learner[0] != stamp:
                 model = load_model(named) if named else self._models.load_current()
-                self._learner = stamp, Learner(self._store, model, site_config(self._settings))
+                config = site_config(self._settings)
+                self._learner = stamp, Learner(self._store, model, config, checks_tables=False)
             return self._learner[1]
 
     def _deliver(self, lane: Lane, batch: Sequence[Item]) -> None:

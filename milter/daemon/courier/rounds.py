@@ -129,7 +129,7 @@ class Rounds:
         if not self._followed["corrections"]:
             return  # the model in use is not known yet
         self._delivery.learner().take_backlog()
-        while self._delivery.learner().catch_up(audiences=(), seconds=FITTING_SECONDS):
+        while self._delivery.learner().catch_up(seconds=FITTING_SECONDS):
             pass
 
     def _measure_quarantine(self) -> None:

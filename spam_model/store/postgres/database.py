@@ -158,7 +158,8 @@ class Database:
 
     def _explained(self, error: psycopg.Error) -> PostsiftError:
         """The server's details are left out, since they can quote mail."""
-        cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
+        cause = (error.diag.message_primary or str(error)).strip().partition("\n")[0]
+        cause = " ".join(cause.removeprefix("connection failed: ").split()).rstrip(".")
         state = error.sqlstate or ""
         if isinstance(error, errors.LockNotAvailable):
             return StoreLocked(

@@ -35,6 +35,10 @@ CREATE TABLE receipts (           -- for the items that an outbox has last hande
     time REAL NOT NULL
 )"""
 
+# Most of them are packed already, and PostgreSQL's attempt takes longer than storing them.
+_BYTES_COLUMNS = """SELECT CAST(table_name AS TEXT), CAST(column_name AS TEXT)
+    FROM information_schema.columns WHERE table_schema = ? AND data_type = 'bytea'"""
+
 COMMON = FileKind("", Schema((_FORMAT_1,)), "")
 KINDS = (COMMON, *PARTS, HISTORY_FILE)
 
@@ -84,5 +88,7 @@ def migrate(connection: PostgresConnection, place: str) -> None:
                 connection.insert(table.name, table.columns, table.first_rows)
             if kind is COMMON:
                 connection.execute("INSERT INTO secret VALUES (?)", (os.urandom(SECRET_BYTES),))
+        for table, column in connection.execute(_BYTES_COLUMNS, (name,)).fetchall():
+            connection.script(f"ALTER TABLE {table} ALTER {column} SET STORAGE EXTERNAL")
         connection.execute("DELETE FROM postsift.formats WHERE part = ?", (name,))
         connection.execute("INSERT INTO postsift.formats VALUES (?, ?)", (name, kind.schema.format))
