@@ -14,6 +14,7 @@ from tests.support import milter_client
 from tests.support.milter_client import packet
 from tests.support.smtp import stuffed
 
+RECIPIENT = "bob@example.test"
 BODY_PACKET_BYTES = 65535
 KEEP_LEADING_SPACE = 0x100000
 # For each command, the bits with which a milter declines it, and promises not to answer it.
@@ -79,10 +80,12 @@ class Milter:
             link.sendall(milter_client.offer())
             self._agreed = int.from_bytes(replies.read(int.from_bytes(replies.read(4)))[9:13])
 
-    def __call__(self, raw: bytes) -> Conversation:
+    def __call__(self, raw: bytes, recipient: str = RECIPIENT) -> Conversation:
         """One message on a connection of its own, as from Postfix."""
         steps, unsent = [], []
-        for data, answered in self._wanted([*_client_events(), *self._message_events(raw)]):
+        for data, answered in self._wanted(
+            [*_client_events(), *self._message_events(raw, recipient)]
+        ):
             unsent.append(data)
             if answered:
                 steps.append(_milter_step(unsent, 1))
@@ -98,9 +101,9 @@ class Milter:
             events = []
         return _milter_conversation(steps)
 
-    def _message_events(self, raw: bytes) -> Iterator[bytes]:
+    def _message_events(self, raw: bytes, recipient: str = RECIPIENT) -> Iterator[bytes]:
         head, _, body = _with_crlf(raw).partition(b"\r\n\r\n")
-        yield from milter_client.split_packets(milter_client.envelope())
+        yield from milter_client.split_packets(milter_client.envelope(recipients=[recipient]))
         for field in re.split(rb"\n(?![ \t])", head.translate(None, b"\r\0")):
             name, _, value = field.partition(b":")
             value = value if self._agreed & KEEP_LEADING_SPACE else value.lstrip()

@@ -1,30 +1,42 @@
 """A store of the size that a large site has, and what the daemon costs with it.
 
     python -m benchmarks.large_site fill STATE MAIL...
+    python -m benchmarks.large_site measure STATE MAIL... [--config TEXT] [--changes]
 
 MAIL are folders with .eml files somewhere under ham/ and spam/. The corrections are made up from
-that mail, so they measure cost, not accuracy.
+that mail, so they measure cost, not accuracy. `measure` works on a temporary copy of STATE.
 """
 
 import random
+import re
+import shutil
+import statistics
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
+from benchmarks.conversations import Milter
+from benchmarks.load import play
 from spam_model.learning.learner import Learner
 from spam_model.learning.tables import fit_missing
+from spam_model.model.file import as_stored
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
 from spam_model.store.folder import Store
+from tests.support.daemon import Daemon, free_port
 
 USERS, CORRECTIONS, DOMAINS = 10_000, 200_000, 50
 SPAM_SHARE, CAMPAIGN_SHARE = 0.7, 0.3
 MAX_CAMPAIGN_COPIES, MAX_CAMPAIGN_BYTES = 500, 20_000
 RUN_WORDS, RUNS = 12, 18
 BATCH_CORRECTIONS, BATCH_TABLES = 20_000, 500
+FURTHER_CORRECTIONS, FURTHER_BATCH = 6_000, 20
+SCORED_MESSAGES = 2_000
 
 
 def user_address(number: int) -> str:
@@ -108,6 +120,117 @@ def fill(
         click.echo(f"{done:,} tables after {time.monotonic() - began:.0f} s", err=True)
 
 
+class Trial:
+    """A daemon with two workers, on a copy of a state folder."""
+
+    def __init__(self, daemon: Daemon, port: int, mail_paths: Sequence[Path], users: int) -> None:
+        self._daemon, self._port, self._paths, self._users = daemon, port, mail_paths, users
+        self._store = Store(daemon.state)
+        self._model = self._store.models.load_current()
+        self._mail = [path.read_bytes() for path in mail_paths]
+        random.Random(0).shuffle(self._mail)
+
+    def start(self) -> None:
+        for path in self._daemon.state.glob("snapshot-*"):
+            path.unlink()
+        for how in ("without", "with"):
+            if how == "with":
+                self._daemon.stop()
+            began = time.monotonic()
+            self._daemon.start()
+            click.echo(f"ready {how} snapshot files: {time.monotonic() - began:.2f} s")
+        self._report_memory("at the start")
+
+    def mail_everyone(self) -> None:
+        milter, mail = Milter(self._port), self._mail
+        calls = [milter(mail[user % len(mail)], user_address(user)) for user in range(self._users)]
+        for _ in range(2):  # since each message reaches only one of the workers
+            play(self._port, calls, at_once=4)
+        self._report_memory("after mail to all users")
+
+    def learn_more(self) -> None:
+        learner, chance = Learner(self._store, self._model), random.Random(1)
+        prepared = (
+            learner.prepare(raw, spam, user_address(chance.randrange(self._users)))
+            for raw, spam in made_up(self._paths, FURTHER_CORRECTIONS, seed=1)
+        )
+        began = time.monotonic()
+        while batch := list(islice(prepared, FURTHER_BATCH)):
+            learner.record(batch)
+        seconds = time.monotonic() - began
+        self._report_memory(f"after {FURTHER_CORRECTIONS:,} more corrections in {seconds:.0f} s")
+        self.mail_everyone()
+
+    def change_model(self) -> None:
+        models, old = self._store.models, self._model
+        new = as_stored(replace(old, info=old.info | {"trial": True}))
+        models.add(new, (), "the same weights under another version")
+        models.promote(new.version)
+        self._report_change("promotion", new.version)
+        began = time.monotonic()
+        while self._store.corrections.unfitted(new.version):
+            self.mail_everyone()
+            time.sleep(30)
+        self._report_memory(f"after fitting all tables in {time.monotonic() - began:.0f} s")
+        models.rollback()
+        self._report_change("rollback", old.version)
+
+    def time_scoring(self) -> None:
+        """Of mail that has been read, each message for another user."""
+        scorer = Scorer.open(state=self._store)
+        scorer.warm_up()
+        seconds = []
+        for number, raw in enumerate(self._mail[:SCORED_MESSAGES]):
+            mail, began = read_mail(raw), time.process_time()
+            scorer.score_mail(mail, users=[user_address(number % self._users)], explain=True)
+            seconds.append(time.process_time() - began)
+        median, mean = 1e6 * statistics.median(seconds), 1e6 * statistics.mean(seconds)
+        click.echo(f"scoring: median {median:,.0f} µs, mean {mean:,.0f} µs")
+
+    def _report_change(self, what: str, version: str) -> None:
+        began = time.monotonic()
+        self._daemon.wait_for_log(f"now using model {version}")
+        click.echo(f"{what} in effect after {time.monotonic() - began:.2f} s")
+
+    def _report_memory(self, when: str) -> None:
+        time.sleep(2)
+        # A worker has a reading process, and the supervisor's other children have none.
+        workers = [child for child in self._daemon.workers() if child.children()]
+        status = "".join(Path(f"/proc/{worker.pid}/status").read_text() for worker in workers)
+        now, peak = (
+            ", ".join(str(int(size) >> 10) for size in re.findall(rf"{name}:\s*(\d+)", status))
+            for name in ("VmRSS", "VmHWM")
+        )
+        click.echo(f"workers' RSS {when}: {now} MB (peaks {peak})")
+
+
+def measure(
+    state: Path,
+    mail_paths: Sequence[Path],
+    config: str = "",
+    users: int = USERS,
+    changes: bool = False,
+) -> None:
+    """With `changes`, also while corrections are learned and the model changes, which is slow."""
+    with TemporaryDirectory() as folder:
+        port = free_port()
+        daemon = Daemon(Path(folder), "--milter", port, "--workers", 2, config=config)
+        shutil.copytree(state, daemon.state)
+        trial = Trial(daemon, port, mail_paths, users)
+        try:
+            trial.start()
+            trial.mail_everyone()
+            trial.time_scoring()
+            if changes:
+                trial.learn_more()
+                trial.change_model()
+        finally:
+            daemon.kill()
+        for line in daemon.log().splitlines():
+            if "score=none" in line or "action=" not in line:
+                click.echo(line, err=True)
+
+
 def _mail_paths(folders: Sequence[Path]) -> list[Path]:
     return sorted(path for folder in folders for path in folder.rglob("*.eml"))
 
@@ -124,6 +247,18 @@ def main() -> None:
 @click.option("--corrections", type=click.IntRange(1), default=CORRECTIONS)
 def fill_command(state: Path, mail: tuple[Path, ...], users: int, corrections: int) -> None:
     fill(Store(state), _mail_paths(mail), users, corrections)
+
+
+@main.command("measure")
+@click.argument("state", type=click.Path(exists=True, path_type=Path))
+@click.argument("mail", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--config", default="", help="The text of the daemon's config file.")
+@click.option("--users", type=click.IntRange(1), default=USERS)
+@click.option("--changes", is_flag=True, help="Also learn more, promote a model and roll back.")
+def measure_command(
+    state: Path, mail: tuple[Path, ...], config: str, users: int, changes: bool
+) -> None:
+    measure(state, _mail_paths(mail), config, users, changes)
 
 
 if __name__ == "__main__":

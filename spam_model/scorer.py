@@ -9,11 +9,10 @@ Scoring is safe in threads and after a fork. It writes nothing.
 from collections.abc import Callable, Hashable, Sequence
 from itertools import repeat
 from pathlib import Path
-from threading import Lock
 
-from spam_model.errors import PostsiftError
 from spam_model.features.extraction import extract
 from spam_model.findings import Findings
+from spam_model.learning.follower import Follower
 from spam_model.learning.own_view import PLAIN_VIEW, View, ruled, with_points
 from spam_model.learning.reach import MailProfile
 from spam_model.learning.rescues import possible_rescues
@@ -25,26 +24,27 @@ from spam_model.model.file import STARTER, file_stamp, load_model
 from spam_model.model.score import SPAM_POINTS, Score
 from spam_model.reading import read_mail
 from spam_model.reading.mail import Mail
-from spam_model.store.database import StoreLocked
 from spam_model.store.folder import Store
 from spam_model.store.rows import CorrectionSummary
 
-_refreshing = Lock()
-"""Not a scorer's own, so that a scorer can be pickled for a pool of processes."""
+_NO_CORRECTIONS = Snapshot()
 
 
 class Scorer:
     def __init__(
-        self, model: Model, store: Store | None = None, config: SiteConfig = NO_CONFIG
+        self,
+        model: Model,
+        store: Store | None = None,
+        config: SiteConfig = NO_CONFIG,
+        *,
+        patience_seconds: float = 0,
     ) -> None:
         self.model = model
         self.config = config
         self._store = store
         self._named_file: Path | None = None
         self._model_stamp: Hashable = None
-        self._snapshot = Snapshot()
-        self._lost_track = False
-        """The store was unreadable, so whatever is there next may have been mended by hand."""
+        self._follower = Follower(store, model.version, patience_seconds) if store else None
         if store and not store.corrections.quorum():
             # A store of an earlier release needs its messages read again before it scores in full.
             from spam_model.learning.learner import Learner
@@ -58,12 +58,19 @@ class Scorer:
         model: Path | None = None,
         state: Path | Store | None = None,
         config: SiteConfig = NO_CONFIG,
+        *,
+        patience_seconds: float = 0,
     ) -> "Scorer":
-        """Use the file `model`, else the current model of the folder `state`, else the starter."""
+        """Use the file `model`, else the current model of the folder `state`, else the starter.
+
+        `patience_seconds` is for the daemon, which writes a large store's snapshot files. For so
+        long, `open` and `refresh` raise FilesAwaited rather than load what those files lack.
+        """
         store = state if state is None or isinstance(state, Store) else Store(state)
         stamp = _model_stamp(model, store)  # first, so that no change goes unnoticed
         loaded = store.models.load_current() if store and not model else None
-        scorer = cls(loaded or load_model(Path(model or STARTER)), store, config)
+        loaded = loaded or load_model(Path(model or STARTER))
+        scorer = cls(loaded, store, config, patience_seconds=patience_seconds)
         scorer._named_file, scorer._model_stamp = model, stamp
         return scorer
 
@@ -75,16 +82,13 @@ class Scorer:
 
     def refresh(self) -> None:
         """Pick up new corrections. If that fails, the ones in use stay."""
-        if self._store is None:
-            return
-        with _refreshing:
-            since = None if self._lost_track else self._snapshot.position
-            try:
-                changes = self._store.corrections.changes(self.model.version, since)
-            except PostsiftError as error:
-                self._lost_track |= not isinstance(error, StoreLocked)
-                raise
-            self._snapshot, self._lost_track = self._snapshot.after(changes), False
+        if self._follower:
+            self._follower.refresh()
+
+    def set_patience(self, seconds: float) -> None:
+        """As in `open`."""
+        if self._follower:
+            self._follower.patience_seconds = seconds
 
     def model_changed(self) -> bool:
         """Whether `open` would now load another model."""
@@ -106,7 +110,7 @@ class Scorer:
         views: Sequence[View] = (),
     ) -> list[Score]:
         """One score for each user. `views` are theirs, in the same order."""
-        snapshot = self._snapshot
+        snapshot = self._follower.snapshot if self._follower else _NO_CORRECTIONS
         readers = [*zip(users, views or repeat(PLAIN_VIEW), strict=False)]
         if snapshot.size and any(choices := snapshot.choices.of(mail, findings, users)):
             readers = [

@@ -19,6 +19,7 @@ from milter.checks.gateways import WINDOW_MESSAGES, Arrivals, gateway_advice
 from milter.checks.lists.site_lists import AddedEntries
 from milter.config.settings import Settings
 from milter.daemon import privileges, process
+from milter.daemon.filer import Filer, open_scorer
 from milter.daemon.people import PeopleMemory
 from milter.daemon.plan import LISTS_STAY, Plan, doubts, make_plan
 from milter.daemon.sockets import Sockets
@@ -74,11 +75,12 @@ class Supervisor:
             self._outlet.tend()
             while (arrived := process.wait_for_signal(POLL_SECONDS)) not in process.STOP:
                 self._pool.reap()
-                process.reap_orphans([*self._pool.pids, self._outlet.pid])
+                process.reap_orphans([*self._pool.pids, self._outlet.pid, self._filer.pid])
                 if arrived == process.RELOAD:
                     self._reload()
                 else:
                     self._follow_model()
+                self._filer.tend(self._scorer)
                 self._follow_condition()
                 self._follow_lists()
                 self._fill_pool()
@@ -87,6 +89,7 @@ class Supervisor:
             self._sockets.close()
             self._outlet.tend()
         notify_systemd("STOPPING=1")
+        self._filer.stop()
         log.info("stopping after the messages under way")
         self._pool.stop(self._plan.settings.stop_seconds)
         self._status_file.remove()
@@ -115,6 +118,7 @@ class Supervisor:
         elif os.geteuid() == ROOT:
             log.warning("serving as root. Set `user`, or give the state folder to another user.")
         self._status_file = StatusFile(plan.state)
+        self._filer = Filer(plan.state, Store(plan.state, STORE_WAIT_SECONDS))
         if settings.dns is not None and settings.history_days:
             with suppress(PostsiftError):  # the workers say what is wrong with the history
                 self._arrivals.recall(Store(plan.state).history.find(WINDOW_MESSAGES)[::-1])
@@ -236,7 +240,7 @@ class Supervisor:
 def _ready_scorer(plan: Plan) -> Scorer:
     """Loaded in full, so that a bad model fails here and the workers share a good one."""
     store = Store(plan.state, STORE_WAIT_SECONDS)
-    scorer = Scorer.open(plan.settings.model, store, site_config(plan.settings))
+    scorer = open_scorer(plan.state, store, plan.settings.model, site_config(plan.settings))
     DOCUMENT_PROCESS.stop()  # migrating a store may have started it, perhaps as root
     scorer.warm_up()
     return scorer

@@ -7,6 +7,9 @@ lowers its sender's (`weights`); `tables` keeps both for each audience.
 mail it is about. `learner` writes all this to the store. `snapshot` follows the store's changes in
 memory, and `scores` applies a snapshot to the model's score.
 
+A large store has snapshot files (`corrections_file`, `table_files`, `filed_map`), which `filing`
+writes. `follower` keeps a snapshot up to date, and leaves in those files all that they hold.
+
 Several corrections on one sender (`origins`) make a user's choice of that sender (`choices`).
 `own_view` applies those, with replies and correspondents.
 """

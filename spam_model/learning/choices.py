@@ -5,7 +5,7 @@ user's own count. A junked message counts only against mail that is no better ve
 so forgeries neither block the sender whom they imitate nor cancel that sender's rescue.
 """
 
-from bisect import bisect_left, bisect_right, insort
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter
@@ -24,8 +24,7 @@ JUNKED_AUTHORS_DAYS = 30
 """Any discussion list lets a spam through now and then, and those must not add up."""
 KEPT_ANSWERS = 2000
 
-_USER = attrgetter("user")
-_BySender = PersistentMap[str, tuple[CorrectionSummary, ...]]
+_Corrections = PersistentMap[str, tuple[CorrectionSummary, ...]]
 
 
 class Choice(NamedTuple):
@@ -45,9 +44,13 @@ class Choice(NamedTuple):
 class Choices:
     """What it answers never changes."""
 
-    def __init__(self, by_sender: _BySender | None = None) -> None:
-        """Each sender's corrections, sorted by user. They are the snapshot's own, and no copies."""
-        self._by_sender = by_sender or PersistentMap()
+    def __init__(
+        self, corrections: _Corrections | None = None, counts: PersistentMap[str, int] | None = None
+    ) -> None:
+        self.corrections = corrections or PersistentMap()
+        """By the user with the sender. They are the snapshot's own, and no copies."""
+        self.counts = counts or PersistentMap()
+        """Of everyone's corrections, by the sender. Most senders have none."""
         self._answers: dict[tuple[str, str | None, Origin], Choice | None] = {}
         """A user may have corrected thousands of one sender's messages."""
 
@@ -55,19 +58,22 @@ class Choices:
         self, removed: Iterable[CorrectionSummary], added: Iterable[CorrectionSummary]
     ) -> "Choices":
         lists: dict[str, list[CorrectionSummary]] = {}
-        for is_added, corrections in ((False, removed), (True, added)):
+        steps: Counter[str] = Counter()
+        for step, corrections in ((-1, removed), (1, added)):
             for correction in corrections:
                 for sender in senders_of(correction):
-                    if sender not in lists:
-                        lists[sender] = list(self._by_sender.get(sender) or ())
-                    same = lists[sender]
-                    if is_added:
-                        insort(same, correction, key=_USER)
+                    steps[sender] += step
+                    if (key := _key(correction.user, sender)) not in lists:
+                        lists[key] = list(self.corrections.get(key) or ())
+                    if step > 0:
+                        lists[key].append(correction)
                     else:
-                        start = bisect_left(same, correction.user, key=_USER)
-                        del same[same.index(correction, start)]
-        changes = {sender: tuple(same) or None for sender, same in lists.items()}
-        return Choices(self._by_sender.changed(changes)) if changes else self
+                        lists[key].remove(correction)
+        if not lists:
+            return self
+        counts = {name: (self.counts.get(name) or 0) + step or None for name, step in steps.items()}
+        changes = {key: tuple(same) or None for key, same in lists.items()}
+        return Choices(self.corrections.changed(changes), self.counts.changed(counts))
 
     def of(
         self, mail: Mail, findings: Findings, users: Sequence[str | None]
@@ -75,11 +81,11 @@ class Choices:
         """Each user's about this message. That of its writer comes before that of its list."""
         choices: list[Choice | None] = [None] * len(users)
         is_of_list = "list-id" in mail.headers or "list-post" in mail.headers
-        if not (is_of_list or self._by_sender.get(mail.author)):
+        if not (is_of_list or self.counts.get(mail.author)):
             return choices
         origin = origin_of(mail, findings)
         for sender in (origin.writer(mail.author), origin.mailing_list):
-            if self._by_sender.get(sender):
+            if self.counts.get(sender):
                 choices = [
                     choice or self.about(sender, user, origin)
                     for choice, user in zip(choices, users, strict=True)
@@ -114,13 +120,12 @@ class Choices:
         return None
 
     def _made_by(self, user: str | None, sender: str) -> list[tuple[CorrectionSummary, Origin]]:
-        everyones, own = self._by_sender.get(sender) or (), []
-        for name in own_names(user):
-            start = bisect_left(everyones, name, key=_USER)
-            for each in everyones[start : bisect_right(everyones, name, start, key=_USER)]:
-                if origin := unpack_origin(each.origin):
-                    own.append((each, origin))
-        return own
+        return [
+            (each, origin)
+            for name in own_names(user)
+            for each in self.corrections.get(_key(name, sender)) or ()
+            if (origin := unpack_origin(each.origin))
+        ]
 
 
 def senders_of(correction: CorrectionSummary) -> Iterator[str]:
@@ -129,6 +134,10 @@ def senders_of(correction: CorrectionSummary) -> Iterator[str]:
         for sender in (origin.writer(correction.author), origin.mailing_list):
             if sender and sender.isprintable():  # or nobody could name it to undo the choice
                 yield sender
+
+
+def _key(user: str, sender: str) -> str:
+    return f"{user}\n{sender}"
 
 
 def _are_many(junked: Sequence[CorrectionSummary]) -> bool:

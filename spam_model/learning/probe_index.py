@@ -4,6 +4,7 @@ A campaign may be reported thousands of times. So of one user's rows under a pro
 few are searched. The rest are spare, and move up when one of those goes.
 """
 
+from collections.abc import Sequence
 from copy import copy
 from typing import Literal, NamedTuple
 
@@ -50,6 +51,19 @@ class ProbeIndex:
         self._filter = np.zeros(FILTER_SLOTS, np.uint8)
         """Spares most pairs the search. Copies share it, since a needless mark only costs time."""
         self._filter[postings.probes & _FILTER_MASK] = _LISTED
+
+    def arrays(self) -> list[np.ndarray]:
+        """All that `from_arrays` needs of an index that has not been changed."""
+        return [self._filter, *self._searched, *self._spare]
+
+    @classmethod
+    def from_arrays(
+        cls, arrays: Sequence[np.ndarray], users: NDArray[np.int32], ranks: np.ndarray
+    ) -> "ProbeIndex":
+        index = cls(Postings(_NO_ROWS, _NO_ROWS), users, ranks)
+        index._filter[:] = arrays[0]
+        index._searched, index._spare = Postings(*arrays[1:3]), Postings(*arrays[3:])
+        return index
 
     def hits(self, pairs: Hashes) -> Rows:
         """In rising order, each row as many times as it has probes among these pairs."""

@@ -115,14 +115,19 @@ class MailProfile:
 
 Counts = dict[str, Any]
 """Nested dicts, with counts at the bottom."""
+_ANY_AUDIENCE = "\t"
+"""No real audience has such a name."""
 
 
 class WantedSenders:
     """The senders of the wanted corrections, and where their mail led. It never changes."""
 
-    def __init__(self, owners: PersistentMap[str, Counts] | None = None) -> None:
-        """By the author's owner, its origin, the audience and the mark: how many corrections."""
-        self._owners = owners or PersistentMap()
+    def __init__(self, counts: PersistentMap[str, Counts] | None = None) -> None:
+        """By the audience with the author's owner, its origin and the mark: how many corrections.
+
+        Thousands of users may want one sender, so no value holds the audiences of them all.
+        """
+        self.counts = counts or PersistentMap()
 
     def changed(
         self, removed: Iterable[CorrectionSummary], added: Iterable[CorrectionSummary]
@@ -132,37 +137,33 @@ class WantedSenders:
         for step, corrections in ((-1, removed), (1, added)):
             for each in corrections:
                 if not each.spam and (name := owner_of(each.author)):
-                    by_audience = changes.setdefault(name, {}).setdefault(
-                        origin_of(each.author), {}
-                    )
-                    marks = by_audience.setdefault(each.audience, {})
-                    for mark in each.marks.split("\n"):
-                        marks[mark] = marks.get(mark, 0) + step
-        for name, change in changes.items():
-            changes[name] = _summed(self._owners.get(name) or {}, change) or None
-        return WantedSenders(self._owners.changed(changes))
+                    for audience in (each.audience, _ANY_AUDIENCE):
+                        by_origin = changes.setdefault(f"{audience}\n{name}", {})
+                        marks = by_origin.setdefault(origin_of(each.author), {})
+                        for mark in each.marks.split("\n"):
+                            marks[mark] = marks.get(mark, 0) + step
+        for key, change in changes.items():
+            changes[key] = _summed(self.counts.get(key) or {}, change) or None
+        return WantedSenders(self.counts.changed(changes))
 
     def know(self, author: str) -> bool:
         return bool(self._origins(author))
 
     def new_places(self, profile: MailProfile) -> frozenset[str]:
-        origins = self._origins(profile.mail.author).values()
-        return profile.destinations.difference(
-            *(seen for each in origins for seen in each.values())
-        )
+        return profile.destinations.difference(*self._origins(profile.mail.author).values())
 
     def vouch(self, profile: MailProfile, audience: str) -> bool:
         """Whether this audience's weights may lower the message's score."""
         place = origin(profile.mail.author)
         known_places = [
-            by_audience[audience]
-            for other, by_audience in self._origins(profile.mail.author).items()
-            if audience in by_audience and _are_kin(place, other)
+            marks
+            for other, marks in self._origins(profile.mail.author, audience).items()
+            if _are_kin(place, other)
         ]
         return bool(known_places) and not profile.destinations.difference(*known_places)
 
-    def _origins(self, author: str) -> Counts:
-        return self._owners.get(owner(author)) or {}
+    def _origins(self, author: str, audience: str = _ANY_AUDIENCE) -> Counts:
+        return self.counts.get(f"{audience}\n{owner(author)}") or {}
 
 
 def _summed(counts: Counts, changes: Counts) -> Counts:

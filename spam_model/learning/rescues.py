@@ -52,7 +52,7 @@ class Rescues:
 
     def __init__(self, counts: PersistentMap[str, Counter[str]] | None = None) -> None:
         """By the mark, and by the user or the audience: how many corrections."""
-        self._counts = counts or PersistentMap()
+        self.counts = counts or PersistentMap()
 
     def changed(
         self, removed: Iterable[CorrectionSummary], added: Iterable[CorrectionSummary]
@@ -63,12 +63,12 @@ class Rescues:
                 for mark in each.marks.split("\n") if _OPENING in each.marks else ():
                     if mark.startswith(_OPENING) and not each.spam:
                         steps[mark].update(dict.fromkeys((each.user, each.audience), step))
-        counts = {mark: own + (self._counts.get(mark) or Counter()) for mark, own in steps.items()}
-        return Rescues(self._counts.changed({mark: own or None for mark, own in counts.items()}))
+        counts = {mark: own + (self.counts.get(mark) or Counter()) for mark, own in steps.items()}
+        return Rescues(self.counts.changed({mark: own or None for mark, own in counts.items()}))
 
     def among(self, users: Sequence[str | None], mark: str, quorum: int) -> list[str | None]:
         """Those for whom it is rescued. Users agree even if each has rescued another message."""
-        if not (counts := self._counts.get(mark)):
+        if not (counts := self.counts.get(mark)):
             return []
         agreed = agreed_audience([each for each in counts if not is_shared(each)], quorum)
         return [

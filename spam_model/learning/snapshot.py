@@ -1,7 +1,8 @@
-"""All that scoring needs of the corrections, in memory, so that no message waits for the store.
+"""All that scoring needs of the corrections, so that no message waits for the store.
 
 A snapshot never changes, so any thread may score with it. The next one is made from it and the
-store's changes, and shares the rest.
+store's changes, and shares the rest. It is in memory, but for what `follower` finds in the
+snapshot files of a large store.
 """
 
 import logging
@@ -33,8 +34,8 @@ class Snapshot:
         self.rescues = Rescues()
         self.choices = Choices()
         self.copies = {spam: NearCopies() for spam in (False, True)}
-        self._corrections: PersistentMap[int, CorrectionSummary] = PersistentMap()
-        self._table_audiences: PersistentMap[int, str] = PersistentMap()
+        self.corrections: PersistentMap[int, CorrectionSummary] = PersistentMap()
+        self.table_audiences: PersistentMap[int, str] = PersistentMap()
 
     def after(self, changes: Changes) -> "Snapshot":
         """Make one at a time, and always from the latest. This uses up the changes' tables."""
@@ -47,10 +48,15 @@ class Snapshot:
         new._follow_tables(changes)
         return new
 
+    def with_tables_of(self, other: "Snapshot") -> "Snapshot":
+        new = copy(self)
+        new.tables, new.table_audiences = other.tables, other.table_audiences
+        return new
+
     def _follow_corrections(self, changes: Changes) -> None:
-        removed = [*filter(None, map(self._corrections.get, changes.outdated_corrections))]
+        removed = [*filter(None, map(self.corrections.get, changes.outdated_corrections))]
         added = changes.corrections
-        self._corrections = self._corrections.changed(
+        self.corrections = self.corrections.changed(
             {each.id: None for each in removed} | {each.id: each for each in added}
         )
         self.size += len(added) - len(removed)
@@ -66,7 +72,7 @@ class Snapshot:
         audiences: dict[int, str | None] = {}
         tables: dict[str, Layer | None] = {}
         for number in changes.outdated_tables:
-            if (audience := self._table_audiences.get(number)) is not None:
+            if (audience := self.table_audiences.get(number)) is not None:
                 audiences[number] = tables[audience] = None
         while changes.tables:  # so that no more than one is held both packed and unpacked
             number, audience, packed = changes.tables.pop()
@@ -78,5 +84,5 @@ class Snapshot:
                     "a table of learned weights in the store is damaged, and is left out. "
                     "The daemon or the next `postsift learn` fits it again."
                 )
-        self._table_audiences = self._table_audiences.changed(audiences)
+        self.table_audiences = self.table_audiences.changed(audiences)
         self.tables = self.tables.changed(tables)

@@ -7,6 +7,7 @@ all, has fallen too far behind or is looking at another store, and is given ever
 
 import secrets
 import sqlite3
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from spam_model.store.rows import (
@@ -64,25 +65,109 @@ class ChangeLog:
         self._run(query, (KEPT_CHANGES,))
 
 
-def read_changes(connection: sqlite3.Connection, model: str, since: Position | None) -> Changes:
-    def line(clause: str, *values: object) -> Position:
-        row = connection.execute(f"SELECT id, stamp FROM changes {clause}", values).fetchone()
+class Lag(NamedTuple):
+    """What the log holds after a position."""
+
+    lines: int
+    corrections: int
+    """How many of those lines are about one."""
+    oldest_correction: int
+    """The lowest id among those, or 0."""
+
+
+class TableHead(NamedTuple):
+    """What can be known of a table of weights without reading it."""
+
+    id: int
+    audience: str
+    checksum: int
+    size: int
+
+    @property
+    def key(self) -> tuple[int, int]:
+        """After a restore, an id may be given to another table."""
+        return self.id, self.checksum
+
+
+class LogReader:
+    """The reader's end, within one transaction.
+
+    Each `since` is a position that has a lag, or else None, which asks for everything.
+    """
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._run = connection.execute
+        self.position = self._line("ORDER BY id DESC LIMIT 1")
+        self.quorum = read_quorum(connection)
+
+    def lag(self, position: Position | None) -> Lag | None:
+        """None if the log does not hold that position."""
+        if position == self.position:
+            return Lag(0, 0, 0)
+        if not position or position == _EMPTY_LOG:
+            return None
+        if self._line("WHERE id = ?", position.id) != position:
+            return None
+        query = (
+            "SELECT count(*), CAST(coalesce(min(correction), 0) AS BIGINT) FROM changes"
+            " WHERE id > ? AND correction > 0"
+        )
+        return Lag(self.position.id - position.id, *self._run(query, (position.id,)).fetchone())
+
+    def count(self) -> int:
+        """Of all corrections."""
+        return self._run("SELECT count(*) FROM corrections").fetchone()[0]
+
+    def corrections(self, since: Position | None) -> tuple[set[int], list[CorrectionSummary]]:
+        """The ids that are outdated, and the corrections to add, oldest first."""
+        if since is None:
+            return set(), read_summaries(self._connection, "ORDER BY id")
+        touched = self._touched("correction", since)
+        return touched, read_summaries_by_id(self._connection, touched)
+
+    def corrections_after(self, last_id: int, limit: int) -> list[CorrectionSummary]:
+        return read_summaries(self._connection, "WHERE id > ? ORDER BY id LIMIT ?", last_id, limit)
+
+    def table_heads(self, model: str, since: Position | None) -> tuple[set[int], list[TableHead]]:
+        """The ids that are outdated, and this model's tables to add."""
+        if since is None:
+            return set(), self._heads("WHERE model = ?", model)
+        touched = self._touched("weights", since)
+        clause = "WHERE id IN (SELECT weights FROM changes WHERE id > ?) AND model = ?"
+        return touched, self._heads(clause, since.id, model) if touched else []
+
+    def all_table_heads(self) -> list[TableHead]:
+        """Of every model."""
+        return self._heads("")
+
+    def tables(self, heads: Iterable[TableHead]) -> list[WeightTable]:
+        """Those that exist."""
+        found = (read_tables(self._connection, "WHERE id = ?", head.id) for head in heads)
+        return [table for tables in found for table in tables]
+
+    def _line(self, clause: str, *values: object) -> Position:
+        row = self._run(f"SELECT id, stamp FROM changes {clause}", values).fetchone()
         return Position(*row) if row else _EMPTY_LOG
 
-    position, quorum = line("ORDER BY id DESC LIMIT 1"), read_quorum(connection)
-    if since == position:
-        return Changes(position, quorum, False, set(), set(), [], [])
-    if since is None or since == _EMPTY_LOG or line("WHERE id = ?", since.id) != since:
-        everything = read_summaries(connection, "ORDER BY id")
-        tables = list(read_tables(connection, "WHERE model = ?", model))
-        return Changes(position, quorum, True, set(), set(), everything, tables)
-
-    def touched(column: str) -> set[int]:
+    def _touched(self, column: str, since: Position) -> set[int]:
+        if since == self.position:
+            return set()
         query = f"SELECT CAST({column} AS INTEGER) FROM changes WHERE id > ? AND {column} > 0"
-        return {number for (number,) in connection.execute(query, (since.id,))}
+        return {number for (number,) in self._run(query, (since.id,))}
 
-    correction_ids, table_ids = touched("correction"), touched("weights")
-    corrections = read_summaries_by_id(connection, correction_ids)
-    clause = "WHERE id IN (SELECT weights FROM changes WHERE id > ?) AND model = ?"
-    tables = list(read_tables(connection, clause, since.id, model))
-    return Changes(position, quorum, False, correction_ids, table_ids, corrections, tables)
+    def _heads(self, clause: str, *values: object) -> list[TableHead]:
+        columns = "id, CAST(coalesce(audience, '') AS TEXT), checksum, coalesce(length(packed), 0)"
+        rows = self._run(f"SELECT {columns} FROM weights {clause}", values)
+        return list(map(TableHead._make, rows))
+
+
+def read_changes(connection: sqlite3.Connection, model: str, since: Position | None) -> Changes:
+    log = LogReader(connection)
+    since = since if log.lag(since) else None
+    outdated, corrections = log.corrections(since)
+    outdated_tables, heads = log.table_heads(model, since)
+    tables = log.tables(heads)
+    return Changes(
+        log.position, log.quorum, since is None, outdated, outdated_tables, corrections, tables
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spam_model.findings import Findings
 from spam_model.store.backlog import Backlog
-from spam_model.store.change_log import ChangeLog, Changes, Position, read_changes
+from spam_model.store.change_log import ChangeLog, Changes, LogReader, Position, read_changes
 from spam_model.store.rows import (
     CorrectionSummary,
     read_message,
@@ -55,6 +55,12 @@ class Corrections:
         """To the corrections, and to this model's tables, since the last answer's position."""
         with self._file.reading() as connection:
             return read_changes(connection, model, since)
+
+    @contextmanager
+    def log(self) -> Iterator[LogReader]:
+        """The same piece by piece, in one consistent view. Writers wait, so keep it short."""
+        with self._file.reading() as connection:
+            yield LogReader(connection)
 
     def messages(self) -> Iterator[Correction]:
         """Every correction whose message is sound. No lock is held while the caller works."""

@@ -14,6 +14,7 @@ from spam_model.store.quarantine.messages import Quarantine
 from spam_model.store.quarantine.passes import Passes
 from spam_model.store.quarantine.schema import QUARANTINE_FILE
 from spam_model.store.secret import Secret
+from spam_model.store.snapshot_files import SnapshotFiles
 from spam_model.store.store_file import StoreFile
 from spam_model.store.watch import Watch
 
@@ -29,6 +30,7 @@ class Store:
         self._file = StoreFile(Path(folder), wait_seconds)
         self.models = ModelVersions(self._file)
         self.corrections = Corrections(self._file)
+        self.snapshot_files = SnapshotFiles(self._file)
         self.history = History(Path(folder))
         self._outgoing = outgoing = StoreFile(Path(folder), wait_seconds, OUTGOING_FILE)
         self.marks = Marks(outgoing)
