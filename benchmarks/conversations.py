@@ -14,7 +14,7 @@ from tests.support import milter_client
 from tests.support.milter_client import packet
 from tests.support.smtp import stuffed
 
-RECIPIENT = "bob@example.test"
+RECIPIENT = "bob@example.org"
 BODY_PACKET_BYTES = 65535
 KEEP_LEADING_SPACE = 0x100000
 # For each command, the bits with which a milter declines it, and promises not to answer it.
@@ -103,7 +103,7 @@ class Milter:
 
     def _message_events(self, raw: bytes, recipient: str = RECIPIENT) -> Iterator[bytes]:
         head, _, body = _with_crlf(raw).partition(b"\r\n\r\n")
-        yield from milter_client.split_packets(milter_client.envelope(recipients=[recipient]))
+        yield from milter_client.split_packets(milter_client.envelope(recipient))
         for field in re.split(rb"\n(?![ \t])", head.translate(None, b"\r\0")):
             name, _, value = field.partition(b":")
             value = value if self._agreed & KEEP_LEADING_SPACE else value.lstrip()
