@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from milter.records.chore import Chore
+from spam_model.errors import PostsiftError
 from spam_model.learning.filing import is_large, write_snapshot_files
 from spam_model.learning.follower import FilesAwaited
 from spam_model.learning.site_config import SiteConfig
@@ -69,7 +70,7 @@ class Filer:
 
     def tend(self, scorer: Scorer) -> None:
         """For the supervisor to call often."""
-        with self._chore, suppress(StoreLocked):
+        with self._chore, suppress(PostsiftError):  # the workers say what is wrong with the store
             if self.pid:
                 self._reap(scorer)
             if not self.pid and time.monotonic() >= self._rest_until:

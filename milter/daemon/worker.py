@@ -162,6 +162,8 @@ class Worker:
 
     def _stop_in(self, seconds: float) -> None:
         self._stop_at = min(self._stop_at, time.monotonic() + seconds)
+        # Its model's snapshot files may go, and are not written again.
+        self._context.scorer.set_patience(math.inf)
         for server in self._servers:
             server.close()
         for chore in self._chores:
