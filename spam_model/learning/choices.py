@@ -23,6 +23,8 @@ JUNKED_AUTHORS = 3
 JUNKED_AUTHORS_DAYS = 30
 """Any discussion list lets a spam through now and then, and those must not add up."""
 KEPT_ANSWERS = 2000
+KEPT_CORRECTIONS = 5000
+"""In those answers. They may have been read from a file, and then take memory of their own."""
 
 _Corrections = PersistentMap[str, tuple[CorrectionSummary, ...]]
 
@@ -53,6 +55,7 @@ class Choices:
         """Of everyone's corrections, by the sender. Most senders have none."""
         self._answers: dict[tuple[str, str | None, Origin], Choice | None] = {}
         """A user may have corrected thousands of one sender's messages."""
+        self._kept_corrections = 0
 
     def changed(
         self, removed: Iterable[CorrectionSummary], added: Iterable[CorrectionSummary]
@@ -96,9 +99,11 @@ class Choices:
         """The user's choice of one sender, as far as it holds for mail of this origin."""
         with suppress(KeyError):
             return self._answers[sender, user, mail]
-        if len(self._answers) >= KEPT_ANSWERS:
+        if len(self._answers) >= KEPT_ANSWERS or self._kept_corrections > KEPT_CORRECTIONS:
             self._answers.clear()
+            self._kept_corrections = 0
         answer = self._answers[sender, user, mail] = self._decide(sender, user, mail)
+        self._kept_corrections += len(answer.corrections) if answer else 0
         return answer
 
     def _decide(self, sender: str, user: str | None, mail: Origin) -> Choice | None:

@@ -17,11 +17,11 @@ from spam_model.store.record_file import FileDamaged, RecordFile
 from spam_model.store.rows import CorrectionSummary
 from spam_model.store.snapshot_files import CORRECTIONS, TABLES, new_tables_name, tables_prefix
 
-DUE_CHANGES = 2_000
+DUE_CHANGES = 1_000
 """Well under what a follower takes into memory, since learning goes on during the writing."""
 DUE_LINES = KEPT_CHANGES // 4
 """The file is of no use once its position has left the log, which changed tables also fill."""
-TABLE_FILE_BYTES = 12 << 20
+TABLE_FILE_BYTES = 8 << 20
 """Tables are filed when so many have gathered. Until then, followers hold them in memory."""
 LINGER_SECONDS = 45 * 60
 """A file that is older is replaced as soon as anything in it has left the store."""

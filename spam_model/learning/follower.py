@@ -4,6 +4,7 @@ A small store is held in memory. Of a large one, only what its snapshot files la
 those files change, the snapshot is put on the new ones, and lets go of what they now hold.
 """
 
+import ctypes
 import math
 import time
 from copy import copy
@@ -23,8 +24,8 @@ from spam_model.store.snapshot_files import CORRECTIONS, Entry, tables_prefix
 
 LARGE_CORRECTIONS = 5_000
 """A store with fewer has no snapshot files."""
-MAX_UNFILED_CHANGES = 5_000
-MAX_UNFILED_TABLE_BYTES = 40 << 20
+MAX_UNFILED_CHANGES = 3_000
+MAX_UNFILED_TABLE_BYTES = 32 << 20
 
 _refreshing = Lock()
 """Not a follower's own, so that a follower can be pickled for a pool of processes."""
@@ -85,6 +86,7 @@ class Follower:
     def refresh(self) -> None:
         """If this fails, the snapshot stays."""
         with _refreshing:
+            entries = self._files.entries
             try:
                 try:
                     self._follow()
@@ -93,6 +95,8 @@ class Follower:
             except PostsiftError as error:
                 self._lost_track |= not isinstance(error, StoreLocked)
                 raise
+            if self._files.entries != entries:
+                _give_back_memory()
 
     def _follow(self) -> None:
         old, files = self.snapshot, self._current_files()
@@ -163,6 +167,12 @@ class Follower:
         if is_patient and not self._files.have_failed():  # with those, mail would pass unscored
             raise FilesAwaited(self._model)
         self._waiting_since = -math.inf
+
+
+def _give_back_memory() -> None:
+    """glibc keeps what the last snapshot has freed, scattered as it is. musl does not."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _put_on_table_files(

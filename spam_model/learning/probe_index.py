@@ -4,7 +4,7 @@ A campaign may be reported thousands of times. So of one user's rows under a pro
 few are searched. The rest are spare, and move up when one of those goes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import Literal, NamedTuple
 
@@ -19,6 +19,8 @@ Rows = NDArray[np.uint32]
 FILTER_SLOTS = 1 << 20
 MAX_USER_COPIES = 64
 """How many of one user's corrections are found through any one probe."""
+RELISTED_AT_ONCE = 500
+"""Probes. A common one has thousands of rows, and sorting them takes ten times their memory."""
 
 _LISTED, _RELISTED = 1, 2
 _FILTER_MASK = np.array(FILTER_SLOTS - 1, np.uint32)
@@ -32,9 +34,29 @@ class Postings(NamedTuple):
     probes: Hashes
     rows: Rows
 
+    def where(self, chosen: np.ndarray) -> "Postings":
+        return Postings(self.probes[chosen], self.rows[chosen])
+
+
+class _Lists(NamedTuple):
+    """The same, with the rows of each probe side by side."""
+
+    probes: Hashes
+    """In rising order, each once."""
+    edges: NDArray[np.uint32]
+    """Where the rows of each probe start, and where the last end."""
+    rows: Rows
+
+    @classmethod
+    def of(cls, postings: Postings) -> "_Lists":
+        """The pairs must be in the order of their probes."""
+        probes, starts = np.unique(postings.probes, return_index=True)
+        return cls(probes, np.append(starts, len(postings.rows)).astype(np.uint32), postings.rows)
+
     def rows_of(self, probes: Hashes) -> list[memoryview]:
-        """For each of these probes. The pairs must be in the order of their probes."""
-        starts, ends = (self.probes.searchsorted(probes, side).tolist() for side in _SIDES)
+        """For each of these probes."""
+        places = (self.probes.searchsorted(probes, side) for side in _SIDES)
+        starts, ends = (self.edges.take(each).tolist() for each in places)
         rows = self.rows.data
         return [rows[start:end] for start, end in zip(starts, ends, strict=True)]
 
@@ -62,7 +84,7 @@ class ProbeIndex:
     ) -> "ProbeIndex":
         index = cls(Postings(_NO_ROWS, _NO_ROWS), users, ranks)
         index._filter[:] = arrays[0]
-        index._searched, index._spare = Postings(*arrays[1:3]), Postings(*arrays[3:])
+        index._searched, index._spare = _Lists(*arrays[1:4]), _Lists(*arrays[4:])
         return index
 
     def hits(self, pairs: Hashes) -> Rows:
@@ -82,6 +104,19 @@ class ProbeIndex:
     def changed(self, left: Hashes, gone: list[int], added: Postings) -> "ProbeIndex":
         """Without the rows whose ranks are `gone`, which had the probes `left`, and with others."""
         probes = np.union1d(left, added.probes)
+        relisted: dict[int, tuple[bytes, bytes]] = {}
+        for start in range(0, len(probes), RELISTED_AT_ONCE):
+            some = probes[start : start + RELISTED_AT_ONCE]
+            own = added.where((some[0] <= added.probes) & (added.probes <= some[-1]))
+            relisted.update(zip(some.tolist(), self._relist(some, gone, own), strict=True))
+        index = copy(self)
+        index._relisted = self._relisted.changed(relisted)
+        self._filter[probes & _FILTER_MASK] = _RELISTED
+        return index
+
+    def _relist(
+        self, probes: Hashes, gone: list[int], added: Postings
+    ) -> Iterator[tuple[bytes, bytes]]:
         stored = zip(self._searched.rows_of(probes), self._spare.rows_of(probes), strict=True)
         lists = [
             np.frombuffer(b"".join(self._relisted.get(probe) or both), np.uint32)
@@ -93,14 +128,9 @@ class ProbeIndex:
         searched, spare = (
             map(bytes, part.rows_of(probes)) for part in self._divided(Postings(*joined))
         )
-        index = copy(self)
-        index._relisted = self._relisted.changed(
-            dict(zip(probes.tolist(), zip(searched, spare, strict=True), strict=True))
-        )
-        self._filter[probes & _FILTER_MASK] = _RELISTED
-        return index
+        return zip(searched, spare, strict=True)
 
-    def _divided(self, postings: Postings) -> tuple[Postings, Postings]:
+    def _divided(self, postings: Postings) -> tuple[_Lists, _Lists]:
         """Sorted, and parted into the searched and the spare."""
         probes, rows = postings
         users = self._users[rows]
@@ -109,4 +139,5 @@ class ProbeIndex:
         spare = np.zeros(len(rows), bool)
         later, earlier = slice(MAX_USER_COPIES, None), slice(-MAX_USER_COPIES)
         spare[later] = (probes[later] == probes[earlier]) & (users[later] == users[earlier])
-        return Postings(probes[~spare], rows[~spare]), Postings(probes[spare], rows[spare])
+        ordered = Postings(probes, rows)
+        return _Lists.of(ordered.where(~spare)), _Lists.of(ordered.where(spare))

@@ -69,6 +69,7 @@ def test_a_followed_snapshot_scores_as_a_fresh_one(store, starter_model, monkeyp
 def test_a_changed_index_finds_what_a_new_one_does(store, starter_model, monkeypatch, seed):
     """Beyond what scores show: each user's very copy, also in the indexes that were left behind."""
     monkeypatch.setattr(probe_index, "MAX_USER_COPIES", 2)
+    monkeypatch.setattr(probe_index, "RELISTED_AT_ONCE", 7)
     monkeypatch.setattr(near_copies, "BASE_ROOM", 30)
     choose, learner = random.Random(seed), Learner(store, starter_model)
     everything = [

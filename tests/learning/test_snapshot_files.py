@@ -87,6 +87,7 @@ def test_files_and_changes_score_as_a_fresh_snapshot(
     monkeypatch.setattr(filing, "DUE_CHANGES", 5)
     monkeypatch.setattr(filing, "TABLE_FILE_BYTES", [1, 5000][seed // 3])
     monkeypatch.setattr(probe_index, "MAX_USER_COPIES", 1 + seed % 3)
+    monkeypatch.setattr(probe_index, "RELISTED_AT_ONCE", 7)
     monkeypatch.setattr(corrections_file, "CACHE_BYTES", 10_000)
     monkeypatch.setattr(table_files, "_recent", Cache(10_000))
     choose, scorer, quorum, seen = random.Random(seed), Scorer(starter_model, store), 2, set()
