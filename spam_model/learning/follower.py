@@ -99,6 +99,7 @@ class Follower:
                 _give_back_memory()
 
     def _follow(self) -> None:
+        """The corrections and the tables are each read from a position, or afresh with None."""
         old, files = self.snapshot, self._current_files()
         with self._store.corrections.log() as log:
             since = old.position if not self._lost_track and log.lag(old.position) else None
@@ -106,9 +107,9 @@ class Follower:
             tables_since = since if files.tables == self._files.tables else None
 
             outdated_tables, heads = log.table_heads(self._model, tables_since)
-            start = copy(old)
+            start = old
             if tables_since is None:
-                heads = _put_on_table_files(start, files.tables, heads)
+                start, heads = _on_table_files(old, files.tables, heads)
             kept = self._unfiled_tables if tables_since else {}
             unfiled = {table: size for table, size in kept.items() if table not in outdated_tables}
             unfiled |= {head.id: head.size for head in heads}
@@ -124,8 +125,6 @@ class Follower:
             # A changed correction is removed and then added, and so takes room twice.
             filed = footing.file.snapshot(2 * MAX_UNFILED_CHANGES) if footing.file else Snapshot()
             start = filed.with_tables_of(start)
-        elif tables_since:
-            start = old
         self.snapshot, self._lost_track = start.after(changes), False
         self._files, self._footing, self._unfiled_tables = files, footing, unfiled
 
@@ -175,14 +174,15 @@ def _give_back_memory() -> None:
         trim(0)
 
 
-def _put_on_table_files(
-    snapshot: Snapshot, files: list[RecordFile], heads: list[TableHead]
-) -> list[TableHead]:
-    """Give a new snapshot those of these tables that the files hold. Returns the others."""
+def _on_table_files(
+    old: Snapshot, files: list[RecordFile], heads: list[TableHead]
+) -> tuple[Snapshot, list[TableHead]]:
+    """A copy with just those of these tables that the files hold, and the tables that it lacks."""
     places = {key: place for file in files for key, place in places_in(file).items()}
     filed = [head for head in heads if head.key in places]
     by_audience = {head.audience: places[head.key] for head in filed}
-    snapshot.position = None
+    snapshot = copy(old)
+    snapshot.position = None  # it is not up to date until it has the rest
     snapshot.tables = PersistentMap(FiledTables(by_audience) if filed else None)
     snapshot.table_audiences = PersistentMap({head.id: head.audience for head in filed})
-    return [head for head in heads if head.key not in places]
+    return snapshot, [head for head in heads if head.key not in places]
