@@ -56,11 +56,11 @@ def row(chance: random.Random, when: float) -> HistoryRow:
     )
 
 
-def fill(state: Path, rows: int) -> None:
+def fill(store: Store, rows: int) -> None:
     chance, now = random.Random(0), time.time()
     for start in range(0, rows, BATCH_ROWS):
         ages = (13.9 * DAY_SECONDS * (1 - n / rows) for n in range(start, start + BATCH_ROWS))
-        Store(state).history.add([row(chance, now - age) for age in ages], 14)
+        store.history.add([row(chance, now - age) for age in ages], 14)
 
 
 @click.command(help=__doc__)
@@ -70,7 +70,7 @@ def main(rows: int, state: Path | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         file = (state or Path(folder)) / "history.sqlite"
         if not file.exists():
-            fill(file.parent, rows)
+            fill(Store(file.parent), rows)
         click.echo(f"{file.stat().st_size / MEGABYTE:.0f} MB. Seconds for the command, best of 3:")
         command = [*POSTSIFT, "history", "--config", os.devnull, "--state", str(file.parent)]
         for search in SEARCHES:

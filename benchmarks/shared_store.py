@@ -42,7 +42,8 @@ from tests.support.store import wait_for_outbox
 ROUNDS = 10
 RATE, SECONDS = 1000, 30
 IDLE_SECONDS = 20
-TOTALS = """SELECT pg_wal_lsn_diff(pg_current_wal_lsn(), '0/0'), pg_database_size(current_database()),
+TOTALS = """SELECT pg_wal_lsn_diff(pg_current_wal_lsn(), '0/0'),
+    pg_database_size(current_database()),
     (SELECT count(*) - 1 FROM pg_stat_activity WHERE datname = current_database())"""
 
 
@@ -146,17 +147,17 @@ def load(mail: tuple[Path, ...]) -> None:
         calls = list(islice(cycle(list(map(milter, raws))), RATE * SECONDS))
 
         def send() -> None:
-            click.echo(
-                f"sent {len(calls) / play_at_rate(servers[0].port, calls, RATE).seconds:,.0f} a second"
-            )
+            played = play_at_rate(servers[0].port, calls, RATE)
+            click.echo(f"sent {len(calls) / played.seconds:,.0f} a second")
             time.sleep(0.5)
             wait_for_outbox(servers[0].state)
 
         def report(what: str, count: int, work: Callable[[], object]) -> None:
             seconds, cpu, wal, growth, _ = spent(work)
             click.echo(
-                f"{what:<26} for each 1,000: {1e6 * cpu / count:6.1f} ms of CPU, {1000 * wal / count:6.2f} MB of "
-                f"log, {1000 * growth / count:6.2f} MB of disk; {count / seconds:,.0f} a second"
+                f"{what:<24} each 1,000: {1e6 * cpu / count:6.1f} ms of CPU, "
+                f"{1000 * wal / count:6.2f} MB of log, {1000 * growth / count:6.2f} MB of disk; "
+                f"{count / seconds:,.0f} a second"
             )
 
         report("mail, with two servers", len(calls), send)

@@ -12,6 +12,7 @@ from milter.config.stores import shared_store
 from milter.daemon import privileges
 from milter.daemon.status_file import running_daemons
 from spam_model.errors import PostsiftError
+from spam_model.learning.filing import write_snapshot_files
 from spam_model.learning.learner import Learner
 from spam_model.model.file import load_model
 from spam_model.store.backup.whole_state import Inventory, opened, restore
@@ -112,5 +113,8 @@ def _make_ready(settings: Settings, store: Store) -> None:
     model = load_model(settings.model) if settings.model else store.models.load_current()
     config = site_config(settings)._replace(quorum=None)
     Learner(store, model, config, checks_tables=False).catch_up(expire=False)
+    scored = store
     if settings.database:
-        Mirror(settings.state_folder).follow_all(store)
+        scored = mirror = Mirror(settings.state_folder)
+        mirror.follow_all(store)
+    write_snapshot_files(scored, model.version)

@@ -229,7 +229,8 @@ class Learner:
         unsettled = unsettled and corrections.any_before(math.inf)
         expired = expire and corrections.any_before(_oldest_kept())
         damaged = corrections.with_damaged_tables(version, only) if self._checks_tables else []
-        position, is_due = corrections.position(), unsettled or expired or damaged
+        with corrections.log() as log:
+            position, is_due = log.position, unsettled or expired or damaged
         if is_due or (position != self._fitted_at and corrections.unfitted(version, only)):
             with self._store.turn("fit") as is_ours:
                 if not is_ours:

@@ -20,6 +20,7 @@ from spam_model.store.quarantine.messages import Quarantine
 from spam_model.store.quarantine.passes import Passes
 from spam_model.store.quarantine.schema import QUARANTINE_FILE
 from spam_model.store.secret import Secret
+from spam_model.store.snapshot_files import SnapshotFiles
 from spam_model.store.store_file import MAIN_FILE, FileKind, StoreFile
 from spam_model.store.watch import Watch
 
@@ -53,6 +54,7 @@ class Store:
         self.model_files = self._model_files()
         self.models = ModelVersions(main, self.model_files)
         self.corrections = Corrections(main)
+        self.snapshot_files = SnapshotFiles(self.folder)
         self.history = History(self._verdict_table())
         self.marks = Marks(outgoing)
         self.logins = Logins(outgoing)

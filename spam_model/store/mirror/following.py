@@ -8,7 +8,7 @@ failover that lost commits, it copies everything.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from spam_model.store.change_log import ChangeLog, has_line, last_line
+from spam_model.store.change_log import ChangeLog, LogReader
 from spam_model.store.layout import layout
 from spam_model.store.lists import LISTS_FILE
 from spam_model.store.outgoing.logins import Kind, counted_before, counts_position, hour_ago
@@ -44,7 +44,7 @@ def _differ(source: Connection, target: Connection, query: str, *values: object)
 
 def _follow_learning(source: Connection, target: Connection) -> None:
     """Corrected messages and their vectors stay behind: only fitting reads them."""
-    tables, since = layout(MAIN_FILE.schema), last_line(target)
+    tables, since = layout(MAIN_FILE.schema), LogReader(target).position
     tables["status"].replace(source, target)
     if _differ(source, target, _VERSIONS):
         tables["versions"].replace(source, target)
@@ -52,7 +52,7 @@ def _follow_learning(source: Connection, target: Connection) -> None:
     theirs, ours = set(source.execute(query)), set(target.execute(query))
     target.executemany("DELETE FROM fitted_models WHERE model = ?", ours - theirs)
     target.executemany("INSERT INTO fitted_models VALUES (?, 0)", theirs - ours)
-    if not has_line(source, since):
+    if LogReader(source).lag(since) is None:
         for name in ("changes", "corrections", "weights"):
             tables[name].replace(source, target)
         return
