@@ -31,7 +31,7 @@ from spam_model.store.outgoing.logins import Submission
 from spam_model.store.outgoing.marks import NewMark
 from spam_model.store.postgres.store import SharedStore
 from spam_model.store.quarantine.messages import KeptMessage
-from tests.learning.letters import campaign
+from tests.learning.letters import missed
 from tests.people.site import ANN, SUPPLIER, answer, enquiry
 from tests.support.cluster import Server, cluster
 from tests.support.daemon import wait_until
@@ -84,11 +84,15 @@ def follow() -> None:
 
         starter = load_model(STARTER)
         for number in range(ROUNDS):
-            raw, user, sender = campaign(number), f"user{number}", f"a@{number}.example"
-            one.done("learn", "--spam", "-", stdin=campaign(-number - 1))
-            timed("learn", lambda s, n=number: s.score(campaign(-n - 1)) >= SPAM_POINTS)
-            one.tell(raw, "spam", user)
-            timed("TELL", lambda s, raw=raw, user=user: s.score(raw, user) >= SPAM_POINTS)
+            sender = f"a@{number}.example"
+            one.done("learn", "--spam", "-", stdin=missed())
+            timed("learn", lambda server: server.score(missed(), "bob") >= SPAM_POINTS)
+            one.done("learn", "--forget", "-", stdin=missed())
+            timed("forget", lambda server: server.score(missed(), "bob") < SPAM_POINTS)
+            one.tell(missed(), "spam", "bob")
+            timed("TELL", lambda server: server.score(missed(), "bob") >= SPAM_POINTS)
+            one.tell(missed(), "forget", "bob")
+            timed("TELL undone", lambda server: server.score(missed(), "bob") < SPAM_POINTS)
             one.done("block", "add", sender)
             timed("block", lambda s, sender=sender: s.score(HAM, sender=sender) == 100)
             one.scan(
@@ -107,7 +111,7 @@ def follow() -> None:
             store.models.rollback()
             timed("rollback", uses(starter.version))
     for what, seconds in delays.items():
-        click.echo(f"{what:<10} mean {sum(seconds) / ROUNDS:.2f} s, slowest {max(seconds):.2f} s")
+        click.echo(f"{what:<12} mean {sum(seconds) / ROUNDS:.2f} s, slowest {max(seconds):.2f} s")
 
 
 @main.command()

@@ -11,10 +11,10 @@ import pytest
 
 from spam_model.learning.learner import Label, Learner
 from spam_model.model.file import as_stored
-from spam_model.store.folder import Store
 from spam_model.store.snapshot_files import CORRECTIONS, tables_prefix
 from tests.learning.letters import chatter, letter, missed
 from tests.support.daemon import Daemon, free_port, wait_until
+from tests.support.store import store_at
 
 FEW_ARE_MANY = """
 import runpy
@@ -35,10 +35,10 @@ class Site:
     def __init__(self, folder):
         self._port, command = free_port(), [sys.executable, "-c", FEW_ARE_MANY]
         self.daemon = Daemon(folder, "--spamd", self._port, "--workers", 1, command=command)
-        self.store = Store(self.daemon.state)
+        self.store = store_at(self.daemon.state)
         self.model = self.store.models.load_current()
         self.learner = Learner(self.store, self.model)
-        self.file = self.daemon.state / CORRECTIONS
+        self.file = self.store.folder / CORRECTIONS
 
     def grow(self):
         self.learner.learn([missed(), *map(chatter, range(4))], Label.SPAM)
@@ -61,7 +61,7 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path):
+def site(tmp_path, database):
     return Site(tmp_path)
 
 
@@ -78,7 +78,7 @@ def test_the_files_follow_a_store_as_it_grows_and_forgets(site):
     secret = letter("Nobody must know of this letter, or who sent it", sender="secret@x.example")
     site.learner.learn([secret], Label.SPAM, "bob")
     with site.daemon as daemon:
-        assert not site.tags(missed()) and not list(daemon.state.glob("snapshot*"))
+        assert not site.tags(missed()) and not list(daemon.state.rglob("snapshot*"))
         site.grow()
         wait_until(site.is_on_current_files)
         assert site.tags(missed()) and b"secret@" in site.file.read_bytes()
@@ -101,13 +101,13 @@ def test_a_promoted_model_gets_files_of_its_own(site):
         written = site.file.stat().st_ino
         site.store.models.add(new, (), "")
         site.store.models.promote(new.version)
-        wait_until(lambda: list(daemon.state.glob(f"{tables_prefix(new.version)}*")))
+        wait_until(lambda: list(daemon.state.rglob(f"{tables_prefix(new.version)}*")))
         assert site.tags(missed()) and site.file.stat().st_ino == written
 
 
 def test_a_daemon_that_cannot_write_the_files_serves_from_memory(site):
     site.grow()
-    site.file.mkdir()
+    site.file.mkdir(parents=True)
     with site.daemon as daemon:
         assert site.tags(missed()) and "the snapshot files are not written" in daemon.log()
         site.learner.learn([missed()], Label.HAM)
