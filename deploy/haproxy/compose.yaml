@@ -24,6 +24,7 @@ x-postsift: &postsift
   restart: unless-stopped
 
 # The set-up "front": postsift has port 25, and hands each client on by PROXY protocol.
+# It shares its postsift's network, so restart it whenever that container has been restarted.
 x-postfix: &postfix
   build: { context: ../docker, dockerfile: postfix.Dockerfile }
   command:
@@ -33,7 +34,8 @@ x-postfix: &postfix
       postconf -MX smtp/inet
       postconf -M '127.0.0.1:10026/inet = 127.0.0.1:10026 inet n - n - - smtpd'
       postconf -P '127.0.0.1:10026/inet/smtpd_upstream_proxy_protocol = haproxy'
-      postconf smtpd_milters= 'postsift_outgoing = { inet:127.0.0.1:8891, default_action=accept }'
+      postconf smtpd_milters=
+      sed -i s/inet:postsift:/inet:127.0.0.1:/ /etc/postfix/main.cf
       exec postfix start-fg
   restart: unless-stopped
 

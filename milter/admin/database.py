@@ -1,9 +1,11 @@
 """What `status` and `doctor` say of the shared database, and of this server's distance from it."""
 
+import math
 import os
 import stat
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from milter.admin.ages import age, plural
@@ -16,6 +18,7 @@ from spam_model.errors import PostsiftError
 from spam_model.store.mirror.following import FOLLOWERS
 from spam_model.store.mirror.outbox import FOLDER, Outbox
 from spam_model.store.opening import left_behind
+from spam_model.store.ownership import as_owner
 
 _PARTS = {
     "corrections": "models and corrections",
@@ -52,6 +55,7 @@ def database_facts(settings: Settings, is_running: bool) -> dict[str, Any]:
         "url": str(settings.database),
         "fault": fault,
         "servers": servers,
+        "is_followed": is_running,
         "daemon_faults": faults if is_running else [],
         "stale_since": {part: t for part, t in behind.items() if t < time.time() - STALE_SECONDS},
         "outbox": {lane.name: waiting_in(lane)._asdict() for lane in Outbox(state).lanes},
@@ -61,13 +65,20 @@ def database_facts(settings: Settings, is_running: bool) -> dict[str, Any]:
 def database_warnings(facts: dict[str, Any], settings: Settings) -> Iterator[tuple[str, str]]:
     """Each with its subject. The database's own `fault` is not among them."""
     if not facts["fault"]:
-        yield from (("Daemon", fault) for fault in facts["daemon_faults"])
+        for fault in facts["daemon_faults"]:
+            yield "Courier", fault + " A new password needs a reload." * ("password auth" in fault)
+    if advice := left_behind(settings.state_folder):
+        yield "Old files", advice
     for part, since in facts["stale_since"].items():
-        when = f"as they were {age(since)} ago" if since else "as none: they were never fetched"
-        yield "Stale", f"the daemon has the {_PARTS.get(part, part)} {when}"
+        what = _PARTS.get(part, part)
+        has = (
+            f"the {what} as they were {age(since)} ago" if since else f"never had the site's {what}"
+        )
+        yield "Stale", f"the daemon has {has}"
+    usual_seconds = STALE_SECONDS if facts["is_followed"] else -math.inf
     for lane, waiting in facts["outbox"].items():
         what, folder = _LANES.get(lane, lane), settings.state_folder / FOLDER / lane
-        if waiting["rows"] and waiting["since"] < time.time() - STALE_SECONDS:
+        if waiting["rows"] and waiting["since"] <= time.time() - usual_seconds:
             full = ". It takes no more" * waiting["is_closed"]
             yield (
                 "Outbox",
@@ -98,10 +109,17 @@ def examine_database(settings: Settings, is_running: bool) -> Iterator[Diagnosis
         )
     for subject, text in database_warnings(facts, settings):
         yield Diagnosis(Level.WARNING, subject.lower(), text)
-    if not facts["fault"] and (
-        advice := left_behind(settings.state_folder, shared_store(settings))
-    ):
-        yield Diagnosis(Level.WARNING, "database", advice)
-    path = settings.database_password_file
-    if path and os.access(path, os.R_OK) and path.stat().st_mode & stat.S_IROTH:
-        yield Diagnosis(Level.WARNING, "database", f"all may read {path}. Run: chmod o-r {path}")
+    if path := settings.database_password_file:
+        yield from (Diagnosis(Level.WARNING, "password", each) for each in _doubts(path, settings))
+
+
+def _doubts(password_file: Path, settings: Settings) -> Iterator[str]:
+    try:
+        with as_owner(settings.state_folder), password_file.open() as file:
+            if os.fstat(file.fileno()).st_mode & stat.S_IROTH:
+                yield f"all may read {password_file}. Run: chmod o-r {password_file}"
+    except OSError:
+        yield (
+            f"the daemon's user cannot read {password_file}, so a reload fails. Give it that "
+            "user's group, and mode 640."
+        )

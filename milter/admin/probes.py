@@ -26,6 +26,7 @@ from milter.frontends.smtp.next_hop import NextHopError
 from milter.frontends.smtp.relay import Relay
 from milter.frontends.smtp.wire import MailPath, is_positive, one_line
 from milter.pipeline.verdict import Action
+from milter.records.freshness import Freshness
 from spam_model.errors import PostsiftError
 from spam_model.features.extraction import GTUBE
 
@@ -178,6 +179,8 @@ def _probe_proxy(settings: Settings, recipient: str, connection: socket.socket) 
             return Level.OK, f"GTUBE was flagged, and delivered to {recipient}"
         case Action.QUARANTINE:
             return Level.OK, "GTUBE was flagged, and is in the quarantine"
+    if settings.database and Freshness.read(settings.state_folder).faults:
+        return Level.WARNING, "it took GTUBE, but the verdict cannot be seen without the database."
     return NOT_FLAGGED
 
 
@@ -191,7 +194,9 @@ def _action_since(began: float, settings: Settings, recipient: str) -> str:
     deadline = time.monotonic() + HISTORY_WAIT_SECONDS
     while time.monotonic() < deadline:
         try:
-            rows = site_store(settings).history.find(10, recipient=recipient, since=began)
+            rows = site_store(settings, HISTORY_WAIT_SECONDS).history.find(
+                10, recipient=recipient, since=began
+            )
         except PostsiftError:
             return ""
         for row in rows:

@@ -49,10 +49,12 @@ def check_backup(path: Path, settings: Settings, warn: Warn) -> Restored:
 def restore_backup(path: Path, settings: Settings, force: bool, warn: Warn) -> Restored:
     with path.open("rb") as file, _workplace(settings) as state:
         store = shared_store(settings) if settings.database else Store(state)
+        if store.database:
+            store.database.mirror = None
         is_leaving_database = has_mirror(state) and not settings.database
         if is_leaving_database and running_daemons(state):
             raise PostsiftError(f"the daemon on {state} still uses PostgreSQL. Stop it first.")
-        if not force and (use := _use_of(store, settings)):
+        if not force and (use := _use_of(store)):
             raise PostsiftError(
                 f"{store.place} is in use ({use}), so nothing has changed. To replace all that it "
                 "holds, add --force."
@@ -84,15 +86,16 @@ def _workplace(settings: Settings) -> Iterator[Path]:
                 state.rmdir()
 
 
-def _use_of(store: Store, settings: Settings) -> str:
-    if settings.database:
-        servers = [each.name for each in shared_store(settings).servers.all() if not each.is_silent]
-        if servers:
-            return f"by {', '.join(servers)}"
-    elif running_daemons(settings.state_folder):
+def _use_of(store: Store) -> str:
+    if store.database:
+        from spam_model.store.postgres.servers import Servers
+
+        if names := [each.name for each in Servers(store.database).all() if not each.is_silent]:
+            return f"by {', '.join(names)}"
+    elif running_daemons(store.folder):
         return "a daemon runs on it"
     try:
-        return described(inventory) if any(inventory := Inventory.of(store)) else ""
+        return f"it holds {described(inventory)}" if any(inventory := Inventory.of(store)) else ""
     except StoreDamaged:
         return "it has files that cannot be read"
 

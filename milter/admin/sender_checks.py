@@ -16,7 +16,7 @@ from milter.checks.gateways import MIN_DOMAINS, WINDOW_MESSAGES, gateway_advice
 from milter.config.dns import described_resolvers, resolvers
 from milter.config.networks import in_networks, network, parse_ip, public_ip
 from milter.config.settings import Settings
-from milter.config.stores import site_store
+from milter.config.stores import BRIEF_WAIT_SECONDS, site_store
 from milter.config.values import or_off
 from milter.pipeline.checking import Lookups
 from milter.pipeline.condition import Condition
@@ -70,7 +70,9 @@ def examine(settings: Settings, daemons: list[dict[str, Any]]) -> Iterator[Diagn
 def _private_gateways(settings: Settings) -> list[str]:
     """The daemon need not watch for these, since mail from a private network never fails."""
     try:
-        rows = site_store(settings).history.find(WINDOW_MESSAGES, warn=lambda _: None)
+        rows = site_store(settings, BRIEF_WAIT_SECONDS).history.find(
+            WINDOW_MESSAGES, warn=lambda _: None
+        )
     except PostsiftError:
         return []
     inbound = [row for row in rows if row.cause not in (Cause.OUTGOING, Cause.EXEMPT_NETWORK)]

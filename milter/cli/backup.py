@@ -13,6 +13,7 @@ from milter.config.stores import site_store
 from spam_model.store.backup.whole_state import back_up
 from spam_model.store.folder import Store
 from spam_model.store.mirror.outbox import Outbox
+from spam_model.store.opening import left_behind
 
 
 @click.command()
@@ -37,6 +38,8 @@ def backup(file: Path, state: Path | None, database: str | None, config: Path | 
     store = Store(settings.state_folder) if is_own_asked_for else site_store(settings)
     outbox = Outbox(settings.state_folder)
     earlier = {lane: set(lane.items()) for lane in outbox.lanes if lane.is_durable}
+    if settings.database and (advice := left_behind(settings.state_folder)):
+        warn(advice)
     inventory = back_up(store, file, warn)
     for lane, items in earlier.items():
         if items.intersection(lane.items()):

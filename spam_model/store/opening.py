@@ -1,19 +1,18 @@
 """Opening the store that a site has chosen."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spam_model.errors import PostsiftError, missing_extra
-from spam_model.store.folder import FRESHNESS_FILE, LOCK_WAIT_SECONDS, MIRROR_FOLDER, Store
-from spam_model.store.lists import LISTS_FILE
-from spam_model.store.store_file import MAIN_FILE, StoreFile
+from spam_model.store.folder import FRESHNESS_FILE, LOCK_WAIT_SECONDS, MIRROR_FOLDER, PARTS, Store
+from spam_model.store.history.schema import HISTORY_FILE
+from spam_model.store.secret import Secret
 
 if TYPE_CHECKING:
     from spam_model.store.postgres.address import DatabaseAddress
     from spam_model.store.postgres.store import SharedStore
-
-_LEARNED = (MAIN_FILE, LISTS_FILE)
 
 
 def has_mirror(state: Path) -> bool:
@@ -33,16 +32,21 @@ def open_own(state: Path, wait_seconds: float = LOCK_WAIT_SECONDS) -> Store:
     return Store(state, wait_seconds)
 
 
-def left_behind(state: Path, shared: Store) -> str:
-    """Advice for a site that has set `database`, and has not moved what it had learned. Else ""."""
-    files = [kind.name for kind in _LEARNED if StoreFile(state, 0, kind).exists()]
-    if not files or shared.models.versions() or any(shared.corrections.count()):
+def left_behind(state: Path) -> str:
+    """For a site that has set `database`: advice about the folder's own store, if it has one."""
+    own = [*(kind.name for kind in PARTS), HISTORY_FILE.name]
+    if not any(os.path.lexists(state / name) for name in own):
         return ""
-    if shared.lists.in_force():
-        return ""
+    advice = (
+        "are not in use, and the private mail in them does not expire. Once all is well, delete "
+        "them, and model-*, snapshot* and secret.key beside them."
+    )
+    with suppress(PostsiftError):
+        if (secret := Secret(state).read()) and secret == Secret(state / MIRROR_FOLDER).read():
+            return f"{state}/*.sqlite have been moved to the database. They {advice}"
     return (
-        f"the database has learned nothing, and {state / files[0]} is not in use. To move that in, "
-        "run `postsift backup --database off FILE`, and then `postsift restore --force FILE`."
+        f"{state}/*.sqlite may not have been moved to the database. `postsift backup --database "
+        f"off FILE` and `restore --force FILE` put them in place of all that it holds. They {advice}"
     )
 
 

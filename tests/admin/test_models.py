@@ -23,6 +23,7 @@ def models(state, info, *options, added=1e9):
             " VALUES ('abc123', ?, 1, 'first', ?, x'')",
             (added, info),
         )
+    (state / "model-abc123.model").touch()
     arguments = ["models", "--state", str(state), "--config", os.devnull, *options]
     return CliRunner().invoke(postsift, arguments, catch_exceptions=False)
 

@@ -234,3 +234,13 @@ def test_root_restores_for_the_folders_owner_and_keeps_the_backup_to_itself(fill
         assert {each.stat().st_uid for each in state.iterdir()} == {NOBODY}
         done("backup", path := filled.path / "again.zip", "--state", state)
         assert path.stat().st_uid == 0
+
+
+@pytest.mark.sqlite
+def test_a_move_that_was_forgotten_is_named_and_costs_no_backup(filled, database_url, monkeypatch):
+    path = backup_of(filled)
+    monkeypatch.setenv(VARIABLE, database_url)
+    assert "is empty, so the backup" in run("backup", path, "--state", filled.path).stderr
+    assert "may not have been moved" in done("status", "--state", filled.path)
+    assert "corrections: 3" in done("restore", path, "--state", filled.path)
+    assert "have been moved to the database. They" in done("status", "--state", filled.path)

@@ -12,7 +12,7 @@ from tests.learning.letters import flagged, missed
 from tests.people.site import ANN, SUPPLIER, answer, enquiry
 from tests.support.cluster import Server, cluster
 from tests.support.cluster_faults import cluster_run
-from tests.support.daemon import wait_until
+from tests.support.daemon import free_port, wait_until
 from tests.support.samples import HAM, SPAM
 from tests.support.store import wait_for_outbox
 
@@ -187,3 +187,29 @@ def test_the_fault_run_in_small(tmp_path, new_postgres):
     report = cluster_run(tmp_path, messages=900, rate=100, rounds=1, outage=1.5)
     assert report.passed and report.accepted == 900, report
     assert report.released and report.corrections and report.scores_moved
+
+
+def test_a_database_that_was_lost_gets_nothing_until_it_is_restored(tmp_path, own_postgres):
+    with Server(tmp_path / "mx", own_postgres.new_database("lost"), KEEP) as server:
+        server.done("learn", "--spam", "-", stdin=missed())
+        server.done("backup", backup := tmp_path / "backup.zip")
+        wait_until(lambda: server.score(missed()) >= SPAM_POINTS)
+        own_postgres.sql("DROP DATABASE lost WITH (FORCE)")
+        own_postgres.new_database("lost")
+        assert server.scan(SPAM) == DISCARDED
+        server.wait_for_log("is not the database that this server has used")
+        assert server.run("backup", backup).exit_code == 1
+        server.stop()
+        assert "messages for the quarantine waiting: 1" in server.done("status")
+        server.start()
+        assert server.score(missed()) >= SPAM_POINTS
+        server.done("restore", backup)
+        wait_until(lambda: server.rows("quarantine", "list"))
+
+
+def test_doctor_does_not_blame_the_proxy_for_the_database(tmp_path, own_postgres):
+    config = f"listen = {free_port()}\ndeliver_to = 'Maildir'"
+    with Server(tmp_path / "mx", own_postgres.url, config) as server:
+        own_postgres.kill()
+        wait_until(lambda: server.metrics()["postsift_database_faults",])
+        assert "cannot be seen without the database" in server.run("doctor").output

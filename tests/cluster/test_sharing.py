@@ -156,8 +156,8 @@ def test_a_full_quarantine_tags_until_there_is_room(tmp_path, database_url):
     with cluster(
         tmp_path, database_url, config="quarantine_at = 50\nmax_quarantine_bytes = 4000"
     ) as (one, other):
-        wait_until(lambda: one.scan(SPAM) != DISCARDED)
-        wait_until(lambda: other.metrics().get(("postsift_outbox_closed", "quarantine")))
+        closed = ("postsift_outbox_closed", "quarantine")
+        wait_until(lambda: one.scan(SPAM) != DISCARDED and other.metrics().get(closed))
         assert "X-Spam-Flag" in added_headers(other.scan(SPAM))
         kept = one.log().count("action=quarantine")
         wait_until(lambda: len(other.rows("quarantine", "list")) == kept)

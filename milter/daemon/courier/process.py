@@ -52,8 +52,6 @@ def first_look(settings: Settings) -> list[HistoryRow]:
             mirror.forget("corrections")
             mirror.follow(store, "corrections")
         Freshness(dict.fromkeys(FOLLOWERS, began), {}, []).write(settings.state_folder)
-        if advice := left_behind(settings.state_folder, mirror):
-            log.warning("%s", advice)
         return store.history.find(WINDOW_MESSAGES)
     except PostsiftError as error:
         what = "this server's mirror" if has_copy else "the starter, and with nothing learned"
@@ -61,6 +59,8 @@ def first_look(settings: Settings) -> list[HistoryRow]:
         return []
     finally:
         store.database.hang_up()
+        if advice := left_behind(settings.state_folder):
+            log.warning("%s", advice)
 
 
 def _has_sound_model(mirror: Mirror) -> bool:

@@ -10,7 +10,7 @@ from spam_model.store.ownership import as_owner
 from spam_model.store.part import Connection
 from spam_model.store.postgres.connection import PostgresConnection
 from spam_model.store.postgres.database import Access, Database
-from spam_model.store.postgres.files import add_model, fetch_model, read_secret
+from spam_model.store.postgres.files import add_model, fetch_model, read_secret, set_secret
 from spam_model.store.postgres.schema import COMMON
 from spam_model.store.secret import Secret
 from spam_model.store.store_file import FileKind, StoreFile
@@ -38,7 +38,7 @@ def copy_in(folder: Path, database: Database) -> None:
     """The files have today's formats."""
     with database.transaction(COMMON, Access.ALONE) as target:
         if secret := Secret(folder).read():
-            target.execute("UPDATE secret SET content = ?", (secret,))
+            set_secret(target, secret)
         target.execute("TRUNCATE model_files")
         for path in folder.glob(PATTERN):
             with as_owner(folder):

@@ -1,5 +1,6 @@
 """Making a backup, checking one, and putting it in a store's place. Faults raise PostsiftError."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -57,9 +58,9 @@ def back_up(store: Store, path: Path, warn: Warn) -> Inventory:
         path.is_file() and (not path.stat().st_size or archive.is_backup(path))
     ):
         raise PostsiftError(f"{path} exists, and is no backup of postsift's. Name a new file.")
-    if not path.parent.is_dir():
-        raise PostsiftError(f"there is no folder {path.parent}")
-    path = path.resolve()
+    path = Path(os.path.realpath(path))
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise PostsiftError(f"{path.parent} is no folder that you may write to")
     with tempfile.TemporaryDirectory(prefix=".postsift-", dir=path.parent) as name:
         copy = Store(Path(name))
         if store.database:
@@ -72,6 +73,8 @@ def back_up(store: Store, path: Path, warn: Warn) -> Inventory:
             raise PostsiftError(f"{store.place} holds nothing to back up. Name one with --state.")
         _check_models(copy, store.place, warn)
         inventory = Inventory.of(copy)
+        if not any(inventory) and path.exists() and path.stat().st_size:
+            raise PostsiftError(f"{store.place} is empty, so the backup in {path} stays.")
         archive.pack(copy.folder, path)
     return inventory
 

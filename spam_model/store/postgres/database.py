@@ -9,20 +9,23 @@ import os
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
+from pathlib import Path
 
 import psycopg
 from psycopg import errors
 
 from spam_model.errors import PostsiftError
-from spam_model.store.database import StoreLocked, ValueRefused
+from spam_model.store.database import StoreDamaged, StoreLocked, ValueRefused
 from spam_model.store.layout import layout
 from spam_model.store.part import Part
 from spam_model.store.postgres.address import DatabaseAddress
 from spam_model.store.postgres.connection import PostgresConnection, Silence
+from spam_model.store.postgres.files import identity_of
 from spam_model.store.postgres.schema import COMMON, is_current, migrate, schema_name
+from spam_model.store.secret import Secret
 from spam_model.store.store_file import FileKind
 from spam_model.store.watch import Watch
 
@@ -58,6 +61,8 @@ class Database:
     def __init__(self, address: DatabaseAddress, wait_seconds: float) -> None:
         self.address = address
         self._wait_seconds = wait_seconds
+        self.mirror: Path | None = None
+        """If that has been copied from another database, this one is refused."""
         self.give_up = math.inf
         """A time of `time.monotonic`, after which no statement is waited for."""
 
@@ -70,12 +75,12 @@ class Database:
             opening = (
                 f"{self._begin(access)}; {self.entering(kind)};"
                 f"LOCK TABLE postsift.formats IN {access.value[1]} MODE; {lock};"
-                "SELECT * FROM postsift.formats"
+                "SELECT * FROM postsift.formats UNION ALL SELECT identity, 0 FROM identities"
             )
-            formats = []
+            found = {}
             with suppress(errors.UndefinedTable, errors.InvalidSchemaName):
-                formats = connection.script(opening)
-            if not is_current(dict(formats), str(self.address)):
+                found = dict(connection.script(opening))
+            if not is_current(found, str(self.address)):
                 connection.script(
                     f"ROLLBACK; {self._begin(Access.WRITE)}; {exclusive('migration')}"
                 )
@@ -83,7 +88,9 @@ class Database:
                 connection.set_limits(MAX_TURN_SECONDS, self.give_up)
                 migrate(connection, str(self.address))
                 self._set_limits(connection)
-                is_current(dict(connection.script(f"COMMIT; {opening}")), str(self.address))
+                found = dict(connection.script(f"COMMIT; {opening}"))
+                is_current(found, str(self.address))
+            self._refuse_stranger(found)
             yield connection
             connection.script("COMMIT")
 
@@ -118,6 +125,17 @@ class Database:
         """Before a fork, so that no child inherits a connection."""
         for connection in _idle.pop((os.getpid(), self.address), ()):
             connection.close()
+
+    def _refuse_stranger(self, identities: Container[str]) -> None:
+        """An empty database would blank the mirror, and a restore then erase the outbox's mail."""
+        with suppress(StoreDamaged):
+            secret = Secret(self.mirror).read() if self.mirror else None
+            if secret and identity_of(secret) not in identities:
+                raise PostsiftError(
+                    f"{self.address} is not the database that this server has used. Correct the "
+                    "URL, or fill it with `postsift restore`. To take it as it is, delete "
+                    f"{self.mirror}."
+                )
 
     def _begin(self, access: Access) -> str:
         wait = max(1, round(1000 * self._wait_seconds))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from hashlib import sha256
 from pathlib import Path
 
 from spam_model.errors import PostsiftError
@@ -63,6 +64,18 @@ def fetch_model(connection: Connection, name: str, into: ModelFiles) -> bool:
     if row := connection.execute(query, (name,)).fetchone():
         into.save(name, *row)
     return bool(row)
+
+
+def identity_of(secret: bytes) -> str:
+    """What tells one site's database from another's."""
+    return sha256(secret).hexdigest()
+
+
+def set_secret(connection: Connection, secret: bytes) -> None:
+    connection.execute("DELETE FROM secret")
+    connection.execute("INSERT INTO secret VALUES (?)", (secret,))
+    query = "INSERT INTO identities VALUES (?) ON CONFLICT DO NOTHING"
+    connection.execute(query, (identity_of(secret),))
 
 
 def read_secret(connection: Connection) -> bytes:

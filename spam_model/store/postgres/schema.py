@@ -13,6 +13,7 @@ from spam_model.store.folder import PARTS
 from spam_model.store.history.schema import HISTORY_FILE
 from spam_model.store.layout import layout
 from spam_model.store.postgres.connection import PostgresConnection
+from spam_model.store.postgres.files import set_secret
 from spam_model.store.secret import SECRET_BYTES
 from spam_model.store.store_file import FileKind
 
@@ -24,6 +25,9 @@ CREATE TABLE model_files (
 );
 CREATE TABLE secret (
     content BLOB NOT NULL
+);
+CREATE TABLE identities (         -- a hash of the secret, and of each that a restore has replaced
+    identity TEXT PRIMARY KEY
 );
 CREATE TABLE servers (
     name TEXT PRIMARY KEY,
@@ -87,7 +91,7 @@ def migrate(connection: PostgresConnection, place: str) -> None:
                     connection.execute(statement)
                 connection.insert(table.name, table.columns, table.first_rows)
             if kind is COMMON:
-                connection.execute("INSERT INTO secret VALUES (?)", (os.urandom(SECRET_BYTES),))
+                set_secret(connection, os.urandom(SECRET_BYTES))
         for table, column in connection.execute(_BYTES_COLUMNS, (name,)).fetchall():
             connection.script(f"ALTER TABLE {table} ALTER {column} SET STORAGE EXTERNAL")
         connection.execute("DELETE FROM postsift.formats WHERE part = ?", (name,))

@@ -4,7 +4,8 @@ import json
 from typing import Any, NamedTuple
 
 from spam_model.days import DAY_SECONDS
-from spam_model.store.part import Part
+from spam_model.store.postgres.database import Database, SharedPart
+from spam_model.store.postgres.schema import COMMON
 
 REPORT_SECONDS = 5
 SILENT_SECONDS = 30
@@ -24,8 +25,8 @@ class Server(NamedTuple):
 
 
 class Servers:
-    def __init__(self, part: Part) -> None:
-        self._part = part
+    def __init__(self, database: Database) -> None:
+        self._part = SharedPart(database, COMMON)
 
     def report(self, name: str, facts: dict[str, Any]) -> None:
         with self._part.writing() as connection:

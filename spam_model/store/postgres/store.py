@@ -33,9 +33,10 @@ class SharedStore(Store):
         """Of the state folder, it uses only the mirror's copies of models."""
         self.database = Database(address, wait_seconds)
         super().__init__(Path(state) / MIRROR_FOLDER, wait_seconds)
+        self.database.mirror = self.folder
         self._common = self._part(COMMON)
         self.secret = SharedSecret(self._common)
-        self.servers = Servers(self._common)
+        self.servers = Servers(self.database)
 
     def turn(
         self, job: str, waiting: Callable[[], None] | None = None
