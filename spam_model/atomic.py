@@ -1,4 +1,4 @@
-"""Replace a file in one step."""
+"""Writing files so that a crash does no harm."""
 
 import os
 import tempfile
@@ -22,3 +22,12 @@ def write_atomically(
         if written is not None:
             os.utime(draft, (written, written))
         draft.replace(path)
+
+
+def sync(path: Path) -> None:
+    """Returns when a file's content, or a folder's names, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

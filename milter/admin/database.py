@@ -46,6 +46,7 @@ def database_facts(settings: Settings, is_running: bool) -> dict[str, Any]:
                 **each.facts,
             }
             for each in found
+            if not each.has_stopped
         ]
     except PostsiftError as error:
         fault = str(error)
@@ -118,6 +119,8 @@ def _doubts(password_file: Path, settings: Settings) -> Iterator[str]:
         with as_owner(settings.state_folder), password_file.open() as file:
             if os.fstat(file.fileno()).st_mode & stat.S_IROTH:
                 yield f"all may read {password_file}. Run: chmod o-r {password_file}"
+    except FileNotFoundError:
+        return  # the first diagnosis has said so
     except OSError:
         yield (
             f"the daemon's user cannot read {password_file}, so a reload fails. Give it that "

@@ -90,7 +90,7 @@ def _use_of(store: Store) -> str:
     if store.database:
         from spam_model.store.postgres.servers import Servers
 
-        if names := [each.name for each in Servers(store.database).all() if not each.is_silent]:
+        if names := [each.name for each in Servers(store.database).all() if each.is_running]:
             return f"by {', '.join(names)}"
     elif running_daemons(store.folder):
         return "a daemon runs on it"
@@ -115,7 +115,9 @@ def _make_ready(settings: Settings, store: Store) -> None:
     """Do now what would hold up the next start."""
     model = load_model(settings.model) if settings.model else store.models.load_current()
     config = site_config(settings)._replace(quorum=None)
-    Learner(store, model, config, checks_tables=False).catch_up(expire=False)
+    learner = Learner(store, model, config, checks_tables=False)
+    learner.catch_up(expire=False)
+    learner.take_backlog()
     scored = store
     if settings.database:
         scored = mirror = Mirror(settings.state_folder)

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from milter.config.database import PASSWORD_VARIABLE
 from milter.config.settings import Settings
-from milter.config.toml_file import read_content
 from spam_model.errors import PostsiftError
 from spam_model.store.folder import LOCK_WAIT_SECONDS, Store
 from spam_model.store.opening import open_for_scoring, open_own, open_shared
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from spam_model.store.postgres.store import SharedStore
 
 BRIEF_WAIT_SECONDS = 2
+MAX_PASSWORD_BYTES = 16 << 10
 
 
 def with_password(settings: Settings) -> Settings:
@@ -23,14 +24,22 @@ def with_password(settings: Settings) -> Settings:
     if not (address := settings.database):
         return settings
     if path := settings.database_password_file:
-        text = read_content(path, "database's password").decode("utf-8-sig", errors="replace")
-        password = text.strip()
-        if not password or not password.isprintable() or "\ufffd" in password:
-            raise PostsiftError(f"{path}: expected the password alone, on one line of UTF-8 text")
-        address = address.with_password(password)
+        address = address.with_password(_password_in(path))
     elif "password" not in dict(address.secrets) and (given := os.getenv(PASSWORD_VARIABLE)):
         address = address.with_password(given)
     return replace(settings, database=address, database_password_file=None)
+
+
+def _password_in(path: Path) -> str:
+    """No error names the file: the password itself may stand in that setting."""
+    try:
+        with path.open("rb") as file:
+            password = file.read(MAX_PASSWORD_BYTES).decode("utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise PostsiftError(f"cannot read the database_password_file: {error.strerror}") from None
+    if not password or not password.isprintable() or "\ufffd" in password:
+        raise PostsiftError("database_password_file: expected the password alone, as UTF-8 text")
+    return password
 
 
 def site_store(settings: Settings, wait_seconds: float = LOCK_WAIT_SECONDS) -> Store:

@@ -79,7 +79,7 @@ class QuarantineKeeper(Keeper):
     async def keep_pruned(self) -> None:
         """One worker is enough. It goes on when the quarantine has been turned off."""
         chore = Chore("old mail is not being erased from the quarantine")
-        expire = partial(expire_quarantine, self._settings, self._store)
+        expire = partial(expire_quarantine, self._store, self._settings.quarantine_days)
         await chore.repeat(expire, ThreadPoolExecutor(1, "expiry"), EXPIRY_SECONDS)
 
     def _write(self) -> None:
@@ -118,8 +118,8 @@ class QuarantineKeeper(Keeper):
         return KeptMessage(row, recipients, len(raw), envelope.outgoing), raw
 
 
-def expire_quarantine(settings: Settings, store: Store) -> None:
-    if unseen := store.quarantine.expire(settings.quarantine_days):
+def expire_quarantine(store: Store, days: int) -> None:
+    if unseen := store.quarantine.expire(days):
         log.warning(
             "%d kept messages have expired that no digest had listed. "
             "Run `postsift quarantine digest` daily.",

@@ -37,7 +37,7 @@ from milter.records.metrics import Metrics
 from spam_model.errors import PostsiftError
 from spam_model.reading.documents.process import DOCUMENT_PROCESS
 from spam_model.scorer import Scorer
-from spam_model.store.database import StoreLocked
+from spam_model.store.database import StoreDamaged, StoreLocked
 from spam_model.store.folder import LOCK_WAIT_SECONDS
 from spam_model.store.history.schema import HistoryRow
 from spam_model.store.ownership import ROOT
@@ -116,7 +116,13 @@ class Supervisor:
         served = replace(settings, user=account.name if account else None)
         plan = make_plan(served, self._arrivals, self._added)
         verdicts = self._meet_database(settings, account) if settings.database else None
-        scorer = _first_scorer(plan)
+        try:
+            scorer = _first_scorer(plan)
+        except StoreDamaged:
+            if not settings.database:
+                raise
+            verdicts = self._meet_database(settings, account, afresh=True)
+            scorer = _first_scorer(plan)
         self._sockets.bind(plan, account.gid if account else os.getegid())
         process.allow_many_files()
         process.map_large_blocks()
@@ -144,7 +150,7 @@ class Supervisor:
         log.info("postsift is ready: %s", self._summary())
 
     def _meet_database(
-        self, settings: Settings, account: privileges.Account | None
+        self, settings: Settings, account: privileges.Account | None, afresh: bool = False
     ) -> list[HistoryRow]:
         from milter.daemon.courier.process import Courier, first_look
         from milter.records.freshness import Freshness
@@ -153,7 +159,7 @@ class Supervisor:
         self._metrics.database_gauges = lambda: Freshness.read(settings.state_folder).gauges()
         if account:
             privileges.create_for(account, settings.state_folder)
-        return first_look(settings)
+        return first_look(settings, afresh)
 
     def _tend_courier(self) -> None:
         if self._courier:

@@ -1,6 +1,7 @@
 """How far a server is behind the shared database. Its courier writes this down each second."""
 
 import json
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -41,12 +42,16 @@ class Freshness(NamedTuple):
     def write(self, state: Path) -> None:
         """It is not worth a wait for the disk."""
         path = state / FRESHNESS_FILE
-        create_folder(path.parent)
-        draft = path.with_suffix(".new")
+        for folder in (state, path.parent):
+            create_folder(folder)
+        draft = path.with_suffix(f".{os.getpid()}")
         with as_owner(state):
-            draft.touch(0o600)
-            draft.write_text(json.dumps(self))
-            draft.replace(path)
+            try:
+                draft.touch(0o600)
+                draft.write_text(json.dumps(self))
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
 
     def gauges(self) -> Iterator[Any]:
         from prometheus_client.core import GaugeMetricFamily as Gauge

@@ -136,6 +136,8 @@ class Learner:
     def record(self, batch: Sequence[PreparedCorrection], *, fit: bool = True) -> list[Outcome]:
         """The other half. Without `fit`, the weights are left to a later `catch_up`."""
         with self._changing(fit=fit) as work:
+            for summary in (each.summary for each in batch if each.summary.user != ADMINISTRATOR):
+                self._store.note_word(summary.user, summary.key, summary.time)
             return self._add_all(work, batch)
 
     def postpone(self, raw: bytes, spam: bool, user: str, seconds: float) -> bool | None:
@@ -170,6 +172,8 @@ class Learner:
         """Erase `user`'s corrections of these messages, or with no user anyone's."""
         keys = list(map(self._keys, messages))
         with self._changing() as work:
+            for own in keys if user else ():
+                self._store.note_word(user_name(user or ""), own[0], time.time())
             counts = [work.remove(_chosen(work.with_keys(own), user, since)) for own in keys]
         return [Outcome.FORGOTTEN if count else Outcome.UNKNOWN for count in counts]
 
@@ -194,7 +198,7 @@ class Learner:
         return words != {label}
 
     def take(self, words: Sequence[Word]) -> None:
-        """Users' words that have waited, in order. Each yields to a later one in the store."""
+        """Users' words that have waited, in order. Each yields to a later one of that user."""
         prepared = [
             None
             if label is Label.FORGET
@@ -203,15 +207,16 @@ class Learner:
         ]
         with self._changing() as work:
             due: list[PreparedCorrection] = []
-            for word, correction in zip(words, prepared, strict=True):
-                if correction is None:
+            for (raw, _, user, made), correction in zip(words, prepared, strict=True):
+                keys = self._keys(raw)
+                if not self._store.note_word(user_name(user), keys[0], made):
+                    continue
+                if correction:
+                    due.append(correction)
+                else:
                     self._add_all(work, due)
                     due = []
-                own = _chosen(work.with_keys(self._keys(word.raw)), word.user, 0)
-                if correction is None:
-                    work.remove([each for each in own if each.time <= word.time])
-                elif all(each.time <= word.time for each in own):
-                    due.append(correction)
+                    work.remove(_chosen(work.with_keys(keys), user, 0))
             self._add_all(work, due)
 
     def catch_up(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from spam_model.store.corrections import Corrections
 from spam_model.store.history.contents import CONTENTS_FILE, Contents
 from spam_model.store.history.in_file import VerdictsInFile
+from spam_model.store.history.schema import HISTORY_FILE
 from spam_model.store.history.verdicts import History, VerdictTable
 from spam_model.store.lists import LISTS_FILE, StoredLists
 from spam_model.store.model_files import ModelFiles
@@ -34,6 +35,7 @@ FRESHNESS_FILE = Path(MIRROR_FOLDER, "freshness.json")
 """Only a daemon that uses PostgreSQL writes it."""
 PARTS = (MAIN_FILE, LISTS_FILE, OUTGOING_FILE, QUARANTINE_FILE, CONTENTS_FILE)
 """All but the history, whose file has ways of its own."""
+ALL_PARTS = (*PARTS, HISTORY_FILE)
 
 
 class Store:
@@ -87,6 +89,10 @@ class Store:
         `settled` are earlier ones that will not come again.
         """
         return nullcontext(tokens)
+
+    def note_word(self, user: str, key: bytes, time: float) -> bool:
+        """Whether the user has said nothing of that message since. Only an outbox's can be late."""
+        return True
 
     def _part(self, kind: FileKind) -> Part:
         return StoreFile(self.folder, self._wait_seconds, kind)

@@ -6,8 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spam_model.errors import PostsiftError, missing_extra
-from spam_model.store.folder import FRESHNESS_FILE, LOCK_WAIT_SECONDS, MIRROR_FOLDER, PARTS, Store
-from spam_model.store.history.schema import HISTORY_FILE
+from spam_model.store.folder import (
+    ALL_PARTS,
+    FRESHNESS_FILE,
+    LOCK_WAIT_SECONDS,
+    MIRROR_FOLDER,
+    Store,
+)
 from spam_model.store.secret import Secret
 
 if TYPE_CHECKING:
@@ -34,8 +39,7 @@ def open_own(state: Path, wait_seconds: float = LOCK_WAIT_SECONDS) -> Store:
 
 def left_behind(state: Path) -> str:
     """For a site that has set `database`: advice about the folder's own store, if it has one."""
-    own = [*(kind.name for kind in PARTS), HISTORY_FILE.name]
-    if not any(os.path.lexists(state / name) for name in own):
+    if not any(os.path.lexists(state / kind.name) for kind in ALL_PARTS):
         return ""
     advice = (
         "are not in use, and the private mail in them does not expire. Once all is well, delete "
@@ -46,7 +50,8 @@ def left_behind(state: Path) -> str:
             return f"{state}/*.sqlite have been moved to the database. They {advice}"
     return (
         f"{state}/*.sqlite may not have been moved to the database. `postsift backup --database "
-        f"off FILE` and `restore --force FILE` put them in place of all that it holds. They {advice}"
+        f"off FILE` and `restore --force FILE` replace all that it holds with them. "
+        f"They {advice}"
     )
 
 

@@ -14,6 +14,7 @@ from milter.config.database import VARIABLE
 from spam_model.learning.learner import Label, Learner
 from spam_model.model.score import SPAM_POINTS
 from spam_model.store.backup.archive import MANIFEST
+from spam_model.store.backup.workshop import PREFIX
 from spam_model.store.folder import Store
 from spam_model.store.history.contents import Content
 from spam_model.store.layout import layout
@@ -127,6 +128,9 @@ def test_a_bad_file_changes_nothing(tmp_path, filled):
         at = chance.randrange(200, len(sound) - 2000)
         path.write_bytes(sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :])
 
+    def without_a_table(members):
+        members["lists.sqlite"] = members["messages.sqlite"]
+
     def newer_store(members):
         members["store.sqlite"] = (
             members["store.sqlite"][:63] + b"\x7f" + members["store.sqlite"][64:]
@@ -143,6 +147,7 @@ def test_a_bad_file_changes_nothing(tmp_path, filled):
             "quarantine",
         ),
         (lambda: repacked(path, newer_store), "Upgrade postsift"),
+        (lambda: repacked(path, without_a_table), "no such table"),
         (lambda: repacked(path, with_manifest(format=2)), "Upgrade postsift"),
         (lambda: repacked(path, with_manifest(files={"../planted": 0})), "cannot restore"),
     ]:
@@ -155,7 +160,9 @@ def test_a_bad_file_changes_nothing(tmp_path, filled):
 
 
 def test_a_backup_replaces_only_a_backup(tmp_path, filled):
+    (left_by_a_kill := tmp_path / f"{PREFIX}x").mkdir()
     path = backup_of(filled)
+    assert not left_by_a_kill.exists()
     path.chmod(0o644)
     assert stat.S_IMODE(backup_of(filled).stat().st_mode) == 0o600
     (tmp_path / "mail").write_bytes(HAM)

@@ -2,14 +2,17 @@
 
 import random
 import time
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from milter.config.settings import Settings
+from milter.config.stores import daemon_store
 from milter.daemon.courier import rounds
 from milter.daemon.courier.delivery import Delivery, waiting_in
+from milter.daemon.courier.upkeep import Membership, expire_history, expire_the_rest
 from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Label, Learner, Word
 from spam_model.store import change_log
@@ -20,6 +23,8 @@ from spam_model.store.mirror.outbox import Lane, Outbox
 from spam_model.store.outgoing.logins import Submission
 from spam_model.store.outgoing.marks import NewMark
 from spam_model.store.outgoing.schema import OUTGOING_FILE
+from spam_model.store.postgres.database import Database
+from spam_model.store.quarantine.messages import KeptMessage
 from tests.control.test_finding import row
 from tests.learning.letters import campaign, missed
 from tests.support.store import sql
@@ -146,3 +151,56 @@ def test_a_word_that_has_waited_yields_to_a_later_one(shared, starter_model, lat
     assert shared.corrections.count() == (1, 0)
     learner.take([Word(missed(), label, USERS[0], now + 1) for label in (Label.FORGET, Label.SPAM)])
     assert shared.corrections.count() == (0, 1)
+
+
+@pytest.mark.parametrize(("later", "count"), [(Label.SPAM, (0, 1)), (Label.FORGET, (0, 0))])
+def test_a_later_word_counts_though_it_left_no_new_correction(shared, starter_model, later, count):
+    learner = Learner(shared, starter_model)
+    learner.learn([missed()], Label.SPAM, USERS[0])
+    waiting = Word(missed(), Label.HAM, USERS[0], time.time())
+    learner.learn([missed()], later, USERS[0])
+    learner.take([waiting])
+    assert shared.corrections.count() == count
+
+
+def test_expiry_goes_by_the_server_that_keeps_longest(shared, settings):
+    shared.history.add([row("A", 20 * 24, 1, "a subject")], None)
+    shared.quarantine.add([(KeptMessage(row("B", 40 * 24, 1), ["bob"], 1, False), b"x")], 1 << 20)
+    shared.marks.add([NewMark(bytes(16), time.time(), False, b"")])
+    long = {"history_days": 30, "history_content": "subject", "history_content_days": 30}
+    old = Membership(replace(settings, quarantine_days=90, quorum=3, **long), shared.servers)
+    new = Membership(
+        replace(settings, state=settings.state / "new", correspondent_days=None), shared.servers
+    )
+
+    def left_after_expiry():
+        expire_history(new, shared)
+        expire_the_rest(new, shared)
+        subjects = [each.subject for each in shared.history.find(9)]
+        return subjects, shared.quarantine.census().messages, len(shared.marks.shard(0)) > 0
+
+    old.report()
+    assert left_after_expiry() == (["a subject"], 1, True) and new.quorum is None
+    old.leave()
+    assert left_after_expiry() == (["a subject"], 1, True) and new.quorum == 2
+    Membership(settings, shared.servers).report()
+    assert left_after_expiry() == ([], 0, True)
+
+
+def test_a_server_with_a_wrong_clock_expires_nothing(shared, settings, monkeypatch):
+    shared.history.add([row("A", 1, 1)], None)
+    later = time.time() + 30 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    with pytest.raises(PostsiftError, match="clock"):
+        expire_history(Membership(settings, shared.servers), shared)
+    assert shared.history.count() == 1
+
+
+def test_a_pass_that_was_made_up_waits_for_no_database(settings, shared, monkeypatch):
+    Mirror(settings.state).follow_all(shared)
+    passes = daemon_store(settings).passes
+    with shared.passes.issued("A", ["bob"]) as token:
+        assert passes.holds("A", token, ["bob"])
+        with monkeypatch.context() as patch:
+            patch.delattr(Database, "transaction")
+            assert not passes.holds("A", token[::-1], ["bob"])

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -199,12 +200,30 @@ def test_a_database_that_was_lost_gets_nothing_until_it_is_restored(tmp_path, ow
         assert server.scan(SPAM) == DISCARDED
         server.wait_for_log("is not the database that this server has used")
         assert server.run("backup", backup).exit_code == 1
+        assert own_postgres.sql("SELECT to_regnamespace('postsift')", "/lost") == [(None,)]
         server.stop()
         assert "messages for the quarantine waiting: 1" in server.done("status")
         server.start()
         assert server.score(missed()) >= SPAM_POINTS
         server.done("restore", backup)
         wait_until(lambda: server.rows("quarantine", "list"))
+
+
+def test_a_server_starts_on_a_full_disk(tmp_path, database_url, require):
+    require("mount", root=True)
+    server = Server(tmp_path / "mx", database_url, KEEP)
+    server.state.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "full", server.state], check=True)
+    try:
+        server.done("learn", "--spam", "-", stdin=missed())
+        with server:
+            server.stop()
+            with suppress(OSError):
+                (server.state / "filler").write_bytes(bytes(2 << 20))
+            server.start()
+            assert server.score(missed()) >= SPAM_POINTS and server.score(SPAM) == 1000
+    finally:
+        subprocess.run(["umount", "--lazy", server.state], check=True)
 
 
 def test_doctor_does_not_blame_the_proxy_for_the_database(tmp_path, own_postgres):

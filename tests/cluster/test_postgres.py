@@ -21,7 +21,7 @@ from tests.control.test_finding import row
 from tests.support.cluster import Server
 from tests.support.daemon import wait_until
 from tests.support.postgres import AS_NOBODY, PASSWORD
-from tests.support.sorted_mail import run
+from tests.support.sorted_mail import refusal, run
 
 SECRET = "hunter2"
 
@@ -57,6 +57,15 @@ def test_no_password_in_a_url_is_ever_shown(before, after):
         assert SECRET not in str(error)
     else:
         assert str(address) == "postgresql://ann@db.example/mail" and SECRET not in repr(address)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["&password=", ";password=", "?sslmode=disable?password=", "?pwd=", "?password=a&x", "/%ff"],
+)
+def test_a_mistyped_url_gives_a_clear_error_and_no_password(tmp_path, locked, ending):
+    config = configured(tmp_path, f'database = "{locked}{ending}{SECRET}"')
+    assert SECRET not in refusal(run("block", "list", "--config", config))
 
 
 @pytest.mark.parametrize(
@@ -176,6 +185,19 @@ def test_one_server_at_a_time_has_a_job(shared):
         assert (first, second, third) == (True, False, True)
     with shared.turn("fit") as later:
         assert later
+
+
+def test_a_restore_that_waits_for_a_backup_holds_up_no_server(tmp_path, shared):
+    def restore():
+        with shared.database.alone():
+            return True
+
+    impatient = SharedStore(tmp_path, shared.database.address, wait_seconds=2)
+    with ThreadPoolExecutor(1) as pool, shared.parts[LISTS_FILE].reading() as backup:
+        restoring = pool.submit(restore)
+        wait_until(lambda: backup.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
+        assert impatient.lists.add([ListEntry("example.net")]) and not restoring.done()
+    assert restoring.result()
 
 
 def test_a_connection_that_the_server_has_ended_is_replaced(shared, postgres):

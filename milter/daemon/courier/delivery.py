@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import nullcontext
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from milter.checks import site_config
 from milter.checks.people.logins import add_submissions, announce
@@ -23,8 +23,10 @@ from spam_model.store.outgoing.logins import Notice, Submission
 from spam_model.store.outgoing.marks import NewMark
 from spam_model.store.outgoing.schema import OUTGOING_FILE
 from spam_model.store.quarantine.messages import KeptMessage
-from spam_model.store.quarantine.schema import QUARANTINE_FILE
 from spam_model.store.store_file import FileKind
+
+if TYPE_CHECKING:
+    from milter.daemon.courier.upkeep import Membership
 
 BATCH_ITEMS = 200
 BATCH_BYTES = 4 << 20
@@ -35,8 +37,15 @@ log = logging.getLogger(__name__)
 class Delivery:
     """One thread at a time may empty each lane."""
 
-    def __init__(self, settings: Settings, store: Store, models: ModelVersions) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        models: ModelVersions,
+        membership: "Membership | None" = None,
+    ) -> None:
         """Corrections are read with the current one of `models`."""
+        self._membership = membership
         self._settings = settings
         self._store = store
         self._models = models
@@ -45,7 +54,7 @@ class Delivery:
         self._settled: dict[str, list[str]] = {}
         self.outbox = outbox = Outbox(settings.state_folder)
         self._ways: dict[Lane, tuple[Callable[[list[Any]], object], FileKind | None]] = {
-            outbox.quarantine: (self._keep, QUARANTINE_FILE),
+            outbox.quarantine: (self._keep, None),
             outbox.corrections: (self._learn, None),
             outbox.correspondents: (lambda rows: store.marks.add(_as(NewMark, rows)), None),
             outbox.counts: (self._count, OUTGOING_FILE),
@@ -66,10 +75,11 @@ class Delivery:
     def learner(self) -> Learner:
         named = self._settings.model
         with self._loading:
-            stamp = file_stamp(named) if named else self._models.current_stamp()
+            quorum = self._membership.quorum if self._membership else self._settings.quorum
+            stamp = quorum, file_stamp(named) if named else self._models.current_stamp()
             if not self._learner or self._learner[0] != stamp:
                 model = load_model(named) if named else self._models.load_current()
-                config = site_config(self._settings)
+                config = site_config(self._settings)._replace(quorum=quorum)
                 self._learner = stamp, Learner(self._store, model, config, checks_tables=False)
             return self._learner[1]
 
@@ -101,7 +111,10 @@ class Delivery:
         self._store.quarantine.take_over(batch, self._settings.max_quarantine_bytes)
 
     def _learn(self, rows: list[Any]) -> None:
-        self.learner().take([Word(raw, Label(label), *rest) for raw, label, *rest in rows])
+        """Their times are by the database's clock, so that those of two servers compare."""
+        ahead = (self._membership and self._membership.clock_seconds) or 0
+        words = [Word(raw, Label(label), user, made + ahead) for raw, label, user, made in rows]
+        self.learner().take(words)
 
     def _count(self, rows: list[Any]) -> None:
         logins = self._store.logins

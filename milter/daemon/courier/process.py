@@ -17,8 +17,8 @@ from milter.records.chore import Chore
 from milter.records.freshness import Freshness
 from spam_model.errors import PostsiftError
 from spam_model.store.database import StoreDamaged
+from spam_model.store.folder import MIRROR_FOLDER
 from spam_model.store.history.schema import HistoryRow
-from spam_model.store.mirror import outbox
 from spam_model.store.mirror.following import FOLLOWERS
 from spam_model.store.mirror.mirror import Mirror
 from spam_model.store.opening import left_behind
@@ -35,38 +35,32 @@ MIN_LIFE_SECONDS = 1
 log = logging.getLogger(__name__)
 
 
-def first_look(settings: Settings) -> list[HistoryRow]:
+def first_look(settings: Settings, afresh: bool = False) -> list[HistoryRow]:
     """Bring the mirror up to date if that can be done, and return the site's latest verdicts."""
-    store, mirror = shared_store(settings, BRIEF_WAIT_SECONDS), Mirror(settings.state_folder)
-    began, has_copy = time.time(), mirror.is_complete
-    if has_copy:
+    state, began = settings.state_folder, time.time()
+    store, mirror = shared_store(settings, BRIEF_WAIT_SECONDS), Mirror(state)
+    for name in FOLLOWERS if afresh else ():
+        mirror.forget(name)
+    if has_copy := mirror.is_complete:
         store.database.give_up = time.monotonic() + FIRST_LOOK_SECONDS
+    followed, verdicts = Freshness.read(state).followed if has_copy else {}, []
     try:
-        for name in FOLLOWERS:
-            try:
-                mirror.follow(store, name)
-            except StoreDamaged:
-                mirror.forget(name)
-                mirror.follow(store, name)
-        if not settings.model and not _has_sound_model(mirror):
-            mirror.forget("corrections")
-            mirror.follow(store, "corrections")
-        Freshness(dict.fromkeys(FOLLOWERS, began), {}, []).write(settings.state_folder)
-        return store.history.find(WINDOW_MESSAGES)
+        mirror.drop_damaged_model()
+        mirror.follow_all(store)
+        followed = dict.fromkeys(FOLLOWERS, began)
+        verdicts = store.history.find(WINDOW_MESSAGES)
     except PostsiftError as error:
+        if isinstance(error, StoreDamaged) and not afresh:
+            return first_look(settings, afresh=True)
         what = "this server's mirror" if has_copy else "the starter, and with nothing learned"
         log.warning("starting from %s: %s", what, error)
-        return []
     finally:
         store.database.hang_up()
-        if advice := left_behind(settings.state_folder):
-            log.warning("%s", advice)
-
-
-def _has_sound_model(mirror: Mirror) -> bool:
-    with suppress(PostsiftError):
-        return bool(mirror.models.load_current()) and not mirror.models.fault()
-    return False
+    with suppress(OSError):  # the courier says so
+        Freshness(followed, {}, []).write(state)
+    if advice := left_behind(state):
+        log.warning("%s", advice)
+    return verdicts
 
 
 class Courier:
@@ -110,7 +104,7 @@ def _be_courier(settings: Settings, supervisor: int) -> NoReturn:
         gc.freeze()
         # Copies would keep the daemon's ports bound, and its workers from noticing its end.
         os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-        create_folder(folder := settings.state_folder / outbox.FOLDER)
+        create_folder(folder := settings.state_folder / MIRROR_FOLDER)
         lock = os.open(folder, os.O_RDONLY)
         while not _lock(lock):  # two daemons on one state folder need one courier
             if not goes_on(STOCK_SECONDS / 5):

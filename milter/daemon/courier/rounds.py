@@ -1,18 +1,16 @@
 """The courier's jobs. Each has a thread, so that a long one holds up no other."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from importlib.metadata import version
 
 from milter.config.settings import Settings
 from milter.config.stores import shared_store
 from milter.daemon.courier.delivery import Delivery, waiting_in
-from milter.daemon.courier.upkeep import AGREED_SETTINGS, expire_history, expire_the_rest
+from milter.daemon.courier.upkeep import Membership, expire_history, expire_the_rest
 from milter.daemon.keeper import QUARANTINE_IS_FULL
 from milter.daemon.learning import CATCH_UP_SECONDS, FITTING_SECONDS
 from milter.records.freshness import Freshness
@@ -44,23 +42,18 @@ class Rounds:
         self._quick = shared_store(settings, QUICK_WAIT_SECONDS)
         self._store = shared_store(settings, WAIT_SECONDS)
         self._mirror = Mirror(settings.state_folder, WAIT_SECONDS)
-        self._delivery = Delivery(settings, self._store, self._mirror.models)
+        self._membership = Membership(settings, self._quick.servers)
+        self._delivery = Delivery(settings, self._store, self._mirror.models, self._membership)
         self._outbox = self._delivery.outbox
-        self._name = f"{os.uname().nodename}:{settings.state_folder.absolute()}"
-        self._facts = {
-            "release": version("postsift"),
-            "settings": {name: getattr(settings, name) for name in AGREED_SETTINGS},
-        }
         before = Freshness.read(settings.state_folder).followed
         self._followed = {name: before.get(name, 0.0) for name in FOLLOWERS}
         self._faults: dict[object, str] = {}
         """By job."""
         self._logged: set[str] = set()
         self._quarantine_room = settings.max_quarantine_bytes
-        self._is_leaving = False
 
     def start(self) -> None:
-        settings, store, outbox = self._settings, self._store, self._outbox
+        membership, store, outbox = self._membership, self._store, self._outbox
         jobs: list[tuple[Callable[[], None], float]] = [
             *((partial(self._follow, name), FOLLOW_SECONDS) for name in FOLLOWERS),
             *(
@@ -72,9 +65,9 @@ class Rounds:
             (partial(self._delivery.empty, outbox.copies), HISTORY_SECONDS),
             (self._fit, CATCH_UP_SECONDS),
             (self._measure_quarantine, 1),
-            (self._report_in, REPORT_SECONDS),
-            (partial(expire_history, settings, store), HISTORY_EXPIRY_SECONDS),
-            (partial(expire_the_rest, settings, store), EXPIRY_SECONDS),
+            (membership.report, REPORT_SECONDS),
+            (partial(expire_history, membership, store), HISTORY_EXPIRY_SECONDS),
+            (partial(expire_the_rest, membership, store), EXPIRY_SECONDS),
         ]
         for job in jobs:
             threading.Thread(target=self._repeat, args=job, daemon=True).start()
@@ -89,7 +82,7 @@ class Rounds:
         faults = list(dict.fromkeys(self._faults.copy().values()))
         for fault in faults:
             if fault not in self._logged:
-                log.warning("filtering goes on from the mirror, and writes wait: %s", fault)
+                log.warning("filtering goes on, out of step with the database: %s", fault)
         if self._logged and not faults:
             log.info("in step with the database again")
         self._logged = self._logged.union(faults) if faults else set()
@@ -97,10 +90,9 @@ class Rounds:
         return not faults and any(each.rows for each in waiting.values())
 
     def leave(self) -> None:
-        self._is_leaving = True
         self._quick.database.give_up = time.monotonic() + 1
         with suppress(PostsiftError):
-            self._quick.servers.leave(self._name)
+            self._membership.leave()
 
     def _repeat(self, job: Callable[[], None], seconds: float) -> None:
         while True:
@@ -126,19 +118,14 @@ class Rounds:
         self._followed[name] = began
 
     def _fit(self) -> None:
-        if not self._followed["corrections"]:
-            return  # the model in use is not known yet
-        self._delivery.learner().take_backlog()
+        if not (self._followed["corrections"] and self._membership.has_right_time):
+            return  # without the first, the model in use is not known
         while self._delivery.learner().catch_up(seconds=FITTING_SECONDS):
             pass
 
     def _measure_quarantine(self) -> None:
         if self._settings.has_quarantine:
             self._quarantine_room = self._store.quarantine.room(self._settings.max_quarantine_bytes)
-
-    def _report_in(self) -> None:
-        if not self._is_leaving:
-            self._quick.servers.report(self._name, self._facts)
 
     def _why_closed(self, lane: Lane, size: int) -> str:
         if size >= MAX_LANE_BYTES * (LOW_WATER if lane.is_closed else 1):

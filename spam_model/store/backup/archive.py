@@ -12,9 +12,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO
 
+from spam_model.atomic import sync
 from spam_model.errors import PostsiftError
-from spam_model.store.folder import PARTS
-from spam_model.store.history.schema import HISTORY_FILE
+from spam_model.store.folder import ALL_PARTS
 from spam_model.store.ownership import as_owner
 from spam_model.store.secret import FILE_NAME as SECRET_FILE
 from spam_model.store.store_file import has_room
@@ -22,8 +22,8 @@ from spam_model.store.store_file import has_room
 FORMAT = 1
 MANIFEST = "postsift-backup.json"
 MAX_MANIFEST_BYTES = 1 << 20
-_NAMES = (*(kind.name for kind in PARTS), HISTORY_FILE.name, SECRET_FILE)
-_MEMBER = re.compile("|".join((*map(re.escape, _NAMES), r"model-[0-9A-Za-z]{1,64}\.model")))
+_NAMES = (*(kind.name for kind in ALL_PARTS), SECRET_FILE)
+MEMBER = re.compile("|".join((*map(re.escape, _NAMES), r"model-[0-9A-Za-z]{1,64}\.model")))
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError, RuntimeError,
     TypeError, ValueError, OverflowError,
@@ -42,18 +42,16 @@ def pack(folder: Path, path: Path) -> None:
     manifest = {"format": FORMAT, "release": version("postsift"), "time": time.time()}
     draft = folder / "draft"
     draft.touch(0o600)
-    with draft.open("wb") as file:
-        with zipfile.ZipFile(
-            file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-        ) as archive:
-            archive.writestr(MANIFEST, json.dumps(manifest | {"files": members}))
-            for name in members:
-                (folder / name).chmod(0o600)
-                archive.write(folder / name, name)
-                (folder / name).unlink()
-        file.flush()
-        os.fsync(file.fileno())
+    with zipfile.ZipFile(
+        draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+    ) as archive:
+        archive.writestr(MANIFEST, json.dumps(manifest | {"files": members}))
+        for name in members:
+            archive.write(folder / name, name)
+            (folder / name).unlink()
+    sync(draft)
     draft.replace(path)
+    sync(path.parent)
 
 
 def unpack(file: IO[bytes], folder: Path) -> float:
@@ -63,7 +61,7 @@ def unpack(file: IO[bytes], folder: Path) -> float:
             with archive.open(MANIFEST) as text:
                 manifest = json.loads(text.read(MAX_MANIFEST_BYTES))
             members = dict(manifest["files"])
-            if manifest["format"] > FORMAT or not all(map(_MEMBER.fullmatch, members)):
+            if manifest["format"] > FORMAT or not all(map(MEMBER.fullmatch, members)):
                 raise PostsiftError("it is from a later release. Upgrade postsift.")
             size = sum(archive.getinfo(name).file_size for name in members)
             with as_owner(folder):

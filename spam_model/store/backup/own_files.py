@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from spam_model.atomic import sync
 from spam_model.errors import PostsiftError
 from spam_model.store.database import SQLITE_ERRORS, connect, guarded
 from spam_model.store.folder import LOCK_WAIT_SECONDS, PARTS, Store
@@ -63,8 +64,7 @@ def copy_in(folder: Path, store: Store) -> None:
     with guarded(folder, ""):
         models = [path.name for path in folder.glob(PATTERN)]
         for path in folder.iterdir():
-            with path.open("rb") as content:
-                os.fsync(content.fileno())
+            sync(path)
         for name in models:
             (folder / name).replace(store.folder / name)
     if secret := Secret(folder).read():
@@ -82,6 +82,7 @@ def copy_in(folder: Path, store: Store) -> None:
                 shutil.move(new, draft)
         else:
             history.path.unlink(missing_ok=True)
+    sync(store.folder)
     store.model_files.keep_only(map(name_of, models))
 
 

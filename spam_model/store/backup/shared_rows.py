@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from spam_model.store.folder import LOCK_WAIT_SECONDS, PARTS
+from spam_model.store.folder import ALL_PARTS, LOCK_WAIT_SECONDS
 from spam_model.store.history.schema import HISTORY_FILE, HistoryRow
 from spam_model.store.layout import layout
 from spam_model.store.model_files import PATTERN, ModelFiles, name_of
@@ -15,7 +15,6 @@ from spam_model.store.postgres.schema import COMMON
 from spam_model.store.secret import Secret
 from spam_model.store.store_file import FileKind, StoreFile
 
-_KINDS = (*PARTS, HISTORY_FILE)
 _BULK = "PRAGMA synchronous = OFF; PRAGMA cache_spill = ON; PRAGMA cache_size = -100000"
 
 
@@ -24,7 +23,7 @@ def copy_out(database: Database, folder: Path) -> None:
         Secret(folder).replace(read_secret(source))
         for (name,) in source.execute("SELECT name FROM model_files").fetchall():
             fetch_model(source, name, ModelFiles(folder))
-        for kind in _KINDS:
+        for kind in ALL_PARTS:
             source.script(database.entering(kind))
             # The history's file knows its oldest rows by their places.
             order = "ORDER BY time" if kind is HISTORY_FILE else ""
@@ -36,14 +35,14 @@ def copy_out(database: Database, folder: Path) -> None:
 
 def copy_in(folder: Path, database: Database) -> None:
     """The files have today's formats."""
-    with database.transaction(COMMON, Access.ALONE) as target:
+    with database.alone() as target:
         if secret := Secret(folder).read():
             set_secret(target, secret)
         target.execute("TRUNCATE model_files")
         for path in folder.glob(PATTERN):
             with as_owner(folder):
                 add_model(target, name_of(path.name), path.read_bytes(), path.stat().st_mtime)
-        for kind in _KINDS:
+        for kind in ALL_PARTS:
             target.script(database.entering(kind))
             with _file(folder, kind).reading() as source:
                 _replace_tables(kind, source, target)

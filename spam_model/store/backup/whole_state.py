@@ -1,28 +1,27 @@
 """Making a backup, checking one, and putting it in a store's place. Faults raise PostsiftError."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.model.file import load_model
 from spam_model.store.backup import archive, own_files
+from spam_model.store.backup.workshop import workshop
 from spam_model.store.database import connect, guarded
-from spam_model.store.folder import PARTS, Store
+from spam_model.store.folder import ALL_PARTS, Store
 from spam_model.store.history.schema import HISTORY_FILE, SCHEMA, history_format
 from spam_model.store.history.verdicts import Warn
+from spam_model.store.layout import layout
 from spam_model.store.lists import LISTS_FILE
 from spam_model.store.model_files import PATTERN, name_of
 from spam_model.store.outgoing.schema import OUTGOING_FILE
 from spam_model.store.ownership import as_owner, create_folder
 from spam_model.store.part import begin_generation
 from spam_model.store.quarantine.schema import QUARANTINE_FILE
-
-_UNPACKED = ".restore-"
 
 
 class Inventory(NamedTuple):
@@ -61,8 +60,10 @@ def back_up(store: Store, path: Path, warn: Warn) -> Inventory:
     path = Path(os.path.realpath(path))
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise PostsiftError(f"{path.parent} is no folder that you may write to")
-    with tempfile.TemporaryDirectory(prefix=".postsift-", dir=path.parent) as name:
-        copy = Store(Path(name))
+    if archive.MEMBER.fullmatch(path.name):
+        raise PostsiftError(f"{path.name} is a name of the store's own. Give the backup another.")
+    with workshop(path.parent) as folder:
+        copy = Store(folder)
         if store.database:
             from spam_model.store.backup import shared_rows
 
@@ -82,22 +83,18 @@ def back_up(store: Store, path: Path, warn: Warn) -> Inventory:
 @contextmanager
 def opened(file: IO[bytes], state: Path, warn: Warn) -> Iterator[Backup]:
     """It lies in the state folder while the block runs, in today's formats."""
-    with guarded(state / _UNPACKED, ""):
-        create_folder(state)
-        folder = Path(tempfile.mkdtemp(prefix=_UNPACKED, dir=state))
-    try:
+    create_folder(state)
+    with workshop(state, partial(as_owner, state)) as folder:
         try:
             backup = Backup(Store(folder), archive.unpack(file, folder))
             _prepare(backup.store, warn)
+            Inventory.of(backup.store)
         except PostsiftError as error:
             why = str(error).replace(f"{folder}/", "its ")
             raise PostsiftError(
                 f"cannot restore {file.name}, so nothing has changed: {why}"
             ) from error
         yield backup
-    finally:
-        with as_owner(state), suppress(OSError):
-            shutil.rmtree(folder)
 
 
 def restore(backup: Backup, store: Store) -> None:
@@ -111,7 +108,7 @@ def restore(backup: Backup, store: Store) -> None:
 
 
 def _prepare(copy: Store, warn: Warn) -> None:
-    for kind in (*PARTS, HISTORY_FILE):
+    for kind in ALL_PARTS:
         if (path := copy.folder / kind.name).exists():
             with guarded(path, ""), connect(path) as connection:
                 own_files.check_integrity(connection)
@@ -122,6 +119,10 @@ def _prepare(copy: Store, warn: Warn) -> None:
     for kind, part in copy.parts.items():
         if part.exists():
             with part.writing() as connection:
+                for table in layout(kind.schema).values():
+                    connection.execute(
+                        f"SELECT {', '.join(table.columns)} FROM {table.name} LIMIT 0"
+                    )
                 if kind in (LISTS_FILE, OUTGOING_FILE):
                     begin_generation(connection)
                 elif kind is QUARANTINE_FILE:

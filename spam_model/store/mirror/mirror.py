@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from spam_model.errors import PostsiftError
 from spam_model.store.database import StoreDamaged
 from spam_model.store.folder import LOCK_WAIT_SECONDS, MIRROR_FOLDER, Store
 from spam_model.store.mirror.following import FOLLOWERS
@@ -42,6 +43,8 @@ class Mirror(Store):
             create_folder(self.folder.parent)
             if follower.kind is OUTGOING_FILE:
                 self._fetch_secret(source)
+            elif follower.kind is MAIN_FILE:
+                self._fetch_model(source)
         with ours.reading() as target:
             is_current = follower.stamp(target) == stamp
         if not (is_current and ours.exists()):
@@ -55,9 +58,15 @@ class Mirror(Store):
 
     def forget(self, name: str) -> None:
         """The cure for any damage. The next `follow` copies all of that part."""
-        self.parts[kind := FOLLOWERS[name].kind].erase()
-        if kind is MAIN_FILE:
-            self.model_files.keep_only(())
+        self.parts[FOLLOWERS[name].kind].erase()
+
+    def drop_damaged_model(self) -> None:
+        """The next `follow` fetches it again."""
+        if current := self.models.current():
+            try:
+                self.models.load_current()
+            except PostsiftError:
+                self.model_files.drop([current.name])
 
     def _fetch_model(self, source: Connection) -> None:
         for name in promoted_names(source):

@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spam_model.atomic import sync
 from spam_model.errors import PostsiftError
 from spam_model.store.database import ValueRefused, guarded
 from spam_model.store.ownership import create_folder
@@ -55,6 +56,7 @@ class Lane:
         with guarded(self.folder, ""):
             with suppress(FileNotFoundError):
                 raise PostsiftError(self._closed.read_text())
+            is_new = not self.folder.exists()
             if not has_room(self.folder, size):
                 raise PostsiftError(f"the disk of {self.folder} is nearly full")
             name = f"{time.time_ns():020}-{os.urandom(8).hex()}-{len(rows)}-{size}"
@@ -67,7 +69,8 @@ class Lane:
                 draft.replace(self.folder / name)
             finally:
                 draft.unlink(missing_ok=True)
-            self._sync(self.folder)
+            for folder in (self.folder, *self.folder.parents[: 2 * is_new]):
+                self._sync(folder)
 
     def items(self) -> list[Item]:
         """Oldest first."""
@@ -116,11 +119,7 @@ class Lane:
 
     def _sync(self, path: Path) -> None:
         if self.is_durable:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync(path)
 
 
 class Outbox:

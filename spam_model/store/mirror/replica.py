@@ -20,6 +20,8 @@ from spam_model.store.outgoing.marks import Marks, NewMark
 from spam_model.store.outgoing.schema import OUTGOING_FILE
 from spam_model.store.part import Part
 from spam_model.store.quarantine.messages import KeptMessage, Quarantine
+from spam_model.store.quarantine.passes import Passes
+from spam_model.store.quarantine.schema import QUARANTINE_FILE
 from spam_model.store.secret import Secret
 
 
@@ -32,8 +34,8 @@ class Replica(Mirror):
         self.marks = _Marks(self.parts[OUTGOING_FILE], outbox.correspondents)
         self.logins = _Logins(self.parts[OUTGOING_FILE], outbox)
         self.quarantine = _Quarantine(outbox.quarantine)
-        self.passes = shared.passes
         self.secret = _Secret(self.folder)
+        self.passes = Passes(shared.parts[QUARANTINE_FILE], self.secret.read)
 
 
 class _History(History):

@@ -96,11 +96,17 @@ class PostgresConnection:
         options: dict[str, Any] = {
             name: value for name, (variable, value) in _DEFAULTS.items() if not os.getenv(variable)
         }
-        options |= conninfo_to_dict(address.url) | dict(address.secrets)
+        try:
+            options |= conninfo_to_dict(address.url) | dict(address.secrets)
+        except psycopg.ProgrammingError:  # which quotes what may be a part of a password
+            raise psycopg.OperationalError("the URL has an option that libpq lacks") from None
         options["client_encoding"] = "UTF8"
-        self._raw = _Patient.connect(
-            autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **options
-        )
+        try:
+            self._raw = _Patient.connect(
+                autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **options
+            )
+        except UnicodeError:
+            raise psycopg.OperationalError("its host name or its password is malformed") from None
         self._raw.adapters.register_dumper(str, _Text)
         self._raw.adapters.register_dumper(bool, _Truth)
         self._raw.adapters.register_loader("numeric", _Sum)
@@ -142,7 +148,7 @@ class PostgresConnection:
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
         statement = translated(f"COPY {table} ({', '.join(columns)}) FROM STDIN").encode()
         rest = iter(rows)
-        for first in rest:  # in pieces, each of which is within statement_timeout
+        for first in rest:  # in pieces, so that few rows are ever on their way
             with self._raw.cursor().copy(statement) as copy:
                 copy.write_row(first)
                 for row in islice(rest, ROWS_A_COPY):

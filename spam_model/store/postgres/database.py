@@ -7,11 +7,12 @@ restore takes the whole table, and so runs alone. All locks end with their trans
 import math
 import os
 import threading
+import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
-from enum import Enum
+from enum import StrEnum
 from pathlib import Path
 
 import psycopg
@@ -24,19 +25,27 @@ from spam_model.store.part import Part
 from spam_model.store.postgres.address import DatabaseAddress
 from spam_model.store.postgres.connection import PostgresConnection, Silence
 from spam_model.store.postgres.files import identity_of
-from spam_model.store.postgres.schema import COMMON, is_current, migrate, schema_name
+from spam_model.store.postgres.schema import (
+    COMMON,
+    is_current,
+    migrate,
+    schema_name,
+    stored_formats,
+)
 from spam_model.store.secret import Secret
 from spam_model.store.store_file import FileKind
 from spam_model.store.watch import Watch
 
-SPARE_SECONDS = 3
-"""A statement has so much longer than the wait for a lock, and the answer as much again."""
+SPARE_SECONDS = 5
+"""The server may be silent for so much longer than the wait for a lock."""
+KNOCK_SECONDS = 0.5
 ABANDONED_SECONDS = 120
 """The locks of a server that froze or was cut off within a transaction are freed after this."""
 MAX_TURN_SECONDS = 6 * 3600
 MAX_IDLE_CONNECTIONS = 6
 _LOCK_CLASS = 0x706F7374
 """Sets our advisory locks apart from those of other programs."""
+_ALONE = "migration or restore"
 _FIXES = {
     "53100": "Free some space on its disk.",
     "42501": "Its user must own the database.",
@@ -49,12 +58,9 @@ _idle: dict[tuple[int, DatabaseAddress], list[PostgresConnection]] = defaultdict
 _open = threading.local()
 
 
-class Access(Enum):
-    """The transaction's mode, and that of its lock on the table of formats."""
-
-    READ = ("REPEATABLE READ READ ONLY", "ACCESS SHARE")
-    WRITE = ("READ COMMITTED", "ACCESS SHARE")
-    ALONE = ("READ COMMITTED", "ACCESS EXCLUSIVE")
+class Access(StrEnum):
+    READ = "REPEATABLE READ READ ONLY"
+    WRITE = "READ COMMITTED"
 
 
 class Database:
@@ -73,26 +79,28 @@ class Database:
         """`lock` is a statement. Raises PostsiftError."""
         with self._connection() as connection:
             opening = (
-                f"{self._begin(access)}; {self.entering(kind)};"
-                f"LOCK TABLE postsift.formats IN {access.value[1]} MODE; {lock};"
+                f"{self._begin(access)}; {self.entering(kind)}; {lock};"
+                "LOCK TABLE postsift.formats IN ACCESS SHARE MODE;"
                 "SELECT * FROM postsift.formats UNION ALL SELECT identity, 0 FROM identities"
             )
             found = {}
             with suppress(errors.UndefinedTable, errors.InvalidSchemaName):
                 found = dict(connection.script(opening))
             if not is_current(found, str(self.address)):
-                connection.script(
-                    f"ROLLBACK; {self._begin(Access.WRITE)}; {exclusive('migration')}"
-                )
-                connection.script("SET LOCAL statement_timeout = 0")
-                connection.set_limits(MAX_TURN_SECONDS, self.give_up)
-                migrate(connection, str(self.address))
-                self._set_limits(connection)
-                found = dict(connection.script(f"COMMIT; {opening}"))
+                self._refuse_stranger(found)
+                self._migrate(connection)
+                found = dict(connection.script(opening))
                 is_current(found, str(self.address))
             self._refuse_stranger(found)
             yield connection
             connection.script("COMMIT")
+
+    @contextmanager
+    def alone(self) -> Iterator[PostgresConnection]:
+        """A transaction beside which no other runs."""
+        with self.transaction(COMMON, Access.WRITE, exclusive(_ALONE)) as connection:
+            self._shut_others_out(connection)
+            yield connection
 
     @staticmethod
     def entering(kind: FileKind) -> str:
@@ -114,7 +122,7 @@ class Database:
             if waiting and not is_ours:
                 waiting()
                 connection.set_limits(MAX_TURN_SECONDS, self.give_up)
-                connection.script("SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0")
+                connection.script("SET LOCAL lock_timeout = 0")
                 is_ours = bool(connection.script(exclusive(job)))
                 self._set_limits(connection)
             yield is_ours
@@ -125,6 +133,32 @@ class Database:
         """Before a fork, so that no child inherits a connection."""
         for connection in _idle.pop((os.getpid(), self.address), ()):
             connection.close()
+
+    def _migrate(self, connection: PostgresConnection) -> None:
+        connection.script(f"ROLLBACK; {self._begin(Access.WRITE)}; {exclusive(_ALONE)}")
+        formats = stored_formats(connection, str(self.address))
+        if not is_current(formats, str(self.address)):  # or another server has come first
+            self._shut_others_out(connection)
+            connection.set_limits(MAX_TURN_SECONDS, self.give_up)
+            migrate(connection, formats)
+            self._set_limits(connection)
+        connection.script("COMMIT")
+
+    def _shut_others_out(self, connection: PostgresConnection) -> None:
+        """While this waits for a long reader, such as a backup, all others do. So it knocks."""
+        give_up = min(self.give_up, time.monotonic() + self._wait_seconds)
+        connection.script(f"SET LOCAL lock_timeout = '{KNOCK_SECONDS}s'; SAVEPOINT knock")
+        while True:
+            try:
+                connection.script(
+                    "LOCK TABLE postsift.formats; RELEASE knock; SET LOCAL lock_timeout = 0"
+                )
+                return
+            except errors.LockNotAvailable:
+                if time.monotonic() > give_up:
+                    raise
+                connection.script("ROLLBACK TO knock")
+                time.sleep(2 * KNOCK_SECONDS)
 
     def _refuse_stranger(self, identities: Container[str]) -> None:
         """An empty database would blank the mirror, and a restore then erase the outbox's mail."""
@@ -140,8 +174,10 @@ class Database:
     def _begin(self, access: Access) -> str:
         wait = max(1, round(1000 * self._wait_seconds))
         return (
-            f"BEGIN ISOLATION LEVEL {access.value[0]}; SET LOCAL lock_timeout = {wait};"
-            f"SET LOCAL statement_timeout = {wait + 1000 * SPARE_SECONDS}; SET LOCAL jit = off;"
+            f"BEGIN ISOLATION LEVEL {access}; SET LOCAL lock_timeout = {wait};"
+            # A model may take long to send. The server ends a statement if we have given up on it.
+            "SET LOCAL statement_timeout = 0; SET LOCAL client_connection_check_interval = '1s';"
+            f"SET LOCAL jit = off; SET LOCAL tcp_user_timeout = '{ABANDONED_SECONDS}s';"
             f"SET LOCAL idle_in_transaction_session_timeout = '{ABANDONED_SECONDS}s'"
         ) + (
             "; SELECT set_config('synchronous_commit', 'on', true)"
@@ -149,7 +185,7 @@ class Database:
         ) * (access is not Access.READ)
 
     def _set_limits(self, connection: PostgresConnection) -> None:
-        connection.set_limits(self._wait_seconds + 2 * SPARE_SECONDS, self.give_up)
+        connection.set_limits(self._wait_seconds + SPARE_SECONDS, self.give_up)
 
     @contextmanager
     def _connection(self) -> Iterator[PostgresConnection]:
@@ -178,7 +214,7 @@ class Database:
         """The server's details are left out, since they can quote mail."""
         cause = (error.diag.message_primary or str(error)).strip().partition("\n")[0]
         cause = " ".join(cause.removeprefix("connection failed: ").split()).rstrip(".")
-        state = error.sqlstate or ""
+        state = "25006" if "session is read-only" in str(error) else error.sqlstate or ""
         if isinstance(error, errors.LockNotAvailable):
             return StoreLocked(
                 f"{self.address} is locked. Let the restore or program that holds it end."

@@ -9,8 +9,7 @@ from collections.abc import Mapping
 
 from spam_model.errors import PostsiftError
 from spam_model.store.database import Schema
-from spam_model.store.folder import PARTS
-from spam_model.store.history.schema import HISTORY_FILE
+from spam_model.store.folder import ALL_PARTS
 from spam_model.store.layout import layout
 from spam_model.store.postgres.connection import PostgresConnection
 from spam_model.store.postgres.files import set_secret
@@ -34,6 +33,10 @@ CREATE TABLE servers (
     seen REAL NOT NULL,           -- by the database's clock
     facts TEXT NOT NULL           -- JSON
 );
+CREATE TABLE last_words (         -- when a user last spoke of a message
+    digest BLOB PRIMARY KEY,      -- of both
+    time REAL NOT NULL
+);
 CREATE TABLE receipts (           -- for the items that an outbox has last handed over
     token TEXT PRIMARY KEY,
     time REAL NOT NULL
@@ -44,7 +47,7 @@ _BYTES_COLUMNS = """SELECT CAST(table_name AS TEXT), CAST(column_name AS TEXT)
     FROM information_schema.columns WHERE table_schema = ? AND data_type = 'bytea'"""
 
 COMMON = FileKind("", Schema((_FORMAT_1,)), "")
-KINDS = (COMMON, *PARTS, HISTORY_FILE)
+KINDS = (COMMON, *ALL_PARTS)
 
 
 def schema_name(kind: FileKind) -> str:
@@ -63,22 +66,23 @@ def is_current(formats: Mapping[str, int], place: str) -> bool:
     return all(formats.get(name) == number for name, number in ours.items())
 
 
-def migrate(connection: PostgresConnection, place: str) -> None:
-    """Within a transaction that no other migration runs beside."""
+def stored_formats(connection: PostgresConnection, place: str) -> dict[str, int]:
+    """In a new database, this makes their table."""
     if connection.encoding != "UTF8":
         raise PostsiftError(
             f"{place} has the encoding {connection.encoding}. Create the database again with "
             "`createdb --encoding UTF8 --template template0`."
         )
-    formats = dict(
+    return dict(
         connection.script(
             "CREATE SCHEMA IF NOT EXISTS postsift;"
             "CREATE TABLE IF NOT EXISTS postsift.formats (part TEXT PRIMARY KEY, format INTEGER);"
-            "LOCK TABLE postsift.formats; SELECT * FROM postsift.formats"
+            "SELECT * FROM postsift.formats"
         )
     )
-    if is_current(formats, place):
-        return
+
+
+def migrate(connection: PostgresConnection, formats: Mapping[str, int]) -> None:
     for kind in KINDS:
         name = schema_name(kind)
         connection.script(f"CREATE SCHEMA IF NOT EXISTS {name}; SET LOCAL search_path = {name}")

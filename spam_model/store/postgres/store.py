@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from hashlib import sha256
 from pathlib import Path
 
 from spam_model.days import DAY_SECONDS
@@ -16,6 +17,8 @@ from spam_model.store.postgres.files import SharedModelFiles, SharedSecret
 from spam_model.store.postgres.schema import COMMON
 from spam_model.store.postgres.servers import NOW, Servers
 from spam_model.store.postgres.verdicts import SharedVerdicts
+from spam_model.store.quarantine.passes import Passes
+from spam_model.store.quarantine.schema import QUARANTINE_FILE
 from spam_model.store.store_file import MAIN_FILE, FileKind
 
 KEPT_RECEIPT_SECONDS = 30 * DAY_SECONDS
@@ -36,6 +39,7 @@ class SharedStore(Store):
         self.database.mirror = self.folder
         self._common = self._part(COMMON)
         self.secret = SharedSecret(self._common)
+        self.passes = Passes(self.parts[QUARANTINE_FILE], self.secret.read)
         self.servers = Servers(self.database)
 
     def turn(
@@ -60,10 +64,21 @@ class SharedStore(Store):
             )
             yield {token for (token,) in fresh}
 
+    def note_word(self, user: str, key: bytes, time: float) -> bool:
+        with self.parts[MAIN_FILE].writing() as connection:
+            noted = connection.execute(
+                "INSERT INTO last_words VALUES (?, ?) ON CONFLICT (digest) DO UPDATE"
+                " SET time = excluded.time WHERE excluded.time >= last_words.time",
+                (sha256(key + user.encode()).digest(), time),
+            )
+            return bool(noted.rowcount)
+
     def expire_receipts(self) -> None:
+        """And the times of users' words, which serve the outboxes too."""
         with self._common.writing() as connection:
-            query = f"DELETE FROM receipts WHERE time < {NOW} - ?"
-            connection.execute(query, (KEPT_RECEIPT_SECONDS,))
+            for table in ("receipts", "last_words"):
+                query = f"DELETE FROM {table} WHERE time < {NOW} - ?"
+                connection.execute(query, (KEPT_RECEIPT_SECONDS,))
 
     def _part(self, kind: FileKind) -> Part:
         return SharedPart(self.database, kind, one_writer=kind != HISTORY_FILE)

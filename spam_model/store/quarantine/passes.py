@@ -3,8 +3,9 @@
 import os
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from hashlib import blake2b
 from pathlib import Path
 
 from spam_model.errors import PostsiftError
@@ -12,17 +13,20 @@ from spam_model.store.part import Part
 
 VALID_SECONDS = 600
 """Whoever holds one gives up well before this."""
-TOKEN_BYTES = 16
+HALF_BYTES = 8
+"""Of a token: one half is random, and the other its signature."""
 
 
 class Passes:
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Part, secret: Callable[[], bytes | None] = bytes) -> None:
+        """A token is signed with the `secret`, so that a made-up one waits for no database."""
         self._part = part
+        self._secret = secret
 
     @contextmanager
     def issued(self, id_: str, recipients: Sequence[str]) -> Iterator[str]:
         """A token that holds within the block. Raises PostsiftError if `id_` has one already."""
-        token, here, now = secrets.token_hex(TOKEN_BYTES), _here(), time.time()
+        token, here, now = self._signed(id_, secrets.token_hex(HALF_BYTES)), _here(), time.time()
         with self._part.writing() as connection:
             connection.execute("DELETE FROM passes WHERE expires < ?", (now,))
             holder = connection.execute("SELECT host, pid FROM passes WHERE id = ?", (id_,))
@@ -42,6 +46,8 @@ class Passes:
                 connection.execute("DELETE FROM passes WHERE token = ?", (token,))
 
     def holds(self, id_: str, token: str, recipients: Sequence[str]) -> bool:
+        if not secrets.compare_digest(token, self._signed(id_, token[: 2 * HALF_BYTES])):
+            return False
         query = """SELECT recipients, host, pid FROM passes
             WHERE id = ? AND token = ? AND expires > ?"""
         with self._part.reading() as connection:
@@ -49,6 +55,10 @@ class Passes:
         if row is None or not _may_be_running(*row[1:]):
             return False
         return set(map(str.lower, recipients)) <= set(row[0].lower().split("\n"))
+
+    def _signed(self, id_: str, half: str) -> str:
+        key, text = self._secret() or b"", f"{id_} {half}".encode()
+        return half + blake2b(text, key=key, person=b"passes", digest_size=HALF_BYTES).hexdigest()
 
 
 def _here() -> str:
