@@ -21,6 +21,7 @@ from spam_model.model.classifier import Model
 from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import read_mail
 from spam_model.store.folder import Store
+from tests.support.store import changes_in
 
 DRIFT_CORRECTIONS = ((0, 0), (0, 200), (200, 0), (25, 200), (200, 200))  # ham, spam
 RECIPIENT = "bob@example.org"
@@ -77,7 +78,7 @@ class CorrectedFilter:
                     message.prepared[user] = self._learner.prepare(raw, message.spam, user)
                 batch.append(message.prepared[user])
         self._learner.record(batch)
-        changes = self._store.corrections.changes(self._model.version, self._snapshot.position)
+        changes = changes_in(self._store, self._model.version, self._snapshot.position)
         self._snapshot = self._snapshot.after(changes)
 
     def share_flagged(self, messages: Sequence[JudgedMessage]) -> float:

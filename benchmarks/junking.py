@@ -3,7 +3,7 @@
     python -m benchmarks.junking MAIL [--state DIR] [--runs N]
 
 It needs root, spamc and Dovecot. MAIL holds spam/*.eml, at any depth. DIR is a state folder to
-start from, such as the one that `benchmarks.following` keeps; the measurements are made on a copy.
+start from, such as the one that `benchmarks.large_site fill` makes. It is measured on a copy.
 """
 
 import argparse

@@ -118,9 +118,7 @@ class Follower:
             self._wait_if(is_much and log.count() >= LARGE_CORRECTIONS)
             outdated, corrections = log.corrections(corrections_since)
             tables = log.tables(heads)
-        changes = Changes(
-            log.position, log.quorum, False, outdated, outdated_tables, corrections, tables
-        )
+        changes = Changes(log.position, log.quorum, outdated, outdated_tables, corrections, tables)
         if since is None or footing.file is not self._footing.file:
             # A changed correction is removed and then added, and so takes room twice.
             filed = footing.file.snapshot(2 * MAX_UNFILED_CHANGES) if footing.file else Snapshot()

@@ -205,7 +205,7 @@ class Learner:
             else self._prepared_at(made, raw, label is Label.SPAM, user)
             for raw, label, user, made in words
         ]
-        with self._changing() as work:
+        with self._changing(expire=False) as work:
             due: list[PreparedCorrection] = []
             for (raw, _, user, made), correction in zip(words, prepared, strict=True):
                 keys = self._keys(raw)

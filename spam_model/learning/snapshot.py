@@ -40,9 +40,9 @@ class Snapshot:
     def after(self, changes: Changes) -> "Snapshot":
         """Make one at a time, and always from the latest. This uses up the changes' tables."""
         quorum = changes.quorum or DEFAULT_QUORUM
-        if not changes.from_scratch and (changes.position, quorum) == (self.position, self.quorum):
+        if (changes.position, quorum) == (self.position, self.quorum):
             return self
-        new = Snapshot() if changes.from_scratch else copy(self)
+        new = copy(self)
         new.position, new.quorum = changes.position, quorum
         new._follow_corrections(changes)
         new._follow_tables(changes)

@@ -37,8 +37,6 @@ class Changes(NamedTuple):
 
     position: Position
     quorum: int
-    from_scratch: bool
-    """All that the reader has is outdated."""
     outdated_corrections: set[int]
     outdated_tables: set[int]
     corrections: list[CorrectionSummary]
@@ -160,14 +158,3 @@ class LogReader:
         columns = "id, CAST(coalesce(audience, '') AS TEXT), checksum, coalesce(length(packed), 0)"
         rows = self._run(f"SELECT {columns} FROM weights {clause}", values)
         return list(map(TableHead._make, rows))
-
-
-def read_changes(connection: Connection, model: str, since: Position | None) -> Changes:
-    log = LogReader(connection)
-    since = since if log.lag(since) else None
-    outdated, corrections = log.corrections(since)
-    outdated_tables, heads = log.table_heads(model, since)
-    tables = log.tables(heads)
-    return Changes(
-        log.position, log.quorum, since is None, outdated, outdated_tables, corrections, tables
-    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spam_model.findings import Findings
 from spam_model.store.backlog import Backlog
-from spam_model.store.change_log import ChangeLog, Changes, LogReader, Position, read_changes
+from spam_model.store.change_log import ChangeLog, LogReader
 from spam_model.store.part import NO_LIMIT, Part, among, placeholders
 from spam_model.store.rows import (
     CorrectionSummary,
@@ -53,14 +53,9 @@ class Corrections:
             yield UnitOfWork(connection, log)
             log.trim()
 
-    def changes(self, model: str, since: Position | None = None) -> Changes:
-        """To the corrections, and to this model's tables, since the last answer's position."""
-        with self._part.reading() as connection:
-            return read_changes(connection, model, since)
-
     @contextmanager
     def log(self) -> Iterator[LogReader]:
-        """The same piece by piece, in one consistent view. Writers wait, so keep it short."""
+        """What has changed, in one consistent view. Writers may wait, so keep it short."""
         with self._part.reading() as connection:
             yield LogReader(connection)
 

@@ -27,7 +27,7 @@ from spam_model.store.postgres.database import Database
 from spam_model.store.quarantine.messages import KeptMessage
 from tests.control.test_finding import row
 from tests.learning.letters import campaign, missed
-from tests.support.store import sql
+from tests.support.store import changes_in, sql
 
 USERS = ["ann@a.example", "bob@a.example", "eve@b.example"]
 MARKS = "SELECT mark, day FROM marks ORDER BY mark"
@@ -69,7 +69,7 @@ def test_a_mirror_that_follows_now_and_then_equals_the_database(
     ]
 
     def seen(store):
-        learned = store.corrections.changes(starter_model.version)
+        learned = changes_in(store, starter_model.version)
         return (
             learned._replace(tables=sorted(learned.tables)),
             sorted(store.lists.changes(None).entries),

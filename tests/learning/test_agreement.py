@@ -11,7 +11,7 @@ from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import PITCH, campaign, copy_of, flagged, missed
 from tests.support.sorted_mail import run
-from tests.support.store import store_at
+from tests.support.store import changes_in, store_at
 
 OTHERS = {"own": "x@a.example", "below": "x@sub.a.example", "other": "x@c.example", "none": None}
 ALL = set(OTHERS)
@@ -65,7 +65,7 @@ def test_a_domains_own_agreement_outranks_that_of_others(learner, score):
 
 
 def audiences(store):
-    return [(c.key, c.user, c.audience) for c in store.corrections.changes("").corrections]
+    return [(c.key, c.user, c.audience) for c in changes_in(store).corrections]
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -12,7 +12,7 @@ from spam_model.store.store_file import FILE_NAME
 from tests.learning.letters import campaign, chatter, flagged, missed
 from tests.support.daemon import Daemon, free_port, wait_until
 from tests.support.milter_client import open_socket
-from tests.support.store import store_at, stored_bytes
+from tests.support.store import changes_in, store_at, stored_bytes
 
 BOB, LONG = "bob@example.test", 3600
 
@@ -65,7 +65,7 @@ def test_a_burst_ends_as_single_corrections_do(tmp_path, starter_model):
         for raw in (missed(), *map(campaign, range(5))):
             teach(learner, raw)
         learner.take_backlog()
-        changes = store.corrections.changes(starter_model.version)
+        changes = changes_in(store, starter_model.version)
         tables = {each.audience: each.packed for each in changes.tables}
         return [each._replace(time=0) for each in changes.corrections], tables
 

@@ -13,7 +13,7 @@ from spam_model.learning.site_config import SiteConfig
 from spam_model.model.score import SPAM_POINTS
 from spam_model.scorer import Scorer
 from tests.learning.letters import NOTICE, PITCH, chatter, flagged, letter, missed
-from tests.support.store import store_at, stored_bytes
+from tests.support.store import changes_in, store_at, stored_bytes
 
 BOB, ALICE, CAROL = "bob@example.test", "alice@example.test", "carol@example.test"
 
@@ -174,7 +174,7 @@ def test_a_slip_that_is_taken_back_is_no_mistake_of_the_filters(learner, store):
     learner.learn([flagged(variant) for variant in range(5)], Label.HAM)
     learner.learn([missed()], Label.SPAM)
     learner.learn([missed()], Label.HAM)
-    mistakes = [each.mistake for each in store.corrections.changes("").corrections]
+    mistakes = [each.mistake for each in changes_in(store).corrections]
     assert mistakes == [True] * 5 + [False]
 
 

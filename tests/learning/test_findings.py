@@ -12,7 +12,7 @@ from tests.learning.letters import PRIZE, campaign, chatter, flagged, missed
 from tests.support.daemon import Daemon, free_port
 from tests.support.milter_client import open_socket
 from tests.support.sorted_mail import run
-from tests.support.store import store_at, wait_for_outbox
+from tests.support.store import changes_in, store_at, wait_for_outbox
 
 SIGNED = (Finding(Fact.DKIM_PASS, "example.org"), Finding(Fact.DMARC_PASS, "example.org"))
 FORGED = (Finding(Fact.DMARC_FAIL, "example.org"), Finding(Fact.SPF_FAIL, "example.org"))
@@ -66,7 +66,7 @@ def test_another_model_is_fitted_with_the_stored_findings(tmp_path, another_mode
         Learner(store, first, finding(findings)).learn([flagged()], Label.HAM)
         Learner(store, second).catch_up()
         tables[findings] = [
-            store.corrections.changes(model.version).tables[0].packed for model in (first, second)
+            changes_in(store, model.version).tables[0].packed for model in (first, second)
         ]
         assert tables[findings][0] == tables[findings][1]
     assert tables[FORGED] != tables[()]  # the model had more left to learn

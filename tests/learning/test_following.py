@@ -22,7 +22,7 @@ from spam_model.store.backup.whole_state import back_up
 from spam_model.store.postgres.schema import KINDS, schema_name
 from spam_model.store.store_file import FILE_NAME, MAIN_FILE
 from tests.learning.letters import chatter, flagged, missed
-from tests.support.store import store_at, stored_bytes
+from tests.support.store import changes_in, store_at, stored_bytes
 
 USERS = [None, "ann@a.example", "bob@a.example", "eve@b.example", "ann", "trusty@example.test"]
 MESSAGES = [
@@ -108,10 +108,10 @@ def test_each_version_of_a_persistent_map_keeps_its_content(seed):
 def test_one_change_is_all_that_is_read(store, learner, starter_model):
     for number in range(5):
         learner.learn([chatter(10 * number + n) for n in range(10)], Label.HAM, f"user{number}")
-    start = store.corrections.changes(starter_model.version)
+    start = changes_in(store, starter_model.version)
     learner.learn([flagged()], Label.SPAM, "user0")
-    changes = store.corrections.changes(starter_model.version, start.position)
-    assert (len(start.corrections), len(start.tables), changes.from_scratch) == (50, 5, False)
+    changes = changes_in(store, starter_model.version, start.position)
+    assert (len(start.corrections), len(start.tables)) == (50, 5)
     assert [each.author for each in changes.corrections] == ["claims@lottery.invalid"]
     assert [table.audience for table in changes.tables] == ["user0"]
 
@@ -120,7 +120,7 @@ def test_one_change_is_all_that_is_read(store, learner, starter_model):
     assert (before.size, after.size) == (50, 51)
     assert after.copies[False] is before.copies[False]
     assert after.tables.get("user1") is before.tables.get("user1") is not None
-    assert after.after(store.corrections.changes(starter_model.version, after.position)) is after
+    assert after.after(changes_in(store, starter_model.version, after.position)) is after
 
 
 def far_behind(store, learner, monkeypatch):

@@ -18,7 +18,7 @@ from spam_model.store.schema import SCHEMA
 from spam_model.store.store_file import FILE_NAME, MAIN_FILE, StoreFile
 from tests.learning.letters import campaign, chatter, flagged, letter, missed
 from tests.model.test_model_file import stored as stored_model
-from tests.support.store import sql, store_at
+from tests.support.store import changes_in, sql, store_at
 
 OLDER_FORMATS = range(1, SCHEMA.format)
 SHOP = "news@shop.example"
@@ -71,7 +71,7 @@ def test_a_store_of_format_3_is_fitted_again_though_its_model_is_the_same(tmp_pa
     assert store.corrections.quorum() == 3
     assert scorer.score(missed(1), user="x@a.example").points < SPAM_POINTS
     # The wanted message's link went through a redirect, which is now taken off.
-    marks = {each.author: each.marks for each in store.corrections.changes("").corrections}
+    marks = {each.author: each.marks for each in changes_in(store).corrections}
     assert marks["news@draw.example"] == "example.net"
 
 
@@ -79,7 +79,7 @@ def test_a_store_of_format_4_gives_its_users_their_choices(tmp_path, starter_mod
     store = stored(4, tmp_path)
     Learner(store, starter_model).learn([chatter(1)], Label.SPAM, "ann")  # before any `catch_up`
     Scorer(starter_model, store)
-    choices = Snapshot().after(store.corrections.changes("")).choices
+    choices = Snapshot().after(changes_in(store)).choices
     signed = (Finding(Fact.DKIM_PASS),)
     for raw, findings, spam in ((letter("Hi", sender=SHOP), (), True), (flagged(1), signed, False)):
         bobs, anns = choices.of(read_mail(raw), findings, ["bob@example.test", "ann"])

@@ -13,6 +13,7 @@ from spam_model.model.score import REJECT_POINTS, SPAM_POINTS
 from spam_model.reading import read_mail
 from spam_model.scorer import Scorer
 from tests.learning.letters import NOTICE, PRIZE, campaign, chatter, flagged, letter
+from tests.support.store import changes_in
 
 BOB = "bob@example.test"
 WANTED = [
@@ -137,5 +138,5 @@ def test_a_user_cannot_add_wanted_mail_to_a_report_that_another_has_made(learner
         learner.learn([campaign(1)], Label.SPAM, user)
     learner.learn([campaign(0)], Label.SPAM, "ann@a.example")
     learner.learn([pasted], Label.SPAM, "eve@b.example")
-    assert store.corrections.changes("").corrections[-1].audience == EVERYONE
+    assert changes_in(store).corrections[-1].audience == EVERYONE
     assert rise(wanted, BOB) == 0 < rise(campaign(0, 1), BOB)

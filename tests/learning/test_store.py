@@ -18,7 +18,7 @@ from spam_model.store.models import KEPT_VERSIONS
 from spam_model.store.schema import SCHEMA
 from spam_model.store.store_file import FILE_NAME, MAIN_FILE
 from tests.learning.letters import campaign, flagged, missed
-from tests.support.store import sql, store_at
+from tests.support.store import changes_in, sql, store_at
 
 NOBODY = 65534
 
@@ -71,7 +71,7 @@ def test_a_damaged_store_is_an_error_and_a_running_scorer_keeps_what_it_had(stor
 
 
 def test_an_outdated_snapshot_is_freed_at_once(store, starter_model):
-    snapshot = weakref.ref(Snapshot().after(store.corrections.changes(starter_model.version)))
+    snapshot = weakref.ref(Snapshot().after(changes_in(store, starter_model.version)))
     assert snapshot() is None
 
 

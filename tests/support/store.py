@@ -3,6 +3,7 @@
 from milter.config.settings import Settings
 from milter.config.stores import daemon_store, site_store
 from milter.daemon.courier.delivery import Delivery
+from spam_model.store.change_log import Changes
 from spam_model.store.layout import layout
 from spam_model.store.mirror.outbox import Outbox
 from spam_model.store.postgres.database import Access
@@ -50,3 +51,13 @@ def sql(store, kind, statement, *values):
     with store.parts[kind].writing() as connection:
         cursor = connection.execute(statement, values)
         return cursor.fetchall() if statement.startswith("SELECT") else None
+
+
+def changes_in(store, model="", since=None):
+    """To the corrections and this model's tables, all in memory."""
+    with store.corrections.log() as log:
+        since = since if log.lag(since) else None
+        outdated, corrections = log.corrections(since)
+        outdated_tables, heads = log.table_heads(model, since)
+        rest = outdated, outdated_tables, corrections, log.tables(heads)
+        return Changes(log.position, log.quorum, *rest)

@@ -24,7 +24,8 @@ from spam_model.store.postgres.servers import REPORT_SECONDS
 FOLLOW_SECONDS = 0.25
 DELIVER_SECONDS = 0.1
 HISTORY_SECONDS = 0.5
-RETRY_SECONDS = 0.5
+RETRY_SECONDS = 1.5
+"""Each try of each job may be a line in the database's log."""
 HISTORY_EXPIRY_SECONDS = 60
 EXPIRY_SECONDS = 3600
 QUICK_WAIT_SECONDS = 2
