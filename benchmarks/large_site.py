@@ -14,13 +14,14 @@ import statistics
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
+import psutil
 
 from benchmarks import history_search
 from benchmarks.conversations import Milter
@@ -172,9 +173,9 @@ class Trial:
             user = user_address(chance.randrange(self._users))
             label = "--spam" if spam else "--ham"
             seconds.append(_seconds_of(self._daemon, "learn", label, "--user", user, path))
-        click.echo(
-            f"learn: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
-        )
+        median, slowest = statistics.median(seconds), max(seconds)
+        usual = statistics.quantiles(seconds, n=10)[-1]
+        click.echo(f"learn: median {median:.2f} s, nine in ten {usual:.2f}, slowest {slowest:.2f}")
 
     def mail_everyone(self) -> None:
         milter, mail = Milter(self._port), self._mail
@@ -227,10 +228,16 @@ class Trial:
         self._daemon.wait_for_log(f"now using model {version}")
         click.echo(f"{what} in effect after {time.monotonic() - began:.2f} s")
 
+    def _is_worker(self, child: psutil.Process) -> bool:
+        """It listens, and has a reading process. The courier and the filer each lack one."""
+        with suppress(psutil.Error):
+            ports = [each.laddr.port for each in child.net_connections()]
+            return self._port in ports and bool(child.children())
+        return False
+
     def _report_memory(self, when: str) -> None:
         time.sleep(2)
-        # A worker has a reading process, and the supervisor's other children have none.
-        workers = [child for child in self._daemon.workers() if child.children()]
+        workers = [child for child in self._daemon.workers() if self._is_worker(child)]
         status = "".join(Path(f"/proc/{worker.pid}/status").read_text() for worker in workers)
         now, peak = (
             ", ".join(str(int(size) >> 10) for size in re.findall(rf"{name}:\s*(\d+)", status))

@@ -32,7 +32,7 @@ from spam_model.store.schema import SCHEMA
 
 FORMAT = 1
 """Raise it with any change to what a snapshot derives from the corrections, or to this layout."""
-CACHE_BYTES = 12 << 20
+CACHE_BYTES = 8 << 20
 SUMMARY_OBJECT_BYTES = 500
 """What a summary takes in memory beyond its size in the file."""
 

@@ -25,7 +25,7 @@ from spam_model.store.snapshot_files import CORRECTIONS, Entry, tables_prefix
 LARGE_CORRECTIONS = 5_000
 """A store with fewer has no snapshot files."""
 MAX_UNFILED_CHANGES = 3_000
-MAX_UNFILED_TABLE_BYTES = 32 << 20
+MAX_UNFILED_TABLE_BYTES = 24 << 20
 
 _refreshing = Lock()
 """Not a follower's own, so that a follower can be pickled for a pool of processes."""

@@ -13,7 +13,7 @@ from spam_model.learning.tables import SITE_LAYERS, Layer
 from spam_model.store.change_log import TableHead
 from spam_model.store.record_file import RecordFile, RecordWriter
 
-CACHE_BYTES = 20 << 20
+CACHE_BYTES = 12 << 20
 DENSE_TABLE_BYTES = 1 << 20
 
 TableKey = tuple[int, int]
