@@ -56,6 +56,11 @@ def become(account: Account) -> None:
     os.setuid(account.uid)
 
 
+def move_home(account: Account) -> None:
+    """libpq looks there for a certificate, and gives TLS up if it may not look."""
+    os.environ["HOME"] = pwd.getpwnam(account.name).pw_dir if account.name else "/"
+
+
 def _import_what_is_loaded_on_demand() -> None:
     """Python itself may lie in root's home folder, as pipx and uv put it, and so go out of reach.
 

@@ -132,6 +132,8 @@ class Supervisor:
                 if isinstance(address, Path):
                     os.chown(address, account.uid, -1, follow_symlinks=False)
             privileges.become(account)
+            if settings.database:
+                privileges.move_home(account)
             with suppress(StoreLocked):
                 scorer.refresh()  # which fails now, if the account cannot read the state
         elif os.geteuid() == ROOT:

@@ -1,7 +1,9 @@
 """Reaching the database, setting it up, and its locks."""
 
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -21,6 +23,7 @@ from tests.control.test_finding import row
 from tests.support.cluster import Server
 from tests.support.daemon import wait_until
 from tests.support.postgres import AS_NOBODY, PASSWORD
+from tests.support.samples import HAM
 from tests.support.sorted_mail import refusal, run
 
 SECRET = "hunter2"
@@ -141,6 +144,15 @@ def test_tls_options_pass_through(tmp_path, own_postgres, require):
     own_postgres.sql("SELECT pg_reload_conf()")
     wait_until(lambda: tried("server").exit_code == 0)
     assert "certificate verify failed" in tried("other").stderr
+    if AS_NOBODY:  # libpq looks for a client's certificate in the home folder, and root's is closed
+        with tempfile.TemporaryDirectory() as top, pytest.MonkeyPatch.context() as patch:
+            Path(top).chmod(0o755)
+            patch.setenv("HOME", str(tmp_path))
+            url = f"{own_postgres.url}?sslmode=require"
+            with Server(Path(top, "mx"), url, "user = 'nobody'") as server:
+                server.scan(HAM)
+                wait_until(lambda: server.rows("history") or "out of step" in server.log())
+                assert "out of step" not in server.log()
 
 
 def test_a_database_that_cannot_hold_all_text_is_refused(tmp_path, postgres):
