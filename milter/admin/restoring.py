@@ -118,8 +118,9 @@ def _make_ready(settings: Settings, store: Store) -> None:
     learner = Learner(store, model, config, checks_tables=False)
     learner.catch_up(expire=False)
     learner.take_backlog()
-    scored = store
-    if settings.database:
-        scored = mirror = Mirror(settings.state_folder)
+    if not settings.database:
+        write_snapshot_files(store, model.version)
+    elif not running_daemons(settings.state_folder):  # whose database may be another
+        mirror = Mirror(settings.state_folder)
         mirror.follow_all(store)
-    write_snapshot_files(scored, model.version)
+        write_snapshot_files(mirror, model.version)
