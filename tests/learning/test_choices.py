@@ -2,6 +2,7 @@
 
 import pickle
 import time
+from functools import partial
 from itertools import count
 
 import pytest
@@ -11,6 +12,7 @@ from spam_model.learning.learner import Label, Learner
 from spam_model.learning.site_config import SiteConfig
 from spam_model.learning.snapshot import Snapshot
 from spam_model.reading import read_mail
+from tests.support.store import changes_in
 
 BOB, ALICE, SHOP = "bob@example.test", "alice@example.test", "news@shop.example"
 FAILS, UNKNOWN, VERIFIED = LEVELS = [
@@ -43,7 +45,7 @@ class Site:
 
     def choice(self, author=SHOP, headers="", findings=UNKNOWN, user=BOB):
         """By a snapshot that has followed each change, which must agree with a new one."""
-        changes = self.store.corrections.changes
+        changes = partial(changes_in, self.store)
         self.snapshot = self.snapshot.after(changes("", self.snapshot.position))
         mail = read_mail(message(author, headers))
         followed, new = (
