@@ -8,6 +8,8 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from email import message_from_bytes
@@ -19,6 +21,7 @@ from milter.config.endpoints import LOOPBACK_HOST
 from spam_model.errors import PostsiftError
 
 SAMPLES = Path(__file__).with_name("samples")
+MAILDIR = "Maildir"
 REJECT_AT = 100  # only GTUBE, so that the other spam shows its headers
 WAIT_SECONDS = 60
 
@@ -33,39 +36,51 @@ class Result(NamedTuple):
 
 def run_samples(model: Path | None) -> Iterator[Result]:
     with tempfile.TemporaryDirectory(prefix="postsift-demo-") as name:
-        maildir = Path(name, "Maildir")
-        with _proxy(maildir, model) as port:
+        config, port = write_config(Path(name), f"reject_at = {REJECT_AT}\n")
+        with serving(config, model):
             for sample in sorted(SAMPLES.glob("*.eml")):
-                yield _send(sample, port, maildir)
+                yield _send(sample, port, Path(name, MAILDIR))
+
+
+def write_config(folder: Path, more: str) -> tuple[Path, int]:
+    """For a proxy that uses nothing outside `folder`. Returns the file and the proxy's port."""
+    with socket.create_server((LOOPBACK_HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    config = folder / "postsift.toml"
+    config.write_text(
+        f'listen = "{LOOPBACK_HOST}:{port}"\ndeliver_to = "{MAILDIR}"\n'
+        f'state = "state"\nmetrics = "off"\ndns = "off"\ndatabase = "off"\n{more}',
+        encoding="utf-8",
+    )
+    return config, port
 
 
 @contextmanager
-def _proxy(maildir: Path, model: Path | None) -> Iterator[int]:
-    with socket.create_server((LOOPBACK_HOST, 0)) as probe:
-        port = probe.getsockname()[1]
-    config = maildir.with_name("postsift.toml")
-    config.write_text(
-        f'listen = "{LOOPBACK_HOST}:{port}"\ndeliver_to = "{maildir.name}"\n'
-        f'reject_at = {REJECT_AT}\nstate = "state"\nmetrics = "off"\ndns = "off"\n'
-        'database = "off"\n'
-    )
+def serving(config: Path, model: Path | None = None) -> Iterator[None]:
+    """`postsift serve` is ready when the block begins, and has ended when it is left."""
     # -P keeps a milter.py in the current folder from being run in our place.
     command = [sys.executable, "-P", "-m", "milter.cli", "serve", "--config", str(config)]
     command += ["--model", str(model)] if model else []
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
     ) as daemon:
+        log = daemon.stdout or ()
+        # The log is read to its end and dropped, or in a long run the pipe would fill.
+        drain = threading.Thread(target=deque, args=(log, 0), daemon=True)
         try:
             line = ""
-            for line in daemon.stdout or ():
+            for line in log:
                 if "postsift is ready" in line:
                     break
             else:
                 cause = line.strip().removeprefix("Error: ")
                 raise PostsiftError(f"the proxy did not start: {cause}")
-            yield port
+            drain.start()
+            yield
         finally:
             daemon.terminate()
+            if drain.is_alive():
+                drain.join()
 
 
 def _send(sample: Path, port: int, maildir: Path) -> Result:
