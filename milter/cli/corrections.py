@@ -63,8 +63,11 @@ def corrections(
 def _describe(lesson: Lesson) -> str:
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(min(lesson.time, _LAST_TIME)))
     whose = "all mail" if lesson.acts_on == ALL_MAIL else f"mail to {lesson.acts_on}"
+    who = lesson.user or "the administrator"
+    if who.startswith("@"):
+        who = f"the administrator of {who[1:]}"
     lines = [
-        f"{when}  {lesson.user or 'the administrator'}: {lesson.label}, for {whose}",
+        f"{when}  {who}: {lesson.label}, for {whose}",
         f"  from <{lesson.author}>  {lesson.subject}".rstrip(),
     ]
     return "\n".join(map(printable, lines))

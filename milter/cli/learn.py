@@ -17,7 +17,7 @@ from milter.cli.messages import Skipped
 from milter.cli.output import printable
 from milter.config.loader import load_settings
 from spam_model.errors import PostsiftError
-from spam_model.learning.audiences import audiences_of
+from spam_model.learning.audiences import Domain, audiences_of_teacher, teacher_name
 from spam_model.learning.learner import Learner, Outcome, PreparedCorrection
 from spam_model.mailboxes import StoredMessage, read_paths
 
@@ -36,6 +36,7 @@ EPOCH_YEAR = 1970
     help="A message that the quarantine or the history keeps. May be repeated.",
 )
 @click.option("--user", metavar="USER", help="Whose word it is. Default: the administrator's.")
+@click.option("--domain", metavar="DOMAIN", help="It is the word of this domain's administrator.")
 @click.option(
     "--since",
     type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S"]),
@@ -53,6 +54,7 @@ def learn(
     forget: bool,
     ids: tuple[str, ...],
     user: str | None,
+    domain: str | None,
     since: datetime | None,
     model: Path | None,
     state: Path | None,
@@ -69,14 +71,22 @@ def learn(
       postsift learn --spam missed.eml
       postsift learn --ham --id 5C1D0A7E93B2
       postsift learn --ham --user bob@example.org newsletter.eml
+      postsift learn --spam --domain example.org missed.eml
       postsift learn --forget --user bob@example.org --since 2027-01-31
     """
     if spam + ham + forget != 1:
         raise click.UsageError("Give one of --spam, --ham and --forget.")
     if since and not forget:
         raise click.UsageError("--since goes with --forget.")
-    if not (paths or ids) and not (forget and (user or since)):
-        choice = "a PATH, --user or --since" if forget else "a PATH, --id, or - for standard input"
+    if user is not None and domain is not None:
+        raise click.UsageError("Give --user or --domain, not both.")
+    who = user if domain is None else Domain(domain)
+    if not (paths or ids) and not (forget and (who or since)):
+        choice = (
+            "a PATH, --domain, --user or --since"
+            if forget
+            else "a PATH, --id, or - for standard input"
+        )
         raise click.UsageError(f"Give {choice}.")
 
     settings = load_settings(config, state=state, model=model)
@@ -84,7 +94,7 @@ def learn(
     learner = site_learner(settings)
     start = since.timestamp() if since and since.year >= EPOCH_YEAR else 0
     if not (paths or ids):
-        count = learner.forget_all(user, start)
+        count = learner.forget_all(who, start)
         click.echo(json.dumps({"forgotten": count}) if as_json else f"{count} forgotten")
         return
 
@@ -93,12 +103,12 @@ def learn(
     messages = chain(kept, read_paths(paths, skipped, label))
     counts: Counter[str] = Counter()
     for sources, outcomes in (
-        _forget(learner, messages, user, start) if forget else _learn(learner, messages, spam, user)
+        _forget(learner, messages, who, start) if forget else _learn(learner, messages, spam, who)
     ):
         counts.update(outcome.value for outcome in outcomes)
         pairs = zip(sources, outcomes, strict=True)
         click.echo("\n".join(_line(source, outcome, label, as_json) for source, outcome in pairs))
-    learner.catch_up(only=audiences_of(user) if counts.total() == 1 else None)
+    learner.catch_up(only=audiences_of_teacher(teacher_name(who)) if counts.total() == 1 else None)
     if not counts and not skipped.count:
         raise PostsiftError("no messages found; give an .eml file, an mbox or a Maildir")
     if counts.total() > 1 and not as_json:
@@ -107,7 +117,7 @@ def learn(
 
 
 def _learn(
-    learner: Learner, messages: Iterable[StoredMessage], spam: bool, user: str | None
+    learner: Learner, messages: Iterable[StoredMessage], spam: bool, user: str | Domain | None
 ) -> Iterator[tuple[list[str], list[Outcome]]]:
     def prepare(batch: list[StoredMessage]) -> tuple[list[str], list[PreparedCorrection]]:
         return [m.source for m in batch], [learner.prepare(m.raw, spam, user) for m in batch]
@@ -118,7 +128,7 @@ def _learn(
 
 
 def _forget(
-    learner: Learner, messages: Iterable[StoredMessage], user: str | None, since: float
+    learner: Learner, messages: Iterable[StoredMessage], user: str | Domain | None, since: float
 ) -> Iterator[tuple[list[str], list[Outcome]]]:
     for batch in batches(messages):
         yield [m.source for m in batch], learner.forget([m.raw for m in batch], user, since)

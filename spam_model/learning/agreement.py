@@ -6,10 +6,10 @@ Only earlier corrections count, so a new one never changes the audience of anoth
 from functools import partial
 
 from spam_model.learning import sketches
-from spam_model.learning.audiences import find_audience
+from spam_model.learning.audiences import find_audience, is_shared
 from spam_model.learning.near_copies import NearCopies
 from spam_model.learning.reach import is_same_sender
-from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
+from spam_model.store.rows import CorrectionSummary
 from spam_model.store.unit_of_work import UnitOfWork
 
 
@@ -21,7 +21,7 @@ def settle_audiences(work: UnitOfWork, quorum: int) -> None:
         work.set_quorum(quorum)
         unsettled = work.everything()
     # An audience only decides whose weights a correction goes into, and cover notes go into none.
-    unsettled = [c for c in unsettled if c.user != ADMINISTRATOR and not (c.trusted or c.cover)]
+    unsettled = [c for c in unsettled if not (is_shared(c.user) or c.trusted or c.cover)]
     for spam in (False, True):
         if due := [correction for correction in unsettled if correction.spam == spam]:
             others = work.with_ids(work.probes.sharing(due, sketches.MIN_SHARED_PROBES))

@@ -2,18 +2,21 @@
 
 The administrator's counts for all mail and outranks the rest. A user's counts for that user's
 mail, and for everyone's if the user is trusted. Where a quorum of users agree, their word counts
-in the domain that they share, or if they share none for everyone.
+in the domain that they share, or if they share none for everyone. The word of a domain's
+administrator counts in that domain alone, and never towards a quorum.
 
 An audience is the mail that a word counts for: ADMINISTRATOR or EVERYONE for all of it, "+" and a
 domain for that domain and its subdomains, or a user's name.
 """
 
+import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import takewhile
 
 from spam_model.addressing.addresses import local_part, mailbox_name
-from spam_model.addressing.domains import address_host, site
+from spam_model.addressing.domains import address_host, ascii_domain, site
 from spam_model.errors import PostsiftError
 from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
 
@@ -21,14 +24,43 @@ EVERYONE = "+"
 """No user's name starts with this, since a detail is cut off."""
 DEFAULT_QUORUM = 2
 MAX_NAME_CHARACTERS = 320
+_DOMAIN = re.compile(r"[\w-]+(?:\.[\w-]+)+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A domain's administrator. It is no string, so that no user's name can be taken for one."""
+
+    name: str
 
 
 def user_name(user: str) -> str:
     """The name that a correction is stored under."""
     name = mailbox_name(user)
-    if not name or not name.isprintable() or len(name) > MAX_NAME_CHARACTERS:
+    if name[:1] in ("", "@") or not name.isprintable() or len(name) > MAX_NAME_CHARACTERS:
         raise PostsiftError(f"{user[:40]!r} is not a user: give a login or a mail address")
     return name
+
+
+def teacher_name(who: str | Domain | None) -> str:
+    """The same for anyone. None is the administrator, and a domain's has its audience's name."""
+    if not isinstance(who, Domain):
+        return ADMINISTRATOR if who is None else user_name(who)
+    name = ascii_domain(who.name.strip())
+    # The names under a public suffix, such as co.uk, are other people's domains.
+    if not _DOMAIN.fullmatch(name) or site(f"any.{name}").domain != site(name).domain:
+        raise PostsiftError(f"{who.name[:40]!r} is not a domain: give one such as example.org")
+    return EVERYONE + name
+
+
+def is_domain(name: str) -> bool:
+    """Whether a teacher's name, or an audience, is a domain's."""
+    return name.startswith(EVERYONE) and name != EVERYONE
+
+
+def audiences_of_teacher(name: str) -> tuple[str, ...]:
+    """Those that the mail of the teacher with this stored name belongs to."""
+    return (*shared_audiences_around(name), name) if is_domain(name) else audiences_of(name)
 
 
 @lru_cache(maxsize=4096)
@@ -100,8 +132,12 @@ class Precedence:
         """`copies` are best first."""
         self._ranks = {correction.id: rank for rank, correction in enumerate(copies)}
         self._deciding: dict[str, CorrectionSummary] = {}
+        self._of_domains: dict[str, CorrectionSummary] = {}
         groups: dict[tuple[bool, str | None], list[CorrectionSummary]] = {}
         for correction in copies:
+            if is_domain(correction.user):
+                self._of_domains.setdefault(correction.user, correction)
+                continue
             self._offer(correction.user, correction)
             if correction.trusted:
                 self._offer(EVERYONE, correction)
@@ -113,16 +149,15 @@ class Precedence:
                 self._offer(audience, group[0])
 
     def for_recipient(self, audiences: Sequence[str]) -> CorrectionSummary | None:
-        """The administrator's word, else the recipient's own, else that of the nearest others."""
+        """The administrator's, the recipient's own, the nearest domain's or the nearest others'."""
+        if ADMINISTRATOR in self._deciding:
+            return self._deciding[ADMINISTRATOR]
         heard = [each for each in audiences if each in self._deciding]
-        if not heard or heard[0] == ADMINISTRATOR:
-            return self._deciding.get(ADMINISTRATOR)
-        own = [self._deciding[each] for each in heard if not is_shared(each)]
-        return min(
-            own,
-            key=lambda correction: self._ranks[correction.id],
-            default=self._deciding[heard[-1]],
-        )
+        if own := [self._deciding[each] for each in heard if not is_shared(each)]:
+            return min(own, key=lambda correction: self._ranks[correction.id])
+        if domains := [each for each in audiences if each in self._of_domains]:
+            return self._of_domains[domains[-1]]
+        return self._deciding[heard[-1]] if heard else None
 
     def _offer(self, audience: str, correction: CorrectionSummary) -> None:
         rival = self._deciding.setdefault(audience, correction)

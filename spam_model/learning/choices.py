@@ -12,11 +12,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from spam_model.findings import Findings
-from spam_model.learning.audiences import own_names
+from spam_model.learning.audiences import is_shared, own_names
 from spam_model.learning.origins import Level, Origin, origin_of, unpack_origin
 from spam_model.learning.persistent_map import PersistentMap
 from spam_model.reading.mail import Mail
-from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
+from spam_model.store.rows import CorrectionSummary
 
 JUNKED_MESSAGES = 3
 JUNKED_AUTHORS = 3
@@ -135,7 +135,7 @@ class Choices:
 
 def senders_of(correction: CorrectionSummary) -> Iterator[str]:
     """Those that it is a user's word on."""
-    if correction.user != ADMINISTRATOR and (origin := unpack_origin(correction.origin)):
+    if not is_shared(correction.user) and (origin := unpack_origin(correction.origin)):
         for sender in (origin.writer(correction.author), origin.mailing_list):
             if sender and sender.isprintable():  # or nobody could name it to undo the choice
                 yield sender

@@ -30,7 +30,7 @@ from spam_model.store.record_file import RecordFile, RecordWriter
 from spam_model.store.rows import CorrectionSummary
 from spam_model.store.schema import SCHEMA
 
-FORMAT = 1
+FORMAT = 2
 """Raise it with any change to what a snapshot derives from the corrections, or to this layout."""
 CACHE_BYTES = 8 << 20
 SUMMARY_OBJECT_BYTES = 500

@@ -17,7 +17,14 @@ from spam_model.findings import Findings
 from spam_model.identity import KEPT_BYTES, key_of, key_without_tag
 from spam_model.learning import resemblance, weights
 from spam_model.learning.agreement import settle_audiences
-from spam_model.learning.audiences import DEFAULT_QUORUM, EVERYONE, audiences_of, user_name
+from spam_model.learning.audiences import (
+    DEFAULT_QUORUM,
+    EVERYONE,
+    Domain,
+    audiences_of_teacher,
+    teacher_name,
+    user_name,
+)
 from spam_model.learning.origins import origin_of, read_headers
 from spam_model.learning.reach import UNKNOWN_REST, MailProfile
 from spam_model.learning.site_config import NO_CONFIG, SiteConfig
@@ -26,6 +33,7 @@ from spam_model.learning.tables import KEPT_MODELS, Layer, fit_missing, scored_v
 from spam_model.model.classifier import Model
 from spam_model.model.score import SPAM_POINTS
 from spam_model.reading import kept_enclosed, read_kept, read_mail
+from spam_model.reading.mail import Mail
 from spam_model.reading.marks import unmarked
 from spam_model.store.backlog import Waiting
 from spam_model.store.change_log import Position
@@ -41,7 +49,7 @@ from spam_model.store.rows import (
 from spam_model.store.unit_of_work import UnitOfWork
 
 RETENTION_DAYS = 365
-MAX_USER_CORRECTIONS = 5_000  # beyond this, a user's oldest go
+MAX_USER_CORRECTIONS = 5_000  # beyond this, a user's or a domain's oldest go
 
 
 class Label(Enum):
@@ -91,25 +99,31 @@ class Learner:
         self._corrections = store.corrections
         self._model = model
         self._config = config
-        self._trusted = set(map(user_name, config.trusted_users))
+        # An entry such as "@example.org" names nobody, but must not keep a daemon from starting.
+        self._trusted = {user_name(each) for each in config.trusted_users if each[:1] != "@"}
         self._subject_tag = config.subject_tag or ""
         self._checks_tables = checks_tables
         self._fitted_at: Position | None = None
         """Where the store stood when `catch_up` last began and then finished."""
 
     def learn(
-        self, messages: Sequence[bytes], label: Label, user: str | None = None
+        self, messages: Sequence[bytes], label: Label, user: str | Domain | None = None
     ) -> list[Outcome]:
         """Record `user`'s word on each message, or with no user the administrator's."""
         if label is Label.FORGET:
             return self.forget(messages, user)
         return self.record([self.prepare(raw, label is Label.SPAM, user) for raw in messages])
 
-    def prepare(self, raw: bytes, spam: bool, user: str | None) -> PreparedCorrection:
-        """The slow half of `learn`. It needs no store, so several processes may share it."""
+    def prepare(
+        self, raw: bytes, spam: bool, user: str | Domain | None, mail: Mail | None = None
+    ) -> PreparedCorrection:
+        """The slow half of `learn`. It needs no store, so several processes may share it.
+
+        `mail` is what `read_mail` gave for `raw`, if it has been read already.
+        """
         _refuse_empty(raw)
-        name = ADMINISTRATOR if user is None else user_name(user)
-        mail, findings = self._config.examine(read_mail(raw))
+        name = teacher_name(user)
+        mail, findings = self._config.examine(read_mail(raw) if mail is None else mail)
         features = extract(mail, findings)
         cover, marks = MailProfile(mail, features).describe(spam)
         keys = self._keys(raw)
@@ -167,20 +181,20 @@ class Learner:
                     pass
 
     def forget(
-        self, messages: Sequence[bytes], user: str | None = None, since: float = 0
+        self, messages: Sequence[bytes], user: str | Domain | None = None, since: float = 0
     ) -> list[Outcome]:
         """Erase `user`'s corrections of these messages, or with no user anyone's."""
         keys = list(map(self._keys, messages))
         with self._changing() as work:
             for own in keys if user else ():
-                self._store.note_word(user_name(user or ""), own[0], time.time())
+                self._store.note_word(teacher_name(user), own[0], time.time())
             counts = [work.remove(_chosen(work.with_keys(own), user, since)) for own in keys]
         return [Outcome.FORGOTTEN if count else Outcome.UNKNOWN for count in counts]
 
-    def forget_all(self, user: str | None = None, since: float = 0) -> int:
+    def forget_all(self, user: str | Domain | None = None, since: float = 0) -> int:
         """Erase `user`'s corrections since a time, or with no user anyone's. Returns how many."""
         with self._changing() as work:
-            made = work.everything() if user is None else work.made_by(user_name(user))
+            made = work.everything() if user is None else work.made_by(teacher_name(user))
             return work.remove(_chosen(made, user, since))
 
     def forget_chosen(self, ids: Collection[int]) -> int:
@@ -312,7 +326,7 @@ class Learner:
         work.use_model(self._model.version, time.time(), KEPT_MODELS)
         # Read first, since each correction drops the tables that it changes.
         layers = {
-            user: stored_layers(work, self._model, audiences_of(user))
+            user: stored_layers(work, self._model, audiences_of_teacher(user))
             for user in {prepared.summary.user for prepared in batch}
         }
         outcomes = [self._add(work, each, layers[each.summary.user]) for each in batch]
@@ -358,9 +372,9 @@ def _stored_origin(message: CorrectedMessage) -> str:
 
 
 def _chosen(
-    corrections: Sequence[CorrectionSummary], user: str | None, since: float
+    corrections: Sequence[CorrectionSummary], user: str | Domain | None, since: float
 ) -> list[CorrectionSummary]:
-    name = None if user is None else user_name(user)
+    name = None if user is None else teacher_name(user)
     return [each for each in corrections if name in (None, each.user) and each.time >= since]
 
 

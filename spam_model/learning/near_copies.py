@@ -97,7 +97,13 @@ class NearCopies:
             return []
         hashes = sketches.sketch(profile.mail, profile.features)
         near = self._best_of_each_user(hashes, rows, profile.mail.author, profile.within_reach_of)
-        same = filter(profile.within_reach_of, self.by_key.get(profile.key.hex()) or ())
+        # Only of users with a row here, or one's correction would bring another's into play.
+        users = set(self._users[rows].tolist())
+        same = [
+            each
+            for each in self.by_key.get(profile.key.hex()) or ()
+            if self.user_numbers[each.user] in users and profile.within_reach_of(each)
+        ]
         return list({correction.id: correction for correction in (*same, *near)}.values())
 
     def before(self, correction: CorrectionSummary, agrees: Accepts) -> list[CorrectionSummary]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from spam_model.features.programs import carries_program
 from spam_model.findings import Fact, Findings
-from spam_model.learning.audiences import audiences_of
+from spam_model.learning.audiences import audiences_of, is_domain
 from spam_model.learning.choices import Choice
 from spam_model.model.score import GTUBE_POINTS, SPAM_POINTS, Reason, Scale, Score
 from spam_model.reading.mail import Mail
@@ -67,7 +67,7 @@ def ruled(
     is_open = ruling and (ruling.spam or score.points >= view.tag_at)
     if (is_open or view.tag_at != SPAM_POINTS) and score.points < GTUBE_POINTS:
         copy = deciding_for(user)
-        if copy and (copy.user in audiences_of(user) or not ruling):
+        if copy and (not ruling or (copy.user in audiences_of(user) and not is_domain(copy.user))):
             ruling = _by_copy(copy, user, score.points >= view.tag_at)
     if not ruling:
         return score

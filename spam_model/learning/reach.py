@@ -17,6 +17,7 @@ from spam_model.addressing.domains import url_host
 from spam_model.features import known_names as known
 from spam_model.features.extraction import Features
 from spam_model.identity import message_key
+from spam_model.learning.audiences import is_domain
 from spam_model.learning.destinations import as_mark, destinations, has_file, origin, owner
 from spam_model.learning.persistent_map import PersistentMap
 from spam_model.learning.rescues import possible_rescues
@@ -116,7 +117,7 @@ class MailProfile:
 Counts = dict[str, Any]
 """Nested dicts, with counts at the bottom."""
 _ANY_AUDIENCE = "\t"
-"""No real audience has such a name."""
+"""No real audience has such a name. All mail is explained by it, so it lacks domains' words."""
 
 
 class WantedSenders:
@@ -137,7 +138,8 @@ class WantedSenders:
         for step, corrections in ((-1, removed), (1, added)):
             for each in corrections:
                 if not each.spam and (name := owner_of(each.author)):
-                    for audience in (each.audience, _ANY_AUDIENCE):
+                    wider = () if is_domain(each.user) else (_ANY_AUDIENCE,)
+                    for audience in (each.audience, *wider):
                         by_origin = changes.setdefault(f"{audience}\n{name}", {})
                         marks = by_origin.setdefault(origin_of(each.author), {})
                         for mark in each.marks.split("\n"):

@@ -6,7 +6,7 @@ from functools import cached_property
 from spam_model.features.extraction import Vector
 from spam_model.findings import Findings, fails_authentication
 from spam_model.learning import resemblance, weights
-from spam_model.learning.audiences import Precedence, audiences_of
+from spam_model.learning.audiences import Precedence, audiences_of, is_domain
 from spam_model.learning.reach import MailProfile, is_same_sender
 from spam_model.learning.snapshot import Snapshot
 from spam_model.learning.tables import Layer
@@ -58,7 +58,7 @@ class CorrectedScores:
         points, reasons = _moved(score.points, weighed, ceiling, deciding)
         if points == score.points:
             return score
-        decreed = deciding is not None and deciding.user == ADMINISTRATOR
+        decreed = deciding is not None and deciding.spam and deciding.user == ADMINISTRATOR
         may_reject = score.may_reject and (decreed or points <= without_users)
         probability = scale.probability(scale.logit(points))
         return Score(points, probability, score.reasons + reasons, may_reject, score.hearsay_points)
@@ -87,7 +87,7 @@ class CorrectedScores:
         layers = {each: layer for each in audiences if (layer := self._snapshot.tables.get(each))}
         raised = points + self._rise(vector, layers) if points < HIGHEST_POINTS else points
         floor = min(points, LOWEST_POINTS)
-        if raised > floor and self._may_lift and self._sender_is_known:
+        if raised > floor and self._may_lift and self._may_be_vouched_for(layers):
             return max(floor, raised + min(0, self._shift(vector, layers)))
         return raised
 
@@ -116,6 +116,9 @@ class CorrectedScores:
     @cached_property
     def _sender_is_known(self) -> bool:
         return self._snapshot.senders.know(self._profile.mail.author)
+
+    def _may_be_vouched_for(self, layers: Mapping[str, Layer]) -> bool:
+        return self._sender_is_known or any(map(self._vouches, filter(is_domain, layers)))
 
     def _vouches(self, audience: str) -> bool:
         if audience not in self._vouched:

@@ -1,6 +1,7 @@
 """An index of users' corrections by their probes, which are the last words of a sketch.
 
-Only a correction that shares probes with another can be its near copy. Cover notes are left out.
+Only a correction that shares probes with another can be its near copy. Cover notes are left out,
+and so are administrators' words, which count towards no quorum.
 """
 
 import struct
@@ -12,12 +13,15 @@ from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
 
 _PROBES = struct.Struct("<16I")
 _UNUSED = 0xFFFFFFFF
+_DOMAIN_SIGN = "+"
+"""It starts the name of a domain's administrator."""
 
 
 def _keys(correction: CorrectionSummary) -> set[int]:
     """Each probe, with the class in its lowest bit."""
     if (
         correction.user == ADMINISTRATOR
+        or correction.user.startswith(_DOMAIN_SIGN)
         or correction.cover
         or len(correction.sketch) < _PROBES.size
     ):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from spam_model.findings import Findings
 from spam_model.identity import format_1_key, message_key
+from spam_model.learning.audiences import is_domain
 from spam_model.learning.site_config import SiteConfig
 from spam_model.mailboxes import StoredMessage, read_paths
 from spam_model.mailboxes.message import Skipped, source_of
@@ -85,7 +86,10 @@ def from_csv(
 
 
 def from_corrections(corrections: Iterable[Correction]) -> Iterator[Labelled]:
+    """Without the words of domains' administrators, since the model judges every domain's mail."""
     for correction in corrections:
+        if is_domain(correction.user or ""):
+            continue
         source = f"a correction by {correction.user or 'the administrator'}"
         mail = read_kept(correction.raw, correction.enclosed)
         label = _label(mail, correction.spam, source, correction.raw)._replace(
