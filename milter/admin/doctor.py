@@ -39,8 +39,9 @@ def examine(
     state: Path | None,
     postfix_config: Path | None,
     dovecot_config: Path | None,
-    recipient: str,
+    recipient: str | None,
 ) -> Iterator[Diagnosis]:
+    """With no `recipient` it sends no test mail, and leaves out Dovecot, which needs root."""
     try:
         settings = load_settings(config, state=state)
         daemons = _visible_daemons(settings.state_folder)
@@ -71,7 +72,7 @@ def examine(
         yield from _check_lists(settings)
         yield from _check_quarantine(settings)
     answered = False
-    for diagnosis in probes.probe_all(settings, recipient):
+    for diagnosis in () if recipient is None else probes.probe_all(settings, recipient):
         answered |= diagnosis.level is Level.OK and diagnosis.subject != probes.NEXT_HOP
         yield diagnosis
     if answered and not daemons and folder.level is not Level.FAILED:
@@ -81,7 +82,8 @@ def examine(
         yield Diagnosis(Level.WARNING, "daemon", f"it answers, but keeps nothing in {state}. {fix}")
     yield from sender_checks.examine(settings, daemons)
     yield from postfix_settings.examine(settings, postfix_config)
-    yield from examination.examine(settings, dovecot_config)
+    if recipient is not None:
+        yield from examination.examine(settings, dovecot_config)
 
 
 def _visible_daemons(state: Path) -> list[dict[str, Any]]:

@@ -1,9 +1,11 @@
 """What `postsift allow` and `postsift block` do."""
 
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from milter.checks.lists.files import ListFile
 from milter.checks.lists.senders import is_network
 from milter.checks.lists.site_lists import configured_entries, list_files
 from milter.config import networks, people
@@ -14,7 +16,7 @@ from spam_model.addressing.addresses import local_part
 from spam_model.errors import PostsiftError
 from spam_model.features.evidence.hosts import is_open_to_all, place
 from spam_model.store.folder import Store
-from spam_model.store.lists import ListEntry
+from spam_model.store.lists import ListEntry, Position
 
 ADDED, CONFIG = "added", "config"
 MAX_NOTE_CHARACTERS = 500
@@ -69,17 +71,45 @@ def remove_entries(settings: Settings, entries: Sequence[ListEntry]) -> list[boo
     return _store(settings).lists.remove(entries)
 
 
+class AllEntries:
+    """Of both lists, wherever they are written. Asked again, it reads only what has changed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._files: list[ListFile] | None = None
+        self._written: list[Listed] | None = None
+        self._added: dict[tuple[object, ...], Listed] = {}
+        self._position: Position | None = None
+
+    def read(self, warn: Callable[[str], None]) -> list[Listed]:
+        if self._files is None:
+            self._written = None
+            try:
+                self._files = list_files(self._settings)
+            except PostsiftError as error:
+                warn(str(error))
+        files = self._files or []
+        # A file must read the same twice before its new entries count.
+        if [file for file in files * 2 if file.refresh()] or self._written is None:
+            self._written = [Listed(entry, CONFIG) for entry in configured_entries(self._settings)]
+            self._written += [Listed(each, str(f.path)) for f in files for each in f.entries]
+        for fault in (fault for file in files for fault in file.faults):
+            warn(fault)
+        self._position, is_whole, changed = _store(self._settings).lists.changes(self._position)
+        if is_whole:
+            self._added.clear()
+        self._added.update((entry[:3], Listed(entry, ADDED)) for entry in changed)
+        now = time.time()
+        return self._written + [each for each in self._added.values() if each.entry.expires > now]
+
+
 def all_entries(settings: Settings, warn: Callable[[str], None]) -> list[Listed]:
-    """Of both lists, wherever they are written."""
-    found = [Listed(entry, CONFIG) for entry in configured_entries(settings)]
-    try:
-        for file in list_files(settings):
-            found += [Listed(entry, str(file.path)) for entry in file.entries]
-            for fault in file.faults:
-                warn(fault)
-    except PostsiftError as error:
-        warn(str(error))
-    return found + [Listed(entry, ADDED) for entry in _store(settings).lists.in_force()]
+    return AllEntries(settings).read(warn)
+
+
+def place_of(entry: ListEntry) -> str:
+    whose = f"for {entry.scope.removeprefix('@')}" if entry.scope else "for the whole site"
+    return f"the {'own ' * entry.is_own}{list_name(entry)} list {whose}"
 
 
 def cautions(settings: Settings, entry: ListEntry) -> Iterator[str]:

@@ -13,7 +13,7 @@ from milter.pipeline.checking import People
 from milter.pipeline.envelope import Envelope
 from milter.pipeline.received import trace_back
 from spam_model.addressing.addresses import all_addresses
-from spam_model.findings import AUTHENTICATION, Coverage, Fact
+from spam_model.findings import AUTHENTICATION, Coverage, Fact, Findings
 from spam_model.mailboxes import StoredMessage
 from spam_model.reading import Mail, read_mail
 from spam_model.scorer import Scorer
@@ -36,14 +36,16 @@ class Tried(NamedTuple):
 
 
 class RuleTrial:
-    def __init__(self, settings: Settings, store: Store, user: str | None) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, user: str | None, scorer: Scorer | None = None
+    ) -> None:
         """Rules that have expired are tried too. With no `user`, the headers name the recipient."""
         rules = tuple(replace(rule, expires=math.inf) for rule in settings.rules)
         added = AddedEntries(store.lists)
         self._orders = SiteOrders(replace(settings, rules=rules), added)
         self._orders.refresh()
         self._people = stored_correspondents(settings, store) or People()
-        self._scorer = Scorer.open(settings.model, store, site_config(settings))
+        self._scorer = scorer or Scorer.open(settings.model, store, site_config(settings))
         self._relays = settings.trusted_relays
         self._user = user
 
@@ -58,14 +60,16 @@ class RuleTrial:
             coverage=Coverage.ALL if is_checked else Coverage.NONE,
         )
         trace_back(message.raw, envelope, self._relays)
+        return Tried(self.hit(mail, envelope, found, message.source), is_checked)
+
+    def hit(self, mail: Mail, envelope: Envelope, found: Findings, source: str) -> Hit | None:
         by_user = self._people.findings(mail, envelope, found)
         by_user = self._orders.findings(mail, envelope, found, by_user)
         names = dict.fromkeys(name for own in by_user for fact, name in own if fact is Fact.RULE)
         if not names:
-            return Tried(None, is_checked)
+            return None
         (score,) = self._scorer.score_mail(mail, found)
-        hit = Hit(list(names), message.source, mail.author, mail.subject, score.points)
-        return Tried(hit, is_checked)
+        return Hit(list(names), source, mail.author, mail.subject, score.points)
 
 
 def _recipients(mail: Mail) -> list[str]:

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from milter.admin.correspondents import stored_correspondents
 from milter.admin.logins import named_logins
+from milter.checks.gateways import gateway_advice
 from milter.config.settings import Settings
 from milter.config.stores import daemon_store, site_store
+from milter.config.values import OFF
 from milter.daemon.status_file import model_facts, running_daemons
 from milter.pipeline.verdict import Action
 from spam_model.days import DAY_SECONDS
@@ -109,6 +111,19 @@ def quarantine_warnings(settings: Settings, census: Census) -> Iterator[str]:
             f"mail has been there for over {UNSEEN_DAYS} days, and in no digest. Run `postsift "
             "quarantine digest` daily, as postsift-digest.timer does."
         )
+
+
+def describe_senders(daemon: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if (resolver := daemon.get("dns")) == OFF:
+        yield "DNS", "off, so senders go unchecked"
+    elif daemon.get("resolver_down"):
+        yield "DNS", f"DOWN: the resolver ({resolver}) does not answer, so senders go unchecked"
+    elif resolver:
+        yield "DNS", resolver
+    for zone, fault in daemon.get("dns_lists", {}).items():
+        yield "DNS list", f"{zone} is SUSPENDED, since {fault}" if fault else zone
+    if gateways := daemon.get("gateways"):
+        yield "Gateway", gateway_advice(gateways)
 
 
 def _count_today(history: History, damaged: Warn) -> dict[str, Any]:

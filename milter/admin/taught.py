@@ -1,7 +1,7 @@
 """What users have taught: their corrections, and the choices of sender that follow from them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from milter.admin.kept_mail import site_learner
@@ -12,6 +12,7 @@ from spam_model.learning.audiences import EVERYONE, own_names, user_name
 from spam_model.learning.choices import Choice, Choices, senders_of
 from spam_model.learning.origins import Level, origin_from, read_headers
 from spam_model.reading.marks import unmarked
+from spam_model.store.corrections import Corrections
 from spam_model.store.folder import Store
 from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
 
@@ -23,7 +24,7 @@ _REACH = {Level.VERIFIED: "all", Level.UNKNOWN: "unverified", Level.FAILS: "fail
 class Lesson(NamedTuple):
     time: float
     user: str | None
-    """None is the administrator."""
+    """None is the administrator, and "@" and a domain is that domain's."""
     label: str
     author: str
     subject: str
@@ -44,11 +45,17 @@ def list_corrections(
     """The newest `limit`, oldest first."""
     corrections = _up_to_date(settings).corrections
     found = corrections.newest(limit, users=_names(user), since=since, spam=spam)[::-1]
+    return lessons_of(corrections, found)
+
+
+def lessons_of(corrections: Corrections, found: Sequence[CorrectionSummary]) -> Iterator[Lesson]:
     messages = corrections.raw_messages([each.id for each in found])
     for each, raw in zip(found, messages, strict=True):
         subject = unmarked(read_headers(raw), each.subject_tag).subject
         label = "spam" if each.spam else "ham"
-        yield Lesson(each.time, each.user or None, label, each.author, subject, _acts_on(each))
+        yield Lesson(
+            each.time, shown(each.user) or None, label, each.author, subject, acts_on(each)
+        )
 
 
 def list_choices(settings: Settings, user: str | None = None) -> list[UsersChoice]:
@@ -87,10 +94,13 @@ def _names(user: str | None) -> tuple[str, ...] | None:
     return None if user is None else own_names(user_name(user))
 
 
-def _acts_on(correction: CorrectionSummary) -> str:
-    audience = correction.audience
-    if audience in (ADMINISTRATOR, EVERYONE):
-        return ALL_MAIL
+def acts_on(correction: CorrectionSummary) -> str:
+    is_for_all = correction.audience in (ADMINISTRATOR, EVERYONE)
+    return ALL_MAIL if is_for_all else shown(correction.audience)
+
+
+def shown(audience: str) -> str:
+    """A domain as it is written in a scope."""
     return audience.replace(EVERYONE, "@", 1) if audience.startswith(EVERYONE) else audience
 
 

@@ -16,8 +16,8 @@ import click
 from spam_model.errors import PostsiftError
 
 COMMANDS = (
-    "allow", "backup", "block", "check", "choices", "corrections", "correspondents", "demo",
-    "doctor", "evaluate", "history", "import", "learn", "models", "outgoing", "quarantine",
+    "allow", "backup", "block", "check", "choices", "console", "corrections", "correspondents",
+    "demo", "doctor", "evaluate", "history", "import", "learn", "models", "outgoing", "quarantine",
     "restore", "rollback", "rules", "serve", "setup", "status", "text", "train",
 )  # fmt: skip
 EXIT_INTERRUPTED = 130

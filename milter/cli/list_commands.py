@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from milter.admin import lists
-from milter.admin.lists import Listed
+from milter.admin.lists import Listed, place_of
 from milter.checks.lists.files import MAX_FILE_BYTES, parse_list, read_list_file
 from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, json_option, state_option
@@ -152,7 +152,7 @@ def _add(settings: Settings, entries: list[ListEntry]) -> None:
         below = "" if re.search("[@/*=]", entry.name) else ", with its subdomains,"
         is_moved = old is not None and old.is_allowed != entry.is_allowed
         moved = f", and no longer on the {lists.list_name(old)} list" if old and is_moved else ""
-        click.echo(printable(f"{entry.name}{below} is on {_place(entry)}{_until(entry)}{moved}."))
+        click.echo(printable(f"{entry.name}{below} is on {place_of(entry)}{_until(entry)}{moved}."))
         for caution in lists.cautions(settings, entry):
             warn(caution)
 
@@ -161,7 +161,7 @@ def _remove(settings: Settings, entries: list[ListEntry]) -> None:
     were_there = lists.remove_entries(settings, entries)
     missing = [each for each, was_there in zip(entries, were_there, strict=True) if not was_there]
     if len(entries) == 1 and not missing:
-        click.echo(printable(f"{entries[0].name} is off {_place(entries[0])}."))
+        click.echo(printable(f"{entries[0].name} is off {place_of(entries[0])}."))
     elif len(missing) < len(entries):
         click.echo(f"Entries removed: {len(entries) - len(missing)}.")
     if not missing:
@@ -169,14 +169,9 @@ def _remove(settings: Settings, entries: list[ListEntry]) -> None:
     listed, problems = lists.all_entries(settings, warn), []
     for entry in missing[:MAX_REPORTED_ENTRIES]:
         others = [each for each in listed if each.entry.name == entry.name]
-        problems.append(f"{entry.name} was not added to {_place(entry)}.")
-        problems += [f"  It is on {_place(e.entry)}{_source(e)}." for e in others[:5]]
+        problems.append(f"{entry.name} was not added to {place_of(entry)}.")
+        problems += [f"  It is on {place_of(e.entry)}{_source(e)}." for e in others[:5]]
     raise PostsiftError("\n".join(map(printable, problems)))
-
-
-def _place(entry: ListEntry) -> str:
-    whose = f"for {entry.scope.removeprefix('@')}" if entry.scope else "for the whole site"
-    return f"the {'own ' * entry.is_own}{lists.list_name(entry)} list {whose}"
 
 
 def _until(entry: ListEntry) -> str:

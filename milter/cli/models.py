@@ -2,13 +2,11 @@
 
 import json
 import time
-from functools import reduce
-from operator import getitem
 from pathlib import Path
-from typing import Any
 
 import click
 
+from milter.admin.models import UNKNOWN, figure
 from milter.cli import options
 from milter.cli.configured import settings_despite_faults
 from milter.cli.output import printable
@@ -16,7 +14,6 @@ from milter.config.stores import site_store
 from spam_model.store.models import Version
 
 ROW = "{:1} {:9} {:17} {:7} {:>8} {:>8} {:>8}  {}"
-UNKNOWN = "-"
 
 
 @click.command()
@@ -58,20 +55,12 @@ def _row(version: Version, in_use: bool) -> str:
         "*" if in_use else "",
         version.name,
         _local_time(version.added),
-        _cell("{:s}", info, "arch"),
-        _cell("{:,d}", info, "counts", "ham"),
-        _cell("{:,d}", info, "counts", "spam"),
-        _cell("{:.3f}%", info, "validation", "auc_error"),
+        figure("{:s}", info, "arch"),
+        figure("{:,d}", info, "counts", "ham"),
+        figure("{:,d}", info, "counts", "spam"),
+        figure("{:.3f}%", info, "validation", "auc_error"),
         version.note,
     )
-
-
-def _cell(form: str, value: Any, *keys: str) -> str:
-    """The value under these keys. In a damaged store it may be missing, or of any type."""
-    try:
-        return form.format(reduce(getitem, keys, value))
-    except (KeyError, TypeError, ValueError, OverflowError):
-        return UNKNOWN
 
 
 def _local_time(seconds: float) -> str:

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import click
 
-from milter.checks import site_config
+from milter.admin.models import roll_back
 from milter.cli import options
 from milter.cli.configured import settings_despite_faults
 from milter.config.stores import site_store
-from spam_model.learning.learner import Learner
 
 
 @click.command()
@@ -35,10 +34,5 @@ def rollback(version: str | None, release: bool, state: Path | None, config: Pat
             store.models.release()
         click.echo("`postsift train` may promote new models.")
         return
-    store.models.rollback(version)
-    Learner(
-        store, store.models.load_current(), site_config(settings)._replace(quorum=None)
-    ).catch_up()
-    current = store.models.current()
-    click.echo(f"Now using {f'model {current.name}' if current else 'the starter model'}.")
+    click.echo(f"Now using {roll_back(settings, version)}.")
     click.echo("Promotion is held until `postsift rollback --release`.")

@@ -9,14 +9,12 @@ from typing import Any
 import click
 
 from milter.admin.ages import age, plural
-from milter.admin.status import gather, quarantine_warnings
-from milter.checks.gateways import gateway_advice
+from milter.admin.status import describe_senders, gather, quarantine_warnings
 from milter.checks.people.logins import advice
 from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, json_option, model_option, state_option
 from milter.cli.output import printable, warn
 from milter.config.settings import MEBIBYTE, Settings
-from milter.config.values import OFF
 from milter.pipeline.verdict import Action, Cause
 from spam_model.store.outgoing.logins import Notice
 from spam_model.store.quarantine.messages import Census
@@ -65,7 +63,7 @@ def _describe(facts: dict[str, Any], settings: Settings) -> str:
     rows = [
         *(("Daemon", daemon) for daemon in daemons),
         *(("Reload", f"FAILED: {error}") for error in reload_errors if error),
-        *(row for daemon in facts["daemons"] for row in _describe_senders(daemon)),
+        *(row for daemon in facts["daemons"] for row in describe_senders(daemon)),
         *(row for daemon in facts["daemons"] for row in _describe_orders(daemon)),
         ("State", facts["state"] + ("" if Path(facts["state"]).exists() else " does not exist")),
         *_describe_database(facts["database"], settings),
@@ -88,19 +86,6 @@ def _describe_database(
         if heard := [each["name"] for each in facts["servers"] or () if not each["silent"]]:
             yield "Servers", ", ".join(heard)
         yield from database_warnings(facts, settings)
-
-
-def _describe_senders(daemon: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    if (resolver := daemon.get("dns")) == OFF:
-        yield "DNS", "off, so senders go unchecked"
-    elif daemon.get("resolver_down"):
-        yield "DNS", f"DOWN: the resolver ({resolver}) does not answer, so senders go unchecked"
-    elif resolver:
-        yield "DNS", resolver
-    for zone, fault in daemon.get("dns_lists", {}).items():
-        yield "DNS list", f"{zone} is SUSPENDED, since {fault}" if fault else zone
-    if gateways := daemon.get("gateways"):
-        yield "Gateway", gateway_advice(gateways)
 
 
 def _describe_orders(daemon: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from milter.config.networks import parse_ip
+from milter.config.networks import domain, parse_ip
 from milter.config.values import path, text
 
 LOOPBACK_HOST = "127.0.0.1"
@@ -50,6 +50,17 @@ def parse_address(written: str) -> Address:
 
 def tcp_address(value: Any) -> TcpAddress:
     return parse_tcp_address(_text_or_port(value))
+
+
+def host(value: Any) -> str:
+    """A name or an IP address, with no port."""
+    written = text(value).strip("[]")
+    try:
+        return str(parse_ip(written) or domain(written))
+    except ValueError:
+        raise ValueError(
+            f"expected a host's name with no scheme or port, as in mail.example.org, not {value!r}"
+        ) from None
 
 
 def address(value: Any) -> Address:

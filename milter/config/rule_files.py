@@ -54,8 +54,9 @@ def read_rules(config: TomlFile, tables: Any, included: Sequence[Path]) -> tuple
     return tuple(rules.values())
 
 
-def read_rule_file(path: Path) -> tuple[Rule, ...]:
-    return read_rules(*_open(path), ())
+def read_rule_file(path: Path, content: bytes | None = None) -> tuple[Rule, ...]:
+    """Given its `content`, the path is only a name for messages."""
+    return read_rules(*_open(path, content), ())
 
 
 def rule_file_paths(included: Sequence[Path]) -> list[Path]:
@@ -76,8 +77,8 @@ def rule_file_paths(included: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def _open(path: Path) -> tuple[TomlFile, Any]:
-    file = TomlFile(path, read_content(path, "rules"))
+def _open(path: Path, content: bytes | None = None) -> tuple[TomlFile, Any]:
+    file = TomlFile(path, read_content(path, "rules") if content is None else content)
     for key in file.table.keys() - {"rules"}:
         problem = f"{key}: this file holds rules alone. Begin each with a line [[rules]]."
         raise file.error_at(file.find(key), problem)

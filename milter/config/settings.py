@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from spam_model.store.postgres.address import DatabaseAddress
 
 DEFAULT_METRICS = TcpAddress(LOOPBACK_HOST, 9725)
+DEFAULT_CONSOLE = TcpAddress(LOOPBACK_HOST, 9726)
 RELAY_IDENTITIES = ("proxy", "xclient", "xforward")
 LOG_FORMATS = ("text", "json")
 HISTORY_CONTENTS = ("none", "subject", "message")
@@ -152,6 +153,10 @@ class Settings:
     history_content: Annotated[str, one_of(*HISTORY_CONTENTS)] = "none"
     history_content_days: Annotated[int, values.days] = 7
     metrics: Annotated[TcpAddress | None, or_off(endpoints.tcp_address)] = DEFAULT_METRICS
+
+    # The console
+    console: Annotated[TcpAddress, endpoints.tcp_address] = DEFAULT_CONSOLE
+    console_hosts: Annotated[tuple[str, ...], list_of(endpoints.host)] = ()
 
     @property
     def thresholds(self) -> Thresholds:

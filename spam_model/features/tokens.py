@@ -18,7 +18,8 @@ MAX_GRAMS = 2000
 MAX_FOOTER_CHARACTERS = 600
 MIN_STEM_LETTERS, MAX_STEM_LETTERS = 4, 10
 
-_LINK = re.compile(r"https?://\S+")
+LINK = re.compile(r"https?://\S+")
+LINK_WORD = "httplink"
 # Rules of dashes are left alone: forms put their content below one.
 _FOOTER = re.compile(r"\n(?:--|_{10,})[ \r]*$", re.MULTILINE)
 # Tables cover the low 16 bits of a character, where emoji land in the private use area.
@@ -94,14 +95,18 @@ class Tokens:
 
     def spell(self, most: int) -> list[str]:
         """The first words as they are written, in lower case."""
+        return [self.text[start:end].lower() for start, end in self.spans(most)]
+
+    def spans(self, most: int) -> list[tuple[int, int]]:
+        """Where each of the first words starts and ends in the text."""
         breaks = np.flatnonzero(_KIND.take(_codes(self.text)[1:]) != _LETTER)
         starts = self.starts[:most]
         ends = np.maximum(breaks[breaks.searchsorted(starts)], starts + 1)
-        return [self.text[start:end].lower() for start, end in zip(starts, ends, strict=True)]
+        return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
 
 def fold_links(text: str) -> str:
-    return _LINK.sub("httplink", text)
+    return LINK.sub(LINK_WORD, text)
 
 
 def tokenize(text: str) -> Tokens:

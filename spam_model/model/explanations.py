@@ -56,6 +56,15 @@ def in_detail(reading: Reading, points_per_logit: float, base_points: float) -> 
     return reasons
 
 
+def word_points(reading: Reading, points_per_logit: float) -> dict[str, dict[str, float]]:
+    """Under "subject" and "words", what each word adds, as `Tokens.spell` writes it."""
+    shares = _shares(reading)
+    return {
+        group: {quoted[1:-1]: logit * points_per_logit for quoted, logit in shares[group].items()}
+        for group in ("subject", "words")
+    }
+
+
 def of_passage(features: Features, passage: Passage, points: float, quote: bool) -> Reason:
     detail = "a passage that reads as spam is buried in other text"
     if quote:

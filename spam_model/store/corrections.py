@@ -16,6 +16,7 @@ from spam_model.store.rows import (
     read_summaries_by,
     read_tables,
 )
+from spam_model.store.search import escaped
 from spam_model.store.unit_of_work import UnitOfWork
 
 READ_BATCH_MESSAGES = 200
@@ -34,6 +35,13 @@ class Correction(NamedTuple):
     """What the checks found when it was made. None if an earlier release stored it."""
     enclosed: bytes = b""
     """As in `CorrectedMessage`."""
+
+
+class Tally(NamedTuple):
+    corrections: int
+    flagged_ham: int
+    missed_spam: int
+    """These two are the mistakes among them."""
 
 
 class Corrections:
@@ -90,14 +98,38 @@ class Corrections:
         users: Collection[str] | None = None,
         since: float = 0,
         spam: bool | None = None,
+        domains: Collection[str] = (),
+        term: str = "",
+        offset: int = 0,
     ) -> list[CorrectionSummary]:
-        """Newest first. By default, all of everyone's and of both classes."""
-        clause, values = "WHERE time >= ? AND spam = coalesce(?, spam)", [since, spam]
+        """Newest first. By default, all of everyone's and of both classes.
+
+        `domains` leaves those made within them, and `term` is a part of the user or of From.
+        """
+        condition, values = _made_within(domains, since)
+        clause = f"WHERE {condition} AND spam = coalesce(?, spam)"
+        values.append(spam)
         if users is not None:
             clause += f" AND user IN ({placeholders(len(users)) or 'NULL'})"
-        clause += " ORDER BY time DESC, id DESC LIMIT ?"
+            values += users
+        if term:
+            clause += " AND (user LIKE ? ESCAPE '\\' OR author LIKE ? ESCAPE '\\')"
+            values += [f"%{escaped(term)}%"] * 2
+        clause += " ORDER BY time DESC, id DESC LIMIT ? OFFSET ?"
         with self._part.reading() as connection:
-            return read_summaries(connection, clause, *values, *(users or ()), limit)
+            return read_summaries(connection, clause, *values, limit, offset)
+
+    def tally(self, since: float, domains: Collection[str] = ()) -> Tally:
+        condition, values = _made_within(domains, since)
+        query = f"""SELECT count(*), count(CASE WHEN mistake != 0 AND spam = 0 THEN 1 END),
+            count(CASE WHEN mistake != 0 AND spam != 0 THEN 1 END)
+            FROM corrections WHERE {condition}"""
+        with self._part.reading() as connection:
+            return Tally._make(connection.execute(query, values).fetchone())
+
+    def with_id(self, number: int) -> CorrectionSummary | None:
+        with self._part.reading() as connection:
+            return next(iter(read_summaries_by(connection, "id", [number])), None)
 
     def raw_messages(self, ids: Sequence[int]) -> Iterator[bytes]:
         """Empty for one that is gone or damaged. No lock is held while the caller works."""
@@ -160,3 +192,11 @@ class Corrections:
                 )
                 damaged += [table.audience for table in tables if table.packed is None]
         return damaged
+
+
+def _made_within(domains: Collection[str], since: float) -> tuple[str, list[object]]:
+    """By the users of these domains and their subdomains, or by such a domain's administrator."""
+    starts = ("%@", "%@%.", "+", "+%.")
+    patterns = [start + escaped(domain) for domain in domains for start in starts]
+    likes = " OR ".join(["user LIKE ? ESCAPE '\\'"] * len(patterns)) or "true"
+    return f"time >= ? AND ({likes})", [since, *patterns]

@@ -5,6 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from spam_model.store.console.accounts import Accounts
+from spam_model.store.console.audit_log import AuditLog
+from spam_model.store.console.schema import CONSOLE_FILE
 from spam_model.store.corrections import Corrections
 from spam_model.store.history.contents import CONTENTS_FILE, Contents
 from spam_model.store.history.in_file import VerdictsInFile
@@ -33,7 +36,7 @@ MIRROR_FOLDER = "mirror"
 """In the state folder of a server whose store is in PostgreSQL."""
 FRESHNESS_FILE = Path(MIRROR_FOLDER, "freshness.json")
 """Only a daemon that uses PostgreSQL writes it."""
-PARTS = (MAIN_FILE, LISTS_FILE, OUTGOING_FILE, QUARANTINE_FILE, CONTENTS_FILE)
+PARTS = (MAIN_FILE, LISTS_FILE, OUTGOING_FILE, QUARANTINE_FILE, CONTENTS_FILE, CONSOLE_FILE)
 """All but the history, whose file has ways of its own."""
 ALL_PARTS = (*PARTS, HISTORY_FILE)
 
@@ -51,7 +54,7 @@ class Store:
         self._wait_seconds = wait_seconds
         self.parts = {kind: self._part(kind) for kind in PARTS}
         """For this package alone."""
-        main, lists, outgoing, kept, contents = self.parts.values()
+        main, lists, outgoing, kept, contents, console = self.parts.values()
         self.place = main.place
         self.model_files = self._model_files()
         self.models = ModelVersions(main, self.model_files)
@@ -64,6 +67,8 @@ class Store:
         self.contents = Contents(contents)
         self.quarantine = Quarantine(kept)
         self.passes = Passes(kept)
+        self.accounts = Accounts(console)
+        self.audit_log = AuditLog(console)
         self.secret = Secret(self.folder)
 
     def watch_outgoing(self) -> Watch:

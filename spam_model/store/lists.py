@@ -88,6 +88,11 @@ class StoredLists:
             _write(connection, (entry._replace(expires=0, note="") for entry in ended))
         return are_there
 
+    def get(self, entry: ListEntry) -> ListEntry | None:
+        """The one in force for the same sender and scope."""
+        with self._part.reading() as connection:
+            return _in_force(connection, entry)
+
     def in_force(self) -> list[ListEntry]:
         now = time.time()
         return [entry for entry in self.changes(None).entries if entry.expires > now]

@@ -25,6 +25,9 @@ class Search(NamedTuple):
     until: float | None = None
     min_score: float | None = None
     max_score: float | None = None
+    times: Sequence[float] = ()
+    ids: Sequence[str] = ()
+    """No index leads to an id in the history, so give times with these."""
 
     def as_sql(self) -> tuple[str, list[Any]]:
         """A condition on the columns of a HistoryRow, and its parameters."""
@@ -40,12 +43,13 @@ class Search(NamedTuple):
             if value is not None:
                 clauses.append(clause)
                 parameters.append(value)
-        if self.causes:
-            clauses.append(f"cause IN ({', '.join('?' * len(self.causes))})")
-            parameters += self.causes
+        for column, values in (("cause", self.causes), ("time", self.times), ("id", self.ids)):
+            if values:
+                clauses.append(f"{column} IN ({', '.join('?' * len(values))})")
+                parameters += values
         if self.login:  # a name with no domain is that name in any
             clauses.append("(login LIKE ? ESCAPE '\\' OR login LIKE ? ESCAPE '\\')")
-            parameters += [_escaped(self.login), f"{_escaped(self.login)}@%"]
+            parameters += [escaped(self.login), f"{escaped(self.login)}@%"]
         for text, parts_of, wholes_of in (
             (self.message_id, ("message_id",), ()),
             (folded(self.subject), ("subject", "folded_subject"), ()),
@@ -54,18 +58,19 @@ class Search(NamedTuple):
             (self.term, _ADDRESSES, ("id", "queue_id", "client")),
         ):
             if text:
-                escaped = _escaped(text)
+                literal = escaped(text)
                 likes = (f"{column} LIKE ? ESCAPE '\\'" for column in (*parts_of, *wholes_of))
                 clauses.append(f"({' OR '.join(likes)})")
-                parameters += [f"%{escaped}%"] * len(parts_of) + [escaped] * len(wholes_of)
+                parameters += [f"%{literal}%"] * len(parts_of) + [literal] * len(wholes_of)
         if self.rule:  # the first test is the quick one, and the second ends the name
-            words, name = "(replace(findings, ?, ' ') || ' ')", f"%RULE {_escaped(self.rule)}"
+            words, name = "(replace(findings, ?, ' ') || ' ')", f"%RULE {escaped(self.rule)}"
             clauses.append(f"findings LIKE ? ESCAPE '\\' AND {words} LIKE ? ESCAPE '\\'")
             parameters += [f"{name}%", "\n", f"{name} %"]
         return " AND ".join(clauses), parameters
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
+    """For LIKE."""
     return re.sub(r"[%_\\]", r"\\\g<0>", text)
 
 

@@ -70,6 +70,18 @@ def delete(settings: Settings, message: KeptMessage) -> None:
     store_of(settings).quarantine.delete(message.verdict.id)
 
 
+def delete_for(settings: Settings, message: KeptMessage, recipients: Sequence[str]) -> None:
+    """It stays while anyone else waits for it."""
+    store, id_ = store_of(settings), message.verdict.id
+    with store.passes.issued(id_, ()):  # so that no release is under way
+        if others := [
+            each for each in kept_message(settings, id_).waiting if each not in recipients
+        ]:
+            store.quarantine.set_waiting(id_, others)
+        else:
+            store.quarantine.delete(id_)
+
+
 def standing_order(message: KeptMessage) -> str:
     """The list entry or the rules that had it kept, which no correction overrules. Else ""."""
     findings = unpack_findings(message.verdict.findings)

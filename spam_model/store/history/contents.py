@@ -4,12 +4,12 @@ When there are too many, the oldest make room.
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.store.database import Schema
-from spam_model.store.part import Part
+from spam_model.store.part import Part, among
 from spam_model.store.store_file import FileKind
 
 MAX_MESSAGE_BYTES = 2 << 20
@@ -62,6 +62,14 @@ class Contents:
 
     def erase(self) -> None:
         self._part.erase()
+
+    def present(self, ids: Iterable[str]) -> set[str]:
+        with self._part.reading() as connection:
+            return {
+                id_
+                for is_one, some in among(ids)
+                for (id_,) in connection.execute(f"SELECT id FROM contents WHERE id {is_one}", some)
+            }
 
     def get(self, id_: str) -> bytes | None:
         with self._part.reading() as connection:

@@ -6,11 +6,14 @@ A history that cannot be used raises PostsiftError.
 import logging
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
+from spam_model.store.database import StoreDamaged
 from spam_model.store.history.retention import Retention
 from spam_model.store.history.schema import HistoryRow
 from spam_model.store.search import Search
+from spam_model.store.timeline import Timeline
 
 Warn = Callable[[str], None]
 
@@ -47,6 +50,15 @@ class History:
         if len(sound) < len(rows):
             warn(f"left out damaged rows of {self._table.place}: {len(rows) - len(sound)}")
         return sound
+
+    def timeline(self) -> Timeline:
+        """Its many queries cannot each wait for a salvage, so damage raises StoreDamaged."""
+
+        def refuse(fault: str) -> None:
+            raise StoreDamaged(fault)
+
+        subjects = "SELECT count(*) FROM {rows} WHERE subject != ''"
+        return Timeline(partial(self._table.query, warn=refuse), "''", subjects)
 
     def count(self) -> int:
         return sum(

@@ -12,6 +12,7 @@ from spam_model.errors import PostsiftError
 from spam_model.store.history.schema import COLUMN_COUNTS, HistoryRow
 from spam_model.store.part import NO_LIMIT, Connection, Part, placeholders
 from spam_model.store.search import Search
+from spam_model.store.timeline import Timeline
 
 ROW_BYTES = 2048
 """What a message is taken to need beside its own bytes and its recipients."""
@@ -81,6 +82,14 @@ class Quarantine:
         condition, parameters = search.as_sql()
         condition += "" if released else " AND waiting != ''"
         return self._select(f"{condition} ORDER BY time DESC LIMIT ?", [*parameters, limit])
+
+    def timeline(self) -> Timeline:
+        def run(query: str, values: list[Any]) -> list[Any]:
+            with self._part.reading() as connection:
+                return connection.execute(query.format(rows="messages"), values).fetchall()
+
+        waiting = "SELECT coalesce(sum(length(waiting)), 0) FROM messages WHERE true"
+        return Timeline(run, "waiting", waiting)
 
     def get(self, id_: str) -> KeptMessage | None:
         return next(iter(self._select("id = ?", [id_])), None)

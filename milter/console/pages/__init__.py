@@ -1,0 +1,1 @@
+"""A module for each screen. Each function takes a `Visit`, and gives the answer."""

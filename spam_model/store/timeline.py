@@ -1,0 +1,92 @@
+"""The history or the quarantine by spans of time, for a reader that keeps an index of it.
+
+A span includes its start and not its end. Every query here follows the index on time, and is short,
+so that no writer waits for it.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+Span = tuple[float, float]
+Fingerprint = tuple[int, ...]
+
+SPANS_A_QUERY = 8
+
+_WITHIN = "time >= ? AND time < ?"
+
+
+class Outline(NamedTuple):
+    """What a verdict can be found or counted by. Most fields are as in a HistoryRow."""
+
+    time: float
+    score: float | None
+    id: str
+    queue_id: str
+    message_id: str
+    via: str
+    client: str
+    client_name: str
+    sender: str
+    author: str
+    login: str
+    recipients: str
+    action: str
+    cause: str
+    subject: str
+    reasons: str
+    """Empty for mail that was accepted."""
+    findings: str
+    """Empty unless a rule is among them."""
+    waiting: str
+    """In the quarantine: as `recipients`, those to whom it has not been released."""
+
+
+class Timeline:
+    def __init__(
+        self, query: Callable[[str, list[Any]], list[Any]], waiting: str, mutable: str
+    ) -> None:
+        """In a query, {rows} stands for the table.
+
+        `waiting` is that column. `mutable` selects a number that changes when any row does.
+        """
+        self._query = query
+        self._mutable = mutable
+        texts = {name: name for name in Outline._fields[2:]} | {
+            "reasons": "CASE WHEN action != 'accept' THEN reasons END",
+            "findings": "CASE WHEN instr(findings, ?) > 0 THEN findings END",
+            "waiting": waiting,
+        }
+        # A damaged row may hold any type in any column.
+        self._columns = "time, CAST(score AS REAL), " + ", ".join(
+            f"CAST(coalesce({each}, '') AS TEXT)" for each in texts.values()
+        )
+
+    def outlines(self, span: Span) -> list[Outline]:
+        """The oldest first."""
+        query = f"SELECT {self._columns} FROM {{rows}} WHERE {_WITHIN} ORDER BY time"
+        return list(map(Outline._make, self._query(query, ["RULE ", *span])))
+
+    def time_after(self, span: Span, rows: int) -> float | None:
+        """That of the row after so many, if the span has one."""
+        return self._time_at(span, rows, "ASC")
+
+    def time_before(self, span: Span, rows: int) -> float | None:
+        """The same, counting from the newest."""
+        return self._time_at(span, rows, "DESC")
+
+    def fingerprints(self, spans: Sequence[Span]) -> list[Fingerprint]:
+        """Each changes when its span's rows do, and starts with their number."""
+        pair = f"(SELECT count(*) FROM {{rows}} WHERE {_WITHIN}), ({self._mutable} AND {_WITHIN})"
+        found: list[Fingerprint] = []
+        for start in range(0, len(spans), SPANS_A_QUERY):
+            some = spans[start : start + SPANS_A_QUERY]
+            values = [*chain.from_iterable(span * 2 for span in some)]
+            rows = self._query(f"SELECT {', '.join([pair] * len(some))}", values)
+            numbers = rows[0] if rows else (0, 0) * len(some)
+            found += zip(numbers[::2], numbers[1::2], strict=True)
+        return found
+
+    def _time_at(self, span: Span, offset: int, order: str) -> float | None:
+        query = f"SELECT time FROM {{rows}} WHERE {_WITHIN} ORDER BY time {order} LIMIT 1 OFFSET ?"
+        return next((time for (time,) in self._query(query, [*span, offset])), None)
