@@ -10,7 +10,10 @@ from spam_model.reading.mail import Mail
 MAX_TEXT_CHARACTERS = 20_000
 MAX_LINK_CHARACTERS = 300
 MAX_ITEMS = 30
-STRONG_POINTS = 0.15
+MAX_MARKED_WORDS = 25
+LEAST_SHARE = 0.15
+STRONG_SHARE = 0.45
+"""Both are of the heaviest word's points."""
 
 
 class Preview(NamedTuple):
@@ -26,10 +29,7 @@ class Piece(NamedTuple):
     text: str
     points: float = 0.0
     """What this word adds to the score, all its occurrences together."""
-
-    @property
-    def is_strong(self) -> bool:
-        return abs(self.points) >= STRONG_POINTS
+    is_strong: bool = False
 
 
 def preview(mail: Mail, conceal: Callable[[str], str] = str) -> Preview:
@@ -49,11 +49,12 @@ def marked(text: str, points: Mapping[str, float]) -> Iterator[Piece]:
     # The model reads any link as one word. Here that word is given the link's length.
     folded = LINK.sub(lambda link: "x" * len(link[0]), text)
     links = {link.start() for link in LINK.finditer(text)}
-    done = 0
+    heaviest = sorted(map(abs, points.values()), reverse=True)[:MAX_MARKED_WORDS] or [0]
+    least, done = max(heaviest[-1], LEAST_SHARE * heaviest[0], LEAST_POINTS_SHOWN), 0
     for start, end in tokenize(folded).spans(MAX_CHARACTERS):
         moved = points.get(LINK_WORD if start in links else text[start:end].lower(), 0.0)
-        if abs(moved) >= LEAST_POINTS_SHOWN:
+        if abs(moved) >= least:
             yield Piece(text[done:start])
-            yield Piece(text[start:end], moved)
+            yield Piece(text[start:end], moved, abs(moved) >= STRONG_SHARE * heaviest[0])
             done = end
     yield Piece(text[done:])

@@ -44,6 +44,13 @@ def as_sentence(text: str) -> str:
     return text if text.endswith((".", "?")) else f"{text}."
 
 
+def _prose(text: str) -> Markup:
+    """A command's words, with their `code` set apart."""
+    pieces = printable(text).split("`")
+    code = Markup("<code>{}</code>").format
+    return Markup().join(code(each) if place % 2 else each for place, each in enumerate(pieces))
+
+
 def _inert(value: object) -> object:
     """A character that turns the writing round could make one address look like another."""
     if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
@@ -84,6 +91,7 @@ _templates.filters |= {
     "local": _local,
     "message_path": message_path,
     "number": "{:,}".format,
+    "prose": _prose,
     "score": lambda points: "–" if points is None else shown_score(points).replace("-", "−"),
     "sentence": as_sentence,
     "signed": lambda points: f"{points:+.1f}".replace("-", "−"),

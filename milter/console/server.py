@@ -81,8 +81,11 @@ async def _run(
     stopping = Event()
     try:
         site.store.accounts.all()  # a store that cannot be opened stops the start
+        log.info("reading the history, which takes a while if it is large")
         _reconcile(site)
         with suppress(PostsiftError, OSError):  # the pages that need it say why
+            site.list_entries(log.warning)
+            site.pipeline()
             site.scorer().warm_up()
         gc.collect()
         gc.freeze()

@@ -10,14 +10,16 @@ from milter.pipeline.verdict import Action, Cause, shown_score
 from spam_model.addressing.addresses import mailbox_name
 from spam_model.addressing.domains import address_host
 from spam_model.days import DAY_SECONDS
+from spam_model.features.evidence import EVIDENCE
 from spam_model.findings import (
     AUTHENTICATION,
-    PASSES,
     Fact,
     Findings,
     fails_authentication,
+    is_verified,
     unpack_findings,
 )
+from spam_model.model.explanations import GROUPS
 from spam_model.store.history.schema import HistoryRow
 
 ACTION_NAMES = {
@@ -41,6 +43,13 @@ _CAUSES: dict[str, str] = {
     Cause.EXEMPT_NETWORK: "It came from a network whose mail is not filtered.",
     Cause.SCORING_FAILED: "It could not be scored, so it went on unfiltered. The log says why.",
     Cause.DEADLINE: "Scoring took too long, so it went on unfiltered.",
+}
+_REASONS = dict(GROUPS.values()) | {
+    "DEEP": "the neural network's second opinion",
+    "LEARNED": "resembles corrected mail",
+    "LEARNED_SPAM": "a copy was learned as spam",
+    "PASSAGE": "a passage reads as spam",
+    "SENDER_JUNKED": "the user has junked this sender",
 }
 _ORDERS: dict[str, Fact] = {
     Cause.ALLOW_LIST: Fact.ALLOW_LIST,
@@ -164,8 +173,8 @@ def verification(row: HistoryRow) -> Verification:
         return Verification(
             Badge("Logged in", Action.ACCEPT), f"It was sent by the login {row.login}."
         )
-    if proofs := sorted({fact.partition("_")[0] for fact, _ in findings if fact in PASSES}):
-        text = f"It really comes from {domain}, as shown by {', '.join(proofs)}."
+    if is_verified(findings):
+        text = f"It really comes from {domain}."
         return Verification(Badge("Verified", Action.ACCEPT), text)
     if fails_authentication(findings):
         text = f"It fails the checks for {domain}, so the address may be forged."
@@ -180,6 +189,14 @@ def verification(row: HistoryRow) -> Verification:
 
 def explained(findings: Findings) -> list[tuple[str, str]]:
     return [(_MEANINGS[fact], _plain(detail)) for fact, detail in findings]
+
+
+def reason_in_words(name: str, settings: Settings) -> str:
+    if any(rule.name.upper() == name for rule in settings.rules):
+        return f"the rule {name}"
+    if name in EVIDENCE:
+        return EVIDENCE[name].meaning
+    return _MEANINGS[Fact(name)] if name in Fact.__members__ else _REASONS.get(name, name)
 
 
 def _plain(detail: str) -> str:

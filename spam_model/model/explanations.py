@@ -15,7 +15,7 @@ MAX_WORDS_SHOWN = 12
 MAX_LABELS_SHOWN = 4
 PASSAGE_WORDS_SHOWN = 8
 LEAST_POINTS_SHOWN = 0.02
-_GROUPS = {
+GROUPS = {
     "style": ("STRUCTURE", "length, punctuation, markup and attachments"),
     "links": ("LINKS", "the hosts that the links go to"),
     "headers": ("HEADERS", "the sender and the form of the headers"),
@@ -32,7 +32,7 @@ def in_outline(reading: Reading, points_per_logit: float, base_points: float) ->
     for name, logit in zip(evidence, named, strict=True):
         reasons.append(Reason(name, logit * points_per_logit, EVIDENCE[name].meaning))
     totals = [*reading.totals, reading.logit]  # pairs and 4-grams are text too
-    for (name, meaning), start, end in zip(_GROUPS.values(), totals, totals[1:], strict=False):
+    for (name, meaning), start, end in zip(GROUPS.values(), totals, totals[1:], strict=False):
         if end != start:
             reasons.append(Reason(name, (end - start) * points_per_logit, meaning))
     return reasons
@@ -41,7 +41,7 @@ def in_outline(reading: Reading, points_per_logit: float, base_points: float) ->
 def in_detail(reading: Reading, points_per_logit: float, base_points: float) -> list[Reason]:
     """The outline, with the words and labels that weigh most taken out of their groups."""
     shares = _shares(reading)
-    blocks = {name: block for block, (name, _) in _GROUPS.items()}
+    blocks = {name: block for block, (name, _) in GROUPS.items()}
     reasons = []
     for group in in_outline(reading, points_per_logit, base_points):
         if group.name not in blocks:
@@ -90,7 +90,7 @@ def _shares(reading: Reading) -> dict[str, dict[str, float]]:
         ("words", "pairs", words[1:]),
         ("words", "grams", [words[word] for word in gram_words.clip(0)] if words else []),
     ]
-    shares: dict[str, dict[str, float]] = {group: defaultdict(float) for group in _GROUPS}
+    shares: dict[str, dict[str, float]] = {group: defaultdict(float) for group in GROUPS}
     for group, block, names in owners:
         for name, term in zip(names, _terms(reading, block, hashes[block]), strict=False):
             shares[group][name] += term

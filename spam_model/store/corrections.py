@@ -38,10 +38,9 @@ class Correction(NamedTuple):
 
 
 class Tally(NamedTuple):
-    corrections: int
-    flagged_ham: int
-    missed_spam: int
-    """These two are the mistakes among them."""
+    corrections: int = 0
+    mistakes: int = 0
+    """Those among them whose score was on the wrong side."""
 
 
 class Corrections:
@@ -119,13 +118,14 @@ class Corrections:
         with self._part.reading() as connection:
             return read_summaries(connection, clause, *values, limit, offset)
 
-    def tally(self, since: float, domains: Collection[str] = ()) -> Tally:
+    def tally(self, since: float, domains: Collection[str] = ()) -> dict[bool, Tally]:
+        """By whether they say spam."""
         condition, values = _made_within(domains, since)
-        query = f"""SELECT count(*), count(CASE WHEN mistake != 0 AND spam = 0 THEN 1 END),
-            count(CASE WHEN mistake != 0 AND spam != 0 THEN 1 END)
-            FROM corrections WHERE {condition}"""
+        query = f"""SELECT spam != 0, count(*), count(nullif(mistake, 0)) FROM corrections
+            WHERE {condition} GROUP BY 1"""
         with self._part.reading() as connection:
-            return Tally._make(connection.execute(query, values).fetchone())
+            rows = connection.execute(query, values).fetchall()
+        return {False: Tally(), True: Tally()} | {bool(spam): Tally(*rest) for spam, *rest in rows}
 
     def with_id(self, number: int) -> CorrectionSummary | None:
         with self._part.reading() as connection:

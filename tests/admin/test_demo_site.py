@@ -141,7 +141,7 @@ def test_names_and_addresses_are_reserved_ones(site):
         assert "model-written" in text
         for host in re.findall(r"(?:@|://)([\w.{}-]+)", text):
             assert re.search(
-                r"\.(example|test)$|^example\.(org|com|net)$|{domain}$|^203\.0\.113\.", host
+                r"\.(example|test)$|(^|\.)example\.(org|com|net)$|{domain}$|^203\.0\.113\.", host
             )
     assert all(any(ip_address(row.client) in net for net in DOCUMENTATION) for row in site.rows)
 

@@ -6,20 +6,24 @@ from spam_model.store.lists import ListEntry
 
 def list_entries(now: float) -> list[ListEntry]:
     return [
-        ListEntry("payroll-bureau.example", is_allowed=True, note="Payslips must always arrive"),
+        ListEntry(
+            "payroll-bureau.example.net", is_allowed=True, note="Payslips must always arrive"
+        ),
         ListEntry("bulk-deals.example", note="Ignores requests to unsubscribe"),
         ListEntry(
             "toner-depot.test", expires=now + 10 * DAY_SECONDS, note="A wave, since last week"
         ),
         ListEntry(
-            "printworks.example", "@example.org", is_allowed=True, note="Our printer's proofs"
+            "printworks.example.net", "@example.org", is_allowed=True, note="Our printer's proofs"
         ),
         ListEntry("gala-awards.example", "@example.org", note="Sells awards"),
-        ListEntry("cardpay.example", "@example.com", is_allowed=True, note="The shop's payouts"),
+        ListEntry(
+            "cardpay.example.net", "@example.com", is_allowed=True, note="The shop's payouts"
+        ),
         ListEntry("rank-first.example", "@example.com", note="Writes to the shop every day"),
         ListEntry("jobs@talent-hunt.example", "bob@example.org", note="Bob asked the help desk"),
         ListEntry(
-            "fares@railway.example",
+            "fares@railway.example.net",
             "ann@example.org",
             is_own=True,
             is_allowed=True,

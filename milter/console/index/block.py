@@ -1,7 +1,7 @@
 """A few thousand verdicts in a row, by column. A block never changes."""
 
+import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
@@ -16,12 +16,12 @@ from spam_model.findings import Fact
 from spam_model.store.timeline import Fingerprint, Outline
 
 ACTIONS = tuple(Action)
-MIN_REASON_POINTS = 1.0
-"""A reason counts against a message that it has raised by so much."""
-PARTIAL_MARK = " partial"
+PARTIAL_MARK = f" {PARTIAL}"
 
 _ACTION_CODES = {action.value: code for code, action in enumerate(ACTIONS)}
-_RULE = f"{Fact.RULE} "
+_HEAVY_REASON = re.compile(r"\n(?!BASE )(\S+) [1-9]")
+"""One that has raised the score by a point or more."""
+_RULE = re.compile(rf"\n{Fact.RULE} (.*)")
 
 
 class Sight(NamedTuple):
@@ -64,8 +64,8 @@ class Block:
         self._recipient_hosts = Column(hosts)
         self._sending_hosts = Column([row.login and f".{sending_host(row)}" for row in rows])
         self._waiting_hosts = ListColumn.of(list(map(_waiting_hosts, rows)))
-        self.reasons = ListColumn.of(list(map(_heavy_reasons, of["reasons"])))
-        self.rules = ListColumn.of(list(map(_rules, of["findings"])))
+        self.reasons = ListColumn.of([_HEAVY_REASON.findall(f"\n{each}") for each in of["reasons"]])
+        self.rules = ListColumn.of([_RULE.findall(f"\n{each}") for each in of["findings"]])
         self.origins = hashes([origin(row.author or row.sender) for row in rows])
 
     def seen_by(self, scope: Scope) -> Sight:
@@ -110,22 +110,3 @@ def _waiting_hosts(row: Outline) -> Sequence[str]:
     if is_outgoing(row):
         return [f".{sending_host(row)}"]
     return list(map(_dotted_host, row.waiting.split("\n")))
-
-
-def _heavy_reasons(reasons: str) -> Sequence[str]:
-    if not reasons:
-        return ()
-    names = []
-    with suppress(ValueError):  # they are damaged
-        for line in reasons.split("\n"):
-            name, points, _ = line.split(" ", 2)
-            if float(points) >= MIN_REASON_POINTS and name != "BASE":
-                names.append(name)
-    return names
-
-
-def _rules(findings: str) -> Sequence[str]:
-    if not findings:
-        return ()
-    hits = (line for line in findings.split("\n") if line.startswith(_RULE))
-    return [hit.removeprefix(_RULE).replace(f" {PARTIAL}", PARTIAL_MARK) for hit in hits]

@@ -14,6 +14,8 @@ Hashes = NDArray[np.int64]
 EDGE = b"\n"
 """Stands before and after each value, so a term that has it must match there."""
 
+_NOWHERE = np.empty(0, np.intp)
+
 
 def searchable(text: str) -> bytes:
     return text.casefold().encode(errors="replace").replace(EDGE, b" ")
@@ -32,15 +34,16 @@ class Column:
         self._codes = _packed(map(numbers.__getitem__, values), len(numbers))
         self._text = EDGE.join([b"", *map(searchable, numbers), b""])
         self._bytes = np.frombuffer(self._text, np.uint8)
+        self._frequencies = np.bincount(self._bytes, minlength=256).astype(np.uint32)
         self._edges = np.flatnonzero(self._bytes == EDGE[0]).astype(np.uint32)
 
     def matching(self, *terms: bytes) -> Mask:
         """The entries that contain any of the terms."""
-        if not (present := [term for term in terms if term in self._text]):
+        if not (places := [starts for starts in map(self._starts, terms) if len(starts)]):
             return np.zeros(len(self._codes), bool)
         is_found = np.zeros(len(self._edges), bool)
-        for term in present:
-            is_found[self._edges.searchsorted(self._starts(term), "right") - 1] = True
+        for starts in places:
+            is_found[self._edges.searchsorted(starts.astype(np.uint32), "right") - 1] = True
         return is_found.take(self._codes)
 
     def value(self, entry: int) -> str:
@@ -56,12 +59,22 @@ class Column:
     def _decoded(self, code: int) -> str:
         return self._text[int(self._edges[code]) + 1 : self._edges[code + 1]].decode()
 
-    def _starts(self, term: bytes) -> NDArray[np.uint32]:
-        text, last = self._bytes, len(term) - 1
-        starts = np.flatnonzero((text[: len(text) - last] == term[0]) & (text[last:] == term[last]))
-        for offset in range(1, last):
+    def _starts(self, term: bytes) -> NDArray[np.intp]:
+        """Where the term's two rarest bytes are in place, and of those where the others are."""
+        frequencies = self._frequencies.take(np.frombuffer(term, np.uint8))
+        first, *others = frequencies.argsort().tolist()
+        text, room = self._bytes, len(self._bytes) - len(term) + 1
+        if room <= 0 or not frequencies[first]:
+            return _NOWHERE
+        is_start = text[first : first + room] == term[first]
+        for second in others[:1]:
+            is_start &= text[second : second + room] == term[second]
+        starts = is_start.nonzero()[0]
+        for offset in others[1:]:
+            if not len(starts):
+                break
             starts = starts[text[offset:].take(starts) == term[offset]]
-        return starts.astype(np.uint32)
+        return starts
 
 
 class ListColumn(Column):

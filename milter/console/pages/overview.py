@@ -17,7 +17,7 @@ from milter.console.actions.recording import recorded
 from milter.console.index import tallies
 from milter.console.index.hits import KEPT, find
 from milter.console.index.query import Query
-from milter.console.story import ACTION_NAMES
+from milter.console.story import ACTION_NAMES, reason_in_words
 from milter.console.visit import Visit, not_found
 from milter.daemon.status_file import running_daemons
 from milter.pipeline.verdict import Action
@@ -86,7 +86,11 @@ def _mail(visit: Visit, days: int) -> dict[str, Any]:
         for rule in site.settings.rules
         if rule.scopes and not visit.scope.owns_rule(rule)
     }
-    reasons = [each for each in traffic.reasons.most_common() if each[0] not in others]
+    reasons = [
+        (name, reason_in_words(name.upper(), site.settings), count)
+        for name, count in traffic.reasons.most_common()
+        if name not in others
+    ]
     is_cut = (site.settings.history_days or 0) * DAY_SECONDS < time.time() - edges[0]
     return {
         "since": edges[0],

@@ -83,13 +83,15 @@ def _result(visit: Visit, raw: bytes, recipient: str) -> dict[str, Any]:
         is_from_headers=True,
     )
     found = pipeline.checks.lookups.look_up(mail.raw, mail, envelope)
-    verdict = pipeline.decide(mail, envelope, found, explain=True)  # type: ignore[arg-type]
+    verdict = pipeline.decide(mail, envelope, found)  # type: ignore[arg-type]
     model, mail = scorer.model, scorer.config.examine(mail)[0]
     reading = model.judge(extract(mail, verdict.findings)).wide
     points, shown = word_points(reading, model.scale.points_per_logit), preview(mail)
     return {
         "verdict": verdict,
-        "badge": story.Badge(story.ACTION_NAMES[verdict.action], verdict.action),
+        "badge": story.Badge(
+            f"Would be {story.ACTION_NAMES[verdict.action].lower()}", verdict.action
+        ),
         "bars": waterfall(verdict.reasons, verdict.score or 0, verdict.tag_at),
         "findings": story.explained(verdict.findings),
         "author": mail.author,
