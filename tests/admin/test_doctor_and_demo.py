@@ -184,11 +184,12 @@ def test_the_manual_has_the_lines_that_setup_prints():
     assert all(path.read_text() in page for path in ROOT.glob("deploy/quarantine/*"))
 
 
-def test_systemd_accepts_the_unit(require, tmp_path):
+@pytest.mark.parametrize("name", ["postsift.service", "postsift-console.service"])
+def test_systemd_accepts_the_unit(require, tmp_path, name):
     require("systemd-analyze")
-    unit = (ROOT / "deploy/systemd/postsift.service").read_text()
+    unit = (ROOT / "deploy/systemd" / name).read_text()
     # The check wants the program to exist.
-    copy = tmp_path / "postsift.service"
+    copy = tmp_path / name
     copy.write_text(unit.replace("/opt/postsift/bin/postsift", shutil.which("true")))
     verdict = subprocess.run(["systemd-analyze", "verify", copy], capture_output=True, text=True)
-    assert verdict.returncode == 0 and "postsift.service" not in verdict.stderr, verdict.stderr
+    assert verdict.returncode == 0 and name not in verdict.stderr, verdict.stderr
