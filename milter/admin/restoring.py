@@ -30,10 +30,11 @@ class Restored(NamedTuple):
 
 
 def described(inventory: Inventory) -> str:
-    models, corrections, entries, kept, verdicts, has_correspondents = inventory
+    models, corrections, entries, kept, verdicts, has_correspondents, accounts = inventory
     return (
         f"models: {models:,}, corrections: {corrections:,}, list entries: {entries:,}, "
         f"in the quarantine: {kept:,}, verdicts: {verdicts:,}"
+        + (f", console accounts: {accounts:,}" if accounts else "")
     ) + ", and correspondents" * has_correspondents
 
 

@@ -112,7 +112,7 @@ def make_app(site: Site) -> ASGIApp:
     kinds = (HTTPException, PostsiftError, Exception)
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(kinds, failure))
     app.router.redirect_slashes = False
-    return Guard(app, lambda: site.settings, site.settings.console.host)
+    return Guard(app, site.settings.console.host, site.host_names)
 
 
 def _answer(page: Page, visit: Visit) -> Response:

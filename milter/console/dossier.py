@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from milter.console.index.hits import KEPT, Hits, id_hashes, times_of
 from milter.console.scope import Scope, is_follow_up
 from milter.console.site import Site
 from milter.records.rows import storable
+from spam_model.reading.mail import Mail
+from spam_model.reading.marks import unmarked
 from spam_model.store.history.schema import HistoryRow
 from spam_model.store.part import NO_LIMIT, VALUES_A_QUERY
 from spam_model.store.quarantine.messages import KeptMessage
@@ -19,7 +22,7 @@ class Dossier:
         self, site: Site, scope: Scope, kept: KeptMessage | None, rows: Sequence[HistoryRow]
     ) -> None:
         """The scope sees each of them, and there is at least one."""
-        self._site, self._scope = site, scope
+        self._site = site
         self.kept = kept
         """Whole, for acting on. A page shows only the attributes below."""
         first = [kept.verdict] if kept else [row for row in rows if not is_follow_up(row)][:1]
@@ -42,6 +45,13 @@ class Dossier:
     def content(self) -> bytes | None:
         store = self._site.store
         return store.quarantine.raw(self.id) if self.kept else store.contents.get(self.id)
+
+    def mail(self) -> Mail | None:
+        """The content as it is shown, and as rules are tried on it. Raises PostsiftError."""
+        if not self.content:
+            return None
+        mail = unmarked(self._site.read(self.content), self._site.settings.subject_tags)
+        return _concealed(mail, self.conceal)
 
 
 def dossier_of(site: Site, scope: Scope, given_id: str) -> Dossier | None:
@@ -78,3 +88,17 @@ def _if_seen(
     kept = kept if kept and scope.sees(kept.verdict) else None
     rows = list(filter(scope.sees, rows))
     return Dossier(site, scope, kept, rows) if kept or rows else None
+
+
+def _concealed(mail: Mail, conceal: Callable[[str], str]) -> Mail:
+    texts = {
+        name: conceal(getattr(mail, name)) for name in ("subject", "text", "author", "author_name")
+    }
+    return replace(
+        mail,
+        headers={name: list(map(conceal, values)) for name, values in mail.headers.items()},
+        links=list(map(conceal, mail.links)),
+        attachments=[(conceal(name), kind) for name, kind in mail.attachments],
+        other_form=mail.other_form and _concealed(mail.other_form, conceal),
+        **texts,  # type: ignore[arg-type]
+    )

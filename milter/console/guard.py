@@ -1,13 +1,12 @@
 """What holds for every request and answer: the Host is ours, and the browser is kept on a leash."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-
-from milter.config.settings import Settings
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 HEADERS = {
@@ -34,9 +33,11 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?", re.ASCII
 class Guard:
     """Without the check of Host, any web page could point its own name at a loopback port."""
 
-    def __init__(self, app: ASGIApp, settings: Callable[[], Settings], own_host: str) -> None:
+    def __init__(
+        self, app: ASGIApp, own_host: str, other_names: Callable[[], Collection[str]]
+    ) -> None:
         self._app = app
-        self._settings = settings
+        self._other_names = other_names
         self._own_names = {*LOOPBACK_NAMES, own_host} - {"0.0.0.0", "::"}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,9 +49,9 @@ class Guard:
             await send(message)
 
         host = _HOST.fullmatch(Headers(scope=scope).get("host", "").lower())
-        names = {*self._own_names, *self._settings().console_hosts}
-        app = self._app if host and (host[1] or host[2]) in names else _REFUSAL
-        await app(scope, receive, send_with_headers)
+        name = (host[1] or host[2]) if host else ""
+        is_ours = name in self._own_names or name in await run_in_threadpool(self._other_names)
+        await (self._app if is_ours else _REFUSAL)(scope, receive, send_with_headers)
 
 
 _REFUSAL = PlainTextResponse(WRONG_HOST, 400)

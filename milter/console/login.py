@@ -43,7 +43,6 @@ class Logins:
         return session
 
     def answer(self, request: Request, form: FormData) -> Response:
-        self._site.follow_config()
         target = local_path(request.query_params.get("next", ""))
         if request.method != "POST":
             if self.session_of(request):

@@ -1,6 +1,6 @@
 """A message as the console shows it: as the filter read it, and as nothing but text."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from spam_model.features.tokens import LINK, LINK_WORD, MAX_CHARACTERS, tokenize
@@ -32,15 +32,15 @@ class Piece(NamedTuple):
     is_strong: bool = False
 
 
-def preview(mail: Mail, conceal: Callable[[str], str] = str) -> Preview:
+def preview(mail: Mail) -> Preview:
     links = list(dict.fromkeys(mail.links))[:MAX_ITEMS]
     return Preview(
-        conceal(mail.author_name),
-        conceal(mail.subject),
-        conceal(mail.text)[:MAX_TEXT_CHARACTERS].strip(),
+        mail.author_name,
+        mail.subject,
+        mail.text[:MAX_TEXT_CHARACTERS].strip(),
         len(mail.text) > MAX_TEXT_CHARACTERS,
-        [conceal(link)[:MAX_LINK_CHARACTERS] for link in links],
-        [conceal(name or kind) for name, kind in mail.attachments[:MAX_ITEMS]],
+        [link[:MAX_LINK_CHARACTERS] for link in links],
+        [name or kind for name, kind in mail.attachments[:MAX_ITEMS]],
     )
 
 

@@ -109,7 +109,7 @@ async def _give_up_root(site: Site) -> None:
 
 def _keep_up(site: Site, stopping: Event) -> None:
     while not stopping.wait(RECONCILE_SECONDS):
-        site.follow_config()
+        site.uploads.expire()
         _reconcile(site)
 
 

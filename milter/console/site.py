@@ -20,6 +20,7 @@ from milter.config.rule_files import rule_file_paths
 from milter.config.stores import scoring_store, site_store, with_password
 from milter.console.doctor import Doctor
 from milter.console.index.blocks import Blocks
+from milter.console.uploads import Uploads
 from milter.pipeline.checking import Checks
 from milter.pipeline.policy import Policy
 from milter.pipeline.reading_process import ReadingProcess
@@ -50,6 +51,7 @@ class Site:
         self.history = Blocks(self.store.history.timeline())
         self.quarantine = Blocks(self.store.quarantine.timeline())
         self.doctor = Doctor(config, first.state_folder)
+        self.uploads = Uploads()
         self._reader = ReadingProcess()
         self._lock = Lock()
         self._forget()
@@ -62,6 +64,10 @@ class Site:
     def stop(self) -> None:
         self._reader.stop()
         self.doctor.stop()
+
+    def host_names(self) -> tuple[str, ...]:
+        self.follow_config()
+        return self.settings.console_hosts
 
     def follow_config(self) -> None:
         """A faulty one leaves the settings as they were, and `doctor` names the fault."""

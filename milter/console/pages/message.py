@@ -72,9 +72,9 @@ def _content(visit: Visit, dossier: Dossier) -> dict[str, Any]:
     """The headers name other recipients, so only the site's administrator sees them."""
     values: dict[str, Any] = {"preview": None, "headers": "", "lessons": [], "content_fault": ""}
     try:
-        if not (raw := dossier.content):
+        if not ((raw := dossier.content) and (mail := dossier.mail())):
             return values
-        values["preview"] = preview(visit.site.read(raw), dossier.conceal)
+        values["preview"] = preview(mail)
     except PostsiftError as error:
         return values | {"content_fault": str(error)}
     if visit.scope.is_site:

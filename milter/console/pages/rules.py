@@ -21,11 +21,9 @@ from milter.console.index.tallies import rule_hits
 from milter.console.story import Badge, badge_of
 from milter.console.visit import PAGE_ROWS, Visit
 from milter.pipeline.envelope import Envelope
-from milter.pipeline.headers import body_start
 from spam_model.days import DAY_SECONDS
 from spam_model.errors import PostsiftError
 from spam_model.findings import AUTHENTICATION, OF_ORDERS, PERSONAL, Coverage, unpack_findings
-from spam_model.reading.marks import unmarked
 
 DRAFT = """[[rules]]
 name = "PARCEL_WAVE"
@@ -105,7 +103,7 @@ def _trial(visit: Visit, rules: tuple[Rule, ...]) -> dict[str, Any]:
     for dossier in _kept_mail(visit):
         if time.monotonic() > give_up:
             break
-        if raw := dossier.content:
+        if mail := dossier.mail():
             tried += 1
             row = dossier.verdict
             found = tuple(
@@ -116,7 +114,6 @@ def _trial(visit: Visit, rules: tuple[Rule, ...]) -> dict[str, Any]:
             is_checked = any(fact in AUTHENTICATION for fact, _ in found)
             envelope = Envelope("stored", row.client, row.sender, dossier.recipients, row.helo)
             envelope.coverage = Coverage.ALL if is_checked else Coverage.NONE
-            mail = unmarked(site.read(_concealed(dossier, raw)), site.settings.subject_tags)
             if hit := trial.hit(mail, envelope, found, dossier.id):
                 caught.append(Caught(dossier, badge_of(dossier), hit.rules, hit.score))
     caught.sort(key=lambda each: each.score)
@@ -138,9 +135,3 @@ def _kept_mail(visit: Visit) -> Iterator[Dossier]:
     ).hits
     for start in range(0, len(hits), PAGE_ROWS):
         yield from dossiers_of(site, visit.scope, hits[start : start + PAGE_ROWS])
-
-
-def _concealed(dossier: Dossier, raw: bytes) -> bytes:
-    """Or a rule on To could spell out another domain's recipients."""
-    end = body_start(raw)
-    return dossier.conceal(raw[:end].decode("latin-1")).encode("latin-1") + raw[end:]

@@ -1,10 +1,8 @@
 """Scoring a message that is pasted or uploaded. Nothing of it is stored, unless it is marked."""
 
 import io
-import time
 from itertools import islice
-from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
@@ -14,7 +12,6 @@ from milter.console import story
 from milter.console.actions import corrections
 from milter.console.bars import waterfall
 from milter.console.preview import marked, preview
-from milter.console.sessions import new_token
 from milter.console.visit import Visit, forbidden
 from milter.pipeline.envelope import Envelope
 from spam_model.errors import PostsiftError
@@ -24,24 +21,9 @@ from spam_model.mailboxes.files import NotMailError, read_file
 from spam_model.model.explanations import word_points
 
 MAX_UPLOAD_BYTES = 25 << 20
-HELD_SECONDS = 900
-MAX_HELD = 8
 MAX_ECHOED_CHARACTERS = 200_000
 
 _PLAIN_TEXT = b"Content-Type: text/plain; charset=utf-8\r\n\r\n"
-
-
-class _Held(NamedTuple):
-    """So that it can be marked without being sent again."""
-
-    time: float
-    session: str
-    raw: bytes
-    recipient: str
-
-
-_held: dict[str, _Held] = {}
-_lock = Lock()
 
 
 def show(visit: Visit, status: int = 200, **values: Any) -> Response:
@@ -63,8 +45,7 @@ def score(visit: Visit) -> Response:
 
 
 def mark(visit: Visit) -> Response:
-    held = _held.get(visit.field("held"))
-    if not held or held.session != visit.session.token or held.time < time.time() - HELD_SECONDS:
+    if not (held := visit.site.uploads.get(visit.session, visit.field("held"))):
         raise PostsiftError("that message is no longer at hand. Test it again, and then mark it.")
     if (deed := visit.field("do")) not in corrections.WORDS.values():
         raise PostsiftError("say whether it is spam or wanted")
@@ -98,7 +79,7 @@ def _result(visit: Visit, raw: bytes, recipient: str) -> dict[str, Any]:
         "preview": shown,
         "subject": marked(shown.subject, points["subject"]),
         "text": marked(shown.text, points["words"]),
-        "held": _hold(_Held(time.time(), visit.session.token, raw, recipient)),
+        "held": visit.site.uploads.hold(visit.session, raw, recipient),
     }
 
 
@@ -144,14 +125,3 @@ def _only_message(content: bytes) -> bytes:
     if max(len(content), len(messages[0].raw)) > MAX_UPLOAD_BYTES:
         raise PostsiftError(f"a message has at most {MAX_UPLOAD_BYTES >> 20} MiB here")
     return messages[0].raw
-
-
-def _hold(message: _Held) -> str:
-    token = new_token()
-    with _lock:
-        for old in [key for key, each in _held.items() if each.session == message.session]:
-            del _held[old]
-        _held[token] = message
-        while len(_held) > MAX_HELD:
-            del _held[next(iter(_held))]
-    return token

@@ -31,6 +31,7 @@ class Inventory(NamedTuple):
     quarantined: int
     verdicts: int
     has_correspondents: bool
+    accounts: int
 
     @classmethod
     def of(cls, store: Store) -> "Inventory":
@@ -41,6 +42,7 @@ class Inventory(NamedTuple):
             store.quarantine.census().messages,
             store.history.count(),
             store.marks.any_added(),
+            len(store.accounts.all()),
         )
 
 
