@@ -81,6 +81,8 @@ def serving(config: Path, model: Path | None = None) -> Iterator[None]:
             daemon.terminate()
             if drain.is_alive():
                 drain.join()
+            else:
+                daemon.communicate()
 
 
 def _send(sample: Path, port: int, maildir: Path) -> Result:

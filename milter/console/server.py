@@ -14,7 +14,6 @@ from threading import Event, Thread
 from typing import Any
 
 import uvicorn
-from starlette.concurrency import run_in_threadpool
 
 from milter.console.app import make_app
 from milter.console.rendering import load_templates
@@ -37,7 +36,8 @@ log = logging.getLogger(__name__)
 def serve(config: Path | None, ready: Callable[[str], None] | None = None, **flags: Any) -> None:
     """Until SIGTERM or SIGINT. `ready` gets the console's URL, in place of a log."""
     logging.basicConfig(format="%(message)s", level=logging.ERROR if ready else logging.INFO)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    for each in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(each, lambda *_: sys.exit())
     site = Site(config, **flags)
     address = site.settings.console
     with listeners.listen(address) as listener:
@@ -51,9 +51,9 @@ def serve(config: Path | None, ready: Callable[[str], None] | None = None, **fla
         server = uvicorn.Server(_server_config(site))
         server.config.load()
         os.nice(NICENESS)
+        _give_up_root(site)
         ready = ready or (lambda url: log.info("the console is ready at %s", url))
-        with suppress(KeyboardInterrupt):
-            asyncio.run(_run(site, server, listener, lambda: ready(f"http://{address}/")))
+        asyncio.run(_run(site, server, listener, lambda: ready(f"http://{address}/")))
 
 
 def _server_config(site: Site) -> uvicorn.Config:
@@ -76,7 +76,6 @@ def _server_config(site: Site) -> uvicorn.Config:
 async def _run(
     site: Site, server: uvicorn.Server, listener: socket.socket, ready: Callable[[], None]
 ) -> None:
-    await _give_up_root(site)
     await site.start_reader()
     stopping = Event()
     try:
@@ -98,13 +97,17 @@ async def _run(
         site.stop()
 
 
-async def _give_up_root(site: Site) -> None:
+def _give_up_root(site: Site) -> None:
     state = site.settings.state_folder
     if account := privileges.serving_account(site.settings.user, state):
-        await run_in_threadpool(os.getuid)  # which imports its library's parts on demand
         privileges.create_for(account, state)
         privileges.become(account)
         privileges.move_home(account)
+        if not (os.access(sys.executable, os.X_OK) and os.access(__file__, os.R_OK)):
+            raise PostsiftError(
+                f"the console runs as the owner of {state}, who cannot run {sys.executable}. "
+                "Install postsift outside root's home folder, as docs/install.md does."
+            )
 
 
 def _keep_up(site: Site, stopping: Event) -> None:
