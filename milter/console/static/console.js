@@ -6,6 +6,7 @@ const rows = all("[data-rows] tbody tr");
 const sorting = document.querySelector("[data-sorting]");
 const boxes = sorting ? all("input[name=id]", sorting) : [];
 const currentRow = () => rows.findIndex((row) => row.contains(document.activeElement));
+const openRow = (row) => row.querySelector("a.open").click();
 
 function focusRow(place) {
   rows[Math.max(0, Math.min(place, rows.length - 1))]?.querySelector("a.open").focus();
@@ -39,17 +40,19 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "j") focusRow(currentRow() + 1);
   else if (event.key === "k") focusRow(currentRow() - 1);
   else if (event.key === "x") rows[currentRow()]?.querySelector("input[name=id]")?.click();
+  else if (event.key === "Enter" && boxes.includes(event.target)) openRow(rows[currentRow()]);
   else if (control && !event.repeat) press(control);
   else return;
   event.preventDefault();
 });
 
 document.addEventListener("submit", (event) => {
+  if (event.submitter?.formMethod === "dialog") return; // nothing is sent
   const form = event.target;
   const question = event.submitter?.dataset.confirm;
   if (form.ariaBusy || (question && !confirm(question))) return event.preventDefault();
   if (form.method === "post") form.ariaBusy = "true"; // a second click must not repeat it
-  if (form === sorting) sessionStorage.setItem("row", currentRow());
+  if (sorting && form.method === "post") sessionStorage.setItem("row", currentRow());
 });
 
 // Empty fields would clutter an address that is meant to be shared.
@@ -71,7 +74,7 @@ document.addEventListener("change", ({ target }) => {
 for (const row of rows) {
   row.addEventListener("click", ({ target }) => {
     const isPlain = !target.closest("a, button, .c-check, .c-deeds") && getSelection().isCollapsed;
-    if (isPlain) row.querySelector("a.open").click();
+    if (isPlain) openRow(row);
   });
 }
 
