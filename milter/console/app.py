@@ -34,9 +34,9 @@ from milter.console.pages import (
     testing,
 )
 from milter.console.rendering import STATIC, render
-from milter.console.sessions import Session, is_same_token
+from milter.console.sessions import is_same_token
 from milter.console.site import Site
-from milter.console.visit import SEE_OTHER, Visit, forbidden, here, not_found
+from milter.console.visit import SEE_OTHER, STORE_FAULT, Visit, forbidden, here, not_found
 from spam_model.errors import PostsiftError
 
 MAX_FORM_BYTES = 256 << 10
@@ -161,7 +161,8 @@ async def _static(request: Request) -> Response:
 
 def _failure(site: Site, logins: Logins, request: Request, error: Exception) -> Response:
     """The server logs a fault of our own, with its traceback."""
-    session: Session | None = logins.session_of(request)
+    session = logins.session_of(request)
+    visit = Visit(site, request, session, FormData()) if session else None
     status, text = 500, "This is a fault in postsift, and the console's log has the details."
     if isinstance(error, HTTPException):
         status, text = error.status_code, error.detail
@@ -169,9 +170,7 @@ def _failure(site: Site, logins: Logins, request: Request, error: Exception) -> 
             text = "There is no page at this address."
     elif isinstance(error, PostsiftError):
         log.warning("%s", error)
-        status = 503
-        text = str(error) if session else "The store cannot be read. The console's log says why."
-    values = {"text": text, "code": status}
-    if not session:
-        return HTMLResponse(render("error", visit=None, notices=(), **values), status)
-    return Visit(site, request, session, FormData()).page("error", status, **values)
+        status, text = 503, visit.store_fault(str(error)) if visit else STORE_FAULT
+    if visit:
+        return visit.page("error", status, text=text, code=status)
+    return HTMLResponse(render("error", visit=None, notices=(), text=text, code=status), status)

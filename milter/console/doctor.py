@@ -28,10 +28,6 @@ class Doctor:
         self._process: subprocess.Popen[bytes] | None = None
         self._report: Report | None = None
 
-    @property
-    def is_running(self) -> bool:
-        return self._running.locked()
-
     def report(self) -> Report | None:
         """The last one. If that is old, the next is begun."""
         if not self._report or time.time() - self._report.time > FRESH_SECONDS:

@@ -39,9 +39,12 @@ def message_path(id_: str) -> str:
 
 def as_sentence(text: str) -> str:
     """An error's text, which is written to follow "Error: "."""
-    is_word = text.partition(" ")[0].isalpha()
-    text = text[:1].upper() + text[1:] if is_word else text
-    return text if text.endswith((".", "?")) else f"{text}."
+    return _capital(text) if text.endswith((".", "?")) else f"{_capital(text)}."
+
+
+def _capital(text: str) -> str:
+    """Not of an address or an id."""
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
 
 def _prose(text: str) -> Markup:
@@ -87,6 +90,7 @@ _templates = Environment(
 _templates.filters |= {
     "age": age,
     "brief": _brief,
+    "capital": _capital,
     "counted": _counted,
     "local": _local,
     "message_path": message_path,

@@ -1,30 +1,29 @@
 """What an account may see and change: the whole site, or some domains with their subdomains.
 
-A domain's mail is what came for its addresses, and what its logins sent. Of mail that it shares
-with another domain, it sees only its own recipients, and nothing that was set for the others.
+A domain's mail is what came for its addresses, and what its logins sent. `concealing` says what it
+sees of mail that it shares with another domain.
 """
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from milter.config.rules import Rule
-from milter.pipeline.verdict import Cause
-from milter.records.rows import PARTIAL
+from milter.pipeline.verdict import Action, Cause
+from milter.records.log import MAX_FIELD_CHARS
 from spam_model.addressing.domains import address_host, domain_and_parents
-from spam_model.findings import Fact, Finding, pack_findings, unpack_findings
 from spam_model.store.history.schema import HistoryRow
 from spam_model.store.quarantine.messages import KeptMessage
 from spam_model.store.timeline import Outline
 
-CONCEALED = "[another recipient]"
-OTHERS_REASON = "OTHER"
-
 _OUTGOING = frozenset({Cause.OUTGOING.value, Cause.OUTGOING_LIMIT.value})
 _RELEASED = Cause.RELEASED.value
 
-host_of = lru_cache(maxsize=1 << 16)(address_host)
+
+@lru_cache(maxsize=1 << 16)
+def host_of(address: str) -> str:
+    """One that was cut short when it was stored may end in any domain's name."""
+    return address_host(address) if len(address) < MAX_FIELD_CHARS else ""
 
 
 def is_outgoing(row: HistoryRow | Outline) -> bool:
@@ -34,6 +33,11 @@ def is_outgoing(row: HistoryRow | Outline) -> bool:
 def is_follow_up(row: HistoryRow | Outline) -> bool:
     """It tells more of a message that has had its verdict."""
     return row.via == "delivery" or row.cause == _RELEASED
+
+
+def is_undelivered(row: HistoryRow | Outline) -> bool:
+    """We let it through, and the next hop did not take it."""
+    return row.outcome.startswith(("4", "5")) and row.action in (Action.ACCEPT, Action.TAG)
 
 
 def sending_host(row: HistoryRow | Outline) -> str:
@@ -49,7 +53,10 @@ class Scope(NamedTuple):
         return not self.domains
 
     def has_host(self, host: str) -> bool:
-        return self.is_site or any(each in self.domains for each in domain_and_parents(host))
+        return self.is_site or self.has_own_host(host)
+
+    def has_own_host(self, host: str) -> bool:
+        return any(each in self.domains for each in domain_and_parents(host))
 
     def has(self, name: str) -> bool:
         """An address, or "@" and a domain. A bare login is in every domain, so only the site's."""
@@ -77,57 +84,12 @@ class Scope(NamedTuple):
     def owns_rule(self, rule: Rule) -> bool:
         return self.is_site or any(map(self.has, rule.scopes))
 
-    def concealer(self, rows: Iterable[HistoryRow]) -> Callable[[str], str]:
-        """Takes these rows' other recipients out of a text."""
-        others = {
-            each
-            for row in rows
-            if not self.has_sent(row)
-            for each in row.recipients.split("\n")
-            if "@" in each and not self.has(each)
-        }
-        if not others:
-            return str
-        # A bulk sender writes the address into its own, and into links.
-        forms = ("(?:@|=|%40)".join(map(re.escape, each.rsplit("@", 1))) for each in sorted(others))
-        pattern = re.compile("|".join(forms), re.IGNORECASE)
-        return lambda text: pattern.sub(CONCEALED, text)
-
-    def shown(
-        self, row: HistoryRow, rules: Sequence[Rule], conceal: Callable[[str], str] | None = None
-    ) -> HistoryRow:
-        """Of a row that it sees."""
-        if self.has_sent(row):
-            return row
-        conceal = conceal or self.concealer([row])
-        found = unpack_findings(row.findings)
-        others = [each for each in found if self._is_anothers(each, rules)]
-        names = {
-            detail.partition(" ")[0] if fact is Fact.RULE else fact.value for fact, detail in others
-        }
-        reasons = "\n".join(_unnamed(line, names) for line in row.reasons.split("\n"))
-        texts = ("sender", "author", "subject", "message_id", "outcome")
-        return row._replace(
-            recipients="\n".join(self.recipients(row)),
-            login="",
-            folded_subject="",
-            reasons=conceal(reasons),
-            findings=conceal(pack_findings(tuple(each for each in found if each not in others))),
-            **{name: conceal(getattr(row, name)) for name in texts},  # type: ignore[arg-type]
-        )
-
-    def _is_anothers(self, finding: Finding, rules: Sequence[Rule]) -> bool:
-        what = finding.detail.removesuffix(f" {PARTIAL}")
-        if finding.fact is Fact.RULE:
-            is_own = (self.owns_rule(rule) for rule in rules if rule.name == what)
-            return what != finding.detail and not any(is_own)
-        whose = what.partition(" for ")[2]
-        return "@" in whose and not self.has(whose) and what != finding.detail
+    def owns_rule_named(self, name: str, rules: Iterable[Rule]) -> bool:
+        """Only then may it know of that rule's hits for just some recipients."""
+        named = (rule for rule in rules if rule.name.lower() == name.lower())
+        return self.is_site or any(map(self.owns_rule, named))
 
 
-def _unnamed(reason: str, names: set[str]) -> str:
-    """Its points stay, so that the reasons still add up."""
-    name, _, rest = reason.partition(" ")
-    if name not in names:
-        return reason
-    return f"{OTHERS_REASON} {rest.partition(' ')[0]} a setting for only some recipients"
+def scope_of(domains: str) -> Scope:
+    """Of the account that made a change."""
+    return Scope(tuple(domains.split()))

@@ -27,6 +27,8 @@ MAX_CONNECTIONS = 500
 STOP_SECONDS = 20
 NICENESS = 10
 """Where there is too little CPU for both, mail comes first."""
+SWITCH_SECONDS = 0.0005
+"""A thread that reads the quarantine holds its lock, and asks for the interpreter at each row."""
 PROXIES = "127.0.0.1,::1"
 """Whose X-Forwarded-For and X-Forwarded-Proto are believed."""
 
@@ -51,6 +53,7 @@ def serve(config: Path | None, ready: Callable[[str], None] | None = None, **fla
         server = uvicorn.Server(_server_config(site))
         server.config.load()
         os.nice(NICENESS)
+        sys.setswitchinterval(SWITCH_SECONDS)
         _give_up_root(site)
         ready = ready or (lambda url: log.info("the console is ready at %s", url))
         asyncio.run(_run(site, server, listener, lambda: ready(f"http://{address}/")))
@@ -86,6 +89,7 @@ async def _run(
             site.list_entries(log.warning)
             site.pipeline()
             site.scorer().warm_up()
+        site.doctor.begin()
         gc.collect()
         gc.freeze()
         Thread(target=_keep_up, args=(site, stopping), daemon=True).start()

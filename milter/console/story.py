@@ -1,25 +1,26 @@
 """A verdict in plain words: what became of the message, who sent it, and why it scored so."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple, assert_never
 
-from milter.config.settings import Settings
+from milter.config.settings import Settings, Thresholds
+from milter.console.concealing import OTHERS_CAUSE
 from milter.console.dossier import Dossier
-from milter.console.scope import is_outgoing
+from milter.console.rendering import as_sentence
+from milter.console.scope import is_outgoing, is_undelivered
+from milter.console.wording import ORDERS, plain
 from milter.pipeline.verdict import Action, Cause, shown_score
 from spam_model.addressing.addresses import mailbox_name
 from spam_model.addressing.domains import address_host
 from spam_model.days import DAY_SECONDS
-from spam_model.features.evidence import EVIDENCE
 from spam_model.findings import (
     AUTHENTICATION,
     Fact,
-    Findings,
     fails_authentication,
     is_verified,
     unpack_findings,
 )
-from spam_model.model.explanations import GROUPS
 from spam_model.store.history.schema import HistoryRow
 
 ACTION_NAMES = {
@@ -27,9 +28,19 @@ ACTION_NAMES = {
     Action.TAG: "Tagged",
     Action.QUARANTINE: "Quarantined",
     Action.REJECT: "Rejected",
-    Action.DEFER: "Deferred",
+    Action.DEFER: "Not delivered",
 }
+MAX_ASKED = 100
+"""Of a message's recipients, for their thresholds."""
+
+_MILDEST = "It had several recipients, and the mildest of their verdicts holds for all."
+_DECIDING = (
+    "LEARNED_HAM", "LEARNED_SPAM", "SENDER_JUNKED", "SENDER_RESCUED", Fact.REPLY_TO_US,
+    Fact.OWN_ALLOW_LIST, Fact.OWN_BLOCK_LIST,
+)  # fmt: skip
+"""The reasons that pass or tag a message by themselves."""
 _CAUSES: dict[str, str] = {
+    OTHERS_CAUSE: _MILDEST,
     Cause.ALLOW_LIST: "The sender is on the allow list.",
     Cause.BLOCK_LIST: "The sender is on the block list.",
     Cause.RULE: "A rule decided.",
@@ -43,55 +54,6 @@ _CAUSES: dict[str, str] = {
     Cause.EXEMPT_NETWORK: "It came from a network whose mail is not filtered.",
     Cause.SCORING_FAILED: "It could not be scored, so it went on unfiltered. The log says why.",
     Cause.DEADLINE: "Scoring took too long, so it went on unfiltered.",
-}
-_REASONS = dict(GROUPS.values()) | {
-    "DEEP": "the neural network's second opinion",
-    "LEARNED": "resembles corrected mail",
-    "LEARNED_SPAM": "a copy was learned as spam",
-    "PASSAGE": "a passage reads as spam",
-    "SENDER_JUNKED": "the user has junked this sender",
-}
-_ORDERS: dict[str, Fact] = {
-    Cause.ALLOW_LIST: Fact.ALLOW_LIST,
-    Cause.BLOCK_LIST: Fact.BLOCK_LIST,
-    Cause.RULE: Fact.RULE,
-}
-_MEANINGS = {
-    Fact.DKIM_PASS: "The DKIM signature is valid",
-    Fact.DKIM_FAIL: "The DKIM signature is broken",
-    Fact.SPF_PASS: "SPF allows this server to send for the domain",
-    Fact.SPF_FAIL: "SPF forbids this server to send for the domain",
-    Fact.SPF_SOFTFAIL: "SPF doubts that this server sends for the domain",
-    Fact.DMARC_PASS: "DMARC passes",
-    Fact.DMARC_FAIL: "DMARC fails",
-    Fact.AUTH_NONE: "Neither SPF nor DKIM says anything of the domain",
-    Fact.DMARC_QUARANTINE: "The domain asks that such mail be treated as spam",
-    Fact.DMARC_REJECT: "The domain asks that such mail be refused",
-    Fact.LOCAL_FORGED: "It falsely claims to be from one of our own domains",
-    Fact.LOCAL_LOOKALIKE: "Its domain looks like one of our own",
-    Fact.PROTECTED_NAME: "It uses the name of one of our people",
-    Fact.OUTSIDE_SENDER: "It is from a service that may send in our name",
-    Fact.GATEWAY: "It came through a gateway",
-    Fact.LIST_VERIFIED: "It came through a mailing list",
-    Fact.LIST_UNSURE: "It seems to have come through a mailing list",
-    Fact.REVERSE_DNS_NONE: "The sending server has no name in DNS",
-    Fact.REVERSE_DNS_WRONG: "The sending server's name does not lead back to it",
-    Fact.HELO_INVALID: "The sending server gave an invalid name",
-    Fact.HELO_UNKNOWN: "The sending server gave a name that DNS does not know",
-    Fact.CLIENT_LISTED: "The sending server is on a DNS block list",
-    Fact.SENDER_LISTED: "The sender's domain is on a DNS block list",
-    Fact.LINK_LISTED: "A link is on a DNS block list",
-    Fact.WEAK_LISTING: "A DNS list has a mild doubt",
-    Fact.CLIENT_TRUSTED: "The sending server is on a DNS allow list",
-    Fact.ALLOW_LIST: "On the allow list",
-    Fact.BLOCK_LIST: "On the block list",
-    Fact.OWN_ALLOW_LIST: "On the user's own allow list",
-    Fact.OWN_BLOCK_LIST: "On the user's own block list",
-    Fact.RULE: "A rule has hit",
-    Fact.REPLY_TO_US: "It answers a message that the recipient sent",
-    Fact.CORRESPONDENT: "The recipient has written to this sender",
-    Fact.KNOWN_TO_COLLEAGUE: "A colleague has written to this sender",
-    Fact.BOUNCE_NOT_OURS: "It is a bounce of a message that we never sent",
 }
 
 
@@ -121,32 +83,63 @@ class Verification(NamedTuple):
         return self.badge.tone == Action.ACCEPT
 
 
+RELEASED = Badge("Released", Action.ACCEPT)
+DELETED = Badge("Deleted", Action.DEFER)
+
+
 def badge_of(dossier: Dossier) -> Badge:
     """Where the message stands now."""
-    releases = any(row.cause == Cause.RELEASED for row in dossier.rows)
-    if not dossier.held_for and (releases or (dossier.kept and not dossier.kept.waiting)):
-        return Badge("Released", Action.ACCEPT)
+    if not dossier.held_for:
+        if any(row.cause == Cause.RELEASED for row in dossier.rows):
+            return RELEASED
+        if any(map(dossier.deletion_for, dossier.recipients)):
+            return DELETED
+        if dossier.kept:
+            return RELEASED
     return row_badge(dossier.verdict)
 
 
 def row_badge(row: HistoryRow) -> Badge:
     if row.cause == Cause.RELEASED:
-        return Badge("Released", Action.ACCEPT)
-    if _failure(row):
-        return Badge("Not delivered", Action.DEFER)
+        return RELEASED
+    if is_undelivered(row):
+        return Badge(ACTION_NAMES[Action.DEFER], Action.DEFER)
     action = _action(row)
     return Badge(
         "Sent" if is_outgoing(row) and action is Action.ACCEPT else ACTION_NAMES[action], action
     )
 
 
-def why(row: HistoryRow, settings: Settings) -> str:
+def why(row: HistoryRow, settings: Settings, is_for_several: bool = False) -> str:
+    """By today's thresholds, since a row does not keep its own."""
+    findings = unpack_findings(row.findings)
     if row.cause != Cause.SCORE or row.score is None:
-        text, findings = _CAUSES.get(row.cause, ""), unpack_findings(row.findings)
-        orders = [_plain(detail) for fact, detail in findings if fact is _ORDERS.get(row.cause)]
+        text = _CAUSES.get(row.cause, "")
+        orders = [plain(detail) for fact, detail in findings if fact is ORDERS.get(row.cause)]
         return f"{text.removesuffix('.')}: {', '.join(orders)}." if orders else text
-    tag_at = settings.thresholds_of(row.recipients.partition("\n")[0]).tag_at
-    return f"It scored {shown_score(row.score)}. Spam starts at {shown_score(tag_at)}."
+    each_own = set(map(settings.thresholds_of, row.recipients.split("\n", MAX_ASKED)[:MAX_ASKED]))
+    ladders = [_ladder(each) for each in each_own]
+    action = _action(row)
+    step = action if action in ladders[0] else Action.TAG
+    sentences = [f"It scored {shown_score(row.score)}."]
+    if (threshold := max(each[step] for each in ladders)) < math.inf:
+        sentences.append(f"Mail is {ACTION_NAMES[step].lower()} from {shown_score(threshold)}.")
+    reasons = {each["name"]: each["detail"] for each in row.as_dict()["reasons"] if each["points"]}
+    sentences += (as_sentence(plain(reasons[name])) for name in _DECIDING if name in reasons)
+    harsher = list(Action)[list(Action).index(action) + 1 :]
+    is_spared = any(row.score >= each.get(step, math.inf) for each in ladders for step in harsher)
+    if is_for_several and (is_spared or any(fact is Fact.BLOCK_LIST for fact, _ in findings)):
+        sentences.append(_MILDEST)
+    return " ".join(sentences)
+
+
+def _ladder(thresholds: Thresholds) -> dict[Action, float]:
+    steps = {
+        Action.TAG: thresholds.tag_at,
+        Action.QUARANTINE: thresholds.quarantine_at,
+        Action.REJECT: thresholds.reject_at,
+    }
+    return {action: math.inf if points is None else points for action, points in steps.items()}
 
 
 def fates(dossier: Dossier, settings: Settings) -> list[Fate]:
@@ -187,29 +180,8 @@ def verification(row: HistoryRow) -> Verification:
     )
 
 
-def explained(findings: Findings) -> list[tuple[str, str]]:
-    return [(_MEANINGS[fact], _plain(detail)) for fact, detail in findings]
-
-
-def reason_in_words(name: str, settings: Settings) -> str:
-    if any(rule.name.upper() == name for rule in settings.rules):
-        return f"the rule {name}"
-    if name in EVIDENCE:
-        return EVIDENCE[name].meaning
-    return _MEANINGS[Fact(name)] if name in Fact.__members__ else _REASONS.get(name, name)
-
-
-def _plain(detail: str) -> str:
-    return detail.replace(" for @", " for ")
-
-
 def _action(row: HistoryRow) -> Action:
     return Action(row.action) if row.action in ACTION_NAMES else Action.ACCEPT
-
-
-def _failure(row: HistoryRow) -> bool:
-    """We let it through, and the next hop did not take it."""
-    return row.action in (Action.ACCEPT, Action.TAG) and row.outcome.startswith(("4", "5"))
 
 
 def _what_happened(row: HistoryRow) -> str:
@@ -219,7 +191,7 @@ def _what_happened(row: HistoryRow) -> str:
     if row.via == "delivery":
         result = "tagged it as spam" if action is Action.TAG else "let it pass, untagged"
         return f"At delivery, this mailbox's own settings and corrections {result}."
-    if _failure(row):
+    if is_undelivered(row):
         is_final = row.outcome.startswith("5")
         sequel = "It was refused for good" if is_final else "The sender was told to try again later"
         return f"The filter let it through, but the mail server did not take it. {sequel}."
@@ -236,7 +208,7 @@ def _what_happened(row: HistoryRow) -> str:
         case Action.QUARANTINE:
             return "It was put in the quarantine, and not delivered. The sender was not told."
         case Action.REJECT:
-            return "It was refused, and the sender's server was told so. It must be sent again."
+            return "It was refused, and the sender's server was told so. It was not kept."
         case Action.DEFER:
             return "It was not taken. The sender was told to try again later."
         case _:
@@ -247,6 +219,12 @@ def _now(dossier: Dossier, recipient: str, last: Event, settings: Settings) -> I
     if recipient in dossier.held_for:
         end = dossier.verdict.time + settings.quarantine_days * DAY_SECONDS
         yield Event(end, Badge("Waiting", Action.QUARANTINE), "")
-    elif last.badge.tone == Action.QUARANTINE:
-        text = "It is no longer in the quarantine for this recipient, and no release is on record."
+    elif last.badge.tone != Action.QUARANTINE:
+        return
+    elif time := dossier.deletion_for(recipient):
+        yield Event(time, DELETED, "Someone deleted it from the quarantine.")
+    else:
+        text = (
+            "It is no longer in the quarantine, and no release is on record: it may have expired."
+        )
         yield Event(None, Badge("Gone", Action.DEFER), text)

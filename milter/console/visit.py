@@ -21,6 +21,7 @@ from milter.records.printable import printable
 PAGE_ROWS = 50
 MAX_PAGE = 2000
 SEE_OTHER = 303
+STORE_FAULT = "The records cannot all be read just now. The site's administrator can see why."
 
 _LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]{0,4000}")
 
@@ -93,6 +94,10 @@ class Visit:
         notices, self.session.notices = self.session.notices, []
         shared = {"visit": self, "settings": self.site.settings, "notices": notices}
         return HTMLResponse(render(template, **shared, **values), status)
+
+    def store_fault(self, text: str) -> str:
+        """Where the store is, and what is wrong with it, is the site's business."""
+        return text if self.scope.is_site or not text else STORE_FAULT
 
     def back(self, default: str = "/") -> Response:
         """To the page that the form was on."""

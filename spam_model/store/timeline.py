@@ -4,14 +4,16 @@ A span includes its start and not its end. Every query here follows the index on
 so that no writer waits for it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
+from math import nextafter
 from typing import Any, NamedTuple
 
 Span = tuple[float, float]
 Fingerprint = tuple[int, ...]
 
 SPANS_A_QUERY = 8
+ROWS_A_QUERY = 256
 
 _WITHIN = "time >= ? AND time < ?"
 
@@ -33,6 +35,8 @@ class Outline(NamedTuple):
     recipients: str
     action: str
     cause: str
+    outcome: str
+    """Its first digit."""
     subject: str
     reasons: str
     """Empty for mail that was accepted."""
@@ -55,6 +59,7 @@ class Timeline:
         texts = {name: name for name in Outline._fields[2:]} | {
             "reasons": "CASE WHEN action != 'accept' THEN reasons END",
             "findings": "CASE WHEN instr(findings, ?) > 0 THEN findings END",
+            "outcome": "substr(outcome, 1, 1)",
             "waiting": waiting,
         }
         # A damaged row may hold any type in any column.
@@ -65,27 +70,33 @@ class Timeline:
     def outlines(self, span: Span) -> list[Outline]:
         """The oldest first."""
         query = f"SELECT {self._columns} FROM {{rows}} WHERE {_WITHIN} ORDER BY time"
-        return list(map(Outline._make, self._query(query, ["RULE ", *span])))
+        pieces = (self._query(query, ["RULE ", *each]) for each in self.cut(span, ROWS_A_QUERY))
+        return list(map(Outline._make, chain.from_iterable(pieces)))
 
-    def time_after(self, span: Span, rows: int) -> float | None:
-        """That of the row after so many, if the span has one."""
-        return self._time_at(span, rows, "ASC")
+    def cut(self, span: Span, rows: int) -> Iterator[Span]:
+        """Into spans of about so many. Rows of one time stay together."""
+        start, end = span
+        while start < end:
+            following = max(self._time_at((start, end), rows, "ASC") or end, nextafter(start, end))
+            yield start, following
+            start = following
 
     def time_before(self, span: Span, rows: int) -> float | None:
-        """The same, counting from the newest."""
+        """That of the row before the newest so many, if the span has one."""
         return self._time_at(span, rows, "DESC")
 
     def fingerprints(self, spans: Sequence[Span]) -> list[Fingerprint]:
         """Each changes when its span's rows do, and starts with their number."""
-        pair = f"(SELECT count(*) FROM {{rows}} WHERE {_WITHIN}), ({self._mutable} AND {_WITHIN})"
-        found: list[Fingerprint] = []
+        # The sum of the times shows where as many rows have gone as have come.
+        one = f"""SELECT CAST(? AS INTEGER), count(*), sum(CAST(time * 1e6 AS INTEGER) % 999999937),
+            ({self._mutable} AND {_WITHIN}) FROM {{rows}} WHERE {_WITHIN}"""
+        found: dict[int, Fingerprint] = {}
         for start in range(0, len(spans), SPANS_A_QUERY):
-            some = spans[start : start + SPANS_A_QUERY]
-            values = [*chain.from_iterable(span * 2 for span in some)]
-            rows = self._query(f"SELECT {', '.join([pair] * len(some))}", values)
-            numbers = rows[0] if rows else (0, 0) * len(some)
-            found += zip(numbers[::2], numbers[1::2], strict=True)
-        return found
+            some = list(enumerate(spans[start : start + SPANS_A_QUERY], start))
+            values = [value for place, span in some for value in (place, *span, *span)]
+            rows = self._query(" UNION ALL ".join([one] * len(some)), values)
+            found |= {place: tuple(numbers) for place, *numbers in rows}
+        return [found.get(place, (0,)) for place in range(len(spans))]
 
     def _time_at(self, span: Span, offset: int, order: str) -> float | None:
         query = f"SELECT time FROM {{rows}} WHERE {_WITHIN} ORDER BY time {order} LIMIT 1 OFFSET ?"

@@ -127,7 +127,7 @@ def test_a_login_at_its_limit_is_looked_into_and_cleared(site, page):
     page.goto("/")
     logins = card(page, "Logins that need a look")
     go(link(logins, login))
-    expect(rows(page, "Deferred").first).to_contain_text(login)
+    expect(rows(page, "Not delivered").first).to_contain_text(login)
     page.go_back()
     go(logins.get_by_role("button", name="Clear"))
     expect(notice(page)).to_contain_text(login)

@@ -6,7 +6,10 @@ import time
 import pytest
 
 from milter.console.app import PAGES
+from milter.console.concealing import Concealer
+from milter.console.scope import Scope
 from spam_model.learning.learner import Label, Learner
+from spam_model.store.history.schema import HistoryRow
 from spam_model.store.lists import ListEntry
 from spam_model.store.outgoing.logins import Kind, Notice
 from tests.console.site import BOB, KIM, letter
@@ -139,14 +142,49 @@ def test_shared_mail_shows_no_other_recipient(site, console):
     for address, (_, source) in everything(client, ids).items():
         assert THEIRS.search(address) or not THEIRS.search(source), address
     assert not any(
-        client.get("/messages", **asked).ids for asked in ({"q": "to:kim"}, {"rule": "THEIR_RULE"})
+        client.get("/messages", **asked).ids
+        for asked in ({"q": "kim"}, {"rule": "THEIR_RULE"}, {"reason": "THEIR_RULE"})
     )
     for condition in ("header.To = 'kim'", "recipient = 'kim'", "sender = 'kim'", "text = 'kim'"):
         assert "hits 0 of the 2" in client.post("/rules", rule=DRAFT.format(condition)).text
     page = client.get(f"/messages/{ids[0]}")
     *parts, total = (float(each.replace("−", "-")) for each in page.texts(".waterfall .points"))
     assert sum(parts) == pytest.approx(total) and total == -100
+    assert "allow list" not in page.text and "mildest of their verdicts" in page.text
     assert KIM in console.client("all").get(f"/messages/{ids[0]}").text
+
+
+@pytest.mark.parametrize(
+    ("others", "text", "shown"),
+    [
+        ("kim+x@Other.Example.", "Ask kim@other.example.", "Ask [another recipient]."),
+        ("kim@xn--bcher-kva.example", "kim@bücher.example", "[another recipient]"),
+        (KIM, "b-kim=other.example-12@a.test", "[another recipient]-12@a.test"),
+        (KIM, "kim@other.examples", "kim@other.examples"),
+        ("kim@example", BOB, BOB),
+        ("ann@example.net", "From Ann@example.net", "From Ann@example.net"),
+    ],
+)
+def test_other_recipients_go_in_any_spelling_but_the_sender_stays(others, text, shown):
+    row = HistoryRow(*[""] * 14)._replace(author="ann@example.net", recipients=f"{BOB}\n{others}")
+    assert Concealer(Scope(("example.org",)), [row], ()).text(text) == shown
+
+
+def test_a_release_reaches_only_the_recipients_that_are_the_domains(site, console):
+    near = [f'"{BOB}"@other.example', "x" * 244 + "@example.org.other.example", "bob+b@example.org"]
+    id_, client = site.receive(letter("Keep me"), BOB, *near), console.client("us", "example.org")
+    client.post("/messages/sort", id=id_, do="release", recipient=BOB)
+    assert site.store.quarantine.get(id_).waiting == near
+    client.post("/messages/sort", id=id_, do="release")
+    assert site.store.quarantine.get(id_).waiting == near[:2]
+
+
+def test_one_domains_mark_hides_waiting_mail_from_nobody_else(site, console):
+    id_, us = site.receive(letter("Keep me"), BOB, KIM), console.client("us", "example.org")
+    assert not us.post("/messages/sort", id=id_, do="spam").ids
+    assert console.client("all").get("/review").ids == [id_]
+    us.post("/corrections/forget", id=site.store.corrections.newest()[0].id)
+    assert us.get("/review").ids == [id_]
 
 
 @pytest.mark.parametrize("deed", ["release", "delete"])
@@ -160,6 +198,10 @@ def test_shared_mail_goes_on_waiting_for_the_other_domain(site, console, deed):
     assert len(site.delivered()) == (deed == "release")
     assert them.get("/review").ids == [id_]
     story = them.get(f"/messages/{id_}").text
+    them.post("/messages/sort", id=id_, do="release")
+    assert us.get("/messages").texts(".badge") == [
+        {"release": "Released", "delete": "Deleted"}[deed]
+    ]
     assert "Waiting" in story and "Released" not in story and "bob@" not in story
 
 

@@ -92,6 +92,7 @@ def test_any_text_is_a_search(text):
         ("Ann Lee <Ann@Example.org>", "ann@example.org"),
         ("mailto:ann@example.org,", "ann@example.org"),
         ("id=5C1D", "5c1d"),
+        ("550 5.7.1 Refused. Tell postmaster id 5C1D0A7E93B2", "5C1D0A7E93B2"),
         ("4AB12:", "4AB12"),
         ("From: <ann@example.org>", "from:ann@example.org"),
         ("*@example.org", "@example.org"),
@@ -128,7 +129,7 @@ def test_it_finds_and_counts_what_each_scope_sees(store):
             assert found(blocks, Query(scope, terms_of(row.id.lower()))) == ids(
                 [row] * (row in seen)
             )
-        query = Query(scope, since=NOW - 99_000, action=Action.TAG, min_score=2)
+        query = Query(scope, since=NOW - 99_000, actions=[Action.TAG], min_score=2)
         expected = [r for r in seen if r.time >= query.since and (r.action, r.score) == ("tag", 7)]
         assert found(blocks, query) == ids(expected)
         incoming = [row for row in seen if not (row.login and scope.has_sent(row))]
@@ -161,6 +162,15 @@ def test_it_follows_new_late_and_expired_rows_and_erased_subjects(store):
         blocks.reconcile()
         assert is_true()
     assert len(blocks.all) <= 2
+
+
+def test_it_sees_a_row_come_as_another_goes(store):
+    old, new = made_up(random.Random(4), 2)
+    store.history.add([old._replace(time=NOW - 200_000, subject="")], None)
+    blocks = indexed(store)
+    store.history.add([new._replace(time=NOW, subject="")], 1)
+    blocks.catch_up()
+    assert found(blocks, Query(Scope())) == ids([new])
 
 
 def test_it_holds_only_the_newest_of_too_many_rows(store, monkeypatch):

@@ -14,12 +14,13 @@ from milter.console.app import PAGES
 from milter.console.bars import waterfall
 from milter.console.exports import inert
 from milter.console.preview import marked
-from milter.console.story import explained
+from milter.console.wording import explained
 from spam_model.findings import Fact, Finding
 from spam_model.model.score import Reason
 from spam_model.store.history.schema import HistoryRow
 from spam_model.store.lists import ListEntry
 from tests.console.site import BOB, KIM, Site, letter
+from tests.control.site import done
 from tests.support.console import Console
 from tests.support.samples import HAM
 
@@ -133,7 +134,7 @@ def test_a_message_stands_once_and_tells_each_recipients_story(site, console):
     assert "Released" in bobs and "Waiting" not in bobs and "Waiting" in kims
     client.post("/messages/sort", id=id_, do="delete")
     page = client.get(f"/messages/{id_}")
-    assert "no longer in the quarantine" in page.texts(".fate")[1] and "is not kept" in page.text
+    assert "Someone deleted it" in page.texts(".fate")[1] and "is not kept" in page.text
     assert client.get("/messages").ids == [id_]
 
 
@@ -154,6 +155,32 @@ def test_the_story_says_what_really_happened(site, console, rows, words):
     )
     site.store.history.add([row._replace(**changes) for changes in rows], None)
     assert words in console.client("ann").get("/messages/ab").text
+
+
+def test_each_count_of_the_overview_leads_to_as_many_messages(site, console):
+    kept, _ = site.receive(letter("Keep me")), site.receive(HAM)
+    (passed,) = site.store.history.find(1)
+    site.store.history.add([passed._replace(id="AB", outcome="421 4.3.0 Try later")], None)
+    client = console.client("ann")
+    client.post("/messages/sort", id=kept, do="release")
+    links = client.get("/").css(".legend a")
+    found = {link.text(): len(client.get(link.attrs["href"]).ids) for link in links}
+    assert found == {
+        "Passed 1": 1,
+        "Tagged 0": 0,
+        "Quarantined 1": 1,
+        "Rejected 0": 0,
+        "Not delivered 1": 1,
+    }
+
+
+@pytest.mark.sqlite
+def test_bare_text_scores_as_with_check_and_a_huge_draft_is_refused(site, console):
+    client, text = console.client("ann"), "You have won a prize, so send us your details"
+    assert f"score {client.post('/test', text=text).texts('.big')[0]}," in done(
+        site, "check", "--text", text
+    )
+    assert "at most" in client.post("/rules", rule="a" + ".a" * 20_000 + "=1").text
 
 
 def test_paging_holds_still_while_mail_arrives(site, console):
@@ -194,7 +221,8 @@ def test_a_release_that_fails_loses_nothing_and_teaches_nothing(site, console):
     site.maildir.touch()
     answer = client.post("/messages/sort", id=id_, do="wanted")
     assert answer.css(".notice.error") and answer.ids == [id_]
-    assert not site.taught() and not site.store.audit_log.newest(1, 0, None)
+    (change,) = site.store.audit_log.newest(9, 0, None)
+    assert not site.taught() and change.summary.startswith("Tried to release")
 
 
 @pytest.mark.sqlite

@@ -48,16 +48,23 @@ def content_of(settings: Settings, message: KeptMessage) -> bytes:
     return raw
 
 
-def release(settings: Settings, message: KeptMessage, only: Sequence[str] = ()) -> Handover:
-    """To all who still wait for it, or to `only` those. Whoever is refused goes on waiting."""
+def release(
+    settings: Settings, message: KeptMessage, only: Sequence[str] = (), *, exactly: bool = False
+) -> Handover:
+    """To all who still wait for it, or to `only` those. Whoever is refused goes on waiting.
+
+    Unless `exactly`, a name stands for all of that mailbox's addresses.
+    """
     store, id_ = store_of(settings), message.verdict.id
     with store.passes.issued(id_, message.verdict.recipients.split("\n")) as token:
         message = kept_message(settings, id_)  # another release may have come first
         way, raw = way_back(settings, message.is_outgoing), content_of(settings, message)
         sender, header = message.verdict.sender, pass_header(id_, token)
-        handover = hand_over(settings, way, sender, _chosen(message, only), header, raw)
+        chosen = _among(message, only) if exactly else _chosen(message, only)
+        handover = hand_over(settings, way, sender, chosen, header, raw)
         if handover.taken:
-            waiting = [each for each in message.waiting if each not in handover.taken]
+            taken = set(handover.taken)
+            waiting = [each for each in message.waiting if each not in taken]
             try:
                 store.quarantine.set_waiting(id_, waiting)
             except PostsiftError as error:
@@ -72,11 +79,9 @@ def delete(settings: Settings, message: KeptMessage) -> None:
 
 def delete_for(settings: Settings, message: KeptMessage, recipients: Sequence[str]) -> None:
     """It stays while anyone else waits for it."""
-    store, id_ = store_of(settings), message.verdict.id
+    store, id_, leaving = store_of(settings), message.verdict.id, set(recipients)
     with store.passes.issued(id_, ()):  # so that no release is under way
-        if others := [
-            each for each in kept_message(settings, id_).waiting if each not in recipients
-        ]:
+        if others := [each for each in kept_message(settings, id_).waiting if each not in leaving]:
             store.quarantine.set_waiting(id_, others)
         else:
             store.quarantine.delete(id_)
@@ -91,6 +96,13 @@ def standing_order(message: KeptMessage) -> str:
     if message.verdict.cause == Cause.RULE:
         return f"a rule: {', '.join(name for fact, name in findings if fact is Fact.RULE)}"
     return ""
+
+
+def _among(message: KeptMessage, recipients: Sequence[str]) -> list[str]:
+    waiting = set(message.waiting)
+    if not (chosen := [each for each in recipients if each in waiting]):
+        raise PostsiftError(f"{message.verdict.id} has been released already")
+    return chosen
 
 
 def _chosen(message: KeptMessage, only: Sequence[str]) -> list[str]:

@@ -9,14 +9,14 @@ from contextlib import contextmanager
 
 from milter.admin.taught import acts_on, shown
 from milter.console.actions.recording import recorded
-from milter.console.scope import Scope, host_of
+from milter.console.scope import Scope, host_of, scope_of
 from milter.console.visit import Visit, forbidden, not_found
 from spam_model.addressing.domains import domain_and_parents
 from spam_model.errors import PostsiftError
 from spam_model.learning.audiences import Domain, teacher_name
 from spam_model.learning.learner import Learner
 from spam_model.store.console.audit_log import Change
-from spam_model.store.rows import CorrectionSummary
+from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
 
 UNDO = "correction"
 LABELS = {True: "spam", False: "ham"}
@@ -71,7 +71,22 @@ def forget(visit: Visit, number: int) -> Change:
     summary = f"Undid what {who} had taught: that a message from <{correction.author}> is {word}."
     with recorded(visit, summary) as draft:
         visit.site.learner().forget_chosen([number])
+    for change in changes_behind(
+        correction, visit.site.store.audit_log.about_corrections([correction.key.hex()])
+    ):
+        visit.site.store.audit_log.amend(change._replace(is_undone=True))
     return draft.change
+
+
+def changes_behind(correction: CorrectionSummary, changes: Sequence[Change]) -> list[Change]:
+    """Several accounts speak as one administrator. The audit log knows which it was."""
+    word, user = (correction.key.hex(), LABELS[bool(correction.spam)]), shown(correction.user)
+    return [
+        each
+        for each in changes
+        if (each.correction, each.label) == word
+        and user in ([f"@{domain}" for domain in scope_of(each.domains).domains] or [ADMINISTRATOR])
+    ]
 
 
 def teacher_in_words(user: str | None) -> str:

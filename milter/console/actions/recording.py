@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from milter.console.scope import Scope
 from milter.console.visit import Visit
 from milter.records.printable import printable
 from spam_model.errors import PostsiftError
@@ -25,8 +24,12 @@ class Draft:
 
 
 @contextmanager
-def recorded(visit: Visit, summary: str, **fields: str) -> Iterator[Draft]:
-    """The summary outlasts the history, so it holds no subject."""
+def recorded(visit: Visit, summary: str, attempt: str = "", **fields: str) -> Iterator[Draft]:
+    """The summary outlasts the history, so it holds no subject.
+
+    A change that fails is struck out. One that may have had an effect all the same names its
+    `attempt`, which then stays on record.
+    """
     account, audit_log = visit.session.account, visit.site.store.audit_log
     new = Change(0, time.time(), account.name, " ".join(account.domains), visit.client, summary)
     draft = Draft(new)
@@ -34,15 +37,15 @@ def recorded(visit: Visit, summary: str, **fields: str) -> Iterator[Draft]:
     draft.change = stored = audit_log.add(draft.change)
     try:
         yield draft
-    except PostsiftError:
+    except PostsiftError as error:
         with suppress(PostsiftError):
-            audit_log.withdraw(stored)
+            if attempt:
+                failed = stored._replace(summary=printable(f"{attempt}: {error}"))
+                log.warning("%s, from %s: %s", account.name, visit.client, failed.summary)
+                audit_log.amend(failed)
+            else:
+                audit_log.withdraw(stored)
         raise
     log.info("%s, from %s: %s", account.name, visit.client, printable(draft.change.summary))
     if draft.change != stored:
         audit_log.amend(draft.change)
-
-
-def scope_of(domains: str) -> Scope:
-    """Of the account that made a change."""
-    return Scope(tuple(domains.split()))

@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable
 
 from milter.console.actions import corrections, lists
-from milter.console.actions.recording import recorded, scope_of
+from milter.console.actions.recording import recorded
+from milter.console.scope import scope_of
 from milter.console.visit import Visit, not_found
 from spam_model.errors import PostsiftError
 from spam_model.store.console.audit_log import Change

@@ -6,7 +6,6 @@ nothing is followed row by row: a block is read again when its span has another 
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from math import nextafter
 from threading import Lock
 
 from milter.console.index.block import Block
@@ -65,7 +64,7 @@ class Blocks:
             if self._is_stale(span, fingerprint):
                 with self._lock:
                     if self._is_stale(span, fingerprint):  # or another thread has come first
-                        self._replace(span, list(self._read(*span)))
+                        self._replace(span, list(self._read(span)))
 
     def _is_stale(self, span: Span, fingerprint: Fingerprint) -> bool:
         blocks = self.all
@@ -81,18 +80,15 @@ class Blocks:
         first, *rest = before + new + after
         self.all = [first, *(block for block in rest if block.fingerprint[0])]
 
-    def _read(self, start: float, end: float) -> Iterator[Block]:
-        while start < end:
-            cut = self._timeline.time_after((start, end), BLOCK_ROWS) or end
-            span = start, max(cut, nextafter(start, END))  # rows of one time stay together
+    def _read(self, whole: Span) -> Iterator[Block]:
+        for span in self._timeline.cut(whole, BLOCK_ROWS):
             # First, so that no change goes unnoticed.
             (fingerprint,) = self._timeline.fingerprints([span])
             try:
                 rows, damage = self._timeline.outlines(span), ""
             except StoreDamaged as error:
                 rows, damage = [], str(error)
-            yield Block(start, fingerprint, rows, damage)
-            start = span[1]
+            yield Block(span[0], fingerprint, rows, damage)
 
 
 def _spans(blocks: list[Block]) -> list[Span]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ FIELDS = ("from", "to", "subject", "client")
 
 _TERM = re.compile(rf"""(?:({"|".join(FIELDS)}):\s*)?(?:["“”]([^"“”]*)["“”]?|(\S+))""", re.I)
 _NAME_BEFORE_ADDRESS = re.compile(r"^[^<>:@]+(?=<[^<>\s]+@[^<>\s]+>$)")
+_OUR_ID = re.compile(r"(?<![\w-])id[ =:]{1,3}([0-9A-F]{12})\b", re.I)
 _LABEL = re.compile(r"^(?:mailto:|(?:queue_|message-)?id[=:])", re.I)
 
 
@@ -33,13 +34,14 @@ class Term(NamedTuple):
     def rows_in(self, block: Block, sight: Sight) -> Mask:
         field, spellings, found = self.field, self.spellings, np.zeros(block.size, bool)
         if field in ("", "from"):
-            found |= block.authors.matching(*spellings) | block.senders.matching(*spellings)
+            found |= block.authors.matching(*spellings)
+            found |= block.senders.matching(*spellings) & sight.texts
             found |= block.logins.matching(*spellings) & sight.sent
         if field in ("", "to"):
             entries = block.recipients.matching(*spellings) & sight.recipients
             found |= block.recipients.rows_of(entries)
         if field in ("", "subject"):
-            found |= block.subjects.matching(*spellings)
+            found |= block.subjects.matching(*spellings) & sight.texts
         if field in ("", "client"):
             found |= block.clients.matching(*spellings)
         for ids in () if field else (block.ids, block.queue_ids, block.message_ids):
@@ -49,6 +51,8 @@ class Term(NamedTuple):
 
 def terms_of(text: str) -> list[Term]:
     """Words and "phrases", perhaps after a field. They may be pasted from a log or a header."""
+    if quoted := _OUR_ID.search(text):  # a whole bounce, or a line of the log
+        text = quoted[1]
     if len(text) > MAX_CHARACTERS:
         raise PostsiftError(f"a search has at most {MAX_CHARACTERS} characters")
     terms = []
@@ -70,14 +74,15 @@ class Query(NamedTuple):
     terms: Sequence[Term] = ()
     since: float = 0.0
     until: float = math.inf
-    action: Action | None = None
+    actions: Collection[Action] = ()
+    """Mail that the next hop did not take counts as deferred."""
     is_outgoing: bool | None = None
     min_score: float | None = None
     max_score: float | None = None
     reason: str = ""
     rule: str = ""
     with_partial_hits: bool = False
-    """Of that rule: also where it has hit for only some recipients."""
+    """Of that rule or reason: also those with the PARTIAL_MARK."""
     is_by_score: bool = False
     """No list, rule or forgery has decided, and it is not in the quarantine."""
     is_waiting: bool = False
@@ -89,8 +94,11 @@ class Query(NamedTuple):
             return np.zeros(block.size, bool)
         sight = block.seen_by(self.scope)
         rows = sight.rows & (block.times >= self.since) & (block.times < self.until)
-        if self.action:
-            rows &= block.actions == ACTIONS.index(self.action)
+        if self.actions:
+            rows &= np.array([each in self.actions for each in ACTIONS]).take(block.actions)
+            # A search for someone also finds what was tagged only at delivery.
+            if not self.terms or Action.ACCEPT in self.actions:
+                rows &= ~block.is_follow_up
         if self.is_outgoing is not None:
             rows &= (block.is_outgoing & sight.sent) == self.is_outgoing
         if self.min_score is not None:
@@ -102,18 +110,13 @@ class Query(NamedTuple):
             rows &= block.actions != ACTIONS.index(Action.QUARANTINE)
         if self.is_waiting:
             rows &= block.waiting_for(self.scope)
-        if self.reason:
-            rows &= block.reasons.rows_matching(_exactly(self.reason))
-        if self.rule:
-            names = {self.rule, self.rule + PARTIAL_MARK * self.with_partial_hits}
-            rows &= block.rules.rows_matching(*map(_exactly, names))
+        for column, name in ((block.reasons, self.reason), (block.rules, self.rule)):
+            if name:
+                names = {name, name + PARTIAL_MARK * self.with_partial_hits}
+                rows &= column.rows_matching(*(EDGE + searchable(each) + EDGE for each in names))
         for place, term in enumerate(terms if rows.any() else ()):
             rows &= term.rows_in(block, sight)
             if not rows.any():
                 terms.insert(0, terms.pop(place))
                 break
         return rows
-
-
-def _exactly(value: str) -> bytes:
-    return EDGE + searchable(value) + EDGE

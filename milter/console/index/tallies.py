@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milter.console.index.block import ACTIONS, Block
+from milter.console.index.block import ACTIONS, PARTIAL_MARK, Block
 from milter.console.index.blocks import Blocks
 from milter.console.index.columns import Mask
 from milter.console.index.query import Query
 from milter.pipeline.verdict import Action
 
 TOP = 8
+FLAGGED = (Action.TAG, Action.QUARANTINE, Action.REJECT)
 
-_FLAGGING = np.array([each not in (Action.ACCEPT, Action.DEFER) for each in ACTIONS])
+_FLAGGING = np.array([each in FLAGGED for each in ACTIONS])
 
 
 class Sender(NamedTuple):
@@ -60,6 +61,9 @@ def traffic(blocks: Blocks, query: Query, edges: Sequence[float]) -> Traffic:
             for each in _commonest(among)
         ]
 
+    for name in [name for name in reasons if name.endswith(PARTIAL_MARK)]:
+        count = reasons.pop(name)
+        reasons.update({name.removesuffix(PARTIAL_MARK): count} if query.scope.is_site else {})
     by_action = dict(zip(ACTIONS, counts.reshape(-1, len(ACTIONS)).T.tolist(), strict=True))
     return Traffic(by_action, outgoing, senders(everyone), senders(flagged_ones), reasons)
 

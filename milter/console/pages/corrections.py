@@ -4,7 +4,8 @@ from starlette.responses import Response
 
 from milter.admin.taught import lessons_of
 from milter.console.actions import corrections as actions
-from milter.console.actions.recording import scope_of
+from milter.console.concealing import without_any_others
+from milter.console.scope import scope_of
 from milter.console.visit import PAGE_ROWS, Visit, whole_number
 
 KINDS = {"": None, "spam": True, "wanted": False}
@@ -21,20 +22,14 @@ def show(visit: Visit) -> Response:
         offset=paging.start,
     )
     shown = found[:PAGE_ROWS]
-    # Several accounts speak as one administrator. The audit log knows which it was.
     changes = store.audit_log.about_corrections(each.key.hex() for each in shown)
     rows = []
     for correction, lesson in zip(shown, lessons_of(store.corrections, shown), strict=True):
-        made = [
-            each
-            for each in changes
-            if (each.correction, each.label) == (correction.key.hex(), lesson.label)
-            and _speaks_as(each.domains, lesson.user)
-        ]
+        made = actions.changes_behind(correction, changes)
         rows.append(
             {
                 "id": correction.id,
-                "lesson": lesson,
+                "lesson": lesson._replace(subject=without_any_others(lesson.subject, scope)),
                 "teacher": actions.teacher_in_words(lesson.user),
                 "change": made[-1] if made and scope.includes(scope_of(made[-1].domains)) else None,
                 "is_mistake": correction.mistake,
@@ -47,7 +42,3 @@ def show(visit: Visit) -> Response:
 def forget(visit: Visit) -> Response:
     visit.session.tell(actions.forget(visit, whole_number(visit.field("id"))).summary)
     return visit.back("/corrections")
-
-
-def _speaks_as(domains: str, user: str | None) -> bool:
-    return user in [f"@{each}" for each in domains.split()] if domains else user is None

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from milter.admin import lists
 from milter.admin.lists import Listed
+from milter.checks.lists.senders import is_network
 from milter.config.values import expiry
 from milter.console.actions import lists as actions
 from milter.console.exports import as_csv
@@ -32,6 +33,7 @@ def show(visit: Visit, error: str = "") -> Response:
         faults=faults if visit.scope.is_site else [],
         error=error,
         never=math.inf,
+        is_network=is_network,
     )
 
 
@@ -91,10 +93,7 @@ def _entry(visit: Visit) -> ListEntry:
         raise PostsiftError("choose the allow list or the block list")
     if not (name := visit.field("entry")):
         raise PostsiftError("give a sender: an address, a domain, an ending or a network")
-    scope = lists.scope_name(whose or None)
-    is_own = bool(visit.field("own"))
-    if is_own and (not scope or scope.startswith("@")):
-        raise PostsiftError("a user's own wish is for that user's address")
+    scope, is_own = lists.scope_name(whose or None), bool(visit.field("own"))
     return ListEntry(lists.entry_name(name), scope, is_own, is_allowed)
 
 

@@ -6,19 +6,21 @@ from starlette.responses import Response
 
 from milter.admin import lists
 from milter.admin.taught import shown
+from milter.config.networks import in_networks, public_ip
 from milter.config.people import SITE
+from milter.config.settings import Settings
 from milter.console import story
 from milter.console.actions.corrections import WORDS, teacher_in_words
-from milter.console.actions.recording import scope_of
 from milter.console.bars import waterfall
 from milter.console.dossier import Dossier, dossier_of
 from milter.console.preview import preview
 from milter.console.scope import host_of, is_outgoing
 from milter.console.visit import Visit, not_found
+from milter.console.wording import explained
 from milter.pipeline.headers import body_start
 from spam_model.addressing.domains import address_host
 from spam_model.errors import PostsiftError
-from spam_model.findings import unpack_findings
+from spam_model.findings import OF_ORDERS, unpack_findings
 from spam_model.identity import key_of
 from spam_model.model.score import Reason
 
@@ -39,22 +41,23 @@ def show(visit: Visit) -> Response:
         reasons = [Reason(**each) for each in row.as_dict()["reasons"]]
         tag_at = settings.thresholds_of(next(iter(dossier.recipients), "")).tag_at
         bars = waterfall(reasons, row.score, tag_at)
-    changes = visit.site.store.audit_log.about_messages([dossier.id])
-    fates = story.fates(dossier, settings)
+    fates, found = story.fates(dossier, settings), unpack_findings(row.findings)
     return visit.page(
         "message",
         dossier=dossier,
         row=row,
         badge=story.badge_of(dossier),
-        why=story.why(row, settings),
+        why=story.why(row, settings, dossier.is_for_several),
         fates=fates[:MAX_RECIPIENTS],
         more_fates=max(0, len(fates) - MAX_RECIPIENTS),
         verification=story.verification(row),
-        findings=story.explained(unpack_findings(row.findings)),
+        findings=explained(tuple(each for each in found if each.fact not in OF_ORDERS)),
+        orders=explained(tuple(each for each in found if each.fact in OF_ORDERS)),
+        releasable=set(dossier.waiting),
         bars=bars,
-        senders=[] if is_outgoing(row) and row.login else _senders(dossier),
+        senders=[] if is_outgoing(row) and row.login else _senders(dossier, settings),
         scopes=_scopes(visit, dossier),
-        changes=[each for each in changes if visit.scope.includes(scope_of(each.domains))],
+        changes=dossier.changes,
         **_content(visit, dossier),
     )
 
@@ -88,14 +91,16 @@ def _content(visit: Visit, dossier: Dossier) -> dict[str, Any]:
     return values
 
 
-def _senders(dossier: Dossier) -> list[tuple[str, str]]:
+def _senders(dossier: Dossier, settings: Settings) -> list[tuple[str, str]]:
     """Each list entry that would match it, with what that stands for."""
     row, found = dossier.verdict, {}
     address = row.author or row.sender
+    # An entry for the site's own relay would hold for all mail.
+    is_outside = public_ip(row.client) and not in_networks(row.client, settings.trusted_relays)
     for written, meaning in (
         (address, "this address"),
         (address_host(address), "its whole domain"),
-        (row.client, "the sending server"),
+        (row.client if is_outside else "", "the sending server"),
     ):
         try:
             found[lists.entry_name(written)] = meaning

@@ -11,6 +11,7 @@ from milter.console.dossier import dossiers_of
 from milter.console.exports import as_csv
 from milter.console.index.hits import KEPT, VERDICT, Found, find, merged
 from milter.console.index.query import Query, terms_of
+from milter.console.index.tallies import FLAGGED
 from milter.console.story import ACTION_NAMES, badge_of
 from milter.console.visit import Visit, number
 from milter.pipeline.verdict import Action
@@ -19,6 +20,7 @@ from spam_model.errors import PostsiftError
 COUNTED = 1000
 """A search stops once it has found so many, unless the page needs more."""
 MAX_EXPORTED = 10_000
+ANY_SPAM = "spam"
 DIRECTIONS = {"": None, "in": False, "out": True}
 FILTERS = ("verdict", "direction", "since", "until", "min", "max", "rule", "reason")
 
@@ -47,7 +49,7 @@ def search(visit: Visit) -> Response:
         # New mail must not push rows from one page to the next.
         anchor={"at": repr(float(found.hits["time"][0]))} if found and count else {},
         is_filtered=any(map(visit.asked, FILTERS)),
-        names=ACTION_NAMES,
+        names={**ACTION_NAMES, ANY_SPAM: "Any taken for spam"},
     )
 
 
@@ -63,6 +65,7 @@ def export(visit: Visit) -> Response:
             "id": each.id,
             "queue_id": each.verdict.queue_id,
             "action": each.verdict.action,
+            "status": badge_of(each).text,
             "cause": each.verdict.cause,
             "score": each.verdict.score and round(each.verdict.score, 2),
             "client": each.verdict.client,
@@ -97,17 +100,20 @@ def _query(visit: Visit) -> Query:
     except (ValueError, OverflowError):
         raise PostsiftError("a day is written as 2027-01-31") from None
     verdict, rule = visit.asked("verdict"), visit.asked("rule")
-    named = (each for each in visit.site.settings.rules if each.name.lower() == rule.lower())
     return Query(
         visit.scope,
         terms_of(visit.asked("q")),
         since,
         until if anchor is None else min(until, math.nextafter(anchor, math.inf)),
-        Action(verdict) if verdict in ACTION_NAMES else None,
+        FLAGGED if verdict == ANY_SPAM else [each for each in Action if each == verdict],
         DIRECTIONS[visit.choice("direction", DIRECTIONS)],
         low,
         high,
         visit.asked("reason"),
         rule,
-        with_partial_hits=visit.scope.is_site or any(map(visit.scope.owns_rule, named)),
+        with_partial_hits=visit.scope.is_site
+        or (
+            visit.scope.owns_rule_named(rule, visit.site.settings.rules)
+            and not visit.asked("reason")
+        ),
     )

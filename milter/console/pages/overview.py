@@ -17,8 +17,9 @@ from milter.console.actions.recording import recorded
 from milter.console.index import tallies
 from milter.console.index.hits import KEPT, find
 from milter.console.index.query import Query
-from milter.console.story import ACTION_NAMES, reason_in_words
+from milter.console.story import ACTION_NAMES
 from milter.console.visit import Visit, not_found
+from milter.console.wording import reason_in_words
 from milter.daemon.status_file import running_daemons
 from milter.pipeline.verdict import Action
 from spam_model.days import DAY_SECONDS
@@ -49,7 +50,7 @@ def show(visit: Visit) -> Response:
         "overview",
         span=span,
         mail=mail,
-        fault=fault or visit.site.history.damage,
+        fault=visit.store_fault(fault or visit.site.history.damage),
         health=list(_health(visit, fault)),
         report=doctor.report() if visit.scope.is_site else None,
         names=ACTION_NAMES,
@@ -81,15 +82,9 @@ def _mail(visit: Visit, days: int) -> dict[str, Any]:
         for place, (start, end) in enumerate(pairwise(edges))
     ]
     totals = {action: sum(counts) for action, counts in traffic.by_action.items()}
-    others = {
-        rule.name.casefold()
-        for rule in site.settings.rules
-        if rule.scopes and not visit.scope.owns_rule(rule)
-    }
     reasons = [
         (name, reason_in_words(name.upper(), site.settings), count)
-        for name, count in traffic.reasons.most_common()
-        if name not in others
+        for name, count in traffic.reasons.most_common(tallies.TOP)
     ]
     is_cut = (site.settings.history_days or 0) * DAY_SECONDS < time.time() - edges[0]
     return {
@@ -99,7 +94,7 @@ def _mail(visit: Visit, days: int) -> dict[str, Any]:
         "totals": totals,
         "total": sum(totals.values()),
         "traffic": traffic,
-        "reasons": reasons[: tallies.TOP],
+        "reasons": reasons,
         "is_cut": is_cut,
         "corrections": site.store.corrections.tally(edges[0], visit.scope.domains),
         "waiting": len(find(site.quarantine, query._replace(is_waiting=True), KEPT).hits),
@@ -136,14 +131,15 @@ def _health(visit: Visit, store_fault: str) -> Iterator[Diagnosis]:
     """What is quick to find out. A domain's administrator learns only whether the filter runs."""
     settings = visit.site.settings
     if not (daemons := running_daemons(settings.state_folder)):
-        yield Diagnosis(Level.FAILED, "Filter", "not running on this server")
+        fix = " Run: `systemctl start postsift`" * visit.scope.is_site
+        yield Diagnosis(Level.FAILED, "Filter", f"not running on this server.{fix}")
     for daemon in daemons:
         yield Diagnosis(Level.OK, "Filter", f"running for {age(daemon['started'])}")
     if not visit.scope.is_site:
         return
     for daemon in daemons:
         for subject, text in describe_senders(daemon):
-            is_bad = subject == "Gateway" or "DOWN" in text or "SUSPENDED" in text
+            is_bad = subject == "Gateway" or "unchecked" in text or "SUSPENDED" in text
             text = "the system's resolver" if text == "system" else text
             yield Diagnosis(Level.WARNING if is_bad else Level.OK, subject, text)
         yield Diagnosis(Level.OK, "Model", daemon["model"]["version"])

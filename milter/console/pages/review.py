@@ -11,11 +11,11 @@ from starlette.responses import Response
 from milter.admin.ages import plural
 from milter.admin.quarantine.kept import standing_order
 from milter.console.actions import corrections, quarantine
-from milter.console.actions.recording import scope_of
 from milter.console.dossier import Dossier, dossiers_of
 from milter.console.index.hits import KEPT, VERDICT, Hits, find, id_hashes, ordered
 from milter.console.index.query import Query, terms_of
 from milter.console.pages.message import required_dossier
+from milter.console.scope import scope_of
 from milter.console.story import badge_of
 from milter.console.visit import PAGE_ROWS, Visit
 from spam_model.days import DAY_SECONDS
@@ -35,6 +35,8 @@ DEEDS = {
     "delete": "Deleted {} from the quarantine.",
 }
 MAX_NAMED_FAULTS = 3
+PATIENCE_SECONDS = 20
+"""With a mail server that does not answer, each release would wait its turn."""
 
 
 def show(visit: Visit) -> Response:
@@ -75,11 +77,14 @@ def sort(visit: Visit) -> Response:
     visit.site.catch_up()
     changes: list[Change] = []
     faults: list[str] = []
+    give_up = time.monotonic() + PATIENCE_SECONDS
     with ExitStack() as stack:
         is_taught = deed in ("wanted", "spam")
         learner = stack.enter_context(corrections.teaching(visit)) if is_taught else None
         for id_ in ids:
             try:
+                if faults and time.monotonic() > give_up:
+                    raise PostsiftError(f"{id_[:40]} was not tried, since others have failed")
                 for change in _sort(visit, learner, required_dossier(visit, id_), deed):
                     changes.append(change)  # one by one, since the next may fail
             except PostsiftError as error:
@@ -115,7 +120,7 @@ def _report(visit: Visit, deed: str, changes: list[Change], faults: list[str], a
         if asked > 1:
             text = DEEDS[deed].format(plural(asked - len(faults), "message"))
             releases = sum(not change.label for change in changes) if deed == "wanted" else 0
-            text += f" Released {releases}." if releases else ""
+            text += f" Released {releases}, which Undo does not take back." if releases else ""
         visit.session.tell(text, undoable=tuple(change.id for change in changes if change.undo))
     for fault in faults[:MAX_NAMED_FAULTS]:
         visit.session.tell(fault, "error")
@@ -143,13 +148,13 @@ def _unsure(visit: Visit, query: Query) -> Hits:
 
 
 def _sorted_ids(visit: Visit, queue: str) -> list[str]:
-    """Wanted mail leaves the quarantine's queue only by being released."""
+    """By someone who speaks for all of the visitor's mail. Wanted mail must also be released."""
     days = visit.site.settings.quarantine_days if queue == "quarantine" else UNSURE_DAYS
     labels = {
         id_: label
         for id_, label, domains in visit.site.store.audit_log.labels_since(
             time.time() - days * DAY_SECONDS
         )
-        if visit.scope.includes(scope_of(domains))
+        if scope_of(domains).includes(visit.scope)
     }
     return [id_ for id_, label in labels.items() if label == "spam" or queue != "quarantine"]

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +32,9 @@ subject = 'parcel'
 points = 5
 """
 MAX_DRAFT_RULES = 20
+MAX_DRAFT_CHARACTERS = 10_000
+MAX_LINE_CHARACTERS = 1000
+"""tomllib's memory grows with the square of a dotted key's length."""
 MAX_TRIED = 1000
 """Of the quarantine's messages, and as many of the history's."""
 MAX_SECONDS = 10
@@ -89,6 +93,11 @@ def _counted(visit: Visit) -> Iterator[Counted]:
 
 
 def _drafted(text: str) -> tuple[Rule, ...]:
+    if len(text) > MAX_DRAFT_CHARACTERS or max(map(len, text.split("\n"))) > MAX_LINE_CHARACTERS:
+        raise PostsiftError(
+            f"a draft has at most {MAX_DRAFT_CHARACTERS:,} characters, and {MAX_LINE_CHARACTERS:,} "
+            "in a line. `postsift rules test` takes more."
+        )
     rules = read_rule_file(Path("Your rule"), text.encode(errors="replace"))
     if not 0 < len(rules) <= MAX_DRAFT_RULES:
         raise PostsiftError(f"write 1 to {MAX_DRAFT_RULES} rules, each under a line [[rules]]")
@@ -103,7 +112,10 @@ def _trial(visit: Visit, rules: tuple[Rule, ...]) -> dict[str, Any]:
     for dossier in _kept_mail(visit):
         if time.monotonic() > give_up:
             break
-        if mail := dossier.mail():
+        mail = None
+        with suppress(PostsiftError):  # one that cannot be read is not counted as tried
+            mail = dossier.mail()
+        if mail:
             tried += 1
             row = dossier.verdict
             found = tuple(

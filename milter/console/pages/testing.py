@@ -13,7 +13,9 @@ from milter.console.actions import corrections
 from milter.console.bars import waterfall
 from milter.console.preview import marked, preview
 from milter.console.visit import Visit, forbidden
+from milter.console.wording import explained
 from milter.pipeline.envelope import Envelope
+from milter.records.rows import verdict_row
 from spam_model.errors import PostsiftError
 from spam_model.features.extraction import extract
 from spam_model.mailboxes.compression import UnreadableError
@@ -57,6 +59,8 @@ def mark(visit: Visit) -> Response:
 
 def _result(visit: Visit, raw: bytes, recipient: str) -> dict[str, Any]:
     mail, pipeline, scorer = visit.site.read(raw), visit.site.pipeline(), visit.site.scorer()
+    if raw.startswith(_PLAIN_TEXT):  # bare text is not blamed for the headers that it lacks
+        mail.headers.clear()
     envelope = Envelope(
         "check",
         recipients=[recipient] if recipient else (),
@@ -73,8 +77,9 @@ def _result(visit: Visit, raw: bytes, recipient: str) -> dict[str, Any]:
         "badge": story.Badge(
             f"Would be {story.ACTION_NAMES[verdict.action].lower()}", verdict.action
         ),
+        "why": story.why(verdict_row(0, envelope, verdict, "", "", False), visit.site.settings),
         "bars": waterfall(verdict.reasons, verdict.score or 0, verdict.tag_at),
-        "findings": story.explained(verdict.findings),
+        "findings": explained(verdict.findings),
         "author": mail.author,
         "preview": shown,
         "subject": marked(shown.subject, points["subject"]),

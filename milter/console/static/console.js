@@ -49,7 +49,10 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("submit", (event) => {
   if (event.submitter?.formMethod === "dialog") return; // nothing is sent
   const form = event.target;
-  const question = event.submitter?.dataset.confirm;
+  const count = boxes.filter((box) => box.checked).length;
+  const question = event.submitter?.matches("[data-releases]") && count > 1
+    ? `Deliver these ${count} messages? That cannot be undone.`
+    : event.submitter?.dataset.confirm;
   if (form.ariaBusy || (question && !confirm(question))) return event.preventDefault();
   if (form.method === "post") form.ariaBusy = "true"; // a second click must not repeat it
   if (sorting && form.method === "post") sessionStorage.setItem("row", currentRow());

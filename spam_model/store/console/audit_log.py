@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from spam_model.days import DAY_SECONDS
 from spam_model.store.part import Part, among, placeholders
+from spam_model.store.search import escaped
 
 KEPT_DAYS = 400
 """Longer than a correction lasts."""
+DELETED = "deleted"
+"""A label."""
 
 
 class Change(NamedTuple):
@@ -56,11 +59,15 @@ class AuditLog:
     def get(self, number: int) -> Change | None:
         return next(iter(self._select("WHERE id = ?", number)), None)
 
-    def newest(self, limit: int, offset: int, domains: Collection[str] | None) -> list[Change]:
-        """`domains` are values of that column. None stands for all."""
-        chosen = f"WHERE domains IN ({placeholders(len(domains or ())) or 'NULL'})"
-        clause = f"{'' if domains is None else chosen} ORDER BY id DESC LIMIT ? OFFSET ?"
-        return self._select(clause, *(domains or ()), limit, offset)
+    def newest(
+        self, limit: int, offset: int, domains: Collection[str] | None, term: str = ""
+    ) -> list[Change]:
+        """`domains` are values of that column, and None stands for all. `term` is any part."""
+        clause = "WHERE account || ' ' || summary LIKE ? ESCAPE '\\'"
+        if domains is not None:
+            clause += f" AND domains IN ({placeholders(len(domains)) or 'NULL'})"
+        values = f"%{escaped(term)}%", *(domains or ()), limit, offset
+        return self._select(f"{clause} ORDER BY id DESC LIMIT ? OFFSET ?", *values)
 
     def domains(self) -> list[str]:
         """Each value that this column has."""
@@ -70,7 +77,7 @@ class AuditLog:
     def labels_since(self, time: float) -> list[tuple[str, str, str]]:
         """(message, label, domains) of each that has taught the filter and stands, in order."""
         query = """SELECT message, label, domains FROM changes
-            WHERE time >= ? AND label != '' AND is_undone = 0 ORDER BY time"""
+            WHERE time >= ? AND correction != '' AND is_undone = 0 ORDER BY time"""
         with self._part.reading() as connection:
             return connection.execute(query, (time,)).fetchall()
 

@@ -18,8 +18,8 @@ CREATE TABLE changes (
     client TEXT NOT NULL,
     summary TEXT NOT NULL,
     message TEXT NOT NULL,        -- the id of the one that it is about, if any
-    label TEXT NOT NULL,          -- 'spam' or 'ham', if it taught the filter
-    correction TEXT NOT NULL,     -- and then that message's key, in hex
+    label TEXT NOT NULL,          -- what became of that message: 'spam', 'ham', 'deleted' or ''
+    correction TEXT NOT NULL,     -- its key, in hex, if the change taught the filter
     undo TEXT NOT NULL,           -- JSON, or empty if there is no way back
     is_undone INTEGER NOT NULL
 );

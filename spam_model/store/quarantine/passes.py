@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from hashlib import blake2b
 from pathlib import Path
 
@@ -15,6 +15,9 @@ VALID_SECONDS = 600
 """Whoever holds one gives up well before this."""
 HALF_BYTES = 8
 """Of a token: one half is random, and the other its signature."""
+
+_abandoned: set[str] = set()
+"""This process's tokens that it was done with, but could not delete."""
 
 
 class Passes:
@@ -29,9 +32,9 @@ class Passes:
         token, here, now = self._signed(id_, secrets.token_hex(HALF_BYTES)), _here(), time.time()
         with self._part.writing() as connection:
             connection.execute("DELETE FROM passes WHERE expires < ?", (now,))
-            holder = connection.execute("SELECT host, pid FROM passes WHERE id = ?", (id_,))
-            for host, pid in holder.fetchall():
-                if _may_be_running(host, pid):
+            holder = connection.execute("SELECT token, host, pid FROM passes WHERE id = ?", (id_,))
+            for held, host, pid in holder.fetchall():
+                if held not in _abandoned and _may_be_running(host, pid):
                     name = host.partition(" ")[0]
                     raise PostsiftError(f"{id_} is being released by process {pid} on {name}")
             connection.execute("DELETE FROM passes WHERE id = ?", (id_,))
@@ -42,8 +45,11 @@ class Passes:
         try:
             yield token
         finally:
-            with suppress(PostsiftError), self._part.writing() as connection:  # or it expires
-                connection.execute("DELETE FROM passes WHERE token = ?", (token,))
+            try:
+                with self._part.writing() as connection:
+                    connection.execute("DELETE FROM passes WHERE token = ?", (token,))
+            except PostsiftError:  # for other processes, it expires
+                _abandoned.add(token)
 
     def holds(self, id_: str, token: str, recipients: Sequence[str]) -> bool:
         if not secrets.compare_digest(token, self._signed(id_, token[: 2 * HALF_BYTES])):
