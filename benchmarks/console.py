@@ -118,7 +118,7 @@ def main(rows: int, database: str, folder: Path | None) -> None:
             fill(store, rows)
         began = time.perf_counter()
         with Console(place) as console:
-            click.echo(f"Ready after {time.perf_counter() - began:.1f} s.")
+            click.echo(f"Ready after {time.perf_counter() - began:.1f} s, on {store.place}.")
             clients = console.client("site"), console.client("domain", "d0.example")
             id_ = clients[1].get("/messages", verdict="quarantine", page=3).ids[0]
             click.echo("Milliseconds, median and worst, for the site and for a domain:")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from milter.config.rules import Rule
 from milter.pipeline.verdict import Action, Cause
 from milter.records.log import MAX_FIELD_CHARS
-from spam_model.addressing.domains import address_host, domain_and_parents
+from spam_model.addressing.domains import address_host
 from spam_model.store.history.schema import HistoryRow
 from spam_model.store.quarantine.messages import KeptMessage
 from spam_model.store.timeline import Outline
@@ -24,6 +24,11 @@ _RELEASED = Cause.RELEASED.value
 def host_of(address: str) -> str:
     """One that was cut short when it was stored may end in any domain's name."""
     return address_host(address) if len(address) < MAX_FIELD_CHARS else ""
+
+
+@lru_cache(maxsize=256)
+def _endings(domains: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f".{each}" for each in domains)
 
 
 def is_outgoing(row: HistoryRow | Outline) -> bool:
@@ -56,7 +61,7 @@ class Scope(NamedTuple):
         return self.is_site or self.has_own_host(host)
 
     def has_own_host(self, host: str) -> bool:
-        return any(each in self.domains for each in domain_and_parents(host))
+        return host in self.domains or host.endswith(_endings(self.domains))
 
     def has(self, name: str) -> bool:
         """An address, or "@" and a domain. A bare login is in every domain, so only the site's."""
@@ -73,7 +78,7 @@ class Scope(NamedTuple):
         return list(named if self.has_sent(row) else filter(self.has, named))
 
     def sees(self, row: HistoryRow) -> bool:
-        return self.has_sent(row) or bool(self.recipients(row))
+        return self.has_sent(row) or any(map(self.has, row.recipients.split("\n")))
 
     def waiting(self, message: KeptMessage) -> list[str]:
         """Those for whom it may release a kept message. Outgoing mail is its sender's to decide."""

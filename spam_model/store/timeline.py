@@ -13,7 +13,6 @@ Span = tuple[float, float]
 Fingerprint = tuple[int, ...]
 
 SPANS_A_QUERY = 8
-ROWS_A_QUERY = 256
 
 _WITHIN = "time >= ? AND time < ?"
 
@@ -48,7 +47,11 @@ class Outline(NamedTuple):
 
 class Timeline:
     def __init__(
-        self, query: Callable[[str, list[Any]], list[Any]], waiting: str, mutable: str
+        self,
+        query: Callable[[str, list[Any]], list[Any]],
+        waiting: str,
+        mutable: str,
+        rows_a_query: int,
     ) -> None:
         """In a query, {rows} stands for the table.
 
@@ -56,6 +59,7 @@ class Timeline:
         """
         self._query = query
         self._mutable = mutable
+        self._rows_a_query = rows_a_query
         texts = {name: name for name in Outline._fields[2:]} | {
             "reasons": "CASE WHEN action != 'accept' THEN reasons END",
             "findings": "CASE WHEN instr(findings, ?) > 0 THEN findings END",
@@ -70,7 +74,8 @@ class Timeline:
     def outlines(self, span: Span) -> list[Outline]:
         """The oldest first."""
         query = f"SELECT {self._columns} FROM {{rows}} WHERE {_WITHIN} ORDER BY time"
-        pieces = (self._query(query, ["RULE ", *each]) for each in self.cut(span, ROWS_A_QUERY))
+        spans = self.cut(span, self._rows_a_query)
+        pieces = (self._query(query, ["RULE ", *each]) for each in spans)
         return list(map(Outline._make, chain.from_iterable(pieces)))
 
     def cut(self, span: Span, rows: int) -> Iterator[Span]:

@@ -152,7 +152,7 @@ def test_one_box_finds_an_address_an_id_a_subject_or_a_client(site, page):
 
 
 def test_filters_narrow_a_search_which_can_be_shared_and_exported(site, new_page):
-    page, sender = new_page(), "stands@trade-fair.example"
+    page, sender = new_page(), "stands@trade-fair.example.net"
     page.goto(f"/messages?q={sender}")
     everything = listed_ids(page)
     page.get_by_text("Filters", exact=True).click()
@@ -161,7 +161,7 @@ def test_filters_narrow_a_search_which_can_be_shared_and_exported(site, new_page
     go(button(page, "Apply"))
     passed = listed_ids(page)
     assert set() < set(passed) < set(everything)
-    assert page.url.endswith("/messages?q=stands%40trade-fair.example&verdict=accept&max=20")
+    assert page.url.endswith("/messages?q=stands%40trade-fair.example.net&verdict=accept&max=20")
 
     colleague = new_page()
     colleague.goto(page.url)

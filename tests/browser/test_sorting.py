@@ -48,7 +48,7 @@ def test_a_message_tells_its_story(site, page):
     assert listed_ids(page)[0] == row.id
 
 
-@pytest.mark.parametrize("sender", ["sam@engineers.example.net", "claims@world-draw.test"])
+@pytest.mark.parametrize("sender", ["sam@engineers.example.net", "claims@world-draw.example.net"])
 def test_the_bars_add_up_to_the_score_in_figures_and_as_drawn(site, page, sender):
     row = site.newest(sender)
     page.goto(f"/messages/{row.id}")
@@ -178,7 +178,10 @@ def test_the_quarantine_is_sorted_in_bulk_with_keys_alone(site, page):
 
     page.keyboard.type("aajxjxxjxj")  # the row with the focus is not among the selected
     expect(page.get_by_text("2 selected")).to_be_visible()
-    go_by_key(page, "r")
+    with answering(page, yes=False):
+        page.keyboard.press("w")
+    with answering(page, yes=True):
+        go_by_key(page, "r")
     assert [site.waiting(each) for each in ids] == [[], [BOB], [], [BOB], [BOB]]
     assert len(site.delivered(sender)) == 2
 

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from spam_model.store.database import StoreDamaged
 from spam_model.store.history.retention import Retention
 from spam_model.store.history.schema import HistoryRow
+from spam_model.store.part import NO_LIMIT
 from spam_model.store.search import Search
 from spam_model.store.timeline import Timeline
 
@@ -58,7 +59,7 @@ class History:
             raise StoreDamaged(fault)
 
         subjects = "SELECT count(*) FROM {rows} WHERE subject != ''"
-        return Timeline(partial(self._table.query, warn=refuse), "''", subjects)
+        return Timeline(partial(self._table.query, warn=refuse), "''", subjects, NO_LIMIT)
 
     def count(self) -> int:
         return sum(

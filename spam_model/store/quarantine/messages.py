@@ -5,6 +5,7 @@ A released one stays as long, to be learned from, but makes room when the quaran
 
 import time
 from collections.abc import Collection, Iterable, Sequence
+from threading import Lock
 from typing import Any, NamedTuple
 
 from spam_model.days import DAY_SECONDS
@@ -18,6 +19,8 @@ ROW_BYTES = 2048
 """What a message is taken to need beside its own bytes and its recipients."""
 EXPIRY_BATCH_MESSAGES = 200
 """Erasing them locks the file, and a message that is arriving must wait for that."""
+READ_BATCH_MESSAGES = 256
+"""It waits for a reader too."""
 
 _VERDICT_COLUMNS = HistoryRow._fields[: COLUMN_COUNTS[3]]
 _BYTES = f"size + {ROW_BYTES} + 2 * length(recipients)"
@@ -52,6 +55,8 @@ class Census(NamedTuple):
 class Quarantine:
     def __init__(self, part: Part) -> None:
         self._part = part
+        self._one_search = Lock()
+        """Threads share SQLite's read lock, so searches that overlap would keep a writer out."""
 
     def add(self, batch: Sequence[tuple[KeptMessage, bytes]], max_bytes: int) -> list[bool]:
         """Whether each has found room. Those that have are on disk."""
@@ -85,11 +90,11 @@ class Quarantine:
 
     def timeline(self) -> Timeline:
         def run(query: str, values: list[Any]) -> list[Any]:
-            with self._part.reading() as connection:
+            with self._one_search, self._part.reading() as connection:
                 return connection.execute(query.format(rows="messages"), values).fetchall()
 
         waiting = "SELECT coalesce(sum(length(waiting)), 0) FROM messages WHERE true"
-        return Timeline(run, "waiting", waiting)
+        return Timeline(run, "waiting", waiting, READ_BATCH_MESSAGES)
 
     def get(self, id_: str) -> KeptMessage | None:
         return next(iter(self._select("id = ?", [id_])), None)
@@ -145,7 +150,7 @@ class Quarantine:
 
     def _select(self, condition: str, parameters: list[Any]) -> list[KeptMessage]:
         query = f"SELECT {_COLUMNS} FROM messages WHERE {condition}"
-        with self._part.reading() as connection:
+        with self._one_search, self._part.reading() as connection:
             rows = connection.execute(query, parameters).fetchall()
         return [
             KeptMessage(
