@@ -117,10 +117,12 @@ def _sort(visit: Visit, learner: Learner | None, dossier: Dossier, deed: str) ->
 def _report(visit: Visit, deed: str, changes: list[Change], faults: list[str], asked: int) -> None:
     if changes:
         text = " ".join(change.summary for change in changes)
+        releases = sum(not change.label for change in changes) if deed == "wanted" else 0
         if asked > 1:
             text = DEEDS[deed].format(plural(asked - len(faults), "message"))
-            releases = sum(not change.label for change in changes) if deed == "wanted" else 0
-            text += f" Released {releases}, which Undo does not take back." if releases else ""
+            text += f" Released {releases}." if releases else ""
+        if releases:
+            text += " Undo takes back no release."
         visit.session.tell(text, undoable=tuple(change.id for change in changes if change.undo))
     for fault in faults[:MAX_NAMED_FAULTS]:
         visit.session.tell(fault, "error")
