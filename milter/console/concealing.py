@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from milter.config.people import scopes_of
 from milter.config.rules import Rule
-from milter.console.scope import Scope, host_of
+from milter.console.scope import Scope, host_of, is_follow_up
 from milter.console.wording import COMMON_REASONS, ORDERS
 from milter.records.rows import PARTIAL
 from spam_model.addressing.domains import unicode_domain
@@ -65,7 +65,8 @@ class Concealer:
         others = (row for row in rows if not scope.has_sent(row))
         hosts = {host_of(each) for row in others for each in row.recipients.split("\n")}
         hosts = {host for host in hosts if not scope.has_host(host)}
-        self.is_shared = bool(hosts)
+        # A row of a delivery may be that of another domain's alias.
+        self.is_shared = bool(hosts) or (not scope.is_site and all(map(is_follow_up, rows)))
         self._hosts = spellings(hosts)
         self._senders = {each.lower() for row in rows for each in (row.author, row.sender)}
 

@@ -179,6 +179,15 @@ def test_a_release_reaches_only_the_recipients_that_are_the_domains(site, consol
     assert site.store.quarantine.get(id_).waiting == near[:2]
 
 
+def test_mail_by_another_domains_alias_names_no_other_recipient(site, console):
+    id_ = site.receive(letter("Hello", text=f"For {KIM}").replace(b"bob@", b"kim@"), KIM)
+    (row,) = site.store.history.find(1)
+    site.store.history.add([row._replace(time=row.time + 1, via="delivery", recipients=BOB)], None)
+    client = console.client("us", "example.org")
+    assert "For [another recipient]" in client.get(f"/messages/{id_}").text
+    assert "hits 0 of the 1" in client.post("/rules", rule=DRAFT.format("header.To = 'kim'")).text
+
+
 def test_one_domains_mark_hides_waiting_mail_from_nobody_else(site, console):
     id_, us = site.receive(letter("Keep me"), BOB, KIM), console.client("us", "example.org")
     assert not us.post("/messages/sort", id=id_, do="spam").ids

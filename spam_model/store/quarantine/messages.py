@@ -26,6 +26,8 @@ _VERDICT_COLUMNS = HistoryRow._fields[: COLUMN_COUNTS[3]]
 _BYTES = f"size + {ROW_BYTES} + 2 * length(recipients)"
 _IS_UNTOLD = "NOT EXISTS (SELECT * FROM told WHERE told.id = messages.id)"
 _COLUMNS = ", ".join((*_VERDICT_COLUMNS, "waiting", "size", "is_outgoing"))
+_one_search = Lock()
+"""Threads share SQLite's read lock, so searches that overlap would keep a writer out."""
 
 
 class KeptMessage(NamedTuple):
@@ -55,8 +57,6 @@ class Census(NamedTuple):
 class Quarantine:
     def __init__(self, part: Part) -> None:
         self._part = part
-        self._one_search = Lock()
-        """Threads share SQLite's read lock, so searches that overlap would keep a writer out."""
 
     def add(self, batch: Sequence[tuple[KeptMessage, bytes]], max_bytes: int) -> list[bool]:
         """Whether each has found room. Those that have are on disk."""
@@ -90,7 +90,7 @@ class Quarantine:
 
     def timeline(self) -> Timeline:
         def run(query: str, values: list[Any]) -> list[Any]:
-            with self._one_search, self._part.reading() as connection:
+            with _one_search, self._part.reading() as connection:
                 return connection.execute(query.format(rows="messages"), values).fetchall()
 
         waiting = "SELECT coalesce(sum(length(waiting)), 0) FROM messages WHERE true"
@@ -150,7 +150,7 @@ class Quarantine:
 
     def _select(self, condition: str, parameters: list[Any]) -> list[KeptMessage]:
         query = f"SELECT {_COLUMNS} FROM messages WHERE {condition}"
-        with self._one_search, self._part.reading() as connection:
+        with _one_search, self._part.reading() as connection:
             rows = connection.execute(query, parameters).fetchall()
         return [
             KeptMessage(
