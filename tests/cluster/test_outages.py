@@ -95,7 +95,8 @@ def test_what_is_stale_is_said_and_commands_that_score_go_on(tmp_path, own_postg
         server.done("learn", "--spam", "-", stdin=missed())
         wait_until(lambda: server.score(missed()) >= SPAM_POINTS)
         with own_postgres.down():
-            wait_until(lambda: "the models and corrections as they were" in server.done("status"))
+            for part in ("models and corrections", "lists"):  # each goes stale at its own moment
+                wait_until(lambda part=part: f"the {part} as they were" in server.done("status"))
             assert "1 spam" in server.done("status")
             assert server.metrics()["postsift_stale_seconds", "corrections"] > 5
             doctor = server.run("doctor")
