@@ -31,6 +31,10 @@ def account_name(written: str) -> str:
     return written.strip().lower()
 
 
+def reach(domains: Sequence[str]) -> str:
+    return ", ".join(domains) or "the whole site"
+
+
 def new_account(store: Store, written: str, domains: Sequence[str]) -> Account:
     """One with no password, and not yet stored."""
     if not _NAME.fullmatch(name := account_name(written)):

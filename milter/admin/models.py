@@ -4,10 +4,8 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from milter.checks import site_config
 from milter.config.settings import Settings
 from milter.config.stores import site_store
-from spam_model.learning.learner import Learner
 
 UNKNOWN = "-"
 
@@ -22,6 +20,9 @@ def figure(form: str, value: Any, *keys: str) -> str:
 
 def roll_back(settings: Settings, version: str | None) -> str:
     """To `version`, else to the one before the current one. Returns what is now in use."""
+    from milter.checks import site_config  # `postsift models` has no use for these two
+    from spam_model.learning.learner import Learner
+
     store = site_store(settings)
     store.models.rollback(version)
     config = site_config(settings)._replace(quorum=None)

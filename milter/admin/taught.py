@@ -99,6 +99,12 @@ def acts_on(correction: CorrectionSummary) -> str:
     return ALL_MAIL if is_for_all else shown(correction.audience)
 
 
+def teacher_in_words(user: str | None) -> str:
+    if not user:
+        return "the administrator"
+    return f"the administrator of {user[1:]}" if user.startswith("@") else user
+
+
 def shown(audience: str) -> str:
     """A domain as it is written in a scope."""
     return audience.replace(EVERYONE, "@", 1) if audience.startswith(EVERYONE) else audience

@@ -16,7 +16,6 @@ from milter.cli.output import printable
 from milter.cli.times import local_time
 from milter.config.settings import DEFAULT_CONSOLE
 from milter.config.stores import site_store
-from spam_model.store.console.accounts import Account
 from spam_model.store.folder import Store
 
 _name_argument = click.argument("name")
@@ -84,7 +83,11 @@ def add(store: Store, name: str, domains: tuple[str, ...]) -> None:
     """Make an account. Its password is asked for, or read from standard input."""
     new = accounts.new_account(store, name, domains)
     accounts.add_account(store, new, _password())
-    click.echo(printable(f"{new.name} may log in, for {_reach(new)}. It is in {store.place}."))
+    click.echo(
+        printable(
+            f"{new.name} may log in, for {accounts.reach(new.domains)}. It is in {store.place}."
+        )
+    )
 
 
 @account.command()
@@ -115,14 +118,10 @@ def list_(store: Store, as_json: bool) -> None:
     found = store.accounts.all()
     for each in found:
         facts = {"name": each.name, "domains": each.domains, "created": each.created}
-        line = f"{each.name:<24} {local_time(each.created)}  for {_reach(each)}"
+        line = f"{each.name:<24} {local_time(each.created)}  for {accounts.reach(each.domains)}"
         click.echo(json.dumps(facts) if as_json else line)
     if not found:
         click.echo(printable(f"No accounts found in {store.place}."), err=True)
-
-
-def _reach(account: Account) -> str:
-    return ", ".join(account.domains) or "the whole site"
 
 
 def _password() -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from milter.admin.taught import ALL_MAIL, Lesson, list_corrections
+from milter.admin.taught import ALL_MAIL, Lesson, list_corrections, teacher_in_words
 from milter.cli.configured import settings_despite_faults
 from milter.cli.learn import EPOCH_YEAR
 from milter.cli.options import config_option, json_option, state_option
@@ -63,11 +63,8 @@ def corrections(
 def _describe(lesson: Lesson) -> str:
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(min(lesson.time, _LAST_TIME)))
     whose = "all mail" if lesson.acts_on == ALL_MAIL else f"mail to {lesson.acts_on}"
-    who = lesson.user or "the administrator"
-    if who.startswith("@"):
-        who = f"the administrator of {who[1:]}"
     lines = [
-        f"{when}  {who}: {lesson.label}, for {whose}",
+        f"{when}  {teacher_in_words(lesson.user)}: {lesson.label}, for {whose}",
         f"  from <{lesson.author}>  {lesson.subject}".rstrip(),
     ]
     return "\n".join(map(printable, lines))

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from milter.admin.accounts import add_account, new_account
+from milter.admin.accounts import add_account, new_account, reach
 from milter.admin.demo_site import DOMAINS, demo_site
 from milter.config.loader import load_settings
 from milter.config.settings import DEFAULT_CONSOLE
@@ -24,7 +24,7 @@ def run_demo(model: Path | None, address: str | None, welcome: Welcome) -> None:
     for each in (signal.SIGTERM, signal.SIGHUP):  # so that the site is removed
         signal.signal(each, lambda *_: sys.exit())
     password = "-".join(secrets.token_hex(2) for _ in range(3))
-    logins = {name: ", ".join(domains) or "the whole site" for name, domains in _ACCOUNTS.items()}
+    logins = {name: reach(domains) for name, domains in _ACCOUNTS.items()}
     with demo_site(model) as config:
         store = site_store(load_settings(config))
         for name, domains in _ACCOUNTS.items():

@@ -62,9 +62,9 @@ class Visit:
     def here(self) -> str:
         return here(self.request)
 
-    def asked(self, name: str, default: str = "") -> str:
+    def asked(self, name: str) -> str:
         """A line from the address's query."""
-        return printable(self.request.query_params.get(name, "")).strip() or default
+        return printable(self.request.query_params.get(name, "")).strip()
 
     def choice(self, name: str, choices: Mapping[str, object]) -> str:
         """The first is the default."""

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from milter.admin.taught import acts_on, shown
+from milter.admin.taught import acts_on, shown, teacher_in_words
 from milter.console.actions.recording import recorded
 from milter.console.scope import Scope, host_of, scope_of
 from milter.console.visit import Visit, forbidden, not_found
@@ -87,12 +87,6 @@ def changes_behind(correction: CorrectionSummary, changes: Sequence[Change]) -> 
         if (each.correction, each.label) == word
         and user in ([f"@{domain}" for domain in scope_of(each.domains).domains] or [ADMINISTRATOR])
     ]
-
-
-def teacher_in_words(user: str | None) -> str:
-    if not user:
-        return "the administrator"
-    return f"the administrator of {user[1:]}" if user.startswith("@") else user
 
 
 def undo(visit: Visit, key: str, spam: bool, before: list[tuple[str | None, bool | None]]) -> None:

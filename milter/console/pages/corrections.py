@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from milter.admin.taught import lessons_of
+from milter.admin.taught import lessons_of, teacher_in_words
 from milter.console.actions import corrections as actions
 from milter.console.concealing import without_any_others
 from milter.console.scope import scope_of
@@ -30,7 +30,7 @@ def show(visit: Visit) -> Response:
             {
                 "id": correction.id,
                 "lesson": lesson._replace(subject=without_any_others(lesson.subject, scope)),
-                "teacher": actions.teacher_in_words(lesson.user),
+                "teacher": teacher_in_words(lesson.user),
                 "change": made[-1] if made and scope.includes(scope_of(made[-1].domains)) else None,
                 "is_mistake": correction.mistake,
                 "may_forget": actions.may_forget(scope, correction),

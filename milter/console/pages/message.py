@@ -5,16 +5,16 @@ from typing import Any
 from starlette.responses import Response
 
 from milter.admin import lists
-from milter.admin.taught import shown
+from milter.admin.taught import shown, teacher_in_words
 from milter.config.networks import in_networks, public_ip
 from milter.config.people import SITE
 from milter.config.settings import Settings
 from milter.console import story
-from milter.console.actions.corrections import WORDS, teacher_in_words
+from milter.console.actions.corrections import WORDS
 from milter.console.bars import waterfall
 from milter.console.dossier import Dossier, dossier_of
 from milter.console.preview import preview
-from milter.console.scope import host_of, is_outgoing
+from milter.console.scope import host_of
 from milter.console.visit import Visit, not_found
 from milter.console.wording import explained
 from milter.pipeline.headers import body_start
@@ -55,7 +55,7 @@ def show(visit: Visit) -> Response:
         orders=explained(tuple(each for each in found if each.fact in OF_ORDERS)),
         releasable=set(dossier.waiting),
         bars=bars,
-        senders=[] if is_outgoing(row) and row.login else _senders(dossier, settings),
+        senders=[] if row.login else _senders(dossier, settings),
         scopes=_scopes(visit, dossier),
         changes=dossier.changes,
         **_content(visit, dossier),

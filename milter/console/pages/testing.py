@@ -21,6 +21,7 @@ from spam_model.features.extraction import extract
 from spam_model.mailboxes.compression import UnreadableError
 from spam_model.mailboxes.files import NotMailError, read_file
 from spam_model.model.explanations import word_points
+from spam_model.reading.marks import unmarked
 
 MAX_UPLOAD_BYTES = 25 << 20
 MAX_ECHOED_CHARACTERS = 200_000
@@ -69,7 +70,7 @@ def _result(visit: Visit, raw: bytes, recipient: str) -> dict[str, Any]:
     )
     found = pipeline.checks.lookups.look_up(mail.raw, mail, envelope)
     verdict = pipeline.decide(mail, envelope, found)  # type: ignore[arg-type]
-    model, mail = scorer.model, scorer.config.examine(mail)[0]
+    model, mail = scorer.model, unmarked(mail, scorer.config.subject_tag)
     reading = model.judge(extract(mail, verdict.findings)).wide
     points, shown = word_points(reading, model.scale.points_per_logit), preview(mail)
     return {
