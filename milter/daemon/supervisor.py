@@ -59,6 +59,7 @@ class Supervisor:
     def __init__(self, read_settings: Callable[[], Settings]) -> None:
         self._read_settings = read_settings
         self._started = self._settings_read = time.time()
+        self._reloads = 0
         self._reload_error: str | None = None
         self._sockets = Sockets()
         self._metrics = Metrics()
@@ -170,6 +171,7 @@ class Supervisor:
 
     def _reload(self) -> None:
         began = time.time()
+        self._reloads += 1
         try:
             settings = with_password(self._read_settings())
             before = (self._plan.state, self._user, self._plan.settings.store_place)
@@ -182,7 +184,7 @@ class Supervisor:
             self._metrics.row(SUPERVISOR_ROW).count_event("reload_failures")
             expected = isinstance(error, PostsiftError | OSError)
             self._reload_error = str(error)
-            self._write_status()  # `systemctl reload` only sends the signal, and so reports success
+            self._write_status()
             log.error("reload failed, so nothing has changed: %s", error, exc_info=not expected)
             return
         self._lines = LogLines(plan.settings.log_format, self._outlet).install()
@@ -252,6 +254,7 @@ class Supervisor:
                     "pid": os.getpid(),
                     "started": self._started,
                     "settings_read": self._settings_read,
+                    "reloads": self._reloads,
                     "reload_error": self._reload_error,
                     "listeners": self._listeners(),
                     "model": model_facts(self._scorer.model),

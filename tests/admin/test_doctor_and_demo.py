@@ -190,6 +190,6 @@ def test_systemd_accepts_the_unit(require, tmp_path, name):
     unit = (ROOT / "deploy/systemd" / name).read_text()
     # The check wants the program to exist.
     copy = tmp_path / name
-    copy.write_text(unit.replace("/opt/postsift/bin/postsift", shutil.which("true")))
+    copy.write_text(re.sub(r"/opt/postsift/bin/\w+", shutil.which("true"), unit))
     verdict = subprocess.run(["systemd-analyze", "verify", copy], capture_output=True, text=True)
     assert verdict.returncode == 0 and name not in verdict.stderr, verdict.stderr
