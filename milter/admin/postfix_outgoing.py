@@ -42,9 +42,7 @@ def _no_logins(smtpd: Service, consequence: str) -> str:
 
 
 def _of_sendmail(postfix: Postfix, settings: Settings, address: Address) -> Iterator[str]:
-    filters = (postfix.named_by(smtpd, "content_filter") for smtpd in postfix.running("smtpd"))
-    # Such a filter gives mail back with the sendmail command.
-    pipe = next((found for found in filters if found and found.command == "pipe"), None)
+    pipe = postfix.pipe_filter
     for pickup in postfix.running("pickup"):
         if not (cleanup := postfix.named_by(pickup, "cleanup_service_name")):
             continue

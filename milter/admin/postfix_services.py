@@ -121,6 +121,12 @@ class Postfix:
     def running(self, command: str) -> list[Service]:
         return [service for service in self.services if service.command == command]
 
+    @property
+    def pipe_filter(self) -> Service | None:
+        """A content_filter that is a program. It gives mail back with the sendmail command."""
+        filters = (self.named_by(smtpd, "content_filter") for smtpd in self.running("smtpd"))
+        return next((found for found in filters if found and found.command == "pipe"), None)
+
     def named_by(self, service: Service, parameter: str) -> Service | None:
         """The one that a parameter such as content_filter hands mail to."""
         name = service.parameters[parameter].partition(":")[0]

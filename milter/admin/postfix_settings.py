@@ -21,7 +21,7 @@ NO_VERIFIER = (
 )
 NO_BORDER = (
     "a milter is not shown where a sender's headers begin, so one could pass for a verifier's. "
-    "Add the smtpd_data_restrictions in docs/configuration.md."
+    "Add the smtpd_data_restrictions in docs/verifiers.md."
 )
 SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 OWN_CLIENTS = (

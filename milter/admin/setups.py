@@ -80,6 +80,12 @@ def _keeping(lines: str, parameter: str, milters: list[Milter], endpoint: str) -
     return re.sub(rf"(?<=\b{parameter} = )(?:\{{.*\}}|\$\w+)", joined, lines)
 
 
+def _without_sendmail(lines: str, filter_name: str) -> str:
+    """Inbound mail that the filter gives back would pass for outgoing, and lose its verdict."""
+    why = f"# Without postsift, since the filter {filter_name} gives inbound mail back this way.\n"
+    return re.sub(r"(?m)^(non_smtpd_milters =) \$\w+,?", lambda found: why + found[1], lines)
+
+
 def _by_number(endpoint: str) -> str:
     return endpoint.replace(":localhost:", ":127.0.0.1:")
 
@@ -108,6 +114,8 @@ def _blocks(setup: str, site: Postfix | None, port: int) -> dict[str, str]:
     if site:
         for name in ("smtpd_milters", "non_smtpd_milters"):
             files["main.cf"] = _keeping(files["main.cf"], name, milters_in(site.main[name]), ours)
+        if pipe := site.pipe_filter:
+            files["main.cf"] = _without_sendmail(files["main.cf"], pipe.name)
         lines = files.pop("submission.cf")
         for smtpd in site.running("smtpd"):
             if smtpd.is_submission:

@@ -100,6 +100,15 @@ def test_a_postfix_needs_no_submission_service(site, setup):
     assert not site.faults()
 
 
+@pytest.mark.parametrize("milters", [[], [SIGNER], [OURS, SIGNER]])
+def test_mail_that_a_filter_gives_back_with_sendmail_does_not_pass_for_outgoing(site, milters):
+    site.add("main.cf", f"non_smtpd_milters = {' '.join(milters)}\n")
+    site.add("master.cf", PIPE)
+    site.paste("milter")
+    assert [endpoint for endpoint, _ in site.milters()["cleanup"]] == milters[-1:]
+    assert not site.faults()
+
+
 def test_setup_leaves_the_usual_port_to_a_signer_that_has_it(site):
     signer = "inet:localhost:8891"
     site.add("main.cf", f"smtpd_milters = {signer}\nnon_smtpd_milters = $smtpd_milters\n")
