@@ -134,8 +134,9 @@ def test_a_stranger_gets_no_signature_from_a_submission_service_that_lets_them_i
 
 
 @only_as_milter
-def test_mail_that_sieve_redirects_is_not_signed(site):
-    site.postfix.submit(b"X-Sieve-Redirected-From: carol@example.test\r\n" + FROM_ALICE)
+@pytest.mark.parametrize("mark", [b"X-Sieve-Redirected-From", b"Delivered-To"])
+def test_mail_that_is_forwarded_after_its_delivery_is_not_signed(site, mark):
+    site.postfix.submit(mark + b": carol@example.test\r\n" + FROM_ALICE)
     assert not signatures(site.arrived())
 
 
