@@ -4,6 +4,7 @@ A store with no such folder raises PostsiftError. Users can write to the store a
 often root, so no symbolic link below the root is followed.
 """
 
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -33,6 +34,8 @@ from spam_model.reading.mime.header_block import first, read_headers
 OWN_VERDICT_WEIGHT = 0.1
 # Time for a user to move a missed spam out of the inbox.
 INBOX_AGE_SECONDS = 7 * DAY_SECONDS
+# Of a user's tagged mail. With more of it in the inbox, no rule files it.
+MAX_FETCHED_BACK_SHARE = 1 / 3
 # Enough for domain/a/b/c/user/Maildir below a folder of domains.
 MAX_ACCOUNT_DEPTH = 7
 
@@ -76,9 +79,10 @@ def read_folders(folders: Iterable[Folder], skipped: Skipped) -> Iterator[Stored
 
     Give the folders in the order of `find_folders`.
     """
-    filed_for: set[str] = set()
+    filed: dict[str, list[float]] = {}
     for folder in folders:
-        messages = _judged(folder, filed_for, skipped)
+        read = _junked if folder.spam else _wanted
+        messages = read(folder, filed.setdefault(folder.user, []), skipped)
         yield from classes.of_class(messages, folder.spam, source_of(str(folder.path)), skipped)
 
 
@@ -95,33 +99,54 @@ def read_sent(
                 yield message
 
 
-def _judged(folder: Folder, filed_for: set[str], skipped: Skipped) -> Iterator[StoredMessage]:
-    """`filed_for` gathers the users who have tagged mail in Junk."""
+def _junked(folder: Folder, filed: list[float], skipped: Skipped) -> Iterator[StoredMessage]:
+    """`filed` gathers the times of the user's tagged mail in Junk."""
+    for message in _messages(folder, skipped):
+        if _is_tagged(message):
+            filed.append(_arrival(message))
+            message.weight = OWN_VERDICT_WEIGHT
+        yield message
+
+
+def _wanted(folder: Folder, filed: list[float], skipped: Skipped) -> Iterator[StoredMessage]:
+    """Where a rule delivers tagged mail to Junk, one in the inbox was fetched back: a correction.
+
+    Without a rule, or from before it, that is spam which nobody has tidied away. So it counts only
+    for the time that Junk covers, and only if most of that time's tagged mail lies there.
+    """
     junk_letters = maildir.junk_letters(folder.path, open_without_links)
+    since = min(filed, default=math.inf)
+    unfiled = 0
+    for message in _messages(folder, skipped):
+        if folder.inbox and _is_tagged(message):
+            unfiled += _arrival(message) >= since
+        elif _is_kept(message, folder, junk_letters):
+            yield message
+    if 0 < unfiled <= MAX_FETCHED_BACK_SHARE * (unfiled + len(filed)):
+        for message in _messages(folder, lambda *_: None):  # its faults have been named
+            is_fetched_back = _is_tagged(message) and _arrival(message) >= since
+            if is_fetched_back and _is_kept(message, folder, junk_letters):
+                yield message
+
+
+def _messages(folder: Folder, skipped: Skipped) -> Iterator[StoredMessage]:
     for message in read_mailbox(folder.mailbox, skipped, follow_links=False):
         message.user = folder.user
-        if folder.spam:
-            if _is_tagged(message):
-                filed_for.add(folder.user)
-                message.weight = OWN_VERDICT_WEIGHT
-            yield message
-        elif _is_wanted(message, folder, junk_letters, folder.user in filed_for):
-            yield message
+        yield message
 
 
-def _is_wanted(
-    message: StoredMessage, folder: Folder, junk_letters: set[str], tagged_mail_is_filed: bool
-) -> bool:
+def _is_kept(message: StoredMessage, folder: Folder, junk_letters: set[str]) -> bool:
     """Whether a message lies outside Junk by the user's choice."""
     # Unread mail may have been filed by a Sieve rule, with nobody's say.
     if "S" not in message.flags or junk_letters.intersection(message.flags):
         return False
-    if not folder.inbox:
-        return True
-    if time() - (message.stored_time or message.time or time()) < INBOX_AGE_SECONDS:
-        return False
-    # Where tagged mail is delivered to Junk, one in the inbox was fetched back: a correction.
-    return tagged_mail_is_filed or not _is_tagged(message)
+    age = time() - (message.stored_time or message.time or time())
+    return not folder.inbox or age >= INBOX_AGE_SECONDS
+
+
+def _arrival(message: StoredMessage) -> float:
+    """Not the store's time, which a move between folders may renew."""
+    return message.time or time()
 
 
 def _is_tagged(message: StoredMessage) -> bool:

@@ -54,7 +54,7 @@ def test_only_a_users_own_judgement_counts_in_full(tmp_path):
         ".Archive/cur/1:2,S": mail("archived"),
         ".Archive/new/2": mail("filed by a rule"),
         ".Junk/cur/1:2,": mail("moved", fields="X-Spam-Status: No, score=1.0\n"),
-        ".Junk/cur/2:2,S": mail("tagged and read", fields=TAG),
+        f".Junk/cur/{OLD.format(2, 'S')}": mail("tagged and read", fields=TAG),
         ".Junk/new/3": mail("tagged", fields="X-Spam-Status: Yes, score=9.0\n"),
     }
     for name in ("Trash", "Sent Items", "Brouillons", "Trash.Junk", "Old spam"):
@@ -74,6 +74,24 @@ def test_tagged_mail_is_not_ham_where_it_is_delivered_to_the_inbox(tmp_path):
     files = {OLD.format(1, "S"): mail("a"), OLD.format(2, "S"): mail("b", fields=TAG)}
     write(tmp_path / "bob/cur", files)
     assert list(learnt(tmp_path)) == ["a"]
+
+
+def tagged(folder, *days, flags="S"):
+    names = {day: f"{folder}/{1700000000 + day * 86400}.M1.host:2,{flags}" for day in days}
+    return {name: mail(f"day {day}", fields=TAG) for day, name in names.items()}
+
+
+@pytest.mark.parametrize(
+    ("inbox", "junk", "wanted"),
+    [
+        pytest.param(tagged("cur", 1, 2, 3, 12), range(10, 12), ["day 12"], id="a later rule"),
+        pytest.param(tagged("cur", 2, 3, 4), [1, 5], [], id="a few moved by hand"),
+        pytest.param(tagged("cur", 3) | tagged("cur", 4, 5, flags=""), [1, 2], [], id="unread"),
+    ],
+)
+def test_tagged_mail_that_no_rule_filed_is_not_ham_for_some_in_junk(tmp_path, inbox, junk, wanted):
+    write(tmp_path / "bob", inbox | tagged(".Junk/cur", *junk))
+    assert [subject for subject, (spam, _) in learnt(tmp_path).items() if not spam] == wanted
 
 
 def test_a_store_of_mboxes_is_read(tmp_path):
