@@ -69,8 +69,8 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def each(find):
-    found = [(page, item) for page in PAGES for item in dict.fromkeys(find(page))]
+def each(find, pages=PAGES):
+    found = [(page, item) for page in pages for item in dict.fromkeys(find(page))]
     assert found
     return [pytest.param(page, item, id=f"{page.name}: {item[:60]}") for page, item in found]
 
@@ -125,12 +125,18 @@ def test_an_example_in_python_runs(tmp_path, monkeypatch, page, code):
     exec(code, {})
 
 
-@pytest.mark.parametrize(("page", "link"), each(links))
+@pytest.mark.parametrize(("page", "link"), each(links, [*PAGES, ROOT / "CHANGELOG.md"]))
 def test_a_link_resolves(page, link):
     path, _, anchor = unquote(link).partition("#")
     target = page.parent / path if path else page
     assert target.exists()
     assert not anchor or anchor in anchors(target)
+
+
+def test_a_page_that_a_message_or_a_shipped_file_names_exists():
+    files = [*ROOT.glob("milter/**/*.py"), *filter(Path.is_file, ROOT.glob("deploy/**/*"))]
+    named = {name for file in files for name in re.findall(r"docs/[\w-]+\.md", read(file))}
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
 
 
 def test_the_readme_links_to_every_page():
@@ -179,7 +185,7 @@ def test_the_stated_limits_are_the_real_ones():
         "characters of a subject or a name": cleaning.MAX_LINE_CHARS,
     }
     assert stated_limits("reading.md") == reading
-    assert stated_limits("senders.md") == {
+    assert stated_limits("sender-checks.md") == {
         "queries for a message": queries.MAX_QUERIES,
         "of those, reserved for the From domain": queries.RESERVED_QUERIES,
         "keys for the From domain's signatures": dkim.MAX_OWN_KEYS,
@@ -197,14 +203,14 @@ def test_the_stated_limits_are_the_real_ones():
 
 
 def test_every_finding_is_explained():
-    pages = ("senders", "operations", "people", "lists")
+    pages = ("sender-checks", "history", "people", "lists")
     text = "".join(read(ROOT / f"docs/{page}.md") for page in pages)
     assert [fact for fact in Fact if f"`{fact}`" not in text] == []
 
 
 def test_the_stated_evidence_is_the_real_one():
     row = r"^\| `([A-Z_]+)` \| ([+-]\S+) \| ([+-]\S+) \| (.*) \|$"
-    rows = re.findall(row, read(ROOT / "docs/starter.md"), re.M)
+    rows = re.findall(row, read(ROOT / "docs/evidence.md"), re.M)
     assert {name: (float(prior), meaning) for name, prior, _, meaning in rows} == EVIDENCE
     weights = load_model(STARTER).weights
     assert all(fitted == f"{weights[EVIDENCE_BUCKETS[name]]:+.1f}" for name, _, fitted, _ in rows)

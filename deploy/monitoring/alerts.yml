@@ -1,4 +1,4 @@
-# Prometheus alert rules. They expect a scrape job named postsift: see docs/operations.md.
+# Prometheus alert rules. They expect a scrape job named postsift: see docs/monitoring.md.
 groups:
   - name: postsift
     rules:

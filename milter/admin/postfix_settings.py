@@ -70,7 +70,7 @@ def _examine_spamass_milter(postconf: list[str]) -> Iterator[Diagnosis]:
         return action.upper().startswith((b"IGNORE", b"STRIP"))
 
     if not all(map(is_removed, OUR_FIELDS)):
-        fix = "Use postsift's own milter, or add the header_checks in docs/migrating.md."
+        fix = "Use postsift's own milter, or add the header_checks in docs/spamassassin.md."
         yield Diagnosis(
             Level.FAILED, "Postfix", f"spamass-milter keeps forged X-Spam headers. {fix}"
         )

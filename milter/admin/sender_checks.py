@@ -26,7 +26,7 @@ from spam_model.errors import PostsiftError
 
 LISTS_ADVICE = (
     'dns_lists = "recommended" catches more spam. It tells Spamhaus each client and domain, and '
-    "is free only on their terms: see docs/senders.md."
+    "is free only on their terms: see docs/dns-lists.md."
 )
 RESOLV_CONF = Path("/etc/resolv.conf")
 SYSTEMD_RESOLV_CONF = Path("/run/systemd/resolve/resolv.conf")

@@ -178,7 +178,7 @@ def test_each_ready_config_is_one_that_the_daemon_accepts(config):
 
 
 def test_the_manual_has_the_lines_that_setup_prints():
-    manual = (ROOT / "docs/postfix.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("postfix", "proxy"))
     assert all(path.read_text() in manual for path in ROOT.glob("deploy/postfix/*/*"))
     page = (ROOT / "docs/quarantine.md").read_text()
     assert all(path.read_text() in page for path in ROOT.glob("deploy/quarantine/*"))

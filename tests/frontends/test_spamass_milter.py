@@ -1,4 +1,4 @@
-"""The spamd front end behind a real spamass-milter, with the lines that docs/migrating.md gives."""
+"""The spamd front end behind a real spamass-milter, with the lines in docs/spamassassin.md."""
 
 import email
 import re
@@ -16,8 +16,8 @@ from tests.support.postfix import OUTSIDE, Postfix
 from tests.support.samples import FORGED, HAM, SPAM
 from tests.support.smtp import deliver
 
-MANUAL = (Path(__file__).parents[2] / "docs/migrating.md").read_text()
-TABLE, MAIN = re.findall(r"```\n(.*?)```", MANUAL.partition("### Forged")[2], re.S)[:2]
+MANUAL = (Path(__file__).parents[2] / "docs/spamassassin.md").read_text()
+TABLE, MAIN = re.findall(r"```\n(.*?)```", MANUAL.partition("## Forged")[2], re.S)[:2]
 FORGERIES = b"X-Spam-Flag:\r\nX-Spam-Level: *********\r\nX-Spam-Flag\r: NO\r\n" + FORGED * 2
 
 

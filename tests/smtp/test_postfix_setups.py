@@ -32,7 +32,7 @@ def site(request, require, tmp_path_factory):
     require("postfix", "ip", root=True)
     setup, _, xclient = request.param.partition(" with ")
     files = setup_files(setup)
-    if xclient:  # the two changes that docs/postfix.md gives
+    if xclient:  # the two changes that docs/proxy.md gives
         files["postsift.toml"] = files["postsift.toml"].replace('"proxy"', '"xclient"')
         files["master.cf"] = files["master.cf"].replace(
             "smtpd_upstream_proxy_protocol=haproxy",
