@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from benchmarks.processes import POSTSIFT, measure
 from benchmarks.servers import Server
 
 MAIN_SPLIT = "spamassassin"
+NEWSLETTERS = "recent/ham/markup-political"
 ROUNDS = 3
 
 
@@ -39,6 +40,9 @@ class Bench:
 
     def rspamd(self, split: str = MAIN_SPLIT) -> Server:
         return self._rspamd.trained_on(self.corpora / split)
+
+    def verifying_rspamd(self, resolver: str) -> AbstractContextManager[Server]:
+        return self._rspamd.checking_senders(self.corpora / MAIN_SPLIT, resolver)
 
     @cached_property
     def _rspamd(self) -> peers.Rspamd:

@@ -14,7 +14,7 @@ from tests.support import milter_client
 from tests.support.milter_client import packet
 from tests.support.smtp import stuffed
 
-RECIPIENT = "bob@example.org"
+RECIPIENT, SENDER, CLIENT = "bob@example.org", "ann@example.net", "192.0.2.1"
 BODY_PACKET_BYTES = 65535
 KEEP_LEADING_SPACE = 0x100000
 # For each command, the bits with which a milter declines it, and promises not to answer it.
@@ -80,11 +80,13 @@ class Milter:
             link.sendall(milter_client.offer())
             self._agreed = int.from_bytes(replies.read(int.from_bytes(replies.read(4)))[9:13])
 
-    def __call__(self, raw: bytes, recipient: str = RECIPIENT) -> Conversation:
+    def __call__(
+        self, raw: bytes, recipient: str = RECIPIENT, sender: str = SENDER, client: str = CLIENT
+    ) -> Conversation:
         """One message on a connection of its own, as from Postfix."""
         steps, unsent = [], []
         for data, answered in self._wanted(
-            [*_client_events(), *self._message_events(raw, recipient)]
+            [*_client_events(client), *self._message_events(raw, recipient, sender)]
         ):
             unsent.append(data)
             if answered:
@@ -101,9 +103,11 @@ class Milter:
             events = []
         return _milter_conversation(steps)
 
-    def _message_events(self, raw: bytes, recipient: str = RECIPIENT) -> Iterator[bytes]:
+    def _message_events(
+        self, raw: bytes, recipient: str = RECIPIENT, sender: str = SENDER
+    ) -> Iterator[bytes]:
         head, _, body = _with_crlf(raw).partition(b"\r\n\r\n")
-        yield from milter_client.split_packets(milter_client.envelope(recipient))
+        yield from milter_client.split_packets(milter_client.envelope(recipient, sender=sender))
         for field in re.split(rb"\n(?![ \t])", head.translate(None, b"\r\0")):
             name, _, value = field.partition(b":")
             value = value if self._agreed & KEEP_LEADING_SPACE else value.lstrip()
@@ -122,8 +126,8 @@ class Milter:
                 yield packet(command, event[1:]), not self._agreed & MILTER_BITS[command][1]
 
 
-def _client_events() -> list[bytes]:
-    return [*milter_client.split_packets(milter_client.connect()), b"Hmx.example.net\0"]
+def _client_events(client: str = CLIENT) -> list[bytes]:
+    return [*milter_client.split_packets(milter_client.connect(client)), b"Hmx.example.net\0"]
 
 
 def _milter_conversation(steps: list[Step]) -> Conversation:

@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +42,16 @@ RSPAMD_SETTINGS = {
     "worker-normal.inc": "count = 1;",
     "worker-proxy.inc": 'count = 1; upstream "local" { self_scan = yes; }',
 }
+SENDER_CHECKS = dict.fromkeys(("spf.conf", "dkim.conf", "dmarc.conf"), "")
+"""As the package sets them."""
+# The two lists that postsift recommends, asked about what postsift asks them, and no others.
+TWO_LISTS = """url_whitelist = []; rbls {
+    client { rbl = "zen.spamhaus.org"; checks = ["from"]; }
+    domains {
+        rbl = "dbl.spamhaus.org"; checks = ["urls", "dkim", "replyto"]; no_ip = true;
+        emails_domainonly = true;
+    }
+}"""
 # Some of rspamd's rules ask DNS even so. With no server it would wait and ask again, at a cost in
 # time and CPU. This one knows an empty root zone, so it says "no such name" at once.
 UNBOUND_SETTINGS = """server:
@@ -88,10 +98,32 @@ def _listening(command: Command, port: int) -> Iterator[int]:
 class Rspamd:
     """One milter worker that scans by itself. Its tree includes Redis."""
 
-    def __init__(self, tree: Tree, folder: Path) -> None:
-        self._tree = tree
+    def __init__(self, redis: int, folder: Path, scanner: ExitStack) -> None:
+        self._redis = redis
         self._folder = folder
+        self._scanner = scanner
         self._split: Path | None = None
+        self._restart(RSPAMD_SETTINGS)
+
+    def _restart(self, settings: Mapping[str, str]) -> None:
+        """It keeps its training and its compiled rules."""
+        self._scanner.close()
+        pid = self._scanner.enter_context(_rspamd_in(self._folder, settings))
+        self._tree = Tree(self._redis, pid)
+
+    @contextmanager
+    def checking_senders(self, split: Path, resolver: str) -> Iterator[Server]:
+        """With SPF, DKIM, DMARC and two DNS lists."""
+        self.trained_on(split)
+        (self._folder / "override.d").mkdir(exist_ok=True)
+        (lists := self._folder / "override.d" / "rbl.conf").write_text(TWO_LISTS)
+        dns = {"rbl.conf": "", "options.inc": f'dns {{ nameserver = ["{resolver}"]; }}'}
+        self._restart(RSPAMD_SETTINGS | SENDER_CHECKS | dns)
+        self._wait_for_hyperscan()
+        yield self.trained_on(split)
+        lists.unlink()
+        self._restart(RSPAMD_SETTINGS)
+        self._wait_for_hyperscan()
 
     def trained_on(self, split: Path) -> Server:
         """It forgets any other split."""
@@ -141,7 +173,7 @@ def rspamd_symbols(message: bytes, client: str, helo: str, sender: str) -> set[s
 
 
 def _rspamd_in(folder: Path, settings: Mapping[str, str]) -> AbstractContextManager[int]:
-    (folder / "local.d").mkdir()
+    (folder / "local.d").mkdir(exist_ok=True)
     for file, text in settings.items():
         (folder / "local.d" / file).write_text(f"{text}\n")
     folders = [f"--var={kind}DIR={folder}" for kind in ("LOCAL_CONF", "DB", "RUN", "LOG")]
@@ -157,9 +189,9 @@ def rspamd() -> Iterator[Rspamd]:
         with (
             _listening(["unbound", "-d", "-c", folder / "unbound.conf"], DNS_PORT),
             _listening(redis, REDIS_PORT) as store,
-            _rspamd_in(folder, RSPAMD_SETTINGS) as scanner,
+            ExitStack() as scanner,
         ):
-            yield Rspamd(Tree(store, scanner), folder)
+            yield Rspamd(store, folder, scanner)
 
 
 @contextmanager
@@ -172,9 +204,8 @@ def verifying_rspamd(resolver: str) -> Iterator[None]:
             f'dns {{ nameserver = ["{resolver}"]; timeout = 1s; retransmits = 2; }}',
             f'url_tld = "{suffixes}"; disable_monitoring = true; disable_hyperscan = true;',
         ]
-        defaults = dict.fromkeys(("spf.conf", "dkim.conf", "dmarc.conf", "redis.conf"), "")
-        settings = RSPAMD_SETTINGS | defaults | {"options.inc": "\n".join(options)}
-        with _rspamd_in(Path(name), settings):
+        own = {"redis.conf": "", "options.inc": "\n".join(options)}
+        with _rspamd_in(Path(name), RSPAMD_SETTINGS | SENDER_CHECKS | own):
             yield
 
 

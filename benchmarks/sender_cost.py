@@ -5,34 +5,25 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from ipaddress import ip_address
 from pathlib import Path
 from statistics import median, quantiles
-
-import click
 
 from benchmarks.conversations import Conversation, Step
 from benchmarks.load import play
 from benchmarks.servers import SETTLE_SECONDS, Server, postsift
+from benchmarks.signed_mail import FIRST_CLIENT, TEST_POINTS, ensure_verified, sender_records
 from milter.frontends.milter.session import CONTINUE
-from spam_model.findings import Fact
-from spam_model.store.folder import Store
 from tests.support import milter_client
 from tests.support.milter_client import packet
 from tests.support.sender_scenarios import Arrival
-from tests.support.signing import key_pair, signed
-from tests.support.unbound import Unbound, txt
+from tests.support.signing import signed
+from tests.support.unbound import Unbound
 
 MESSAGE_BYTES = 40 << 10
 WARM_MESSAGES, COLD_MESSAGES = 100, 30
 """In a round."""
 TURN_MESSAGES = 10
 LINK_DOMAINS = 5
-FIRST_CLIENT = ip_address("198.18.0.1")
-TEST_POINTS = {
-    "2.0.0.127.zen.spamhaus.org": ["A 127.0.0.2"],
-    "test.dbl.spamhaus.org": ["A 127.0.1.2"],
-}
 WORDS = "our new spring range is in the shop from Monday with coats boots and bags for all".split()  # noqa: SIM905
 HEAD = """Received: from app.{domain} (app.{domain} [10.0.0.5])
 \tby mail.{domain} with ESMTP id 4F1A2B; Tue, 3 Mar 2026 10:00:00 +0000
@@ -90,18 +81,7 @@ def newsletter(number: int) -> tuple[Arrival, dict[str, list[str]]]:
         row = ROW.format(text=text, link=link, domain=domain, item=len(body))
         body += quopri.encodestring(row.encode())
     message = HEAD.format(domain=domain).encode() + body + b"</table></body></html>\n"
-    includes = [f"_spf.{service}{number}.test" for service in ("office", "desk", "mailer")]
-    networks = " ".join(f"ip4:198.51.{n}.0/24 ip6:2001:db8:{n + 1}::/48" for n in range(6))
-    terms = " ".join(f"include:{name}" for name in includes)
-    records = {
-        domain: [txt(f"v=spf1 ip4:192.0.2.7 {terms} -all"), txt("site-verification=4f1a2b")],
-        **{name: [txt(f"v=spf1 {networks} ~all")] for name in includes},
-        includes[-1]: [txt(f"v=spf1 {networks} ip4:{client} ~all")],
-        f"_dmarc.{domain}": [txt(f"v=DMARC1; p=reject; rua=mailto:reports@{domain}")],
-        f"rsa._domainkey.{domain}": [txt(key_pair("rsa")[1])],
-        f"mail.{domain}": [f"A {client}"],
-        client.reverse_pointer: [f"PTR mail.{domain}."],
-    }
+    records = sender_records(domain, number, client)
     raw = signed(message.replace(b"\n", b"\r\n"), domain)
     return Arrival(raw, f"bounces@{domain}", f"mail.{domain}", str(client)), records
 
@@ -140,9 +120,4 @@ def cost_table(folder: Path, rounds: int) -> Iterator[str]:
                 figures = f"{median(off):.2f} | {added:.2f} | {low:.2f} to {high:.2f}"
                 yield f"| {cache} | {name} | {figures} |"
         for _, daemon in started[1:]:
-            rows = Store(daemon.state).history.find(daemon.log().count("action="))
-            facts = Fact.SPF_PASS, Fact.DKIM_PASS, Fact.DMARC_PASS
-            if not (rows and all(fact in row.findings for row in rows for fact in facts)):
-                raise click.ClickException("a message was not verified")
-            if "suspended" in daemon.log():
-                raise click.ClickException("a DNS list was not in use")
+            ensure_verified(daemon)

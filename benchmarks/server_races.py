@@ -6,23 +6,29 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
 from benchmarks import conversations
-from benchmarks.bench import MAIN_SPLIT, Bench, in_turns
+from benchmarks.bench import MAIN_SPLIT, NEWSLETTERS, Bench, in_turns
 from benchmarks.conversations import Conversation, Milter
 from benchmarks.load import play, play_at_rate
+from benchmarks.peers import rspamd_symbols
 from benchmarks.servers import SETTLE_SECONDS, Server, postsift
+from benchmarks.signed_mail import LIST_ZONES, ensure_verified, signed_anew
 from benchmarks.table import Row, milliseconds, times
+from starter.corpora import SPLITS
 from tests.support.daemon import free_port, wait_until
 from tests.support.postfix import Postfix
+from tests.support.unbound import Unbound
 
 WARM_UP_MESSAGES = 20
 SPAMASSASSIN_ONE_IN = 8  # it is too slow for the whole sample
 FULL_LOAD_CONNECTIONS = 8
 KEPT_OPEN_MESSAGES = 50
 KEPT_OPEN_PASSES = 5
+RSPAMD_PASSES = {"R_SPF_ALLOW", "R_DKIM_ALLOW", "DMARC_POLICY_ALLOW"}
 
 
 def _started(stack: ExitStack, front_end: str, model: Path | None, *flags: object) -> Server:
@@ -30,15 +36,17 @@ def _started(stack: ExitStack, front_end: str, model: Path | None, *flags: objec
     return stack.enter_context(postsift(front_end, *chosen, *flags))[0]
 
 
-def _warmed(server: Server, mail: Sequence[bytes]) -> list[Conversation]:
+def _warmed(server: Server, mail: Sequence[Any]) -> list[Conversation]:
     prepared = server.prepare(mail)
     server.spend(prepared[:WARM_UP_MESSAGES])
     return prepared
 
 
 def _cpu_race(
-    mail: Sequence[bytes], name: str, peer: Server, ours: dict[str, Server]
+    mail: Sequence[Any], name: str, peer: Server, ours: dict[str, Server]
 ) -> Iterator[Row]:
+    """`mail` is what the servers' `conversation` takes."""
+
     def cpu_a_message(server: Server, prepared: list[Conversation]) -> float:
         return server.spend(prepared)[1] / len(prepared)
 
@@ -50,19 +58,44 @@ def _cpu_race(
 
 
 def milter(corpus: str, bench: Bench) -> Iterator[Row]:
-    """`modern` has no training half, so the filters meet it as trained on the main split."""
-    split = MAIN_SPLIT if corpus == "modern" else corpus
-    models = {
-        "trained": bench.model(split),
-        "starter": None,
-        "`--arch bilstm`": bench.model(split, "bilstm"),
-    }
+    """The filters meet a corpus that has no training half as trained on the main split."""
+    split = corpus if corpus in SPLITS else MAIN_SPLIT
+    models = {"trained": bench.model(split), "starter": None}
+    if corpus == MAIN_SPLIT:
+        models["`--arch bilstm`"] = bench.model(split, "bilstm")
     with ExitStack() as stack:
         ours = {
             f"milter, `{corpus}`, {name}": _started(stack, "milter", path)
             for name, path in models.items()
         }
         yield from _cpu_race(bench.mail(corpus), "rspamd", bench.rspamd(split), ours)
+
+
+def signed(bench: Bench) -> Iterator[Row]:
+    """Both filters check SPF, DKIM and DMARC and ask two lists, through one Unbound."""
+    arrivals, records = signed_anew(bench.mail(NEWSLETTERS))
+    (config := bench.work / "lists.toml").write_text('dns_lists = "recommended"')
+
+    def from_senders(server: Server) -> Server:
+        speak = server.conversation
+        assert isinstance(speak, Milter)
+        return server._replace(
+            conversation=lambda each: speak(each.message, sender=each.sender, client=each.client)
+        )
+
+    with ExitStack() as stack:
+        dns = stack.enter_context(Unbound(bench.work, records))
+        peer = stack.enter_context(bench.verifying_rspamd(dns.address))
+        for message, sender, helo, client, *_ in arrivals[:WARM_UP_MESSAGES]:
+            if not rspamd_symbols(message, client, helo, sender) >= RSPAMD_PASSES:
+                raise click.ClickException("rspamd did not verify a message")
+        if not all(any(name.endswith(zone) for name, _ in dns.queries()) for zone in LIST_ZONES):
+            raise click.ClickException("rspamd did not ask both lists")
+        flags = "--model", bench.model(), "--dns", dns.address, "--config", config
+        server, daemon = stack.enter_context(postsift("milter", *flags))
+        ours = {"milter, signed newsletters, sender checks and two lists": from_senders(server)}
+        yield from _cpu_race(arrivals, "rspamd", from_senders(peer), ours)
+        ensure_verified(daemon)
 
 
 def proxy(bench: Bench) -> Iterator[Row]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
@@ -24,9 +24,9 @@ SETTLE_SECONDS = 0.3
 class Server(NamedTuple):
     port: int
     tree: Tree
-    conversation: Callable[[bytes], Conversation]
+    conversation: Callable[[Any], Conversation]
 
-    def prepare(self, mail: Sequence[bytes]) -> list[Conversation]:
+    def prepare(self, mail: Sequence[Any]) -> list[Conversation]:
         return [self.conversation(raw) for raw in mail]
 
     def spend(self, prepared: Sequence[Conversation]) -> tuple[float, float]:

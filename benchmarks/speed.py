@@ -4,7 +4,7 @@
 
 The filters learn a split's training half, then get the same sample of its test half, in turns.
 A figure is the median of three turns, and CPU time is that of a filter's whole process tree.
-rspamd runs with its network checks off, and SpamAssassin with its local tests only.
+rspamd runs with its network checks off, except in `signed`, and SpamAssassin with its local tests.
 
 Needs root, the train extra, and Debian's rspamd, redis-server, unbound, spamassassin, spamd,
 bogofilter and postfix. It runs in a network namespace of its own.
@@ -17,7 +17,7 @@ from pathlib import Path
 import click
 
 from benchmarks import command_races, server_races
-from benchmarks.bench import Bench
+from benchmarks.bench import NEWSLETTERS, Bench
 from benchmarks.processes import workplace
 from benchmarks.table import HEADING
 from spam_model.errors import PostsiftError
@@ -33,6 +33,8 @@ PARTS = {
     "memory": server_races.memory,
     "delay": server_races.delay,
     "proxy": server_races.proxy,
+    "newsletters": partial(server_races.milter, NEWSLETTERS),
+    "signed": server_races.signed,
     **{name: partial(server_races.milter, name) for name in ("spamassassin", "modern", "lists")},
 }
 
