@@ -8,6 +8,8 @@ format: add at the end.
 
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from math import sqrt
+from operator import add, sub, truediv
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +59,7 @@ BLOCKS = (
 EDGES = np.array([0, *accumulate(1 << block.bits for block in BLOCKS)], np.uint32)
 _STARTS = EDGES[:-1]
 _SHIFTS = np.array([32 - block.bits if block.hashed else 0 for block in BLOCKS], np.uint32)
-_GAINS = np.array([block.gain for block in BLOCKS], np.float32)
-_DAMPINGS = np.array([block.damping for block in BLOCKS], np.float32)
+_GAINS, _DAMPINGS = [b.gain for b in BLOCKS], [b.damping for b in BLOCKS]
 BUCKETS = int(EDGES[-1])
 RANGES = {b.name: slice(int(EDGES[i]), int(EDGES[i + 1])) for i, b in enumerate(BLOCKS)}
 _PLACES = {block.name: (_SHIFTS[i, ...], EDGES[i, ...]) for i, block in enumerate(BLOCKS)}
@@ -71,6 +72,20 @@ class Vector(NamedTuple):
     indices: NDArray[np.uint32]
     """Buckets in rising order, each once."""
     values: NDArray[np.float32]
+
+
+class Filled(NamedTuple):
+    """The buckets that a message fills. A `Vector` spells out what this holds for each block."""
+
+    indices: NDArray[np.uint32]
+    starts: list[int]
+    """Where each block begins among those."""
+    counts: list[int]
+    scales: list[float]
+    """The value of each of a block's buckets."""
+
+    def vector(self) -> Vector:
+        return Vector(self.indices, np.array(self.scales, np.float32).repeat(self.counts))
 
 
 @dataclass(slots=True)
@@ -125,6 +140,9 @@ class Features:
         ]
 
     def vector(self) -> Vector:
+        return self.filled().vector()
+
+    def filled(self) -> Filled:
         blocks = self.hashes()
         sizes = np.array([*map(len, blocks)])
         found = np.concatenate(blocks)
@@ -135,11 +153,11 @@ class Features:
         first[0] = True
         np.not_equal(found[1:], found[:-1], first[1:])
         indices = found.compress(first)
-        edges = indices.searchsorted(EDGES)
-        counts = edges[1:] - edges[:-1]
-        scales = np.divide(_GAINS, np.sqrt(counts + _DAMPINGS), dtype=np.float32)
+        edges = indices.searchsorted(EDGES).tolist()
+        counts = [*map(sub, edges[1:], edges)]
+        scales = [*map(truediv, _GAINS, map(sqrt, map(add, counts, _DAMPINGS)))]
         scales[0] = 1  # each piece of evidence counts in full
-        return Vector(indices, scales.repeat(counts))
+        return Filled(indices, edges[:-1], counts, scales)
 
     def passage(self, first: int, end: int) -> "Features":
         """The same message with only the words `first` to `end` of its text."""

@@ -5,6 +5,7 @@ its length. Punctuation ends a word. Stored models depend on every constant here
 """
 
 import re
+from codecs import BOM_UTF32
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,6 +56,8 @@ _INVERSES = np.full(len(_POWERS), pow(_BASE, -1, 1 << 32), np.uint32).cumprod(dt
 _INVERSES *= np.uint32(0x9E3779B1)  # spreads short words over the high bits, which pick a bucket
 # NumPy takes longer to make an array of a scalar than to multiply a message's words by it.
 _PAIR_MIX = np.array(0x85EBCA6B, np.uint32)
+_LOW_BITS = np.array(0xFFFF, np.uint32)
+_LETTER_BIT = np.array(_LETTER, np.uint8)
 _STEM_PLACES = np.arange(1, MAX_STEM_LETTERS + 1)
 _STEM_POWERS = _POWERS[:MAX_STEM_LETTERS] * _INVERSES[:1]
 _GRAM_MIX = np.array(0x9E3779B97F4A7C15, np.uint64)
@@ -114,7 +117,7 @@ def tokenize(text: str) -> Tokens:
     codes = _codes(text)
     kinds = _KIND.take(codes)
     # A word begins at any letter or sign, unless it is a letter that follows a letter.
-    starts = (kinds[1:] > (kinds[:-1] & _LETTER)).nonzero()[0]
+    starts = (kinds[1:] > (kinds[:-1] & _LETTER_BIT)).nonzero()[0]
     terms = _VALUE.take(codes[1:])
     terms *= _POWERS[: len(terms)]
     words = np.add.reduceat(terms, starts, 0, np.uint32)
@@ -127,4 +130,5 @@ def tokenize(text: str) -> Tokens:
 def _codes(text: str) -> NDArray[np.intp]:
     """One number for each character in lower case, with a space at each end."""
     lower = f" {text} ".replace("İ", "i").lower()  # the one letter that lower() would make two
-    return np.ndarray(len(lower), "<u2", lower.encode("utf-32-le", "replace"), 0, 4).astype(np.intp)
+    codes = np.frombuffer(lower.encode("utf-32", "replace"), np.uint32, offset=len(BOM_UTF32))
+    return (codes & _LOW_BITS).astype(np.intp)

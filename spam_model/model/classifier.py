@@ -27,7 +27,7 @@ class Judgement(NamedTuple):
 
     @property
     def vector(self) -> Vector:
-        return self.wide.vector
+        return self.wide.filled.vector()
 
 
 @dataclass(eq=False)

@@ -27,14 +27,15 @@ GROUPS = {
 def in_outline(reading: Reading, points_per_logit: float, base_points: float) -> list[Reason]:
     """Each piece of evidence, and one reason for each group. Nothing quotes the message."""
     evidence = reading.features.evidence
-    bias, *named = reading.terms[: len(evidence) + 1].tolist()
+    bias, *named = reading.weights[: len(evidence) + 1].tolist()
     reasons = [Reason("BASE", base_points + bias * points_per_logit, "where every message starts")]
     for name, logit in zip(evidence, named, strict=True):
         reasons.append(Reason(name, logit * points_per_logit, EVIDENCE[name].meaning))
-    totals = [*reading.totals, reading.logit]  # pairs and 4-grams are text too
-    for (name, meaning), start, end in zip(GROUPS.values(), totals, totals[1:], strict=False):
-        if end != start:
-            reasons.append(Reason(name, (end - start) * points_per_logit, meaning))
+    blocks = reading.blocks
+    logits = blocks | {"style": blocks["style"] + blocks["structure"], "words": reading.body_logit}
+    for block, (name, meaning) in GROUPS.items():
+        if logit := logits[block]:
+            reasons.append(Reason(name, logit * points_per_logit, meaning))
     return reasons
 
 
@@ -99,5 +100,6 @@ def _shares(reading: Reading) -> dict[str, dict[str, float]]:
 
 def _terms(reading: Reading, block: str, hashes: NDArray[np.uint32]) -> list[float]:
     """The logit of each feature, shared evenly among its occurrences."""
-    places = reading.vector.indices.searchsorted(buckets(block, hashes))
-    return (reading.terms[places] / np.bincount(places)[places]).tolist()
+    places = reading.filled.indices.searchsorted(buckets(block, hashes))
+    scale = reading.filled.scales[list(RANGES).index(block)]
+    return (scale * reading.weights[places] / np.bincount(places)[places]).tolist()

@@ -51,7 +51,7 @@ def suspect(weights: wide.Weights, whole: wide.Reading, limit: float) -> Passage
         return None
     first, end, promise = run
     extra = LENGTH_GAIN * math.log((end - first) / USUAL_WORDS) - CONTRAST_GAIN * whole.logit
-    if whole.totals[-1] + promise + extra <= limit:
+    if whole.logit - whole.body_logit + promise + extra <= limit:
         return None
     if features.tokens.starts[(first + end) // 2] >= features.tokens.footer():
         extra -= FOOTER_DISCOUNT

@@ -1,44 +1,45 @@
 """The wide part: a table of weights over hashed features, in logits."""
 
+from itertools import compress
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spam_model.features.extraction import EDGES, RANGES, Features, Vector
+from spam_model.features.extraction import RANGES, Features, Filled
 
 Weights = NDArray[np.float32]
 
-_BLOCK_ENDS = EDGES[1:]
-_STYLE, _HEADERS, _WORDS, _GRAMS = map(list(RANGES).index, ("style", "headers", "words", "grams"))
+_NO_LOGITS = dict.fromkeys(RANGES, 0.0)
 
 
 class Reading(NamedTuple):
     logit: float
     features: Features
-    vector: Vector
-    terms: NDArray[np.float32]
-    """What each entry of the vector adds to the logit."""
-    totals: list[float]
-    """The logit so far at the end of each block before the text's. Structure counts with style."""
+    filled: Filled
+    weights: Weights
+    """Those of the filled buckets."""
+    blocks: dict[str, float]
+    """What each block adds to the logit."""
+
+    @property
+    def body_logit(self) -> float:
+        """What the words add, with their pairs and 4-grams."""
+        return self.blocks["words"] + self.blocks["pairs"] + self.blocks["grams"]
 
     @property
     def text_logit(self) -> float:
         """The logit without the evidence, the links and the headers."""
-        style = self.totals[_STYLE] - self.totals[_STYLE - 1]
-        return self.terms.item(0) + style + self.logit - self.totals[_HEADERS]
+        evidence = self.blocks["evidence"] - self.weights.item(0)  # the first is the bias
+        return self.logit - evidence - self.blocks["links"] - self.blocks["headers"]
 
 
 def read(weights: Weights, features: Features) -> Reading:
-    vector = features.vector()
-    terms = weights.take(vector.indices)
-    terms *= vector.values
-    # No block ends before the first entry, since that is the bias.
-    ends = vector.indices.searchsorted(_BLOCK_ENDS).tolist()
-    text_start, text_end = ends[_WORDS - 1], ends[_GRAMS]
-    running = np.add.accumulate(terms[:text_start]).item
-    structure = sum(terms[text_end:].tolist())
-    totals = [running(end - 1) for end in ends[:_STYLE]]
-    totals += [running(end - 1) + structure for end in ends[_STYLE:_WORDS]]
-    text = float(np.add.reduce(terms[text_start:text_end]))
-    return Reading(totals[-1] + text, features, vector, terms, totals)
+    indices, starts, counts, scales = filled = features.filled()
+    own = weights.take(indices)
+    # NumPy would give an empty block the next one's first weight, so those are left out.
+    sums = np.add.reduceat(own, [*compress(starts, counts)]).tolist()
+    blocks = _NO_LOGITS.copy()
+    blocks.update(zip(compress(RANGES, counts), map(mul, compress(scales, counts), sums), strict=True))
+    return Reading(sum(blocks.values()), features, filled, own, blocks)

@@ -48,9 +48,6 @@ def web_address(href: str | None, base: str | None) -> str:
     href = href.strip()
     if len(href) > MAX_URL_CHARS or not href.isprintable():
         href = _without_padding(href)
-    if not href.isprintable():
-        start = "".join(filter(str.isprintable, href[:100]))  # the scheme and the host
-        href = start + href[100:]
     if scheme := _SCHEME.match(href):
         return f"{(scheme[1] or 'http').lower()}://{href[scheme.end() :]}"
     if base and ":" not in href and not href.startswith("#"):
@@ -63,7 +60,8 @@ def _without_padding(href: str) -> str:
     href = href.encode(errors="replace").translate(None, _CONTROLS).decode().strip()
     if padded := _PADDED_START.match(href):
         href = f"{padded[1]}://{padded[2][-100:]}{href[padded.end() :]}"
-    return href[:MAX_URL_CHARS]
+    start = "".join(filter(str.isprintable, href[:100]))  # the scheme and the host
+    return start + href[100:MAX_URL_CHARS]
 
 
 def named_host(label: str, budget: Budget | None = None) -> str:

@@ -4,7 +4,9 @@ Once the budget is spent, everything counts as visible.
 """
 
 import re
+from collections.abc import Callable, Collection, Mapping
 from operator import attrgetter
+from typing import NamedTuple, TypeVar
 
 from spam_model.reading.budget import Budget
 from spam_model.reading.html.sheets import Step, read_sheet, root_variables
@@ -28,28 +30,45 @@ _CACHED_SHEET_CHARS = 50_000
 Attributes = dict[str, str | None]
 Scope = frozenset[Step]
 """The selectors that an element's ancestors have matched in part."""
-_Element = tuple[Scope, str, str | None, str | None, tuple[str, ...]]
+Element = tuple[Scope, str, str | None, str | None, Collection[str]]
+"""All that selectors see of one: the scope, its tag, class and id, and `Cascade.tests`."""
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
-STYLING = frozenset(
-    ("style", "hidden", "color", "size", "href", "bgcolor", "background", "text", "dir")
-)
-"""The attributes that may change an element's look."""
+HINTS = frozenset(("hidden", "color", "size", "href", "bgcolor", "background", "text", "dir"))
+"""The attributes besides `style` that may change an element's look."""
 
 _DATA = re.compile(r";base64,[\w+/=\s]++", re.A)
 _PADDING = re.compile(r"\s{8,}+")
 _PAINTED = frozenset(("body", "table", "tbody", "thead", "tfoot", "tr", "td", "th", "marquee"))
 
 
+class Memos(NamedTuple):
+    matches: Mapping[Element, tuple[str, Scope]]
+    """What the style sheets declare for an element, and the scope of its children."""
+    styles: Mapping[str, str]
+    """What a `style` attribute declares."""
+    looks: Mapping[tuple[Look, str], Look]
+    """The look inside an element, by the look around it and all that is declared for it."""
+
+
+class _Memo(dict[Key, Value]):
+    """Works a value out when it is first asked for. After that, asking runs no Python."""
+
+    def __init__(self, work_out: Callable[[Key], Value]) -> None:
+        self._work_out = work_out
+
+    def __missing__(self, key: Key) -> Value:
+        value = self[key] = self._work_out(key)
+        return value
+
+
 class Cascade:
-    """The styles of one document."""
+    """The styles of one document. Its elements are many, but few of them differ."""
 
     def __init__(self, sheet: str, html: str, budget: Budget) -> None:
         self.budget = budget
         self._variables: dict[str, str] = {}
-        self._matches: dict[_Element, tuple[str, Scope]] = {}
-        self._styles: dict[str, str] = {}
-        self.looks: dict[tuple[Look, str], Look] = {}
-        """What `restyle` has given so far."""
         sheet = self._affordable(sheet)
         if "--" in sheet and re.search(r"--\w[\w-]{0,80}+\s*+:", sheet):
             budget.left -= 0.2 * len(sheet) + 0.3 * html.count("--")
@@ -57,10 +76,14 @@ class Cascade:
                 self._variables = set_once(root_variables(sheet), html)
                 sheet = both_ends(substitute(sheet, self._variables), MAX_SHEET_CHARS, "}")
         read = read_sheet if len(sheet) <= _CACHED_SHEET_CHARS else read_sheet.__wrapped__
-        self.rules, self._tested, count = read(sheet, MAX_RULES)
+        self.rules, self.tested, count = read(sheet, MAX_RULES)
         budget.left -= 12 * count
         if count == MAX_RULES:
             budget.limits.add("markup")
+
+    def memos(self) -> Memos:
+        """The caller keeps them: if this object did, only the collector could free the two."""
+        return Memos(_Memo(self._match), _Memo(self._own_style), _Memo(self._restyle))
 
     def _affordable(self, sheet: str) -> str:
         budget = self.budget
@@ -76,32 +99,34 @@ class Cascade:
         budget.left -= 0.8 * (sheet.count(" ") - 2 * sheet.count("  ") + 2 * sheet.count(">"))
         return sheet
 
-    def restyle(self, outer: Look, css: str) -> Look:
+    def tests(self, attributes: Attributes) -> tuple[str, ...]:
+        """The attribute selectors that an element may match."""
+        if self.tested.isdisjoint(attributes):
+            return ()
+        self.budget.left -= len(attributes)
+        return tuple(
+            f"[{name}={value}]".lower()
+            for name in self.tested.intersection(attributes)
+            for value in ("", attributes[name] or "")
+        )
+
+    def _restyle(self, styled: tuple[Look, str]) -> Look:
+        outer, css = styled
+        if self.budget.left < 0:
+            self.budget.pass_over("markup")
+            return restyle(outer, UNREAD_STYLE)
         self.budget.left -= 15 + 0.25 * len(css)
-        inner = self.looks[outer, css] = restyle(outer, css)
-        return inner
+        return restyle(outer, css)
 
-    def match(self, tag: str, attributes: Attributes, scope: Scope) -> tuple[str, Scope]:
-        """Return what the style sheets declare for an element, and the scope of its children."""
-        tested: tuple[str, ...] = ()
-        if self._tested and not self._tested.isdisjoint(attributes):
-            self.budget.left -= len(attributes)
-            tested = tuple(
-                f"[{name}={value}]".lower()
-                for name in self._tested.intersection(attributes)
-                for value in ("", attributes[name] or "")
-            )
-        key = scope, tag, attributes.get("class"), attributes.get("id"), tested
-        return self._matches.get(key) or self._matches.setdefault(key, self._match(*key))
+    def _own_style(self, style: str) -> str:
+        if self.budget.left < 0:
+            self.budget.pass_over("markup")
+            return UNREAD_STYLE
+        self.budget.left -= 3 + 0.1 * len(style)
+        return essentials(substitute(style, self._variables) if self._variables else style)
 
-    def _match(
-        self,
-        scope: Scope,
-        tag: str,
-        classes: str | None,
-        identifier: str | None,
-        tested: tuple[str, ...],
-    ) -> tuple[str, Scope]:
+    def _match(self, element: Element) -> tuple[str, Scope]:
+        scope, tag, classes, identifier, tested = element
         self.budget.left -= 3 + 0.1 * len(classes or "")
         names = {"*", tag, *tested}
         if classes:
@@ -131,31 +156,23 @@ class Cascade:
         self.budget.left -= 0.03 * len(css)
         return last_of_each(css), frozenset(inner)
 
-    def declared(self, tag: str, attributes: Attributes, css: str) -> str:
-        """Put what an element declares itself around the `css` from the style sheets."""
-        budget = self.budget
-        budget.left -= 2
-        if budget.left < 0:
-            budget.pass_over("markup")
+    def hints(self, tag: str, attributes: Attributes) -> str:
+        """What an element's `HINTS` declare. The style sheets override it."""
+        self.budget.left -= 2
+        css = ";display:none" if "hidden" in attributes else ""
+        if tag == "a":
+            return css + ";color:unknown" if "href" in attributes else css
+        if self.budget.left < 0:
+            self.budget.pass_over("markup")
             return UNREAD_STYLE
+        if tag in _PAINTED:
+            colours = attributes.get("bgcolor"), attributes.get("text") if tag == "body" else None
+            return css + _painted(*map(_short, colours), bool(attributes.get("background")))
         if tag == "font":
-            css = _font(attributes.get("size"), attributes.get("color")) + css
-        elif tag == "a" and "href" in attributes:
-            css = ";color:unknown" + css
-        elif tag in _PAINTED and (
-            "bgcolor" in attributes or "background" in attributes or tag == "body"
-        ):
-            css = _painted(attributes) + css
-        elif tag == "bdo":
+            return css + _font(bool(attributes.get("size")), _short(attributes.get("color")))
+        if tag == "bdo":
             direction = _short(attributes.get("dir"))
-            css = essentials(f"unicode-bidi:bidi-override;direction:{direction}") + css
-        if "hidden" in attributes:
-            css = ";display:none" + css
-        if style := attributes.get("style"):
-            if (own := self._styles.get(style)) is None:
-                budget.left -= 3 + 0.1 * len(style)
-                own = self._styles[style] = essentials(substitute(style, self._variables))
-            css += own
+            return css + essentials(f"unicode-bidi:bidi-override;direction:{direction}")
         return css
 
 
@@ -163,16 +180,10 @@ def _short(value: str | None) -> str:
     return value.strip()[:40] if value else ""
 
 
-def _font(size: str | None, colour: str | None) -> str:
-    return (";font-size:medium" if size else "") + (
-        essentials(f"color:{_short(colour)}") if colour else ""
-    )
+def _font(is_sized: bool, colour: str) -> str:
+    return ";font-size:medium" * is_sized + (colour and essentials(f"color:{colour}"))
 
 
-def _painted(attributes: Attributes) -> str:
-    css = f"background-color:{_short(attributes.get('bgcolor'))};"
-    if attributes.get("background"):
-        css += "background-image:url();"
-    if colour := attributes.get("text"):
-        css += f"color:{_short(colour)};"
-    return essentials(css)
+def _painted(background: str, text: str, has_image: bool) -> str:
+    css = f"background-color:{background};" + "background-image:url();" * has_image
+    return essentials(f"{css}color:{text}" if text else css)

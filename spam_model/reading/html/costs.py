@@ -19,7 +19,8 @@ MAX_CROWDED_TAGS = 100
 """Those with more than a few attributes."""
 MAX_COPYING = 9000
 
-_TIDY_TAG = rf"""/?[a-z]++(?: [a-z-]++="[^"]*+"|(?!)){{0,{FEW_ATTRIBUTES}}}+ ?/?>"""  # It is quick.
+# Most tags are like this, which is quick to see.
+_TIDY_TAG = rf"""/?[a-zA-Z]++(?:>|(?: [a-z-]++="[^"]*+"|(?!)){{0,{FEW_ATTRIBUTES}}}+ ?/?>)"""
 _TAG_OF = rf"/?{TAME_NAME}{TAME_ATTRIBUTE}{{0,%d}}+{GAP}>"
 # These look ahead without consuming, since what seems a tag may be a comment that holds one.
 _CROWDED_TAG = re.compile(
@@ -33,9 +34,9 @@ _HARMLESS = "span|a|b|br|p|em|font|i|img|small|strong|sup|u"
 _INLINE_TAG = rf"<(?!/?\1{NAME_ENDS})/?(?:{_HARMLESS}){NAME_ENDS}"
 _CLOSED_SOON = rf"{GAP}>[^<]*+(?:{_INLINE_TAG}{_ATTRIBUTES}{GAP}>[^<]*+|(?!)){{0,6}}+</\1>"
 _LEFT_OPEN = re.compile(
-    rf"<(?=[abcefhinstu][a-z]*+[\t\n\f\r />])(?=({_COPIED}){NAME_ENDS}"
-    rf"({_ATTRIBUTES})(?!{_CLOSED_SOON}))",
-    re.A | re.I,
+    r"<(?=[abcefhinsuABCEFHINSU]|[tT][tT])(?!(?:span|img|br)[ >])"  # quick to rule most tags out
+    rf"(?i:(?=({_COPIED}){NAME_ENDS}({_ATTRIBUTES})(?!{_CLOSED_SOON})))",
+    re.A,
 )
 _ATTRIBUTE = re.compile(TAME_ATTRIBUTE)
 

@@ -90,7 +90,9 @@ def _tree(html: str) -> LexborHTMLParser:
 
 def _parse(html: str, tags: int, depth: int, copies: Copies, budget: Budget) -> LexborHTMLParser:
     tree = _tree(html)
-    budget.left -= parsing_cost(len(html), tags, depth) + 0.05 * html.count("\0")
+    budget.left -= parsing_cost(len(html), tags, depth)
+    if "\0" in html:
+        budget.left -= 0.05 * html.count("\0")
     if copies.at(tags) > 100 * copies.dearest + MAX_COPYING / 10:
         made = len(tree.css("*"))
         budget.left -= max(0, made - tags // 2 - depth) * (1.5 + 2 * copies.dearest)

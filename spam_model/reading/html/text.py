@@ -6,7 +6,7 @@ from selectolax.lexbor import LexborNode
 
 from spam_model.reading.budget import Budget
 from spam_model.reading.disguises.cleaning import VISIBLE
-from spam_model.reading.html.cascade import STYLING, Attributes, Cascade, Scope
+from spam_model.reading.html.cascade import HINTS, Attributes, Cascade, Memos, Scope
 from spam_model.reading.html.parsing import Piece, parse_html
 from spam_model.reading.html.rough import add_roughly
 from spam_model.reading.html.sheets import for_media
@@ -41,6 +41,7 @@ _INLINE = frozenset(("span", "a", "b", "i", "u", "em", "strong", "font", "small"
 _SVG_NOTES = frozenset(("desc", "metadata"))
 _SVG_GROUPS = ("svg", "g")
 _SHOWN_EMPTY = ("img", "area")
+_LINKS_AND_IMAGES = frozenset(("a", *_SHOWN_EMPTY))
 _BLANK_CHARS = 16
 _SAMPLE_CHARS = 20_000
 _DOT = ("0", "1", "0px", "1px")
@@ -67,8 +68,9 @@ def read_html(html: str, budget: Budget) -> Page:
     cascade = Cascade(sheet, html, budget)
     shown: list[str] = []
     hidden: list[str] = []
+    memos = cascade.memos()
     for piece in pieces:
-        _walk(piece, cascade, base and web_address(base, None), page, shown, hidden)
+        _walk(piece, cascade, memos, base and web_address(base, None), page, shown, hidden)
     page.tags -= {"body", "wbr"} if pieces[1:] else {"body"}
     if len(page.tags) > MAX_TAG_NAMES:
         page.tags = set(sorted(page.tags, key=lambda tag: (len(tag), tag))[:MAX_TAG_NAMES])
@@ -90,6 +92,7 @@ def read_html(html: str, budget: Budget) -> Page:
 def _walk(
     piece: Piece,
     cascade: Cascade,
+    memos: Memos,
     base: str | None,
     page: Page,
     shown: list[str],
@@ -101,9 +104,10 @@ def _walk(
     """
     node: LexborNode | None = piece.tree.body
     _, continued, unfinished = piece
-    tags, images, looks = page.tags, page.images, cascade.looks
+    tags, images, rules, tested = page.tags, page.images, cascade.rules, cascade.tested
+    matches, styles, looks = memos
     look = PLAIN
-    scope = cascade.match("html", {}, frozenset())[1]
+    scope = matches[frozenset(), "html", None, None, ()][1] if rules else frozenset()
     chars = 0  # of the text that shows
     href: str | None = None
     address = last_shown = target = ""
@@ -127,56 +131,69 @@ def _walk(
                 else:
                     hidden.append(text[:_SAMPLE_CHARS])
                     shown.append(_SEAM)
-            elif (tag := node.tag or "-") in _UNSEEN or (
-                tag in _SVG_NOTES and stack and stack[-1][0].tag in _SVG_GROUPS
-            ):
-                shown.append(_SEAM)
-            elif hurried and tag not in _SHOWN_EMPTY and node.first_child is None:
-                shown.append(_GAPS.get(tag, _SEAM))
-            else:
-                tags.add(tag)
-                attributes = node.attributes
-                css, inner_scope = "", scope
-                if cascade.rules:
-                    css, inner_scope = cascade.match(tag, attributes, scope)
-                inner, gap, link = look, _GAPS.get(tag, ""), None
-                if attributes and not STYLING.isdisjoint(attributes):
-                    css = cascade.declared(tag, attributes, css)
-                if css:
-                    inner = looks.get((look, css)) or cascade.restyle(look, css)
-                    if not inner.shows and tag in _INLINE:
-                        if inner.gone:
-                            css = ";display:inline" + css
-                            inner = looks.get((look, css)) or cascade.restyle(look, css)
-                        elif inner.font_pixels < MIN_FONT_PIXELS and _is_blank(node):
-                            inner = GONE
+                node = node.next
+                continue
+            tag, child = node.tag or "-", node.first_child
+            if (gap := _GAPS.get(tag)) is None:
+                gap = ""
+                if tag in _UNSEEN or (
+                    tag in _SVG_NOTES and stack and stack[-1][0].tag in _SVG_GROUPS
+                ):
+                    shown.append(_SEAM)
+                    node = node.next
+                    continue
+            if hurried and child is None and tag not in _SHOWN_EMPTY:
+                shown.append(gap or _SEAM)
+                node = node.next
+                continue
+            tags.add(tag)
+            css, inner, inner_scope, link = "", look, scope, None
+            if attributes := node.attributes:
+                if rules:
+                    css, inner_scope = matches[
+                        scope, tag, attributes.get("class"), attributes.get("id"),
+                        tested and cascade.tests(attributes),
+                    ]  # fmt: skip
+                if not HINTS.isdisjoint(attributes):
+                    css = cascade.hints(tag, attributes) + css
+                if style := attributes.get("style"):
+                    css += styles[style]
+            elif rules:
+                css, inner_scope = matches[scope, tag, None, None, ()]
+            if css:
+                inner = looks[look, css]
+                if not inner.shows:
+                    if tag in _INLINE and inner.gone:
+                        inner = looks[look, ";display:inline" + css]
+                    elif tag in _INLINE and inner.font_pixels < MIN_FONT_PIXELS and _is_blank(node):
+                        inner = GONE
                     if inner.gone:
                         if inner is not FOLDED:
                             hidden.append(node.text()[:_SAMPLE_CHARS])
                         shown.append(_SEAM)
                         node = node.next
                         continue
-                    if inner.gap is not None:
-                        gap = inner.gap
-                if tag == "a" or tag == "area":
+                if inner.gap is not None:
+                    gap = inner.gap
+            if tag in _LINKS_AND_IMAGES:
+                if tag != "img":
                     # The parser copies an anchor that was left open into every later block.
                     if (written := attributes.get("href")) != href:
                         href, address = written, web_address(written, base)
                     if address:
                         link = address, len(shown), chars, len(images) - (tag == "area")
-                elif tag == "img" and inner.visible and (source := _image_source(attributes)):
+                elif inner.visible and (source := _image_source(attributes)):
                     images.append(source)
                     gap = gap or " "
-                child = node.first_child
-                if child is not None or link:
-                    shown.append("" if continued and node.mem_id in continued else gap)
-                    if unfinished and node.mem_id in unfinished:
-                        gap = ""
-                    stack.append((node, look, scope, gap, link))
-                    node, look, scope = child, inner, inner_scope
-                    continue
+            if child is None and not link:
                 shown.append(gap or ("" if tag == "wbr" else _SEAM))
-            node = node.next
+                node = node.next
+                continue
+            shown.append("" if continued and node.mem_id in continued else gap)
+            if unfinished and node.mem_id in unfinished:
+                gap = ""
+            stack.append((node, look, scope, gap, link))
+            node, look, scope = child, inner, inner_scope
         if not stack:
             return
         node, look, scope, gap, link = stack.pop()

@@ -11,7 +11,7 @@ from itertools import islice
 
 from spam_model.reading.budget import Budget
 from spam_model.reading.html import syntax
-from spam_model.reading.html.cascade import STYLING
+from spam_model.reading.html.cascade import HINTS
 from spam_model.reading.html.styles import UNREAD_STYLE
 from spam_model.reading.html.syntax import ATTRIBUTE, GAP, NAME_ENDS, SPACE
 from spam_model.reading.spans import both_ends
@@ -26,7 +26,7 @@ KEPT_BEFORE_TEXT = 20
 SKIPPED = "<!skipped>"
 """The run that stands for them."""
 
-NEEDED = STYLING | {"class", "id", "src", "width", "height", "media"}
+NEEDED = HINTS | {"style", "class", "id", "src", "width", "height", "media"}
 _UNSEEN = "script|title|template|iframe|noembed|noframes"
 _VERBATIM = "textarea|xmp|plaintext"
 _FOREIGN = ("svg", "math")
