@@ -7,7 +7,7 @@ one that it must not. The daemon's processes share what the last probe found.
 import logging
 import mmap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import IntEnum
 
@@ -120,14 +120,16 @@ def domains_to_ask(
 ) -> list[tuple[str, Fact]]:
     """Registered domains alone, so that a list learns no more than it needs, and never our own."""
 
-    def registered(hosts: Sequence[str]) -> Iterator[str]:
-        for host in hosts:
+    def registered(hosts: Iterable[str]) -> Counter[str]:
+        names: Counter[str] = Counter()
+        for host, count in Counter(hosts).items():
             if not (host in local_domains or is_local(host)) and (name := registered_domain(host)):
-                yield name
+                names[name] += count
+        return names
 
     addresses = (mail.author, envelope.sender, mail.address_in("reply-to"))
-    senders = dict.fromkeys(registered(list(map(address_host, addresses))), Fact.SENDER_LISTED)
-    links = Counter(registered(list(map(url_host, mail.links[:MAX_LINKS]))))
+    senders = dict.fromkeys(registered(map(address_host, addresses)), Fact.SENDER_LISTED)
+    links = registered(map(url_host, mail.links[:MAX_LINKS]))
     ranked = [name for name, _ in links.most_common() if name not in senders]
     # From both ends, so that padding before or after the one link that matters does not hide it.
     del ranked[MAX_LINK_DOMAINS // 2 : -MAX_LINK_DOMAINS // 2]

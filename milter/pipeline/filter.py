@@ -29,7 +29,7 @@ from spam_model.reading.mail import Mail
 
 # The trip to another process costs as much as reading a small message, so only large ones take
 # it. What comes back is bounded, and is scored on the loop like the rest.
-MAX_ON_LOOP_BYTES = 64 << 10
+MAX_ON_LOOP_BYTES = 160 << 10
 MAX_ON_LOOP_SECONDS = 0.008
 """A small message that takes longer to read makes the trip too, and is read the same there.
 So does one with a document or a picture, since opening that means waiting."""

@@ -17,12 +17,13 @@ import resource
 import signal
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from spam_model.reading import read_mail, read_roughly, read_unopened
+from spam_model.reading import Reading, read_roughly
 from spam_model.reading.mail import Mail
 
 MAX_CPU_SECONDS = 1.0
@@ -155,15 +156,23 @@ def _serve(channel: socket.socket) -> NoReturn:
 
 
 def _read(channel: socket.socket, raw: bytes, way: _Way) -> None:
-    for read in (read_roughly,) if way is _Way.ROUGH else (read_unopened, read_mail):
-        mail = _within_limits(read, raw)
-        answer = pickle.dumps(mail)
-        channel.sendall(len(answer).to_bytes(LENGTH_BYTES) + answer)
-        if way is not _Way.WHOLE or not mail.has_files_to_open:
-            return
+    with _limited():
+        reading = None if way is _Way.ROUGH else Reading(raw)
+        mail = reading.mail() if reading else read_roughly(raw)
+    _send(channel, mail)
+    if reading and way is _Way.WHOLE and mail.has_files_to_open:
+        with _limited():
+            mail = reading.opened()
+        _send(channel, mail)
 
 
-def _within_limits(read: Callable[[bytes], Mail], raw: bytes) -> Mail:
+def _send(channel: socket.socket, mail: Mail) -> None:
+    answer = pickle.dumps(mail)
+    channel.sendall(len(answer).to_bytes(LENGTH_BYTES) + answer)
+
+
+@contextmanager
+def _limited() -> Iterator[None]:
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     data_pages = int(Path("/proc/self/statm").read_bytes().split()[5])
     cap = data_pages * resource.getpagesize() + MAX_MEMORY_BYTES
@@ -172,7 +181,7 @@ def _within_limits(read: Callable[[bytes], Mail], raw: bytes) -> Mail:
     resource.setrlimit(resource.RLIMIT_DATA, (cap if is_ours else soft, hard))
     signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)
     try:
-        return read(raw)
+        yield
     except MemoryError as error:
         raise _OverMemory if is_ours else error from None
     finally:

@@ -41,5 +41,7 @@ def read(weights: Weights, features: Features) -> Reading:
     # NumPy would give an empty block the next one's first weight, so those are left out.
     sums = np.add.reduceat(own, [*compress(starts, counts)]).tolist()
     blocks = _NO_LOGITS.copy()
-    blocks.update(zip(compress(RANGES, counts), map(mul, compress(scales, counts), sums), strict=True))
+    blocks.update(
+        zip(compress(RANGES, counts), map(mul, compress(scales, counts), sums), strict=True)
+    )
     return Reading(sum(blocks.values()), features, filled, own, blocks)

@@ -5,6 +5,7 @@ Nothing here raises on bad input or refuses a message: the limits only bound wha
 
 from spam_model.reading.mail import Mail
 from spam_model.reading.message import (
+    Reading,
     kept_enclosed,
     read_kept,
     read_mail,
@@ -15,6 +16,7 @@ from spam_model.reading.message import (
 
 __all__ = [
     "Mail",
+    "Reading",
     "kept_enclosed",
     "read_kept",
     "read_mail",

@@ -62,17 +62,17 @@ def read_mail(raw: bytes) -> Mail:
 
     Its documents and pictures are opened in another process, for which this waits.
     """
-    return _read(raw, Budget(), may_open=True)
+    return Reading(raw).opened()
 
 
 def read_unopened(raw: bytes) -> Mail:
     """Never waits. It gives what `read_mail` does, unless the result `has_files_to_open`."""
-    return _read(raw, Budget())
+    return Reading(raw).mail()
 
 
 def read_kept(raw: bytes, enclosed: bytes) -> Mail:
     """Read a stored message, given what `kept_enclosed` gave for it."""
-    return _read(raw, Budget(), known=Enclosed.unpack(enclosed)) if enclosed else read_mail(raw)
+    return Reading(raw).mail(Enclosed.unpack(enclosed)) if enclosed else read_mail(raw)
 
 
 def kept_enclosed(raw: bytes, mail: Mail) -> bytes:
@@ -82,42 +82,8 @@ def kept_enclosed(raw: bytes, mail: Mail) -> bytes:
 
 def read_roughly(raw: bytes) -> Mail:
     """What the cheapest ways of reading find at both ends of a message. It names no limit."""
-    mail = _read(both_ends(raw, 2 * KEPT_BYTES, b"\n"), Budget(left=OVERDRAFT // 2))
+    mail = Reading(both_ends(raw, 2 * KEPT_BYTES, b"\n"), Budget(left=OVERDRAFT // 2)).mail()
     return replace(mail, limits=set(), other_form=None, raw=raw[:KEPT_BYTES])
-
-
-def _read(
-    raw: bytes, budget: Budget, may_open: bool = False, known: Enclosed | None = None
-) -> Mail:
-    root = Splitter(budget).split(raw)
-    mail = Mail(headers=root.headers, raw=raw[:KEPT_BYTES])
-    mail.sources = _sources(root)
-    reader = _Reader(mail, budget)
-    pages = reader.pages(root)
-    documents: list[Page] = []
-    mail.has_files_to_open = bool(reader.files)
-    if reader.files and may_open:
-        known = open_files(reader.files, reader.wrapped)
-    if known:
-        mail.enclosed = known
-        pages, documents = with_wrapped(pages, known)
-        # The recipient sees what a wrapper holds, and not the wrapper.
-        listed = mail.attachments + known.names
-        mail.attachments = [entry for entry in listed if entry not in known.wrappers]
-    fill(mail, pages)
-    is_padded = "padding" in budget.limits or (budget.passed_over and _shows_little(mail, pages))
-    mail.limits = {"padding"} if is_padded else budget.limits
-    if is_padded and len(mail.text) < MIN_SHOWN_CHARS:
-        mail.limits.add("blank")
-    if not raw[: root.start].isascii():
-        decode_raw_values(mail.headers, reader.charset)
-    mail.subject = _subject(mail.headers, reader.charset, mail.tricks)
-    name, mail.author = first_address(first(mail.headers, "from"))
-    mail.author_name = name and clean_line(name, mail.tricks)
-    if reader.other_page:
-        mail.other_form = emptied(mail)
-        fill(mail.other_form, [reader.other_page])
-    return with_documents(mail, pages, documents) if documents else mail
 
 
 def read_text(text: str) -> Mail:
@@ -128,6 +94,53 @@ def read_text(text: str) -> Mail:
     page.text = clean_text(text, page.tricks)
     fill(mail, [page])
     return mail
+
+
+class Reading:
+    """A message whose own parts are read. It can be put together without its files, then with."""
+
+    def __init__(self, raw: bytes, budget: Budget | None = None) -> None:
+        self._budget = budget = budget or Budget()
+        root = Splitter(budget).split(raw)
+        self._bare = mail = Mail(headers=root.headers, raw=raw[:KEPT_BYTES])
+        mail.sources = _sources(root)
+        self._reader = reader = _Reader(mail, budget)
+        self._pages = reader.pages(root)
+        mail.has_files_to_open = bool(reader.files)
+        if not raw[: root.start].isascii():
+            decode_raw_values(mail.headers, reader.charset)
+        mail.subject = _subject(mail.headers, reader.charset, mail.tricks)
+        name, mail.author = first_address(first(mail.headers, "from"))
+        mail.author_name = name and clean_line(name, mail.tricks)
+
+    def opened(self) -> Mail:
+        """Waits for another process, if there are files."""
+        files = self._reader.files
+        return self.mail(open_files(files, self._reader.wrapped) if files else None)
+
+    def mail(self, known: Enclosed | None = None) -> Mail:
+        """`known` is what its files show."""
+        mail, pages, budget = self._bare, self._pages, self._budget
+        if mail.has_files_to_open:  # so it may be put together again
+            mail = replace(emptied(mail), tricks=mail.tricks.copy())
+        documents: list[Page] = []
+        if known:
+            mail.enclosed = known
+            pages, documents = with_wrapped(pages, known)
+            # The recipient sees what a wrapper holds, and not the wrapper.
+            listed = mail.attachments + known.names
+            mail.attachments = [entry for entry in listed if entry not in known.wrappers]
+        fill(mail, pages)
+        is_padded = "padding" in budget.limits or (
+            budget.passed_over and _shows_little(mail, pages)
+        )
+        mail.limits = {"padding"} if is_padded else budget.limits.copy()
+        if is_padded and len(mail.text) < MIN_SHOWN_CHARS:
+            mail.limits.add("blank")
+        if other_page := self._reader.other_page:
+            mail.other_form = emptied(mail)
+            fill(mail.other_form, [other_page])
+        return with_documents(mail, pages, documents) if documents else mail
 
 
 class _Reader:

@@ -17,7 +17,7 @@ from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.stages import Pipeline
 from milter.pipeline.verdict import Stamp
 from spam_model.findings import Fact, Finding
-from spam_model.reading import read_mail
+from spam_model.reading import Reading, read_mail
 from tests.support import documents
 from tests.support.samples import HAM, FixedScorer
 
@@ -158,15 +158,15 @@ def test_a_message_that_breaks_the_reader_is_still_scored(monkeypatch, raw, faul
     def read(raw):
         if raw.endswith(b"poison"):
             spin() if os.getpid() == worker else fault()
-        return read_mail(raw)
+        return Reading(raw)
 
     class Watching(FixedScorer):
         def score_mail(self, mail, *more):
             seen.append((mail.subject, mail.limits - {"size"}))
             return super().score_mail(mail, *more)
 
-    monkeypatch.setattr(reading_process, "read_unopened", read)
-    monkeypatch.setattr(filter_module, "read_unopened", read)
+    monkeypatch.setattr(reading_process, "Reading", read)
+    monkeypatch.setattr(filter_module, "read_unopened", lambda raw: read(raw).mail())
     verdicts = judge_all(Watching(6), [raw + b"poison", LARGE])
     assert [verdict.score for verdict in verdicts] == [6, 6]
     assert seen == [(read_mail(HAM).subject, limits), (read_mail(HAM).subject, set())]
@@ -174,9 +174,9 @@ def test_a_message_that_breaks_the_reader_is_still_scored(monkeypatch, raw, faul
 
 def test_a_reading_process_that_is_kept_waiting_holds_nothing_against_the_message(monkeypatch):
     def read(raw):
-        return time.sleep(60) if raw.endswith(b"stalled") else read_mail(raw)
+        return time.sleep(60) if raw.endswith(b"stalled") else Reading(raw)
 
-    monkeypatch.setattr(reading_process, "read_unopened", read)
+    monkeypatch.setattr(reading_process, "Reading", read)
     verdicts = judge_all(FixedScorer(6), [LARGE + b"stalled", LARGE], seconds=2)
     assert [verdict.cause for verdict in verdicts] == ["deadline", "score"]
 
@@ -195,7 +195,7 @@ def test_a_small_messages_files_are_opened_and_a_fault_there_costs_only_them(mon
             return super().score_mail(mail, *more)
 
     if fault:
-        monkeypatch.setattr(reading_process, "read_mail", lambda raw: fault())
+        monkeypatch.setattr(Reading, "opened", lambda _: fault())
     raw = documents.carrying(documents.pdf(documents.SCAM))
     verdicts = judge_all(Watching(6), [raw, LARGE], seconds=4 if fault else 60)
     assert [verdict.score for verdict in verdicts] == [6, 6]
@@ -203,7 +203,7 @@ def test_a_small_messages_files_are_opened_and_a_fault_there_costs_only_them(mon
 
 
 def test_outgoing_mail_waits_only_briefly_for_the_reading_process_and_stays_outgoing(monkeypatch):
-    monkeypatch.setattr(reading_process, "read_unopened", lambda raw: time.sleep(3600))
+    monkeypatch.setattr(reading_process, "Reading", lambda raw: time.sleep(3600))
     monkeypatch.setattr(filter_module, "MAX_OUTGOING_SECONDS", 0.05)
     stalled = judge_all(FixedScorer(6), [LARGE, LARGE], seconds=3600, outgoing=True)
     for verdict in (*stalled, judge(FixedScorer("no number"), HAM, outgoing=True)):

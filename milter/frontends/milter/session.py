@@ -146,37 +146,30 @@ class MilterSession:
     def next_message(self) -> tuple[bytes, Envelope] | None:
         """Read on to the end of a message. It must get `answer` or `defer` before the next."""
         data, end = self._input, self._position
-        size, whole = len(data), None
+        size, whole = 0 if self.ended else len(data), None
+        if not self._negotiated and size >= 5 and data[4] != NEGOTIATE:
+            raise MilterError("a command before the negotiation")
         fields: list[bytes] = []
-        while end + 5 <= size and not (whole or self.ended):
+        while size - end >= 5:
             length, command = _unpack_packet_start(data, end)
             if not 0 < length <= MAX_PACKET_BYTES:
                 raise MilterError(f"a packet of {length} bytes; allowed: 1 to {MAX_PACKET_BYTES}")
-            if end + 4 + length > size:
+            if (stop := end + 4 + length) > size:
                 break
-            start, end = end + 5, end + 4 + length
-            if not self._negotiated and command != NEGOTIATE:
-                raise MilterError("a command before the negotiation")
+            start, end = end + 5, stop
             if command == HEADER:  # most packets are these, so they are gathered and added at once
                 fields.append(data[start : end - 1].replace(b"\0", self._colon, 1))
             elif command == MACROS:
                 # Postfix repeats some before every header. Those say nothing new.
-                if data[start : start + 1] in (b"M", b"T", b"E"):
+                if data.startswith((b"M", b"T", b"E"), start, end):
                     words = data[start + 1 : end].split(b"\0")
                     self._macros.update(zip(words[::2], words[1::2], strict=False))
             else:
                 if fields:
                     self._add_headers(fields)
-                if command == END:
-                    whole = self._end(data[start:end])
-                elif command == RECIPIENT:
-                    if refusal := self._add_recipient(_address(data[start:end])):
-                        self._output.append(_reply(refusal))
-                        continue
-                else:
-                    self._handle(command, data[start:end])
-            if command in self._answered:
-                self._output.append(CONTINUE)
+                whole = self._handle(command, data[start:end])
+                if whole or self.ended:
+                    break
         if fields:
             self._add_headers(fields)
         self._input, self._position = (data, end) if whole else (data[end:], 0)
@@ -213,9 +206,16 @@ class MilterSession:
         self._message = None
         self._macros = {}
 
-    def _handle(self, command: int, data: bytes) -> None:
+    def _handle(self, command: int, data: bytes) -> tuple[bytes, Envelope] | None:
+        """Returns the message, if this is its end."""
+        if command == END:
+            return self._end(data)
         if command == BODY:
             self._add_body(data)
+        elif command == RECIPIENT:
+            if refusal := self._add_recipient(_address(data)):
+                self._output.append(_reply(refusal))
+                return None
         elif command == MAIL:
             self._message = _Message()
             self._message.envelope.sender = _address(data)
@@ -242,6 +242,9 @@ class MilterSession:
             self.ended = True
         elif command not in _SILENCE:
             raise MilterError(f"the unknown command {bytes([command])!r}")
+        if command in self._answered:
+            self._output.append(CONTINUE)
+        return None
 
     def _connect(self, data: bytes) -> None:
         name, _, rest = data.partition(b"\0")
@@ -267,6 +270,8 @@ class MilterSession:
     def _add_headers(self, fields: list[bytes]) -> None:
         message = self._current()
         self._keep(message, message.headers.add(fields, message.content.getvalue))
+        if HEADER in self._answered:
+            self._output.append(CONTINUE * len(fields))
         fields.clear()
 
     def _add_body(self, data: bytes) -> None:

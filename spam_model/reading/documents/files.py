@@ -14,7 +14,7 @@ from spam_model.reading.spans import unix_lines
 
 MAX_DATA_URIS = 30
 
-_DATA_URI = re.compile(r";(?i:base64),([\w+/=\s]{100,}+)", re.ASCII)
+_DATA_URI = re.compile(r";(?i:base64),([A-Za-z0-9_+/=\t-\r ]{100,}+)", re.ASCII)  # \w is slower
 
 
 class File(NamedTuple):

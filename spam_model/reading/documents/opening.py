@@ -6,6 +6,7 @@ Nor is any disguise: text taken from a page is full of stray spaces, ligatures a
 
 import re
 from collections.abc import Callable, Iterable
+from hashlib import sha256
 from itertools import islice
 
 from spam_model.reading.disguises.cleaning import clean_line, clean_text
@@ -33,6 +34,7 @@ MAX_ENCLOSED_CHARS = 32_000
 MAX_FILE_SECONDS = 0.5
 MAX_MESSAGE_SECONDS = 1.0
 """Both are CPU time, so that a busy machine reads the same."""
+REMEMBERED_PICTURES = 10_000
 
 _MAX_PIECES = 10_000
 _WRAPPER_SUFFIXES = ("dat", "tnef", "p7m")
@@ -41,6 +43,9 @@ _WEB_ADDRESS = re.compile(r"\s*(?:https?:|www\.)", re.I)
 _CODED_ADDRESS = re.compile(
     r"\s*+(?:URL(?:TO)?:)?(?:((?:https?:|www\.)\S++)|((?:[\w-]++\.){1,9}[a-z]{2,24}/\S*+))\s*", re.I
 )
+
+_plain_pictures: set[bytes] = set()
+"""The digests of pictures that hold no code. Most are logos, which come with every message."""
 
 EntityReader = Callable[[bytes], tuple[list[Page], list[tuple[str, str]], list[File]]]
 
@@ -69,7 +74,7 @@ class _Opener:
         self._chars = MAX_ENCLOSED_CHARS
         self._documents = MAX_DOCUMENTS
         self._pictures = MAX_PICTURES
-        self._seen: set[int] = set()
+        self._seen: set[bytes] = set()
 
     @property
     def has_time(self) -> bool:
@@ -108,10 +113,14 @@ class _Opener:
         ):
             return []
         self._bytes -= len(file.source)
-        data = file.content()
-        if not 0 < len(data) <= MAX_FILE_BYTES or hash(data) in self._seen:
+        if (digest := sha256(file.source).digest()) in self._seen:
             return []
-        self._seen.add(hash(data))
+        self._seen.add(digest)
+        if is_picture and digest in _plain_pictures:
+            self._pictures -= 1
+            return []
+        if not 0 < len(data := file.content()) <= MAX_FILE_BYTES:
+            return []
         self._pictures -= is_picture
         self._documents -= not is_picture
         cpu_seconds = min(MAX_FILE_SECONDS, self._cpu_seconds)
@@ -120,6 +129,11 @@ class _Opener:
             self._cpu_seconds = 0  # or each further file would wait as long
             return []
         self._cpu_seconds -= answer.cpu_seconds
+        is_whole = 0 < answer.cpu_seconds < cpu_seconds / 2  # so no limit has ended its reader
+        if is_picture and is_whole and not answer.pieces:
+            if len(_plain_pictures) >= REMEMBERED_PICTURES:
+                _plain_pictures.clear()
+            _plain_pictures.add(digest)
         return list(islice(unpacked(answer.pieces), _MAX_PIECES))
 
     def _page(self, pieces: list[Piece]) -> Page:

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 from spam_model.reading.html.syntax import GAP, NAME_ENDS, TAME_ATTRIBUTE, TAME_NAME
 
-MAX_WHOLE_TAGS = 1500
+MAX_WHOLE_TAGS = 2500
+"""Newsletters have about so many at 100 KB, where Gmail cuts a message off."""
 MAX_WHOLE_CHARS = 1_000_000
 FEW_ATTRIBUTES = 6
 MAX_ATTRIBUTES = 40
-MAX_CROWDED_TAGS = 100
+MAX_CROWDED_TAGS = 200
 """Those with more than a few attributes."""
 MAX_COPYING = 9000
 
