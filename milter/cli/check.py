@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 
 import click
@@ -125,7 +126,9 @@ def check(
         return describe(source, mail, given, checks.lookups.look_up(mail.raw, mail, given))
 
     def describe_batch(batch: Batch) -> str:
-        return "\n".join(describe_offline(each.source, read_mail(each.raw)) for each in batch)
+        # Stage by stage, so that each finds its code and tables in the processor's caches.
+        read = [(each.source, read_mail(each.raw)) for each in batch]
+        return "\n".join(starmap(describe_offline, read))
 
     if text is not None:
         click.echo(describe_offline("--text", read_text(text)))

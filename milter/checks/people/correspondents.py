@@ -110,9 +110,9 @@ class Correspondents(People):
             address = b""
         threads = [
             thread
-            for each in answered_ids(mail)
+            for each in (() if is_post(mail) else answered_ids(mail))
             if has(thread := hashes.thread(each, author), first_reply_day)
-            and not (is_post(mail) or self._lists.has_spread(each, first_reply_day))
+            and not self._lists.has_spread(each, first_reply_day)
         ]
         if not (threads or address) or not _has_one_author(mail) or carries_program(mail):
             return [], b""
