@@ -23,6 +23,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from milter.pipeline.descriptors import close_inherited
 from spam_model.reading import Reading, read_roughly
 from spam_model.reading.mail import Mail
 
@@ -33,7 +34,6 @@ MAX_MEMORY_BYTES = 200 << 20
 DOCUMENTS_SHARE = 0.5
 """Of the time that is left, so that a message whose files stall is still scored without them."""
 LENGTH_BYTES = 8
-STANDARD_STREAMS = 3
 OUT_OF_MEMORY = 3
 """The child's exit status when it has reached that limit."""
 
@@ -140,8 +140,7 @@ def _serve(channel: socket.socket) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGPROF})
         gc.freeze()
         # A copy of a client's socket would keep that connection open after the worker closed it.
-        os.closerange(STANDARD_STREAMS, channel.fileno())
-        os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+        close_inherited(channel.fileno())
         requests = channel.makefile("rb")
         while head := requests.read(1 + LENGTH_BYTES):
             _read(channel, requests.read(int.from_bytes(head[1:])), _Way(head[0]))

@@ -13,6 +13,7 @@ from milter.checks.gateways import WINDOW_MESSAGES
 from milter.config.settings import Settings
 from milter.config.stores import BRIEF_WAIT_SECONDS, shared_store
 from milter.daemon.courier.rounds import Rounds
+from milter.pipeline.descriptors import close_inherited
 from milter.records.chore import Chore
 from milter.records.freshness import Freshness
 from spam_model.errors import PostsiftError
@@ -103,7 +104,7 @@ def _be_courier(settings: Settings, supervisor: int) -> NoReturn:
     try:
         gc.freeze()
         # Copies would keep the daemon's ports bound, and its workers from noticing its end.
-        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+        close_inherited()
         create_folder(folder := settings.state_folder / MIRROR_FOLDER)
         lock = os.open(folder, os.O_RDONLY)
         while not _lock(lock):  # two daemons on one state folder need one courier
