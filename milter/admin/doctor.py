@@ -6,6 +6,7 @@ A fault is a Diagnosis, never an exception, so that one run shows as many as it 
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from milter.config.loader import DEFAULT_CONFIG, load_settings
 from milter.config.settings import Settings
 from milter.config.stores import daemon_store, scoring_store, site_store
 from milter.daemon.plan import doubts, make_plan
-from milter.daemon.privileges import serving_account
+from milter.daemon.privileges import can_run_python, python_advice, serving_account
 from milter.daemon.status_file import running_daemons
 from spam_model.errors import PostsiftError
 from spam_model.scorer import Scorer
@@ -59,6 +60,7 @@ def examine(
     except (PostsiftError, OSError) as error:
         folder = Diagnosis(Level.FAILED, "state", _explained(error))
     yield folder
+    yield from _check_python(settings)
     is_reached = True
     if settings.database and folder.level is not Level.FAILED:
         from milter.admin.database import examine_database
@@ -125,6 +127,13 @@ def _rule_files(settings: Settings) -> list[Path]:
     from milter.config.rule_files import rule_file_paths
 
     return rule_file_paths(settings.rule_files)
+
+
+def _check_python(settings: Settings) -> Iterator[Diagnosis]:
+    with suppress(PostsiftError, OSError):  # the check of the state folder says why
+        account = serving_account(settings.user, settings.state_folder)
+        if account and not can_run_python(account):
+            yield Diagnosis(Level.FAILED, "Python", python_advice())
 
 
 def _check_model(settings: Settings, is_reached: bool) -> Iterator[Diagnosis]:

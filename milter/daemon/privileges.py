@@ -6,11 +6,15 @@ import logging
 import os
 import pkgutil
 import pwd
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from milter.daemon.python_folders import is_closed, module_folders
 from spam_model.errors import PostsiftError
+from spam_model.reading.documents.process import document_command
 from spam_model.store.ownership import ROOT
 
 log = logging.getLogger(__name__)
@@ -20,6 +24,10 @@ class Account(NamedTuple):
     name: str | None
     uid: int
     gid: int
+
+    @property
+    def groups(self) -> list[int]:
+        return os.getgrouplist(self.name, self.gid) if self.name else []
 
 
 def serving_account(user: str | None, state: Path) -> Account | None:
@@ -50,8 +58,9 @@ def create_for(account: Account, folder: Path) -> None:
 
 def become(account: Account) -> None:
     """For good: there is no way back to root."""
-    _import_what_is_loaded_on_demand()
-    os.setgroups(os.getgrouplist(account.name, account.gid) if account.name else [])
+    if any(map(is_closed, module_folders())):
+        _import_what_mail_needs()
+    os.setgroups(account.groups)
     os.setgid(account.gid)
     os.setuid(account.uid)
 
@@ -61,8 +70,33 @@ def move_home(account: Account) -> None:
     os.environ["HOME"] = pwd.getpwnam(account.name).pw_dir if account.name else "/"
 
 
-def _import_what_is_loaded_on_demand() -> None:
-    """Python itself may lie in root's home folder, as pipx and uv put it, and so go out of reach.
+def python_advice() -> str:
+    """For a daemon whose user cannot start the document process."""
+    return (
+        f"attached files are not read, since the daemon's user cannot run {sys.executable} with "
+        "postsift. Install both where all may read them, as docs/install.md does."
+    )
+
+
+def can_run_python(account: Account) -> bool:
+    """For root to ask. It starts Python as the document process is started."""
+    try:
+        ended = subprocess.run(
+            document_command(),
+            input=b"",
+            capture_output=True,
+            check=False,
+            user=account.uid,
+            group=account.gid,
+            extra_groups=account.groups,
+        )
+    except OSError:
+        return False
+    return ended.returncode == 0
+
+
+def _import_what_mail_needs() -> None:
+    """A folder of modules that is itself closed, as under umask 077, cannot be kept in reach.
 
     A charset's codec is imported for the first message that needs it.
     """

@@ -7,6 +7,7 @@ PostsiftError. On a reload they are logged, and the old settings, certificate an
 import gc
 import logging
 import os
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -133,6 +134,8 @@ class Supervisor:
                 if isinstance(address, Path):
                     os.chown(address, account.uid, -1, follow_symlinks=False)
             privileges.become(account)
+            if not (os.access(sys.executable, os.X_OK) and os.access(__file__, os.R_OK)):
+                log.warning("%s", privileges.python_advice())
             if settings.database:
                 privileges.move_home(account)
             with suppress(StoreLocked):

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
@@ -18,7 +19,7 @@ from spam_model.model.file import STARTER, load_model, save_model
 from spam_model.model.network import Network, Window
 from spam_model.store.folder import Store
 from tests.support import documents
-from tests.support.daemon import POSTSIFT, Daemon, free_port, wait_until
+from tests.support.daemon import GTUBE, POSTSIFT, Daemon, free_port, wait_until
 from tests.support.milter_client import MilterClient, added_headers, open_socket, scan
 from tests.support.samples import HAM, SPAM
 
@@ -181,6 +182,49 @@ def test_root_is_given_up(open_folder, port, named):
         "history.sqlite": nobody,
         "secret.key": nobody,
     }
+
+
+@pytest.fixture
+def hidden_postsift(open_folder):
+    """A command that runs a copy of postsift from a folder such as root's home."""
+    packages = open_folder / "home/packages"
+    for name in ("deploy", "milter", "spam_model"):
+        shutil.copytree(Path(__file__).parents[2] / name, packages / name)
+    packages.parent.chmod(0o700)
+    (open_folder / "state").mkdir(0o700)
+    shutil.chown(open_folder / "state", "nobody")
+    return ["env", f"PYTHONPATH={packages}", sys.executable, "-P", "-m", "milter.cli"]
+
+
+def test_modules_in_roots_home_are_imported_after_root_is_given_up(hidden_postsift):
+    program = """if True:
+        import os, sys
+        from milter.daemon import privileges, python_folders
+        from milter.pipeline.descriptors import close_inherited
+
+        python_folders.keep_in_reach()
+        privileges.become(privileges.Account(None, 65534, 65534))
+        close_inherited()
+        assert not os.access(privileges.__file__, os.R_OK)
+        import milter.frontends.smtp, sqlite3.dump, xml.dom.minidom
+        assert b"\\xe1".decode("iso-8859-7") == "α"
+    """
+    subprocess.run([*hidden_postsift[:-2], "-c", program], check=True)
+
+
+def test_postsift_in_roots_home_filters_and_says_that_files_stay_closed(
+    open_folder, hidden_postsift, port
+):
+    page = HAM.replace(b"To:", b"Content-Type: text/html; charset=koi8-r\r\nTo:")
+    large = page + b"<p>More of the same.</p>\r\n" * 5000 + GTUBE
+    with Daemon(open_folder, "--milter", port, command=hidden_postsift) as daemon:
+        assert is_tagged(scan(port, large))
+        assert "X-Spam-Score" in added_headers(scan(port, page))
+        options = ["--passive", "--config", daemon.config, "--state", daemon.state]
+        doctor = subprocess.run([*hidden_postsift, "doctor", *options], capture_output=True)
+    assert "No module named" not in daemon.log() and not doctor.stderr
+    assert "attached files are not read" in daemon.log()
+    assert re.search(rb"(?mi)^failed +Python +attached files are not read", doctor.stdout)
 
 
 def test_mail_flows_with_an_unwritable_state_folder(open_folder, port):

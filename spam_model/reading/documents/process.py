@@ -93,7 +93,7 @@ class DocumentProcess:
             ours, theirs = socket.socketpair()
             with ours, theirs:
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _PROGRAM, *map(str, sys.path)],
+                    document_command(),
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=subprocess.DEVNULL,
@@ -103,6 +103,10 @@ class DocumentProcess:
                 self._running = process, ours.dup()
             self._running[1].settimeout(WAIT_SECONDS)
         return self._running[1]
+
+
+def document_command() -> list[str]:
+    return [sys.executable, "-P", "-c", _PROGRAM, *map(str, sys.path)]
 
 
 def _receive(channel: socket.socket, length: int) -> bytes:
