@@ -70,6 +70,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # mail holds letters that a terminal may lack
+    if os.geteuid() == 0:  # which works in the state folder with its owner's rights
+        from milter.daemon.python_folders import keep_in_reach
+
+        keep_in_reach()
     if sys.argv[1:] and sys.argv[1] in COMMANDS:
         _import_for_good(sys.argv[1])
     postsift(prog_name="postsift")
