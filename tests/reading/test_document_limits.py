@@ -1,6 +1,7 @@
 """Hostile and damaged files, and trouble with the process that opens them."""
 
 import asyncio
+import errno
 import os
 import random
 import re
@@ -8,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
@@ -21,7 +23,7 @@ import pytest
 from milter.pipeline import reading_process
 from milter.pipeline.reading_process import ReadingProcess
 from spam_model.reading import read_mail, read_unopened
-from spam_model.reading.documents import opening, pieces, sandbox
+from spam_model.reading.documents import opening, pieces, sandbox, system_calls
 from spam_model.reading.documents.formats import archive, pdf, picture, rtf, tnef, xml_text
 from spam_model.reading.documents.pieces import Piece, Role, unpacked
 from spam_model.reading.documents.process import DOCUMENT_PROCESS
@@ -163,6 +165,45 @@ def confined(read):
         texts = [piece.text for piece in unpacked(pipe.read())]
     os.waitpid(pid, 0)
     return texts
+
+
+@pytest.mark.parametrize(
+    "misdeed",
+    [
+        lambda path: path.unlink(),
+        lambda path: path.rename(path.with_name("other")),
+        lambda path: path.chmod(0o666),
+        lambda path: os.truncate(path, 0),
+        lambda path: path.with_name("link").symlink_to(path),
+        lambda path: path.stat(),
+        lambda _: os.kill(os.getpid(), 0),
+        lambda _: signal.setitimer(signal.ITIMER_PROF, 0),
+        lambda _: signal.signal(signal.SIGPROF, signal.SIG_IGN),
+    ],
+    ids=["delete", "rename", "mode", "empty", "link", "look", "signal", "timer", "deafness"],
+)
+def test_a_reader_that_is_taken_over_reaches_nothing_of_its_user(misdeed, monkeypatch):
+    if system_calls._PROGRAM is None:
+        pytest.skip("there is no filter for this processor")
+
+    def attempt():
+        with tempfile.TemporaryDirectory() as name:
+            (path := Path(name, "mail")).write_text("kept")
+            for each in (name, path):
+                os.chown(each, os.geteuid() or sandbox.NOBODY, -1)
+
+            def read(_):
+                try:
+                    misdeed(path)
+                    yield Piece.of(Role.TEXT, "done")
+                except OSError as error:
+                    yield Piece.of(Role.TEXT, errno.errorcode[error.errno])
+
+            return confined(read)
+
+    assert attempt() == ["EPERM"]
+    monkeypatch.setattr(system_calls, "_prctl", lambda *_: -1)  # a kernel with no seccomp
+    assert attempt() == ["done"]
 
 
 def test_no_file_is_read_as_root():

@@ -1,7 +1,8 @@
 """The document process. It imports a format's libraries, and forks a child for each file.
 
-Only that child looks at the file. The kernel ends it at its limits, and lets it open no file and
-no socket. So a bomb or a crash costs one fork, and no file leaves anything behind for the next.
+Only that child looks at the file. The kernel ends it at its limits, and lets it do nothing but
+compute and answer. So a bomb or a crash costs one fork, a file that takes its reader over reaches
+nothing outside it, and no file leaves anything behind for the next.
 """
 
 import gc
@@ -12,6 +13,7 @@ import struct
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
@@ -56,6 +58,7 @@ def _answer(kind: str, data: bytes, seconds: float) -> tuple[bytes, bytes]:
     except (ImportError, OSError) as error:
         why = str(error).encode(errors="replace")
         return ANSWER.pack(False, 0, 0, len(why)), why
+    _confinement()  # once, and not in each child
     gc.freeze()  # or a collection in the child would copy every page
     ours, theirs = os.pipe()
     pid = os.fork() or _read_confined(read, data, seconds, theirs)
@@ -67,9 +70,17 @@ def _answer(kind: str, data: bytes, seconds: float) -> tuple[bytes, bytes]:
     return ANSWER.pack(True, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, len(found)), found
 
 
+@cache
+def _confinement() -> Callable[[], bool]:
+    from spam_model.reading.documents.system_calls import confine  # callers have no use for ctypes
+
+    return confine
+
+
 def _read_confined(read: Reader, data: bytes, seconds: float, pipe: int) -> NoReturn:
     """The child. However it ends, what it has written counts."""
     try:
+        confine = _confinement()
         os.closerange(0, pipe)
         pages = int(Path("/proc/self/statm").read_bytes().split()[0])
         memory = pages * resource.getpagesize() + MAX_MEMORY_BYTES
@@ -86,6 +97,7 @@ def _read_confined(read: Reader, data: bytes, seconds: float, pipe: int) -> NoRe
         signal.setitimer(signal.ITIMER_PROF, seconds)
         signal.setitimer(signal.ITIMER_REAL, MAX_CLOCK_SECONDS)
         with os.fdopen(pipe, "wb") as out:
+            confine()
             for piece in read(data):
                 out.write(piece.packed())
                 out.flush()
