@@ -17,7 +17,7 @@ from typing import TypeVar
 from milter.config.networks import in_networks
 from milter.pipeline.checking import LookedUp, Pending
 from milter.pipeline.envelope import Envelope, new_id
-from milter.pipeline.headers import first_value, is_redirected
+from milter.pipeline.headers import first_value, is_piped_on, is_redirected
 from milter.pipeline.keeping import Keeper, claimed_pass
 from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.received import trace_back
@@ -149,7 +149,7 @@ class Filter:
             trace_back(raw, envelope, self._pipeline.checks.relays)
         elif not self._pipeline.checks.people.may_send(envelope):
             return Verdict(Action.DEFER, Cause.OUTGOING_LIMIT)
-        elif _has_been_delivered(raw, envelope):
+        elif _is_from_sendmail(envelope) and is_redirected(raw):
             envelope.may_keep = False
         if exemption := self._pipeline.policy.exemption(envelope):
             return Verdict(Action.ACCEPT, exemption)
@@ -203,9 +203,14 @@ async def _settled(outcome: Outcome) -> Verdict:
     return outcome if isinstance(outcome, Verdict) else await outcome
 
 
+def _is_from_sendmail(envelope: Envelope) -> bool:
+    """Of outgoing mail."""
+    return envelope.front_end == "milter" and not envelope.login
+
+
 def _has_been_delivered(raw: bytes, envelope: Envelope) -> bool:
-    """Whether outgoing mail is inbound mail that a user's Sieve script sends on."""
-    return envelope.front_end == "milter" and not envelope.login and is_redirected(raw)
+    """Whether outgoing mail is inbound mail that a user's Sieve script or program sends on."""
+    return _is_from_sendmail(envelope) and (is_redirected(raw) or is_piped_on(raw))
 
 
 def _unscored(error: BaseException, envelope: Envelope) -> Verdict:

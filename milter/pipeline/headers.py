@@ -37,7 +37,6 @@ _NAME_END = rb"[ \t]*+(?![^:\0-\x1f])"
 _FORGED_NAME = rb"(?i:%b)%b" % (b"|".join(REMOVED_FIELDS), _NAME_END)
 _RESULTS_NAME = rb"(?i:%b)%b" % (RESULTS_FIELD, _NAME_END)
 _RESULTS = re.compile(rb"\n\r*+%b[^:\n]*+(%b)" % (_RESULTS_NAME, FOLDED_VALUE))
-_REDIRECTION = re.compile(rb"\nX-Sieve-Redirected-From:")
 _HEADING = re.compile(rb'[\s:]*+([^\s;/=("\\\0]*+)(=\?|.?)', re.S)
 _FORGED = re.compile(rb"\n\r*+%b%b" % (_FORGED_NAME, FOLDED_VALUE))
 CR_BEFORE_FORGED = re.compile(rb"\r(?=%b|%b)" % (_FORGED_NAME, _RESULTS_NAME))
@@ -118,8 +117,18 @@ def body_start(raw: bytes) -> int:
 
 def is_redirected(raw: bytes) -> bool:
     """Whether Dovecot's Sieve has sent it on, after it was filtered and delivered."""
-    head = b"\n" + raw[:REDIRECTION_BYTES]
-    return bool(_REDIRECTION.search(head, 0, body_start(head[1:])))
+    return b"\nX-Sieve-Redirected-From:" in _top_lines(raw)
+
+
+def is_piped_on(raw: bytes) -> bool:
+    """Whether it has a verdict, and Postfix has delivered it to a program such as procmail."""
+    top = _top_lines(raw)
+    return b"\nDelivered-To:" in top and b"\nX-Spam-Status:" in top
+
+
+def _top_lines(raw: bytes) -> bytes:
+    start = raw[:REDIRECTION_BYTES]
+    return b"\n" + start[: body_start(start)]
 
 
 def first_value(raw: bytes, name: bytes) -> str:

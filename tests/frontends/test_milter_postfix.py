@@ -101,3 +101,45 @@ def test_a_session_outlives_a_reload(site):
     with session(site) as smtp:
         smtp.sendmail("ann@example.net", BOB, HAM)
     assert all(map(spam_headers, site.wait_for(3)))
+
+
+DELIVERED = b"Delivered-To: carl@example.test\r\n"
+
+
+def test_mail_that_a_pipe_sends_on_keeps_its_verdict_but_can_be_held(require, tmp_path):
+    require("postfix", root=True)
+    port = free_port()
+    main = (
+        f"smtpd_milters = inet:127.0.0.1:{port}\nnon_smtpd_milters = $smtpd_milters\n"
+        "mydestination = localhost\nalias_maps = texthash:$config_directory/aliases"
+    )
+    postfix = Postfix(main=main, master="local unix - n n - - local")
+    # Only root may name another instance to sendmail, so the pipe's output is handed in for it.
+    piped = postfix.root / "mail/piped"
+    (postfix.config / "aliases").write_text(f'carl "|cat >{piped}.part; mv {piped}.part {piped}"\n')
+    config = (
+        f'milter = {port}\nrelease_to = "127.0.0.1:{free_port()}"\n[outgoing]\nhold_at = 10\n'
+        '[[rules]]\nname = "MINUTES"\nsubject = "minutes"\naction = "tag"'
+    )
+    with postfix, Daemon(tmp_path, config=config) as daemon:
+        for raw in (HAM, SPAM):
+            with session(postfix) as smtp:
+                smtp.sendmail("ann@example.net", "carl@localhost", FORGED + raw)
+            wait_until(piped.exists, "the pipe")
+            postfix.submit(piped.read_bytes())
+            piped.unlink()
+        daemon.wait_for_log("action=quarantine")
+        [message] = postfix.wait_for(1)
+    assert spam_headers(message) == [(b"Flag", b"YES"), (b"Score", b"6"), (b"Status", b"Yes")]
+
+
+def test_delivered_to_saves_no_header_of_a_login_or_a_stranger(site):
+    with session(site, "127.0.0.1") as smtp:
+        smtp.ehlo()
+        assert smtp.docmd("XCLIENT", "ADDR=192.0.2.7 PORT=40000 LOGIN=ann")[0] == 220
+        smtp.ehlo()
+        smtp.sendmail("ann@example.net", BOB, DELIVERED + FORGED + HAM)
+    assert spam_headers(site.wait_for(1)[0]) == []
+    with session(site) as smtp:
+        smtp.sendmail("ann@example.net", BOB, DELIVERED + FORGED + HAM)
+    assert [name for name, _ in spam_headers(site.wait_for(1)[0])] == [b"Score", b"Status"]
