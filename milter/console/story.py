@@ -45,6 +45,7 @@ _CAUSES: dict[str, str] = {
     Cause.BLOCK_LIST: "The sender is on the block list.",
     Cause.RULE: "A rule decided.",
     Cause.FORGED: "Its sender's address is forged.",
+    Cause.HEADER_FLOOD: "It has too many forged verdicts in its headers to remove.",
     Cause.WOULD_REJECT: "It would have been rejected, but the filter is on trial.",
     Cause.WOULD_QUARANTINE: "It would have been quarantined, but the filter is on trial.",
     Cause.QUARANTINE_FAILED: "It was to be quarantined, but the quarantine could not take it.",

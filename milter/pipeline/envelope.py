@@ -34,6 +34,8 @@ class Envelope:
     """There was no SMTP session to ask, so what is not given is taken from the trace headers."""
     is_cut: bool = False
     """Only the start of the message is there."""
+    has_header_flood: bool = False
+    """It has more forged copies of our headers than its front end can remove."""
     may_reject: bool = True
     """False where a refusal would become a bounce, or is not ours to give."""
     may_keep: bool = True

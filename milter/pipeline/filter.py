@@ -131,6 +131,8 @@ class Filter:
             if envelope.outgoing and verdict.cause is not Cause.RELEASED:
                 verdict.keeps_headers = _has_been_delivered(raw, envelope)
                 checks.people.note_outgoing(raw, envelope, verdict)
+            elif envelope.has_header_flood and not verdict.keeps_headers:
+                self._pipeline.policy.tag_flood(envelope, verdict)  # with no ticket to undo that
             elif self._tickets and envelope.front_end in DURING_SMTP and verdict.score is not None:
                 verdict.ticket = self._tickets.issue(raw, envelope, verdict)
         except Exception:

@@ -28,6 +28,7 @@ _FORGERIES = {
     Fact.DMARC_REJECT: "fails DMARC, and {} asks that such mail be refused",
     Fact.LOCAL_FORGED: "claims to be from our own {}, and neither SPF nor DKIM bears that out",
 }
+_FLOOD = Reason("HEADER_FLOOD", 0.0, "has too many forged verdicts in its headers to remove")
 
 
 class _Forgery(NamedTuple):
@@ -98,9 +99,23 @@ class Policy:
         if are_refused or are_kept:
             self._withhold(verdict, Action.REJECT if are_refused else Action.QUARANTINE)
         if verdict.is_spam:
-            tag, *others = {self.thresholds_of(user or "").subject_tag for user in envelope.users}
-            verdict.subject_tag = None if others else tag
+            verdict.subject_tag = self._subject_tag(envelope)
         return verdict
+
+    def tag_flood(self, envelope: Envelope, verdict: Verdict) -> None:
+        """Its forged headers stay, so it must not pass, even if it is allowed or has no score."""
+        if verdict.action is not Action.ACCEPT or envelope.outgoing or self.exemption(envelope):
+            return
+        tag_at = max(self.thresholds_of(user or "").tag_at for user in envelope.users)
+        score = Score(verdict.score or 0.0, verdict.probability or 0.0, list(verdict.reasons))
+        score = _floored(score, tag_at, _FLOOD)
+        verdict.action, verdict.cause, verdict.tag_at = Action.TAG, Cause.HEADER_FLOOD, tag_at
+        verdict.score, verdict.probability = score.points, score.probability
+        verdict.reasons, verdict.subject_tag = score.reasons, self._subject_tag(envelope)
+
+    def _subject_tag(self, envelope: Envelope) -> str | None:
+        tag, *others = {self.thresholds_of(user or "").subject_tag for user in envelope.users}
+        return None if others else tag
 
     def refusal(self, envelope: Envelope, recipient: str, block: Finding) -> Verdict | None:
         """For a recipient of a blocked sender, at RCPT, if `decide` would refuse it later."""

@@ -28,6 +28,7 @@ class Cause(StrEnum):
     BLOCK_LIST = "block-list"
     RULE = "rule"
     FORGED = "forged"
+    HEADER_FLOOD = "header-flood"
     WOULD_REJECT = "would-reject"
     WOULD_QUARANTINE = "would-quarantine"
     QUARANTINE_FAILED = "quarantine-failed"

@@ -143,3 +143,12 @@ def test_delivered_to_saves_no_header_of_a_login_or_a_stranger(site):
     with session(site) as smtp:
         smtp.sendmail("ann@example.net", BOB, DELIVERED + FORGED + HAM)
     assert [name for name, _ in spam_headers(site.wait_for(1)[0])] == [b"Score", b"Status"]
+
+
+def test_a_flood_of_forged_headers_gets_the_message_tagged(site):
+    with session(site) as smtp:
+        smtp.sendmail("ann@example.net", BOB, b"X-Spam-Flag: NO\r\n" * 23_000 + HAM)
+    [message] = site.wait_for(1)
+    assert spam_headers(message)[0] == (b"Flag", b"YES")
+    assert b"HEADER_FLOOD=" in message and b"\nSubject: [SPAM] Minutes" in message
+    site.daemon.wait_for_log("cause=header-flood")

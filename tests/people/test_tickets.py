@@ -124,3 +124,12 @@ def test_outgoing_mail_gets_no_ticket(daemon):
 def test_opening_the_services_folder_opens_only_the_delivery_socket(daemon):
     paths = daemon.folder, daemon.folder / "delivery.sock", daemon.folder / "spamd.sock"
     assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o751, 0o666, 0o660]
+
+
+def test_a_flood_of_forged_headers_gets_no_ticket_that_could_clear_it(tmp_path):
+    port = free_port()
+    config = f'milter = {port}\ndelivery_socket = "{tmp_path}/delivery.sock"'
+    with Daemon(tmp_path, config=config):
+        assert "X-Postsift-Id" in added_headers(scan(port, HAM))
+        added = added_headers(scan(port, b"X-Spam-Flag: NO\r\n" * 23_000 + HAM))
+    assert added["X-Spam-Flag"] == "YES" and "X-Postsift-Id" not in added

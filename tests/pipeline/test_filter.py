@@ -224,3 +224,14 @@ def test_a_released_connection_frees_its_place_and_its_clients():
     connections.release("a")
     assert connections.admit_client("b", "192.0.2.1")
     assert connections.admit("c")
+
+
+@pytest.mark.parametrize("scorer", [FixedScorer(-20), FixedScorer(None)], ids=["wanted", "failed"])
+def test_a_flood_of_forged_headers_is_tagged_unless_it_is_outgoing(scorer):
+    found = judge(scorer, HAM, has_header_flood=True)
+    assert (found.action, found.cause, found.score) == ("tag", "header-flood", 6)
+    assert judge(scorer, HAM, has_header_flood=True, outgoing=True).action == "accept"
+
+
+def test_a_flood_of_forged_headers_leaves_a_higher_score():
+    assert judge(FixedScorer(30), HAM, has_header_flood=True).score == 30

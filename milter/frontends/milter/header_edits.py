@@ -15,6 +15,7 @@ MAX_HEADERS_SEARCHED = 500_000_000
 """Postfix searches the headers from the top for each change, some ten million a second.
 
 A flood of forged headers would keep it busy for hours, and the message would then pass unscored.
+So they are left, and the message is tagged.
 """
 
 Edit = tuple[bytes, int, bytes, bytes]
@@ -63,12 +64,20 @@ class InboundHeaders:
             self._mended.append((CHANGE, copies[name.lower()], name, value))
         return field
 
+    @property
+    def is_flood(self) -> bool:
+        """Whether there may be too many to delete. Any Authentication-Results may be forged."""
+        return self._are_too_many(len(self._results))
+
+    def _are_too_many(self, results: int) -> bool:
+        changes = len(self._mended) + sum(self._forged.values()) + results
+        return changes * self._count > MAX_HEADERS_SEARCHED
+
     def edits(self, verdict: Verdict) -> Iterator[Edit]:
         if verdict.keeps_headers:
             return
         results = self._forged_results(verdict.stamp) if verdict.stamp else []
-        changes = len(self._mended) + sum(self._forged.values()) + len(results)
-        if changes * self._count <= MAX_HEADERS_SEARCHED:
+        if not self._are_too_many(len(results)):
             yield from self._mended
             for name, copies in self._forged.items():
                 # From the last to the first, since each deletion renumbers those behind it.

@@ -292,6 +292,7 @@ class MilterSession:
             self.defer()
             return None
         raw, message.content = message.content.getvalue(), io.BytesIO()
+        message.envelope.has_header_flood = message.headers.is_flood
         return raw, self._envelope(message)
 
     def _envelope(self, message: _Message) -> Envelope:
