@@ -49,10 +49,13 @@ class DeliveryConnection(SpamdConnection):
             super().answer(_AS_IT_CAME)
             return
         verdict.ticket = self._ticket.id
-        if (tag := self._ticket.subject_tag) and tag != verdict.subject_tag:
+        if self._ticket.was_spam:
             raw = self._request.message
             end = headers.body_start(raw)
-            self._request.message = without_tag(raw[:end], tag) + raw[end:]
+            head = headers.with_replies(raw[:end])
+            if (tag := self._ticket.subject_tag) and tag != verdict.subject_tag:
+                head = without_tag(head, tag)
+            self._request.message = b"".join((head, memoryview(raw)[end:]))
         super().answer(verdict)
 
     def record(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
