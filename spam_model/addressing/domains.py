@@ -94,7 +94,10 @@ def _unicode_label(label: str) -> str:
 def url_host(url: str) -> str:
     match = _URL_HOST.match(url)
     assert match is not None  # every part of the pattern is optional
-    return ascii_domain(match[1])
+    return _link_host(match[1])
+
+
+_link_host = lru_cache(maxsize=256)(ascii_domain)  # a newsletter's links go to the same few
 
 
 def address_host(address: str) -> str:

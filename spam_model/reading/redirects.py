@@ -172,7 +172,7 @@ _GATEWAY = (
 
 @lru_cache(maxsize=1024)
 def _decoders(host: str) -> list[tuple[str, Decoder]]:
-    if not re.fullmatch(_ANY_SERVICE, host):
+    if not re.fullmatch(_ANY_SERVICE, host := folded_domain(host)):
         return []
     return [(path, decode) for name, path, decode in _SERVICES if re.fullmatch(name, host)]
 
@@ -181,9 +181,9 @@ def _carried(url: str) -> str | None:
     """What a wrapper gives as its target, which may be nonsense. None for any other link."""
     if not (start := _HOST.match(url)):
         return None
-    host, rest = folded_domain(start[1]), url[start.end() :]
-    if not (decoders := _decoders(host)):
+    if not (decoders := _decoders(start[1])):
         return None
+    host, rest = folded_domain(start[1]), url[start.end() :]
     if _DOT_SEGMENT.match(rest):
         return _UNCLEAR  # the browser asks for another path than the one that is written
     for path, decode in decoders:

@@ -79,7 +79,7 @@ CASES = {
     "TYPESET_WORDS": {**NEWSLETTER, "body": link("https://example.com/", "𝗕𝗶𝗴 𝘀𝗮𝗹𝗲")},
     "LIMIT_SIZE": {"body": fill("line # ", 100_000)},
     "LIMIT_STRUCTURE": {"X_Filler": "a" * 70_000},
-    "LIMIT_MARKUP": {"body": "<div>x " * 2000},
+    "LIMIT_MARKUP": {"body": "<div>x " * 3000},
     "LIMIT_PADDING": {"body": PROSE + FILLER},
     "LIMIT_BLANK": {"body": FILLER},
     "LIMIT_COST": {"limits": ["cost"]},

@@ -22,7 +22,7 @@ import pytest
 
 from milter.pipeline import reading_process
 from milter.pipeline.reading_process import ReadingProcess
-from spam_model.reading import read_mail, read_unopened
+from spam_model.reading import Reading, read_mail, read_unopened
 from spam_model.reading.documents import opening, pieces, sandbox, system_calls
 from spam_model.reading.documents.formats import archive, pdf, picture, rtf, tnef, xml_text
 from spam_model.reading.documents.pieces import Piece, Role, unpacked
@@ -338,3 +338,34 @@ def test_the_stated_limits_are_the_real_ones():
         1000 * opening.MAX_MESSAGE_SECONDS,
         sandbox.MAX_MEMORY_BYTES,
     ]
+
+
+@pytest.mark.parametrize(
+    ("content", "openings"),
+    [(made.photo(90, 70), 1), (made.saved(made.code(LINK)), 2), (made.photo(90, 70)[:400], 2)],
+    ids=["plain", "coded", "damaged"],
+)
+def test_only_a_picture_that_was_searched_in_vain_is_not_opened_again(
+    monkeypatch, content, openings
+):
+    opened, open_file = [], DOCUMENT_PROCESS.open
+    monkeypatch.setattr(opening, "_plain_pictures", set())
+    monkeypatch.setattr(DOCUMENT_PROCESS, "open", lambda *a: opened.append(a) or open_file(*a))
+    raw = carrying(content)
+    assert read_mail(raw) == read_mail(raw)
+    assert len(opened) == openings
+
+
+def test_plain_pictures_are_remembered_within_a_bound(monkeypatch):
+    monkeypatch.setattr(opening, "_plain_pictures", set())
+    monkeypatch.setattr(opening, "REMEMBERED_PICTURES", 2)
+    for width in range(60, 65):
+        read_mail(carrying(made.photo(width, 60)))
+        assert 0 < len(opening._plain_pictures) <= 2
+
+
+@pytest.mark.parametrize("raw", [SCAM_PDF, carrying(made.tnef(plain=SCAM), "winmail.dat")])
+def test_opening_the_files_leaves_the_first_reading_as_it_was(raw):
+    reading = Reading(raw)
+    unopened = reading.mail()
+    assert reading.opened() == read_mail(raw) != unopened == read_unopened(raw)

@@ -43,7 +43,8 @@ def test_generated_messages_are_read_within_caps_on_memory_and_cpu():
         for seed in range(330):
             print(seed, flush=True)
             raw = generated(seed, 60_000 if seed < 300 else 2_000_000)
-            reading_process._within_limits(read_mail, raw)
+            with reading_process._limited():
+                read_mail(raw)
     """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()[-1]) == (0, "329"), done.stderr
@@ -140,7 +141,7 @@ PHOTO = "--b\nContent-Type: image/jpeg\n" + BASE64 + fill("/9j/#" + "A" * 70 + "
             lambda: f'{HTML}Look.<img src="data:image/png;base64,{fill("#/", 12_000_000)}">',
             {"size"},
         ),
-        (lambda: HTML + fill("<div>Reply # ", 30_000), {"markup"}),
+        (lambda: HTML + fill("<div>Reply # ", 50_000), {"markup"}),
         (
             lambda: HTML + "Sums<table>" + fill("<tr><td id=#><p>&nbsp;</p></td></tr>", 2_000_000),
             {"markup"},

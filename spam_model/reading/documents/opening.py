@@ -16,6 +16,7 @@ from spam_model.reading.documents.pieces import (
     MAX_DOCUMENT_CHARS,
     MAX_DOCUMENT_LINKS,
     MAX_FILE_BYTES,
+    SEARCHED,
     Piece,
     Role,
     unpacked,
@@ -129,8 +130,7 @@ class _Opener:
             self._cpu_seconds = 0  # or each further file would wait as long
             return []
         self._cpu_seconds -= answer.cpu_seconds
-        is_whole = 0 < answer.cpu_seconds < cpu_seconds / 2  # so no limit has ended its reader
-        if is_picture and is_whole and not answer.pieces:
+        if is_picture and answer.pieces == SEARCHED.packed():
             if len(_plain_pictures) >= REMEMBERED_PICTURES:
                 _plain_pictures.clear()
             _plain_pictures.add(digest)

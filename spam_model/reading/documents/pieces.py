@@ -49,6 +49,10 @@ class Piece(NamedTuple):
         return _HEAD.pack(self.role, len(name), len(self.data)) + name + self.data
 
 
+SEARCHED = Piece(Role.TEXT, b"")
+"""A picture's last piece, unless a fault or a limit has ended the search."""
+
+
 def unpacked(data: bytes) -> Iterator[Piece]:
     """A piece that was cut off is left out."""
     end = 0

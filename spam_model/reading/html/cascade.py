@@ -25,7 +25,7 @@ MAX_SHEET_CHARS = 250_000
 """Characters read of a document's style sheets, less their padding: half from each end."""
 MAX_RULES = 3000
 """Selectors kept of them."""
-_CACHED_SHEET_CHARS = 50_000
+_CACHED_SHEET_CHARS = 32_000
 
 Attributes = dict[str, str | None]
 Scope = frozenset[Step]
@@ -76,8 +76,8 @@ class Cascade:
                 self._variables = set_once(root_variables(sheet), html)
                 sheet = both_ends(substitute(sheet, self._variables), MAX_SHEET_CHARS, "}")
         read = read_sheet if len(sheet) <= _CACHED_SHEET_CHARS else read_sheet.__wrapped__
-        self.rules, self.tested, count = read(sheet, MAX_RULES)
-        budget.left -= 12 * count
+        self.rules, self.tested, count, work = read(sheet, MAX_RULES)
+        budget.left -= work
         if count == MAX_RULES:
             budget.limits.add("markup")
 
@@ -95,8 +95,6 @@ class Cascade:
         if len(sheet) > most:
             budget.limits.add("markup")
             sheet = both_ends(sheet, most, "}") if most > 1 else ""
-        budget.left -= 0.08 * len(sheet) + 1.5 * sheet.count("}") + 0.3 * sheet.count(",")
-        budget.left -= 0.8 * (sheet.count(" ") - 2 * sheet.count("  ") + 2 * sheet.count(">"))
         return sheet
 
     def tests(self, attributes: Attributes) -> tuple[str, ...]:
@@ -165,11 +163,12 @@ class Cascade:
         if self.budget.left < 0:
             self.budget.pass_over("markup")
             return UNREAD_STYLE
-        if tag in _PAINTED:
-            colours = attributes.get("bgcolor"), attributes.get("text") if tag == "body" else None
-            return css + _painted(*map(_short, colours), bool(attributes.get("background")))
+        if tag in _PAINTED and (
+            "bgcolor" in attributes or "background" in attributes or tag == "body"
+        ):
+            return css + _painted(attributes)
         if tag == "font":
-            return css + _font(bool(attributes.get("size")), _short(attributes.get("color")))
+            return css + _font(attributes.get("size"), attributes.get("color"))
         if tag == "bdo":
             direction = _short(attributes.get("dir"))
             return css + essentials(f"unicode-bidi:bidi-override;direction:{direction}")
@@ -180,10 +179,16 @@ def _short(value: str | None) -> str:
     return value.strip()[:40] if value else ""
 
 
-def _font(is_sized: bool, colour: str) -> str:
-    return ";font-size:medium" * is_sized + (colour and essentials(f"color:{colour}"))
+def _font(size: str | None, colour: str | None) -> str:
+    return (";font-size:medium" if size else "") + (
+        essentials(f"color:{_short(colour)}") if colour else ""
+    )
 
 
-def _painted(background: str, text: str, has_image: bool) -> str:
-    css = f"background-color:{background};" + "background-image:url();" * has_image
-    return essentials(f"{css}color:{text}" if text else css)
+def _painted(attributes: Attributes) -> str:
+    css = f"background-color:{_short(attributes.get('bgcolor'))};"
+    if attributes.get("background"):
+        css += "background-image:url();"
+    if colour := attributes.get("text"):
+        css += f"color:{_short(colour)};"
+    return essentials(css)

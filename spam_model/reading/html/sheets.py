@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 from spam_model.reading.html.styles import COMMENT, PLAIN, essentials, restyle
 from spam_model.reading.html.variables import concealing, set_once
@@ -52,12 +53,19 @@ class Step:
     css: str
 
 
-@lru_cache(maxsize=32)
-def read_sheet(sheet: str, limit: int) -> tuple[Mapping[str, list[Step]], frozenset[str], int]:
-    """Return up to `limit` rules that bear on what shows, the attributes tested, and the count.
+class Sheet(NamedTuple):
+    rules: Mapping[str, list[Step]]
+    """Those that bear on what shows, each under a name that it starts with."""
+    tested: frozenset[str]
+    """The attributes that they test."""
+    selectors: int
+    work: float
+    """What reading it costs a `Budget`, whether it was in the cache or not."""
 
-    Each rule is under a name that it starts with.
-    """
+
+@lru_cache(maxsize=64)
+def read_sheet(sheet: str, limit: int) -> Sheet:
+    """With up to `limit` selectors."""
     tested: set[str] = set()
     rules: dict[str, list[Step]] = {}
     order = 0
@@ -67,7 +75,9 @@ def read_sheet(sheet: str, limit: int) -> tuple[Mapping[str, list[Step]], frozen
             while step and "[" in selector:
                 tested.update(name[1:].partition("=")[0] for name in step.names if name[0] == "[")
                 step = step.following
-    return rules, frozenset(tested), order
+    steps = sheet.count(" ") - 2 * sheet.count("  ") + 2 * sheet.count(">")
+    work = 0.08 * len(sheet) + 1.5 * sheet.count("}") + 0.3 * sheet.count(",") + 0.8 * steps
+    return Sheet(rules, frozenset(tested), order, work + 12 * order)
 
 
 @lru_cache(maxsize=8)

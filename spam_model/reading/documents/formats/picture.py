@@ -7,7 +7,7 @@ from io import BytesIO
 from PIL import Image
 
 from spam_model.reading.documents.formats.qr import codes_in
-from spam_model.reading.documents.pieces import Piece
+from spam_model.reading.documents.pieces import SEARCHED, Piece
 
 MAX_PIXELS = 20_000_000
 """As decoded. A JPEG can be decoded at a half, a quarter or an eighth of its width."""
@@ -35,3 +35,4 @@ def read(data: bytes) -> Iterator[Piece]:
     if pixels > SEARCHED_PIXELS:
         picture = picture.reduce(2)
     yield from codes_in(memoryview(picture.tobytes()), *picture.size, picture.width)
+    yield SEARCHED
