@@ -17,7 +17,7 @@ from typing import TypeVar
 from milter.config.networks import in_networks
 from milter.pipeline.checking import LookedUp, Pending
 from milter.pipeline.envelope import Envelope, new_id
-from milter.pipeline.headers import first_value, is_piped_on, is_redirected, may_stop_replies
+from milter.pipeline.headers import first_value, is_piped_on, is_redirected
 from milter.pipeline.keeping import Keeper, claimed_pass
 from milter.pipeline.reading_process import ReadingProcess
 from milter.pipeline.received import trace_back
@@ -135,7 +135,6 @@ class Filter:
                 self._pipeline.policy.tag_flood(envelope, verdict)  # with no ticket to undo that
             elif self._tickets and envelope.front_end in DURING_SMTP and verdict.score is not None:
                 verdict.ticket = self._tickets.issue(raw, envelope, verdict)
-            verdict.stops_replies = verdict.action is Action.TAG and may_stop_replies(raw)
         except Exception:
             log.exception("a step after scoring failed for id=%s; its verdict stands", envelope.id)
         verdict.seconds = time.perf_counter() - began

@@ -14,8 +14,6 @@ TICKET_FIELD = b"X-Postsift-Id"
 RELEASE_FIELD = b"X-Postsift-Released"
 REMOVED_FIELDS = (*OUR_FIELDS, TICKET_FIELD, RELEASE_FIELD)
 RESULTS_FIELD = b"Authentication-Results"
-NO_REPLY_FIELD = (b"X-Auto-Response-Suppress", b" OOF")
-"""Microsoft's header, which Dovecot's `vacation` heeds too. A sender's own copies stay."""
 REDIRECTION_BYTES = 4096
 MAX_HEADING_BYTES = 1000
 """An Authentication-Results header that has not given its name by then is taken to hide ours."""
@@ -43,7 +41,6 @@ _HEADING = re.compile(rb'[\s:]*+([^\s;/=("\\\0]*+)(=\?|.?)', re.S)
 _FORGED = re.compile(rb"\n\r*+%b%b" % (_FORGED_NAME, FOLDED_VALUE))
 CR_BEFORE_FORGED = re.compile(rb"\r(?=%b|%b)" % (_FORGED_NAME, _RESULTS_NAME))
 """A bare CR is no line end, but some mail programs take it for one, and see a header behind it."""
-_OUR_NO_REPLY = re.compile(rb"^%b:%b\r?\n(?=%b:)" % (*NO_REPLY_FIELD, TICKET_FIELD), re.MULTILINE)
 _SUBJECT = field_pattern(b"subject")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
 MBOX_LINE = re.compile(rb"^>*From (?![ \t]*:)", re.MULTILINE)
@@ -76,8 +73,6 @@ def our_fields(verdict: Verdict) -> list[tuple[bytes, bytes]]:
     fields = _spam_fields(verdict)
     if verdict.stamp and verdict.stamp.value:
         fields.insert(0, (RESULTS_FIELD, b" " + verdict.stamp.value.encode()))
-    if verdict.stops_replies:
-        fields.append(NO_REPLY_FIELD)
     if verdict.ticket:
         fields.append((TICKET_FIELD, b" " + verdict.ticket.encode()))
     return fields
@@ -118,24 +113,6 @@ def body_start(raw: bytes) -> int:
         if match := _EMPTY_LINE.search(raw, start, start + WINDOW_BYTES + 2):
             return match.start() + 1
     return len(raw)
-
-
-def may_stop_replies(raw: bytes) -> bool:
-    """Whether every signature would hold with NO_REPLY_FIELD on top.
-
-    DKIM takes a header's copies from the bottom, so a new one breaks only a signature that lists
-    the name more often than the header occurs (RFC 6376, 5.4.2). Any other mention counts as that.
-    """
-    if is_slow_to_rewrite(raw):
-        return False
-    head, name = b"\n" + raw[: body_start(raw)].lower(), NO_REPLY_FIELD[0].lower()
-    copies = head.count(b"\n%b:" % name)
-    return head.translate(None, b" \t\r\n").count(name) - copies <= copies
-
-
-def with_replies(head: bytes) -> bytes:
-    """Without the NO_REPLY_FIELD that we added during SMTP, which is the one above our ticket."""
-    return _OUR_NO_REPLY.sub(b"", head, 1)
 
 
 def is_redirected(raw: bytes) -> bool:

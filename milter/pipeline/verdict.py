@@ -74,8 +74,6 @@ class Verdict:
     stamp: Stamp | None = None
     ticket: str = ""
     """The value of our header for the step at delivery, if there is one."""
-    stops_replies: bool = False
-    """It gets the header that keeps out-of-office replies from going to a forged sender."""
     keeps_headers: bool = False
     """The message has passed us before, and the headers that it has are ours."""
     seconds: float = 0.0

@@ -21,8 +21,7 @@ _FOLD = r"[\s>]{0,20}"
 _QUOTED_VERDICT = re.compile(
     rf"X-Spam-(?:Flag: YES|Score: {_NUMBER}|Level:(?: \*{{1,50}})?"
     rf"|Status: (?:Yes|No), score={_NUMBER} required={_NUMBER}{_FOLD}"
-    rf"tests=(?:none|(?:[A-Za-z0-9_.-]{{1,40}}={_NUMBER}(?:,{_FOLD})?){{1,6}})"
-    rf"(?:{_FOLD}X-Auto-Response-Suppress: OOF)?)(?!\S)\s?"
+    rf"tests=(?:none|(?:[A-Za-z0-9_.-]{{1,40}}={_NUMBER}(?:,{_FOLD})?){{1,6}}))(?!\S)\s?"
 )
 _SUBJECT_LABEL = (
     r"^[>* ]{0,20}(?i:subject|aihe|assunto|asunto|betreff|emne|objet|oggetto|onderwerp|předmět"

@@ -158,50 +158,23 @@ def test_mail_too_large_for_spamc_keeps_its_smtp_verdict(site, daemon, deliver):
 
 @both_ways
 def test_the_users_script_sees_their_verdict_and_the_envelope(site, daemon, script, deliver):
-    script(f"""require ["copy", "envelope", "fileinto", "mailbox"];
+    script(f"""require ["copy", "envelope", "fileinto", "mailbox", "vacation"];
         if allof (header :is "X-Spam-Flag" "YES", header :contains "Subject" "[strict]",
                   envelope "from" "{SENDER}", envelope "to" "{STRICT}",
                   address "from" "claims@lottery.invalid") {{
+            vacation :handle "{deliver.__name__}" :addresses "bob@example.test" "Away";
             redirect :copy "{deliver.__name__}@example.net";
             fileinto :create "Mine";
         }}""")
     site.sent.clear()
     deliver(site, scanned(daemon, flagged(), ALIAS), STRICT)
     assert take(site, STRICT)[0] == "Mine"
-    wait_until(lambda: len(site.sent) == 1, "the copy")
+    wait_until(lambda: len(site.sent) == 2, "the reply and the copy")
     sent = {re.search(rb"TO:<(.*?)>", b"".join(m.commands))[1].decode(): m for m in site.sent}
+    assert b"Away" in sent[SENDER].data
     copy = sent[f"{deliver.__name__}@example.net"]
     assert f"MAIL FROM:<{SENDER}>".encode() in b"".join(copy.commands)
     assert ID_ALONE.search(copy.data.replace(b"\r", b""))
-
-
-@both_ways
-@pytest.mark.parametrize("smtp_recipient", [ALIAS, "other@example.test"], ids=["clear", "tagged"])
-@pytest.mark.parametrize("verdict", ["spam", "wanted", "none"])
-def test_vacation_answers_only_what_ends_up_untagged(
-    site, daemon, deliver, smtp_recipient, verdict
-):
-    user = STRICT if verdict == "spam" else LENIENT
-    raw = scanned(daemon, flagged(), smtp_recipient)
-    if verdict == "none":  # as on a site with no step at delivery
-        raw = raw.replace(b"X-Postsift-Id", b"X-Postsift-No")
-    is_spam = verdict == "spam" or (verdict == "none" and smtp_recipient != ALIAS)
-    handle = f"{deliver.__name__} {smtp_recipient} {verdict}"
-    rule = f'vacation :handle "{handle}" :addresses "bob@example.test" "Away";'
-    give_script(site, user, f'require "vacation"; {rule}')
-    site.sent.clear()
-    try:
-        deliver(site, raw, user)
-    finally:
-        for path in site.maildir(user).parent.glob(".dovecot.s*"):
-            path.unlink()
-    folder, stored = take(site, user)
-    assert (folder, stored.count(b"X-Auto-Response-Suppress")) == (
-        ("Junk", 1) if is_spam else ("INBOX", 0)
-    )
-    # Dovecot sends a reply before it ends the delivery.
-    assert [b"Away" in reply.data for reply in site.sent] == ([] if is_spam else [True])
-    assert all(f"TO:<{SENDER}>".encode() in b"".join(reply.commands) for reply in site.sent)
 
 
 @both_ways

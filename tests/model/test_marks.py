@@ -101,7 +101,6 @@ def test_a_forward_loses_the_tag(tag, way):
 def test_our_headers_are_left_out_where_the_text_quotes_them(quote):
     head = delivered(b"\n", None).decode().splitlines()[1:-1]
     assert len(head) > 5
-    head.append("X-Auto-Response-Suppress: OOF")
     body = "".join(f"{quote}{line}\n" for line in ["It bounced:", *head, "To: bob"])
     assert read(None, body=body).text.replace(">", "").split() == ["It", "bounced:", "To:", "bob"]
 

@@ -21,7 +21,7 @@ from tests.support.wired_dovecot import GROUP, learning_daemon, move, set_up, ta
 
 DOVECOT_PACKAGES = ("dovecot-imapd", "dovecot-lmtpd", "dovecot-sieve")
 ANN, BOB, CARL, DORA, INFO = (f"{name}@{DOMAIN}" for name in ("ann", "bob", "carl", "dora", "info"))
-NEWS, POSTMASTER = "news@shop.test", f"postmaster@{DOMAIN}"
+NEWS = "news@shop.test"
 CONFIG = "workers = 2\nreject_at = 10\n[outgoing]\nrecipients_per_hour = 20"
 MAIN = """\
 virtual_transport = lmtp:inet:127.0.0.1:{port}
@@ -158,11 +158,3 @@ def test_mail_that_sieve_redirects_keeps_its_verdict(site):
     for head, folder in ((redirected + flag, "Junk"), (flag, "INBOX")):
         site.postfix.submit(head + enquiry())
         assert filed(site, BOB)[0] == folder
-
-
-def test_spam_bars_replies_once_after_both_of_its_verdicts(site):
-    for path in site.dovecot.maildir(POSTMASTER).glob("**/new/*"):
-        path.unlink()
-    assert arrive(site, pitch(), POSTMASTER) == 250
-    folder, stored = filed(site, POSTMASTER)
-    assert (folder, stored.count(b"\nX-Auto-Response-Suppress: OOF\n")) == ("Junk", 1)

@@ -4,22 +4,14 @@ import re
 from dataclasses import replace
 from unittest.mock import patch
 
-import dkim
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milter.pipeline.headers import (
-    body_start,
-    is_slow_to_rewrite,
-    may_stop_replies,
-    rewrite,
-    with_replies,
-)
+from milter.pipeline.headers import body_start, is_slow_to_rewrite, rewrite
 from milter.pipeline.verdict import Stamp, shown_score
 from spam_model.model.score import Reason
 from tests.support.samples import FORGED, HAM, UNSCORED, verdict
-from tests.support.signing import key_pair, signed
 
 TAGS = (
     b"X-Spam-Flag: YES\r\nX-Spam-Score: 7.2\r\nX-Spam-Level: *******\r\n"
@@ -165,22 +157,3 @@ def test_nothing_depends_on_where_a_window_ends(lines, newline, window):
 def test_only_long_headers_are_slow_to_rewrite():
     assert is_slow_to_rewrite(FORGED * 5000 + HAM)
     assert not is_slow_to_rewrite(HAM + FORGED * 5000)
-
-
-NO_REPLY = b"X-Auto-Response-Suppress: OOF\r\n"
-
-
-@pytest.mark.parametrize("copies", [0, 1])
-@pytest.mark.parametrize("listed", [0, 1, 2])
-def test_replies_are_stopped_just_where_dkim_holds(copies, listed):
-    names = [b"from", *[b"x-auto-response-suppress"] * listed]
-    raw = signed(NO_REPLY * copies + HAM, "example.net", include_headers=names)
-    tagged = rewrite(raw, verdict(7, stops_replies=True))
-    holds = dkim.verify(tagged, dnsfunc=lambda *_, **__: key_pair("rsa")[1])
-    assert may_stop_replies(raw) == holds == (listed <= copies)
-
-
-def test_only_our_own_bar_on_replies_is_taken_off():
-    tagged = rewrite(NO_REPLY + HAM, verdict(7.24, stops_replies=True, ticket="1"))
-    assert with_replies(tagged) == TAGS + b"X-Postsift-Id: 1\r\n" + NO_REPLY + HAM
-    assert with_replies(with_replies(tagged)) == with_replies(tagged)

@@ -17,11 +17,7 @@ from tests.support.sink import without_our_headers
 from tests.support.smtp import Talk, stuffed
 
 _POSTFIX_TRACE = re.compile(rb"Return-Path: <(\d+)@.*\n(?:.*\n)*?Received: .*\n(?:\t.*\n)*")
-_VERDICT = re.compile(
-    rb"^X-Spam-(?:Flag|Level|Score|Status)[ \t]*:.*\n(?:[ \t].*\n)*"
-    rb"(?:X-Auto-Response-Suppress: OOF\r?\n)?",
-    re.I | re.M,
-)
+_VERDICT = re.compile(rb"^X-Spam-(?:Flag|Level|Score|Status)[ \t]*:.*\n(?:[ \t].*\n)*", re.I | re.M)
 _SCORE = re.compile(rb"^X-Spam-Score[ \t]*: *(.*)", re.I | re.M)
 
 

@@ -119,7 +119,6 @@ class _Session(socketserver.StreamRequestHandler):
 _OURS = re.compile(
     rb"(?:X-Postsift-Released: .*\n)?"
     rb"Received: [^\n]*\n\tby \S+ \(postsift\).*\n\t.*\n(?:X-Spam-\w+:.*\n(?:\t.*\n)*)*"
-    rb"(?:X-Auto-Response-Suppress: OOF\r?\n)?"
 )
 
 

@@ -84,8 +84,7 @@ def give_script(dovecot, user, text):
 def scanned(daemon, raw, *recipients):
     """The message with the headers that the milter adds during SMTP."""
     added = added_headers(scan(daemon.port, raw.replace(b"\n", b"\r\n"), *recipients))
-    from_the_top = reversed(added.items())  # each is inserted above the one before
-    return "".join(f"{name}: {value}\n" for name, value in from_the_top).encode() + raw
+    return "".join(f"{name}: {value}\n" for name, value in added.items()).encode() + raw
 
 
 def take(dovecot, user):

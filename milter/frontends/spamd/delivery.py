@@ -49,13 +49,10 @@ class DeliveryConnection(SpamdConnection):
             super().answer(_AS_IT_CAME)
             return
         verdict.ticket = self._ticket.id
-        if self._ticket.was_spam:
+        if (tag := self._ticket.subject_tag) and tag != verdict.subject_tag:
             raw = self._request.message
             end = headers.body_start(raw)
-            head = headers.with_replies(raw[:end])
-            if (tag := self._ticket.subject_tag) and tag != verdict.subject_tag:
-                head = without_tag(head, tag)
-            self._request.message = b"".join((head, memoryview(raw)[end:]))
+            self._request.message = without_tag(raw[:end], tag) + raw[end:]
         super().answer(verdict)
 
     def record(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
