@@ -39,12 +39,12 @@ def start_up(bench: Bench) -> Iterator[Row]:
         f"`check`, one file, {after}": ["check", "--state", work / "taught"],
         f"`learn`, one file, {after}": ["learn", "--spam", "--state", work / "taught"],
     }
-    imports: Command = [sys.executable, "-c", "import numpy, onnxruntime"]
+    imports: Command = [sys.executable, "-c", "import numpy"]
     files = sorted(split.glob("test/spam/*.eml"))[:START_UP_RUNS]
     floor, *costs = _medians(
         [imports, *([POSTSIFT, *command, file] for command in commands.values())] for file in files
     )
-    against = f"`import numpy, onnxruntime` {_shown(floor)}"
+    against = f"`import numpy` {_shown(floor)}"
     for what, cost in zip(commands, costs, strict=True):
         yield Row(what, _shown(cost), against, times(cost.seconds / floor.seconds, "long"))
 

@@ -80,7 +80,7 @@ def _is_open(port: int) -> bool:
 
 
 @contextmanager
-def _listening(command: Command, port: int) -> Iterator[int]:
+def listening(command: Command, port: int) -> Iterator[int]:
     """Yields the process id once the port is open."""
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as peer:
         try:
@@ -177,7 +177,7 @@ def _rspamd_in(folder: Path, settings: Mapping[str, str]) -> AbstractContextMana
     for file, text in settings.items():
         (folder / "local.d" / file).write_text(f"{text}\n")
     folders = [f"--var={kind}DIR={folder}" for kind in ("LOCAL_CONF", "DB", "RUN", "LOG")]
-    return _listening(["rspamd", "--no-fork", "--insecure", *folders], CONTROLLER_PORT)
+    return listening(["rspamd", "--no-fork", "--insecure", *folders], CONTROLLER_PORT)
 
 
 @contextmanager
@@ -187,8 +187,8 @@ def rspamd() -> Iterator[Rspamd]:
         (folder / "unbound.conf").write_text(UNBOUND_SETTINGS)
         redis: Command = ["redis-server", "--bind", "127.0.0.1", "--dir", folder, "--save", ""]
         with (
-            _listening(["unbound", "-d", "-c", folder / "unbound.conf"], DNS_PORT),
-            _listening(redis, REDIS_PORT) as store,
+            listening(["unbound", "-d", "-c", folder / "unbound.conf"], DNS_PORT),
+            listening(redis, REDIS_PORT) as store,
             ExitStack() as scanner,
         ):
             yield Rspamd(store, folder, scanner)
@@ -232,7 +232,7 @@ def spamassassin(bayes: Path, learnt: Path) -> Iterator[Server]:
         folder.chmod(0o777)  # it scans as nobody
         options = ["--local", "--nouser-config", "--max-children=2", "--syslog=null"]
         options += [f"--listen=127.0.0.1:{SPAMD_PORT}", *SPAMASSASSIN_REPORT, *_bayes_in(folder)]
-        with _listening(["spamd", *options], SPAMD_PORT) as pid:
+        with listening(["spamd", *options], SPAMD_PORT) as pid:
             if spamassassin_scores(learnt).bayes == 0.5:
                 raise click.ClickException(f"SpamAssassin does not use {bayes}; delete it")
             yield Server(SPAMD_PORT, Tree(pid), conversations.spamd)

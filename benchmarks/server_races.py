@@ -1,6 +1,7 @@
 """The speed benchmark's rows on the daemon: CPU a message, throughput, delay and memory."""
 
 import statistics
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -14,7 +15,8 @@ from benchmarks import conversations
 from benchmarks.bench import MAIN_SPLIT, NEWSLETTERS, Bench, in_turns
 from benchmarks.conversations import Conversation, Milter
 from benchmarks.load import play, play_at_rate
-from benchmarks.peers import rspamd_symbols
+from benchmarks.peers import listening, rspamd_symbols
+from benchmarks.processes import Command, Tree
 from benchmarks.servers import SETTLE_SECONDS, Server, postsift
 from benchmarks.signed_mail import LIST_ZONES, ensure_verified, signed_anew
 from benchmarks.table import Row, milliseconds, times
@@ -36,6 +38,11 @@ def _started(stack: ExitStack, front_end: str, model: Path | None, *flags: objec
     return stack.enter_context(postsift(front_end, *chosen, *flags))[0]
 
 
+def _empty_milter(stack: ExitStack) -> Server:
+    command: Command = [sys.executable, "-m", "benchmarks.empty_milter", str(port := free_port())]
+    return Server(port, Tree(stack.enter_context(listening(command, port))), Milter(port))
+
+
 def _warmed(server: Server, mail: Sequence[Any]) -> list[Conversation]:
     prepared = server.prepare(mail)
     server.spend(prepared[:WARM_UP_MESSAGES])
@@ -47,14 +54,20 @@ def _cpu_race(
 ) -> Iterator[Row]:
     """`mail` is what the servers' `conversation` takes."""
 
+    first_turns: dict[int, float] = {}  # in later ones, the mail is known to a filter's caches
+
     def cpu_a_message(server: Server, prepared: list[Conversation]) -> float:
-        return server.spend(prepared)[1] / len(prepared)
+        cost = server.spend(prepared)[1] / len(prepared)
+        first_turns.setdefault(server.port, cost)
+        return cost
 
     racers = [peer, *ours.values()]
     theirs, *costs = in_turns([partial(cpu_a_message, s, _warmed(s, mail)) for s in racers])
-    for what, cost in zip(ours, costs, strict=True):
+    for (what, server), cost in zip(ours.items(), costs, strict=True):
         against = f"{name} {milliseconds(theirs)}"
-        yield Row(what, f"{milliseconds(cost)} CPU", against, times(theirs / cost, "fast"))
+        at_first = first_turns[peer.port] / first_turns[server.port]
+        ratio = f"{times(theirs / cost, 'fast')} (first turn {at_first:.1f}×)"
+        yield Row(what, f"{milliseconds(cost)} CPU", against, ratio)
 
 
 def milter(corpus: str, bench: Bench) -> Iterator[Row]:
@@ -68,6 +81,8 @@ def milter(corpus: str, bench: Bench) -> Iterator[Row]:
             f"milter, `{corpus}`, {name}": _started(stack, "milter", path)
             for name, path in models.items()
         }
+        if corpus == MAIN_SPLIT:
+            ours["an empty milter"] = _empty_milter(stack)
         yield from _cpu_race(bench.mail(corpus), "rspamd", bench.rspamd(split), ours)
 
 
@@ -128,18 +143,25 @@ def postfix(bench: Bench) -> Iterator[Row]:
         wait_until(lambda: new.exists() and len(list(new.iterdir())) >= len(prepared))
         seconds = time.perf_counter() - began
         delivered = mta.wait_for(len(prepared))
-        if port == filtered and not all(b"\nX-Spam-Score:" in raw for raw in delivered):
+        if port != mta.port and not all(b"\nX-Spam-Score:" in raw for raw in delivered):
             raise click.ClickException("Postfix delivered a message that the milter had not seen")
         return len(prepared) / seconds
 
     with ExitStack() as stack:
-        milters = f"smtpd_milters=inet:127.0.0.1:{_started(stack, 'milter', bench.model()).port}"
-        filtered = free_port()
-        master = f"127.0.0.1:{filtered} inet n - n - - smtpd -o {milters}"
+        milters = {
+            "the milter": _started(stack, "milter", bench.model()),
+            "an empty milter": _empty_milter(stack),
+        }
+        ports = {free_port(): server.port for server in milters.values()}
+        master = "\n".join(
+            f"127.0.0.1:{port} inet n - n - - smtpd -o smtpd_milters=inet:127.0.0.1:{its}"
+            for port, its in ports.items()
+        )
         mta = stack.enter_context(Postfix(master=master))
-        ours, bare = in_turns([partial(per_second, port) for port in (filtered, mta.port)])
-    figures = f"{ours:,.0f} a second", f"{bare:,.0f} with none", times(ours / bare, "fast")
-    yield Row("Postfix with the milter", *figures)
+        *rates, bare = in_turns([partial(per_second, port) for port in (*ports, mta.port)])
+    for what, rate in zip(milters, rates, strict=True):
+        figures = f"{rate:,.0f} a second", f"{bare:,.0f} with none", times(rate / bare, "fast")
+        yield Row(f"Postfix with {what}", *figures)
 
 
 def _kept_open(server: Server, mail: Sequence[bytes]) -> list[Conversation]:
