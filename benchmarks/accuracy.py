@@ -2,7 +2,7 @@
 
     python -m benchmarks.accuracy CORPORA --starters DIR [--only PART]
 
-It prints the tables of docs/accuracy.md, and that on misfiled mail in docs/training.md. Each
+It prints the tables of docs/accuracy.md, and that on misfiled mail in docs/models.md. Each
 measurement on a split builds on a starter that was rebuilt without it; those are kept in DIR.
 Needs the train extra, and bogofilter for the curve.
 """
