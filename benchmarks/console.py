@@ -37,7 +37,6 @@ subject = "order"
 points = 1
 """
 DOMAINS = 20
-LIST_ENTRIES = 100_000
 ROUNDS = 5
 PAGES = (
     "/?span=day",
@@ -89,7 +88,7 @@ def fill(store: Store, rows: int) -> None:
             [(KeptMessage(each, [each.recipients], len(HAM), False), HAM) for each in kept], 1 << 40
         )
     store.lists.add(
-        [ListEntry(f"s{n}.example", f"@d{n % DOMAINS}.example") for n in range(LIST_ENTRIES)]
+        [ListEntry(f"s{n}.example", f"@d{n % DOMAINS}.example") for n in range(rows // 10)]
     )
 
 
