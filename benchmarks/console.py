@@ -7,6 +7,7 @@ import random
 import statistics
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -38,6 +39,9 @@ points = 1
 """
 DOMAINS = 20
 ROUNDS = 5
+TRIED_RULE = "[[rules]]\nname = 'DRAFT'\nsubject = 'parcel'\npoints = 5"
+BUSY_PAGES = ("/review", "/review?page=9", "/messages?verdict=quarantine", "/messages.csv") * 2
+KEPT_WHILE_BUSY = 100
 PAGES = (
     "/?span=day",
     "/?span=week",
@@ -57,6 +61,7 @@ PAGES = (
     "/messages?q=example&verdict=reject",
     "/messages?rule=LINK&min=14.99",
     "/messages/{id}",
+    "/messages.csv",
     "/review",
     "/review?q=nobody",
     "/review?queue=unsure",
@@ -102,6 +107,25 @@ def milliseconds(client: Client, path: str) -> list[float]:
     return times
 
 
+def waits_of_kept_mail(client: Client, store: Store) -> list[float]:
+    """In milliseconds, while the console is never idle."""
+    chance, waits = random.Random(), []
+
+    def browse(path: str) -> None:
+        while len(waits) < KEPT_WHILE_BUSY:
+            client.get(path)
+
+    with ThreadPoolExecutor(len(BUSY_PAGES)) as browsers:
+        browsers.map(browse, BUSY_PAGES)
+        for _ in range(KEPT_WHILE_BUSY):
+            time.sleep(0.1)
+            kept = KeptMessage(row(chance, time.time()), ["bob"], len(HAM), False)
+            began = time.perf_counter()
+            store.quarantine.add([(kept, HAM)], 1 << 40)
+            waits.append(1000 * (time.perf_counter() - began))
+    return sorted(waits)
+
+
 @click.command(help=__doc__)
 @click.option("--rows", default=MAX_ROWS)
 @click.option("--database", default="off")
@@ -119,6 +143,9 @@ def main(rows: int, database: str, folder: Path | None) -> None:
         with Console(place) as console:
             click.echo(f"Ready after {time.perf_counter() - began:.1f} s, on {store.place}.")
             clients = console.client("site"), console.client("domain", "d0.example")
+            for path in ("/", "/messages", "/messages?q=nobody"):
+                clients[0].get(path)
+                click.echo(f"First answer after {time.perf_counter() - began:.1f} s: {path}")
             id_ = clients[1].get("/messages", verdict="quarantine", page=3).ids[0]
             click.echo("Milliseconds, median and worst, for the site and for a domain:")
             for page in PAGES:
@@ -126,8 +153,16 @@ def main(rows: int, database: str, folder: Path | None) -> None:
                 times = [milliseconds(client, path) for client in clients]
                 cells = (f"{statistics.median(each):5.0f} {max(each):5.0f}" for each in times)
                 click.echo(f"{'   '.join(cells)}  {page}")
+            began = time.perf_counter()
+            clients[0].post("/rules", rule=TRIED_RULE)
+            click.echo(f"A rule's trial takes {time.perf_counter() - began:.2f} s.")
             memory = psutil.Process(console.process.pid).memory_info().rss
             click.echo(f"The console takes {memory / MEGABYTE:.0f} MB.")
+            waits = waits_of_kept_mail(clients[0], store)
+            click.echo(
+                f"While it is busy, a message is in the quarantine after {waits[50]:.0f} ms, "
+                f"nine in ten after {waits[90]:.0f}, and the slowest after {waits[-1]:.0f}."
+            )
 
 
 if __name__ == "__main__":
