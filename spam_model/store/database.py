@@ -45,6 +45,18 @@ class SqliteConnection(sqlite3.Connection):
     def stream(self, query: str, values: Row = ()) -> Iterator[Row]:
         return self.execute(query, values)
 
+    def rows(self, query: str, values: Row = ()) -> list[Any]:
+        """For many. Strict decoding calls no Python, and fails only on damaged text."""
+        lenient, self.text_factory = self.text_factory, str
+        try:
+            return self.execute(query, values).fetchall()
+        except sqlite3.OperationalError as error:
+            if _primary_code(error):  # the decoder's errors have none
+                raise
+        finally:
+            self.text_factory = lenient
+        return self.execute(query, values).fetchall()
+
 
 class Schema(NamedTuple):
     """Numbered steps of SQL. A part's format is the number of the last step that it has taken.

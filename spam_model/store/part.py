@@ -46,6 +46,11 @@ class Part(ABC):
     def reading(self) -> AbstractContextManager[Connection]:
         """One consistent view."""
 
+    def rows(self, query: str, values: Row = ()) -> list[Any]:
+        """Those of one query, for a reader that must not hold up writers."""
+        with self.reading() as connection:
+            return connection.execute(query, values).fetchall()
+
     @abstractmethod
     def writing(self) -> AbstractContextManager[Connection]:
         """All of the block's changes are safe when it ends, or none are. One runs at a time."""

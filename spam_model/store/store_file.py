@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.store.database import (
@@ -24,7 +24,7 @@ from spam_model.store.database import (
     stored_format,
 )
 from spam_model.store.ownership import create_folder, may_write
-from spam_model.store.part import Part
+from spam_model.store.part import Part, Row
 from spam_model.store.schema import SCHEMA
 from spam_model.store.watch import Watch
 
@@ -81,6 +81,17 @@ class StoreFile(Part):
             with connect(None) as connection:
                 connection.executescript(self._empty_store())
                 yield connection
+
+    def rows(self, query: str, values: Row = ()) -> list[Any]:
+        """SQLite copies them aside, and frees the file, before Python takes the first.
+
+        Python asks for the interpreter at each row, and in a busy process waits long for it.
+        """
+        with self.reading() as connection:
+            connection.commit()
+            connection.execute("PRAGMA temp_store = MEMORY")
+            connection.execute(f"CREATE TEMP TABLE found AS {query}", values)
+            return connection.rows("SELECT * FROM found ORDER BY rowid")
 
     @contextmanager
     def writing(self) -> Iterator[SqliteConnection]:

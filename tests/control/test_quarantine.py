@@ -15,6 +15,7 @@ from milter.frontends.smtp.wire import parse_path
 from milter.pipeline.keeping import pass_header
 from spam_model.addressing.addresses import envelope_address, is_plain_address
 from spam_model.errors import PostsiftError
+from spam_model.store.database import SqliteConnection
 from spam_model.store.quarantine.schema import QUARANTINE_FILE
 from tests.control.site import BOB, EVE, OTHER, Site, done, rule, run, with_subject
 from tests.support.daemon import GTUBE, POSTSIFT, Daemon, free_port, wait_until
@@ -193,6 +194,22 @@ def test_what_cannot_be_kept_is_tagged_and_delivered(daemon):
     (daemon.state / "quarantine.sqlite").write_bytes(b"damaged" * 1000)
     assert "X-Spam-Flag" in added_headers(scan(daemon.port, SPAM))
     assert "Do not delete it" in run(daemon, "quarantine", "list").stderr
+
+
+@pytest.mark.sqlite
+def test_mail_is_kept_while_a_search_still_takes_its_rows(daemon, monkeypatch):
+    first, take = keep(daemon), SqliteConnection.rows
+
+    def slowly(connection, query):
+        rows = connection.execute(query)
+        assert scan(daemon.port, SPAM) == DISCARDED
+        rows.close()
+        return take(connection, query)
+
+    monkeypatch.setattr(SqliteConnection, "rows", slowly)
+    assert [each["id"] for each in listed(daemon)] == [first]
+    monkeypatch.undo()
+    assert len(listed(daemon)) == 2
 
 
 def test_deleted_and_expired_mail_is_gone_from_the_disk(daemon, monkeypatch):

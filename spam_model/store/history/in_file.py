@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from spam_model.store.database import SQLITE_ERRORS, guarded, is_damage
+from spam_model.store.database import SQLITE_ERRORS, SqliteConnection, guarded, is_damage
 from spam_model.store.history.history_file import HistoryFile, new_history
 from spam_model.store.history.retention import Retention
 from spam_model.store.history.salvage import salvage
@@ -40,14 +40,14 @@ class VerdictsInFile:
             self._writer.write(rows, retention)
 
     def query(self, query: str, values: list[Any], warn: Warn) -> list[Any]:
-        def run(connection: sqlite3.Connection) -> list[Any]:
+        def run(connection: SqliteConnection) -> list[Any]:
             rows = f"(SELECT rowid AS place, {all_columns(connection)} FROM verdicts)"
-            return connection.execute(query.format(rows=rows), values).fetchall()
+            return connection.rows(query.format(rows=rows), values)
 
         return self.read(run, warn, READER_SALVAGE_SECONDS) or []
 
     def read(
-        self, run: Callable[[sqlite3.Connection], Result], warn: Warn, salvage_seconds: float | None
+        self, run: Callable[[SqliteConnection], Result], warn: Warn, salvage_seconds: float | None
     ) -> Result | None:
         """None if there is no history. If `run` meets damage, it runs again on what is sound."""
         with guarded(self._path, HISTORY_FILE.last_resort):

@@ -26,5 +26,4 @@ class SharedVerdicts:
                 are_due = expire_slice(connection, retention)
 
     def query(self, query: str, values: list[Any], warn: Warn) -> list[Any]:
-        with self._part.reading() as connection:
-            return connection.execute(query.format(rows=_ROWS), values).fetchall()
+        return self._part.rows(query.format(rows=_ROWS), values)

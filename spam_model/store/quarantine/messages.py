@@ -90,8 +90,8 @@ class Quarantine:
 
     def timeline(self) -> Timeline:
         def run(query: str, values: list[Any]) -> list[Any]:
-            with _one_search, self._part.reading() as connection:
-                return connection.execute(query.format(rows="messages"), values).fetchall()
+            with _one_search:
+                return self._part.rows(query.format(rows="messages"), values)
 
         waiting = "SELECT coalesce(sum(length(waiting)), 0) FROM messages WHERE true"
         return Timeline(run, "waiting", waiting, READ_BATCH_MESSAGES)
@@ -150,8 +150,8 @@ class Quarantine:
 
     def _select(self, condition: str, parameters: list[Any]) -> list[KeptMessage]:
         query = f"SELECT {_COLUMNS} FROM messages WHERE {condition}"
-        with _one_search, self._part.reading() as connection:
-            rows = connection.execute(query, parameters).fetchall()
+        with _one_search:
+            rows = self._part.rows(query, parameters)
         return [
             KeptMessage(
                 HistoryRow(*verdict), waiting.split("\n") if waiting else [], size, bool(out)
