@@ -16,10 +16,12 @@ from typing import Any
 import uvicorn
 
 from milter.console.app import make_app
+from milter.console.index.blocks import Blocks
 from milter.console.rendering import load_templates
 from milter.console.site import Site
 from milter.daemon import listeners, privileges
 from milter.daemon.systemd import notify_systemd
+from milter.records.chore import Chore
 from spam_model.errors import PostsiftError
 
 RECONCILE_SECONDS = 30
@@ -28,7 +30,7 @@ STOP_SECONDS = 20
 NICENESS = 10
 """Where there is too little CPU for both, mail comes first."""
 SWITCH_SECONDS = 0.0005
-"""A thread that reads the quarantine holds its lock, and asks for the interpreter at each row."""
+"""A thread may hold a file of the store locked while it waits for the interpreter."""
 PROXIES = "127.0.0.1,::1"
 """Whose X-Forwarded-For and X-Forwarded-Proto are believed."""
 
@@ -83,8 +85,7 @@ async def _run(
     stopping = Event()
     try:
         site.store.accounts.all()  # a store that cannot be opened stops the start
-        log.info("reading the history, which takes a while if it is large")
-        _reconcile(site)
+        _with_each_index(site, Blocks.begin)
         with suppress(PostsiftError, OSError):  # the pages that need it say why
             site.list_entries(log.warning)
             site.pipeline()
@@ -115,12 +116,14 @@ def _give_up_root(site: Site) -> None:
 
 
 def _keep_up(site: Site, stopping: Event) -> None:
+    _with_each_index(site, lambda blocks: blocks.fill(stopping.is_set))
     while not stopping.wait(RECONCILE_SECONDS):
         site.uploads.expire()
-        _reconcile(site)
+        _with_each_index(site, Blocks.reconcile)
 
 
-def _reconcile(site: Site) -> None:
-    for blocks in (site.history, site.quarantine):
-        with suppress(PostsiftError):  # each page that needs the store says so
-            blocks.reconcile()
+def _with_each_index(site: Site, work: Callable[[Blocks], None]) -> None:
+    for blocks in (site.quarantine, site.history):
+        # Each page that needs the store says what is wrong with it.
+        with Chore("the index is behind the store"), suppress(PostsiftError):
+            work(blocks)

@@ -3,6 +3,7 @@
 import random
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from hypothesis import given
@@ -11,13 +12,14 @@ from hypothesis import strategies as st
 from milter.console.index import blocks as blocks_module
 from milter.console.index.blocks import Blocks
 from milter.console.index.columns import Column, searchable
-from milter.console.index.hits import VERDICT, find, id_hashes
+from milter.console.index.hits import VERDICT, find, id_hashes, times_of
 from milter.console.index.query import Query, terms_of
-from milter.console.index.tallies import traffic
+from milter.console.index.tallies import rule_hits, traffic
 from milter.console.scope import Scope
 from milter.pipeline.verdict import Action
 from spam_model.errors import PostsiftError
 from spam_model.store.history.schema import HISTORY_FILE, HistoryRow
+from spam_model.store.quarantine.messages import KeptMessage
 from tests.support.store import store_at
 
 NOW = time.time()
@@ -181,6 +183,46 @@ def test_it_holds_only_the_newest_of_too_many_rows(store, monkeypatch):
         store.history.add([r._replace(time=NOW + start + n) for n, r in enumerate(rows)], None)
         blocks.reconcile()
         assert found(blocks, Query(Scope())) == ids(store.history.find(51)) and blocks.start
+
+
+def test_while_it_is_first_read_only_what_needs_older_rows_waits(store):
+    store.history.add(rows := made_up(random.Random(5), 300, oldest=20_000), None)
+    newest, oldest = store.history.find(1)[0], min(rows, key=lambda row: row.time)
+    blocks, query = Blocks(store.history.timeline()), Query(Scope())
+    blocks.begin()
+    assert blocks.is_filling and find(blocks, query, VERDICT, 10).hits["time"][0] == newest.time
+    recent = query._replace(since=blocks.start)
+    assert found(blocks, recent) == ids(store.history.find(999, since=blocks.start))
+    assert times_of(blocks, newest.id) == [newest.time]
+    with ThreadPoolExecutor(3) as pages:
+        everything = pages.submit(found, blocks, query)
+        times = pages.submit(times_of, blocks, oldest.id)
+        ended = wait([everything, times, pages.submit(rule_hits, blocks, query)], 0.2).done
+        blocks.fill(lambda: False)
+    assert not ended and not blocks.start
+    assert (everything.result(), times.result()) == (ids(rows), [oldest.time])
+
+
+def test_nothing_waits_for_a_first_reading_that_has_stopped(store):
+    store.history.add(rows := made_up(random.Random(6), 300), None)
+    blocks = Blocks(store.history.timeline())
+    blocks.begin()
+    blocks.fill(lambda: True)
+    assert blocks.start and found(blocks, Query(Scope())).total() < len(rows)
+    blocks.reconcile()
+    assert found(blocks, Query(Scope())) == ids(rows)
+
+
+@pytest.mark.sqlite
+def test_text_that_is_no_utf_8_is_still_found(store):
+    (row,) = made_up(random.Random(7), 1)
+    row = row._replace(subject="invoice #~#")
+    store.history.add([row], None)
+    store.quarantine.add([(KeptMessage(row, ["bob"], 1, False), b"x")], 1 << 20)
+    for path in store.path.glob("*.sqlite"):
+        path.write_bytes(path.read_bytes().replace(b"#~#", b"#\xff#"))
+    for timeline in (store.history.timeline(), store.quarantine.timeline()):
+        assert [each.subject for each in timeline.outlines((0, NOW + 1))] == ["invoice #\ufffd#"]
 
 
 @pytest.mark.sqlite

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import sys
 import time
 from urllib.parse import quote
 
@@ -15,6 +16,7 @@ from milter.console.bars import waterfall
 from milter.console.exports import inert
 from milter.console.preview import marked
 from milter.console.wording import explained
+from spam_model.days import DAY_SECONDS
 from spam_model.findings import Fact, Finding
 from spam_model.model.score import Reason
 from spam_model.store.history.schema import HistoryRow
@@ -265,3 +267,21 @@ def test_it_says_when_the_database_is_down_and_recovers(tmp_path, new_postgres, 
             assert client.get("/messages").status == 503
             server.start()
             assert client.get("/messages").ids == [id_]
+
+
+NEVER_FILLED = """
+import runpy, threading
+from milter.console.index import blocks
+blocks.BLOCK_ROWS = 1
+blocks.Blocks.fill = lambda self, is_stopped: self.is_filling and threading.Event().wait()
+runpy.run_module("milter.cli", run_name="__main__")
+"""
+
+
+def test_it_serves_while_it_first_reads_the_history_and_says_what_it_has_not_counted(site):
+    ids = [site.receive(age=age * DAY_SECONDS) for age in (0, 2, 3, 4, 5)]
+    with Console(site, [sys.executable, "-c", NEVER_FILLED]) as console:
+        client = console.client("admin")
+        assert "so far counts only the mail since" in client.get("/").text
+        assert "so far counts" not in client.get("/", span="day").text
+        assert client.get(f"/messages/{ids[0]}").status == 200

@@ -2,11 +2,13 @@
 
 Rows may come late, as from another server's outbox, and expire or be restored at any time. So
 nothing is followed row by row: a block is read again when its span has another fingerprint.
+
+A large timeline is first read backwards, beside the pages. Each waits only for the rows it needs.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
-from threading import Lock
+from collections.abc import Callable, Iterator
+from threading import Condition, Lock
 
 from milter.console.index.block import Block
 from spam_model.store.database import StoreDamaged
@@ -26,6 +28,9 @@ class Blocks:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
         self._lock = Lock()
+        self._grown = Condition()
+        self.is_filling = False
+        """Between `begin` and the end of `fill`."""
         self.all = [Block(0.0, (), [])]
         """The oldest first. The list is replaced, and never changed."""
 
@@ -38,6 +43,33 @@ class Blocks:
         """0, unless older rows are left out."""
         return self.all[0].start
 
+    def begin(self) -> None:
+        """With only the newest rows. Call it before anything else, and `fill` after it."""
+        self._move_start(self._step_back(END, 0.0))
+        self.is_filling = bool(self.start)
+        self.catch_up()
+
+    def fill(self, is_stopped: Callable[[], bool]) -> None:
+        """With the older rows. Any that it leaves unread are read by `reconcile`."""
+        try:
+            oldest = self._oldest()
+            while (end := self.start) > oldest and not is_stopped():
+                span = self._step_back(end, oldest), end
+                older = list(self._read(span))
+                with self._lock, self._grown:
+                    self._replace(span, older)
+                    self._grown.notify_all()
+        finally:
+            with self._grown:
+                self.is_filling = False
+                self._grown.notify_all()
+
+    def reaching(self, since: float) -> list[Block]:
+        """All, once `fill` has gone back that far or has ended."""
+        with self._grown:
+            self._grown.wait_for(lambda: not self.is_filling or self.start <= since)
+        return self.all
+
     def catch_up(self, *times: float) -> None:
         """With the newest rows, and with those of these times. It is quick."""
         blocks = self.all
@@ -47,10 +79,17 @@ class Blocks:
 
     def reconcile(self) -> None:
         """With all rows. Pages are answered meanwhile."""
-        self._move_start(self._timeline.time_before((0.0, END), MAX_ROWS) or 0.0)
+        self._move_start(self._oldest())
         starts = [block.start for block in self.all]
         for first in range(0, len(starts), SPANS_A_QUERY):
             self._renew(set(starts[first : first + SPANS_A_QUERY]))
+
+    def _oldest(self) -> float:
+        return self._timeline.time_before((0.0, END), MAX_ROWS) or 0.0
+
+    def _step_back(self, end: float, oldest: float) -> float:
+        # The row that is found is among them, and so they fill whole blocks.
+        return self._timeline.time_before((oldest, end), RECENT_BLOCKS * BLOCK_ROWS - 1) or oldest
 
     def _move_start(self, start: float) -> None:
         with self._lock:

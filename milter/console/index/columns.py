@@ -1,7 +1,7 @@
 """One field of a block's rows, packed so that NumPy can search it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, count
 from typing import Self
 
@@ -32,7 +32,7 @@ class Column:
     def __init__(self, values: Sequence[str]) -> None:
         numbers = dict(zip(dict.fromkeys(values), count()))
         self._codes = _packed(map(numbers.__getitem__, values), len(numbers))
-        self._text = EDGE.join([b"", *map(searchable, numbers), b""])
+        self._text = _joined(numbers)
         self._bytes = np.frombuffer(self._text, np.uint8)
         self._frequencies = np.bincount(self._bytes, minlength=256).astype(np.uint32)
         self._edges = np.flatnonzero(self._bytes == EDGE[0]).astype(np.uint32)
@@ -101,6 +101,14 @@ class ListColumn(Column):
 
     def counts_in(self, rows: Mask) -> Counter[str]:
         return self.counts(rows.take(self.rows))
+
+
+def _joined(texts: Collection[str]) -> bytes:
+    """Each as `searchable` gives it, between edges. As a rule, they can be folded all at once."""
+    whole = "\n".join(["", *texts, ""]).casefold().encode(errors="replace")
+    if whole.count(EDGE) == len(texts) + 1:
+        return whole
+    return EDGE.join([b"", *map(searchable, texts), b""])
 
 
 def _packed(numbers: Iterable[int], highest: int) -> NDArray[np.unsignedinteger]:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from milter.console.index.block import whole_form
+from milter.console.index.block import Block, whole_form
 from milter.console.index.blocks import Blocks
 from milter.console.index.columns import hashes
 from milter.console.index.query import Query
+from spam_model.days import DAY_SECONDS
 
 KEPT, VERDICT, FOLLOW_UP = range(3)
 """The kinds of row. Of those that one message has, the lowest stands for it."""
@@ -30,8 +31,14 @@ def id_hashes(ids: Sequence[str]) -> NDArray[np.int64]:
 
 def find(blocks: Blocks, query: Query, kind: int, enough: float = math.inf) -> Found:
     """The newest first. It ends with the block in which it has found enough messages."""
+    if blocks.is_filling and not (found := _find(blocks.all, query, kind, enough)).is_whole:
+        return found
+    return _find(blocks.reaching(query.since), query, kind, enough)
+
+
+def _find(blocks: Sequence[Block], query: Query, kind: int, enough: float) -> Found:
     parts, count, terms = [np.empty(0, _HIT)], 0, list(query.terms)
-    for block in reversed(blocks.all):
+    for block in reversed(blocks):
         if count >= enough:
             return Found(np.concatenate(parts), False)
         if len(rows := np.flatnonzero(query.rows_in(block, terms))[::-1]):
@@ -58,4 +65,7 @@ def ordered(hits: Hits, keys: NDArray[Any]) -> Hits:
 
 def times_of(blocks: Blocks, id_: str) -> list[float]:
     (number,) = id_hashes([id_])
+    if blocks.is_filling:  # no row of a message is much older than its verdict
+        verdicts = (each for each in blocks.all if (each.ids[~each.is_follow_up] == number).any())
+        blocks.reaching(next((each.start - DAY_SECONDS for each in verdicts), 0.0))
     return [time for block in blocks.all for time in block.times[block.ids == number].tolist()]

@@ -37,12 +37,15 @@ class Traffic(NamedTuple):
 
 
 def traffic(blocks: Blocks, query: Query, edges: Sequence[float]) -> Traffic:
-    """`edges` are where the periods start, and then where the last ends."""
+    """`edges` are where the periods start, and then where the last ends.
+
+    It counts what has been read so far, since the overview is needed at once.
+    """
     query, bounds = query._replace(since=edges[0], until=edges[-1]), np.array(edges)
     counts = np.zeros((len(edges) - 1) * len(ACTIONS), np.int64)
     outgoing, reasons = 0, Counter[str]()
     seen, origins, flagged_origins = [], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for block, rows in _messages(blocks, query):
+    for block, rows in _messages(blocks.all, query):
         sent = rows & block.is_outgoing & block.seen_by(query.scope).sent
         outgoing += int(np.count_nonzero(sent))
         rows &= ~sent
@@ -71,13 +74,13 @@ def traffic(blocks: Blocks, query: Query, edges: Sequence[float]) -> Traffic:
 def rule_hits(blocks: Blocks, query: Query) -> Counter[str]:
     """In lower case. Those for only some recipients have the PARTIAL_MARK."""
     hits: Counter[str] = Counter()
-    for block, rows in _messages(blocks, query):
+    for block, rows in _messages(blocks.reaching(query.since), query):
         hits.update(block.rules.counts_in(rows))
     return hits
 
 
-def _messages(blocks: Blocks, query: Query) -> Iterator[tuple[Block, Mask]]:
-    for block in blocks.all:
+def _messages(blocks: Sequence[Block], query: Query) -> Iterator[tuple[Block, Mask]]:
+    for block in blocks:
         if (rows := query.rows_in(block, []) & ~block.is_follow_up).any():
             yield block, rows
 

@@ -76,6 +76,7 @@ def clear_login(visit: Visit) -> Response:
 def _mail(visit: Visit, days: int) -> dict[str, Any]:
     site, query, edges = visit.site, Query(visit.scope), _edges(days)
     site.catch_up()
+    read_since = site.history.start if site.history.is_filling else 0
     traffic = tallies.traffic(site.history, query, edges)
     periods = [
         Period(start, end, {action: counts[place] for action, counts in traffic.by_action.items()})
@@ -89,6 +90,7 @@ def _mail(visit: Visit, days: int) -> dict[str, Any]:
     is_cut = (site.settings.history_days or 0) * DAY_SECONDS < time.time() - edges[0]
     return {
         "since": edges[0],
+        "read_since": read_since if read_since > edges[0] else 0,
         "periods": periods,
         "ceiling": _round_up(max(sum(each.counts.values()) for each in periods)),
         "totals": totals,
