@@ -63,7 +63,7 @@ class AuditLog:
         self, limit: int, offset: int, domains: Collection[str] | None, term: str = ""
     ) -> list[Change]:
         """`domains` are values of that column, and None stands for all. `term` is any part."""
-        clause = "WHERE account || ' ' || summary LIKE ? ESCAPE '\\'"
+        clause = "WHERE (account || ' ' || summary) LIKE ? ESCAPE '\\'"
         if domains is not None:
             clause += f" AND domains IN ({placeholders(len(domains)) or 'NULL'})"
         values = f"%{escaped(term)}%", *(domains or ()), limit, offset
