@@ -82,6 +82,16 @@ class AllEntries:
         self._position: Position | None = None
 
     def read(self, warn: Callable[[str], None]) -> list[Listed]:
+        written = self.written(warn)
+        self._position, is_whole, changed = _store(self._settings).lists.changes(self._position)
+        if is_whole:
+            self._added.clear()
+        self._added.update((entry[:3], Listed(entry, ADDED)) for entry in changed)
+        now = time.time()
+        return written + [each for each in self._added.values() if each.entry.expires > now]
+
+    def written(self, warn: Callable[[str], None]) -> list[Listed]:
+        """Those in the config and in its files."""
         if self._files is None:
             self._written = None
             try:
@@ -95,16 +105,28 @@ class AllEntries:
             self._written += [Listed(each, str(f.path)) for f in files for each in f.entries]
         for fault in (fault for file in files for fault in file.faults):
             warn(fault)
-        self._position, is_whole, changed = _store(self._settings).lists.changes(self._position)
-        if is_whole:
-            self._added.clear()
-        self._added.update((entry[:3], Listed(entry, ADDED)) for entry in changed)
-        now = time.time()
-        return self._written + [each for each in self._added.values() if each.entry.expires > now]
+        return self._written
 
 
 def all_entries(settings: Settings, warn: Callable[[str], None]) -> list[Listed]:
     return AllEntries(settings).read(warn)
+
+
+def find_entries(
+    settings: Settings, is_allowed: bool, text: str, scope: str | None, warn: Callable[[str], None]
+) -> list[Listed]:
+    """Those of one list with this text in their name or note, and that hold for this mail."""
+    scopes = None if scope is None else people.scopes_of(scope_name(scope))
+    written, text = AllEntries(settings).written(warn), text.lower()
+    # The store ignores the case of ASCII letters alone.
+    added = _store(settings).lists.in_force(is_allowed, text if text.isascii() else "")
+    return [
+        each
+        for each in (*written, *(Listed(entry, ADDED) for entry in added))
+        if each.entry.is_allowed == is_allowed
+        and (scopes is None or each.entry.scope in scopes)
+        and text in f"{each.entry.name} {each.entry.note}".lower()
+    ]
 
 
 def place_of(entry: ListEntry) -> str:

@@ -17,7 +17,6 @@ from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, json_option, state_option
 from milter.cli.output import printable, warn
 from milter.cli.times import Moment, local_time
-from milter.config.people import scopes_of
 from milter.config.settings import Settings
 from spam_model.errors import PostsiftError
 from spam_model.store.lists import ListEntry
@@ -77,15 +76,7 @@ def list_group(name: str, summary: str) -> click.Group:
         text: str, scope: str | None, as_json: bool, state: Path | None, config: Path | None
     ) -> None:
         settings = settings_despite_faults(state, config)
-        scopes = None if scope is None else scopes_of(lists.scope_name(scope))
-        rows = [
-            each
-            for each in lists.all_entries(settings, warn)
-            if each.entry.is_allowed == is_allowed
-            and (scopes is None or each.entry.scope in scopes)
-            and text.lower() in f"{each.entry.name} {each.entry.note}".lower()
-        ]
-        if rows:
+        if rows := lists.find_entries(settings, is_allowed, text, scope, warn):
             click.echo("\n".join(json.dumps(r.as_dict()) if as_json else _line(r) for r in rows))
         else:
             click.echo(f"No entries found in {printable(settings.store_place)}.", err=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from spam_model.store.database import Schema
 from spam_model.store.part import Connection, Part, begin_generation
+from spam_model.store.search import escaped
 from spam_model.store.store_file import FileKind
 
 ENDED_KEPT_SECONDS = 24 * 3600
@@ -93,9 +94,17 @@ class StoredLists:
         with self._part.reading() as connection:
             return _in_force(connection, entry)
 
-    def in_force(self) -> list[ListEntry]:
-        now = time.time()
-        return [entry for entry in self.changes(None).entries if entry.expires > now]
+    def in_force(self, is_allowed: bool | None = None, text: str = "") -> list[ListEntry]:
+        """Of both lists or of one. `text` is a part of the name, a space and the note."""
+        query = f"""SELECT {_COLUMNS} FROM entries WHERE expires > ?
+            AND is_allowed = coalesce(?, is_allowed) AND (name || ' ' || note) LIKE ? ESCAPE '\\'"""
+        values = time.time(), is_allowed, f"%{escaped(text)}%"
+        return list(map(ListEntry._make, self._part.rows(query, values)))
+
+    def count(self) -> int:
+        """Of those in force."""
+        query = "SELECT count(*) FROM entries WHERE expires > ?"
+        return self._part.rows(query, (time.time(),))[0][0]
 
     def changes(self, since: Position | None) -> ListChanges:
         with self._part.reading() as connection:

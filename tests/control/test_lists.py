@@ -174,6 +174,14 @@ def test_a_file_is_imported_whole_or_not_at_all(site):
     assert len(done(site, "block", "list").splitlines()) == 4
 
 
+@pytest.mark.parametrize("text", ["OLD.ex", "example 100%", "СЧЁТ", "a_b"])
+def test_a_list_is_searched_by_name_and_note_in_any_case(site, text):
+    done(site, "block", "add", "old.example", "--note", "100% счёт A_B")
+    done(site, "block", "add", "new.example", "--note", "1000 axb")
+    done(site, "allow", "add", "gold.example", "--note", "100% счёт A_B")
+    assert json.loads(done(site, "block", "list", "--json", text))["entry"] == "old.example"
+
+
 def test_a_missing_file_stops_the_start(tmp_path):
     with pytest.raises(PostsiftError, match=r"gone\.txt: cannot read the list"):
         Site(tmp_path, "allow_files = 'gone.txt'")

@@ -38,7 +38,7 @@ class Inventory(NamedTuple):
         return cls(
             len(store.models.versions()),
             sum(store.corrections.count()),
-            len(store.lists.in_force()),
+            store.lists.count(),
             store.quarantine.census().messages,
             store.history.count(),
             store.marks.any_added(),
