@@ -3,14 +3,14 @@
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from milter.admin.quarantine import digest as digests
 from milter.admin.quarantine import kept
 from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, json_option, state_option
@@ -20,7 +20,6 @@ from milter.cli.verdicts import describe_verdict, search_options
 from milter.config.endpoints import TcpAddress, tcp_address
 from milter.config.people import user as user_name
 from milter.config.settings import Settings
-from milter.frontends.smtp.wire import mend_line_ends
 from milter.pipeline.verdict import shown_score
 from spam_model.days import DAY_SECONDS
 from spam_model.errors import PostsiftError
@@ -29,6 +28,9 @@ from spam_model.store.quarantine.messages import KeptMessage
 from spam_model.store.search import Search
 
 SHOWN_ITEMS = 20
+
+Teach = Callable[[KeptMessage, bool, Sequence[str | None]], None]
+"""Gets the message, whether it is spam, and whose word that is."""
 
 _ids_argument = click.argument("ids", nargs=-1, required=True, metavar="ID...")
 _via_option = click.option(
@@ -98,6 +100,7 @@ def show(id_: str, raw: bool, as_json: bool, state: Path | None, config: Path | 
       postsift quarantine show 5C1D0A7E93B2
       postsift quarantine show --raw 5C1D0A7E93B2 > message.eml
     """
+    from milter.frontends.smtp.wire import mend_line_ends
     from spam_model.reading import read_mail
 
     settings = settings_despite_faults(state, config)
@@ -153,14 +156,17 @@ def release(
       postsift quarantine release --learn 5C1D0A7E93B2
       postsift quarantine release --recipient bob@example.org 5C1D0A7E93B2
     """
+    from milter.admin.quarantine import releasing  # slow to import
+
     settings = _settings(state, config, via)
+    teach = click.get_current_context().with_resource(_teaching(settings, len(ids) > 1))
 
     def release_one(message: KeptMessage) -> None:
-        id_, handover = message.verdict.id, kept.release(settings, message, recipient)
+        id_, handover = message.verdict.id, releasing.release(settings, message, recipient)
         if handover.taken:
             click.echo(printable(f"{id_}: released to {', '.join(handover.taken)}"))
         if learn and handover.taken:
-            _learn(settings, message, False, handover.taken if recipient else [None])
+            teach(message, False, handover.taken if recipient else [None])
             if order := kept.standing_order(message):
                 warn(f"the next such message will be kept too, because of {order}")
         if handover.refusals:
@@ -185,10 +191,11 @@ def delete(ids: tuple[str, ...], learn: bool, state: Path | None, config: Path |
       postsift quarantine delete --learn 5C1D0A7E93B2
     """
     settings = _settings(state, config)
+    teach = click.get_current_context().with_resource(_teaching(settings, len(ids) > 1))
 
     def delete_one(message: KeptMessage) -> None:
         if learn:
-            _learn(settings, message, True, [None])
+            teach(message, True, [None])
         kept.delete(settings, message)
         click.echo(f"{message.verdict.id}: deleted")
 
@@ -222,6 +229,8 @@ def digest(
       postsift quarantine digest --send --to admin@example.org
       postsift quarantine digest --send --each-user
     """
+    from milter.admin.quarantine import digest as digests  # slow to import
+
     if to and (each_user or user):
         raise click.UsageError("--to is for the administrator's digest. Users get their own.")
     settings, send = _settings(state, config, via), send or bool(to)
@@ -266,18 +275,26 @@ def _for_each(settings: Settings, ids: tuple[str, ...], act: Callable[[KeptMessa
         raise SystemExit(1)
 
 
-def _learn(
-    settings: Settings, message: KeptMessage, spam: bool, users: list[str] | list[None]
-) -> None:
-    from milter.admin.kept_mail import site_learner  # slow to import
-    from spam_model.learning.learner import Label
+@contextmanager
+def _teaching(settings: Settings, are_several: bool) -> Iterator[Teach]:
+    """The model is loaded for the first message. For several, the weights are fitted at the end."""
+    learner = None
 
-    learner, label = site_learner(settings), Label.SPAM if spam else Label.HAM
-    content = kept.content_of(settings, message)
-    for user in users:
-        (outcome,) = learner.learn([content], label, user)
-        whose = f" for {user}" if user else ""
-        click.echo(printable(f"{message.verdict.id}: {outcome.value} as {label.value}{whose}"))
+    def teach(message: KeptMessage, spam: bool, users: Sequence[str | None]) -> None:
+        from milter.admin.kept_mail import site_learner  # slow to import
+
+        nonlocal learner
+        learner, content = learner or site_learner(settings), kept.content_of(settings, message)
+        batch = [learner.prepare(content, spam, user) for user in users]
+        for user, outcome in zip(users, learner.record(batch, fit=not are_several), strict=True):
+            label, whose = "spam" if spam else "ham", f" for {user}" if user else ""
+            click.echo(printable(f"{message.verdict.id}: {outcome.value} as {label}{whose}"))
+
+    try:
+        yield teach
+    finally:
+        if learner and are_several:
+            learner.catch_up()
 
 
 def _line(message: KeptMessage) -> str:

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from spam_model.atomic import write_atomically
 from spam_model.errors import PostsiftError
-from spam_model.model.file import STARTER
 from spam_model.store.database import guarded
 from spam_model.store.ownership import as_owner, create_folder
 
-PATTERN = f"model-*{STARTER.suffix}"
+PATTERN = "model-*.model"
 
 
 def name_of(file_name: str) -> str:
-    return file_name.removeprefix("model-").removesuffix(STARTER.suffix)
+    return file_name.removeprefix("model-").removesuffix(".model")
 
 
 class ModelFiles:

@@ -1,20 +1,22 @@
 """The model versions in the store, and which of them is in use.
 
 A version whose file is missing is passed over, so that the daemon starts. `fault` says so.
+The model's own code is imported only where it is used: it takes as long as the rest of a command.
 """
 
 import json
 import time
 from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spam_model.errors import PostsiftError
 from spam_model.identity import KEY_BYTES
-from spam_model.model.classifier import Model
-from spam_model.model.file import STARTER, file_content, file_stamp, load_model
 from spam_model.store.model_files import ModelFiles
 from spam_model.store.part import Connection, Part
+
+if TYPE_CHECKING:
+    from spam_model.model.classifier import Model
 
 KEPT_VERSIONS = 5  # of the promoted ones, and as many of the others
 
@@ -71,15 +73,21 @@ class ModelVersions:
             "`postsift restore`, or train again."
         )
 
-    def load_current(self) -> Model:
+    def load_current(self) -> "Model":
+        from spam_model.model.file import load_model
+
         return load_model(self._current_path())
 
     def current_stamp(self) -> Hashable:
         """Quick to get, and another whenever `load_current` may give another model."""
+        from spam_model.model.file import file_stamp
+
         return file_stamp(self._current_path())
 
-    def add(self, model: Model, trained_on: Iterable[bytes], note: str) -> None:
+    def add(self, model: "Model", trained_on: Iterable[bytes], note: str) -> None:
         """Keep a model, not yet in use, with the keys of the messages that it was trained on."""
+        from spam_model.model.file import file_content
+
         row = (model.version, time.time(), note, json.dumps(model.info), b"".join(trained_on))
         with self._part.writing() as connection:
             self._files.save(model.version, file_content(model))
@@ -124,6 +132,8 @@ class ModelVersions:
         Every version that is newer than the target leaves the line, so that the next rollback
         goes further back.
         """
+        from spam_model.model.file import load_model
+
         if name is None and self.standing().current is None:
             raise PostsiftError(f"nothing to roll back: {self._part.place} uses the starter model")
         if name:
@@ -171,6 +181,8 @@ class ModelVersions:
         return next(filter(self._files.has, names), None)
 
     def _current_path(self) -> Path:
+        from spam_model.model.file import STARTER
+
         name = self._current_name()
         return self._files.path(name) if name else STARTER
 

@@ -13,7 +13,7 @@ from milter.admin.demo_site import DOMAINS, demo_site
 from milter.admin.demo_site.letters import FOLDER
 from milter.admin.demo_site.traffic import week_of_traffic
 from milter.admin.logins import list_logins
-from milter.admin.quarantine.kept import release
+from milter.admin.quarantine.releasing import release
 from milter.config.loader import load_settings
 from milter.config.stores import site_store
 from milter.daemon.status_file import running_daemons

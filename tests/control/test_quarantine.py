@@ -118,6 +118,16 @@ def test_a_release_has_the_envelope_and_the_bytes_and_no_verdict(daemon):
     assert "already learned as ham" in done(daemon, "learn", "--ham", "--id", id_)
 
 
+def test_several_are_learned_with_one_fit_even_if_one_fails(daemon):
+    ids = [keep(daemon, with_subject(f"keep {n}")) for n in range(2)]
+    assert daemon.stop() == 0
+    result = run(daemon, "quarantine", "release", "--learn", ids[0], "NONE", ids[1])
+    assert result.exit_code == 1 and result.stdout.count("learned as ham") == 2
+    store = store_at(daemon.state)
+    assert store.corrections.count() == (2, 0)
+    assert not store.corrections.unfitted(store.models.load_current().version)
+
+
 def test_learning_says_when_a_rule_will_keep_the_next_one_too(daemon):
     id_ = keep(daemon, with_subject("keep"))
     assert done(daemon, "quarantine", "list", "--ids") == f"{id_}\n"

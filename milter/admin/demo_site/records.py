@@ -55,7 +55,7 @@ class Records:
 
 
 def _release_row(kept: HistoryRow, when: float) -> HistoryRow:
-    """As `quarantine.kept.release` writes it, which knows no time but the present."""
+    """As `quarantine.releasing` writes it, which knows no time but the present."""
     return kept._replace(
         time=when,
         queue_id="",

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from milter.admin.quarantine import kept
+from milter.admin.quarantine import kept, releasing
 from milter.console.actions.recording import recorded
 from milter.console.dossier import Dossier
 from milter.console.visit import Visit
@@ -20,7 +20,7 @@ def release(visit: Visit, dossier: Dossier, only: Collection[str] = ()) -> Chang
     attempt = f"Tried to release message {id_}"
     with recorded(visit, f"Released message {id_}.", attempt, message=id_) as draft:
         with _changing(visit, dossier):
-            handover = kept.release(visit.site.settings, message, recipients, exactly=True)
+            handover = releasing.release(visit.site.settings, message, recipients, exactly=True)
         refusal = next((f"{whom}: {reply}" for whom, reply in handover.refusals.items()), "")
         stays = PostsiftError(f"{id_} stays in the quarantine for {refusal}")
         if not handover.taken:
