@@ -8,13 +8,14 @@ import gc
 import logging
 import math
 import os
-import signal
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from milter.daemon.child import Child
 from milter.records.chore import Chore
 from spam_model.errors import PostsiftError
 from spam_model.learning.filing import is_large, write_snapshot_files
@@ -50,17 +51,18 @@ def open_scorer(store: Store, model: Path | None, config: SiteConfig) -> Scorer:
         version = awaited.model
     log.info("writing the snapshot files of a large store")
     with Chore(_TROUBLE):
-        os.waitpid(_fork(store.folder, version, niceness=0, checks_all=False), 0)
+        writer = Child()
+        writer.fork(partial(_write, store.folder, version, niceness=0, checks_all=False))
+        writer.reap(wait=True)
     scorer = Scorer.open(model, store, config)
     scorer.set_patience(PATIENCE_SECONDS)
     return scorer
 
 
-class Filer:
+class Filer(Child):
     def __init__(self, store: Store) -> None:
         self._store = store
         self._chore = Chore(_TROUBLE)
-        self.pid = 0
         self._check_at = time.monotonic() + CHECK_SECONDS
         self._rest_until = -math.inf
         # How things stood at the last look.
@@ -71,26 +73,19 @@ class Filer:
     def tend(self, scorer: Scorer) -> None:
         """For the supervisor to call often."""
         with self._chore, suppress(PostsiftError):  # the workers say what is wrong with the store
-            if self.pid:
-                self._reap(scorer)
+            if (status := self.reap()) is not None:
+                self._follow_end(status, scorer)
             if not self.pid and time.monotonic() >= self._rest_until:
                 self._look(scorer.model.version)
 
     def stop(self) -> None:
-        if self.pid:
-            os.kill(self.pid, signal.SIGKILL)
-            os.waitpid(self.pid, 0)
-            self.pid = 0
+        self.kill()
 
-    def _reap(self, scorer: Scorer) -> None:
-        ended, status = os.waitpid(self.pid, os.WNOHANG)
-        if not ended:
-            return
-        self.pid = 0
+    def _follow_end(self, status: int, scorer: Scorer) -> None:
         if status:
             self._position, self._rest_until = None, time.monotonic() + RETRY_SECONDS
-        if os.WIFSIGNALED(status):
-            log.warning("%s: their writer ended with signal %d", _TROUBLE, os.WTERMSIG(status))
+        if status < 0:
+            log.warning("%s: their writer ended with signal %d", _TROUBLE, -status)
         try:
             scorer.refresh()  # or the old files would stay open, and new workers start from them
         except StoreLocked:
@@ -105,16 +100,15 @@ class Filer:
         if is_calm and not checks_all and (model, entries) == (self._model, self._entries):
             return
         if entries or is_large(self._store):
-            self.pid = _fork(self._store.folder, model, NICENESS, checks_all)
+            self.fork(
+                partial(_write, self._store.folder, model, niceness=NICENESS, checks_all=checks_all)
+            )
         self._model, self._position, self._entries = model, reader.position, entries
         if checks_all:
             self._check_at = time.monotonic() + CHECK_SECONDS
 
 
-def _fork(state: Path, model: str, niceness: int, checks_all: bool) -> int:
-    supervisor = os.getpid()
-    if pid := os.fork():
-        return pid
+def _write(state: Path, model: str, supervisor: int, niceness: int, checks_all: bool) -> NoReturn:
     status = 1
     try:
         with Chore(_TROUBLE):

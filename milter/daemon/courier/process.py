@@ -7,11 +7,13 @@ import os
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from milter.checks.gateways import WINDOW_MESSAGES
 from milter.config.settings import Settings
 from milter.config.stores import BRIEF_WAIT_SECONDS, shared_store
+from milter.daemon.child import Child
 from milter.daemon.courier.rounds import Rounds
 from milter.pipeline.descriptors import close_inherited
 from milter.records.chore import Chore
@@ -64,37 +66,32 @@ def first_look(settings: Settings, afresh: bool = False) -> list[HistoryRow]:
     return verdicts
 
 
-class Courier:
+class Courier(Child):
     def __init__(self) -> None:
-        self.pid = 0
         self._forked_at = 0.0
 
     def tend(self, settings: Settings) -> None:
         """Fork one if none runs. That may raise OSError."""
-        if self.pid and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
-            code = os.waitstatus_to_exitcode(ended[1])
-            log.error("the courier ended with status %d; starting another", code)
-            self.pid = 0
+        if (status := self.reap()) is not None:
+            log.error("the courier ended with status %d; starting another", status)
         if not self.pid and time.monotonic() - self._forked_at > MIN_LIFE_SECONDS:
             self._forked_at = time.monotonic()
-            self.pid = os.fork() or _be_courier(settings, os.getppid())
+            self.fork(partial(_be_courier, settings))
 
     def stop(self) -> None:
         """After the workers, so that their last writes go out too."""
         if self.pid:
             os.kill(self.pid, signal.SIGTERM)
             deadline = time.monotonic() + LAST_DELIVERY_SECONDS + 1
-            flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
-            while time.monotonic() < deadline and not os.waitid(os.P_PID, self.pid, flags):
+            while time.monotonic() < deadline and self.reap() is None:
                 time.sleep(0.02)
         self.dismiss()
 
     def dismiss(self) -> None:
         """It may be killed at any time: the next one begins where it ended."""
         if self.pid:
-            os.kill(self.pid, signal.SIGKILL)
-            os.waitpid(self.pid, 0)
-            self.pid, self._forked_at = 0, 0.0
+            self.kill()
+            self._forked_at = 0.0
 
 
 def _be_courier(settings: Settings, supervisor: int) -> NoReturn:
