@@ -88,8 +88,8 @@ async def _run(
         _with_each_index(site, Blocks.begin)
         with suppress(PostsiftError, OSError):  # the pages that need it say why
             site.list_entries(log.warning)
-            site.pipeline()
-            site.scorer().warm_up()
+            site.pipeline(scorer := site.scorer())
+            scorer.warm_up()
         site.doctor.begin()
         gc.collect()
         gc.freeze()

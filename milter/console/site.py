@@ -30,6 +30,7 @@ from spam_model.learning.learner import Learner
 from spam_model.model.file import file_stamp
 from spam_model.reading.mail import Mail
 from spam_model.scorer import Scorer
+from spam_model.store.folder import Store
 
 STORE_WAIT_SECONDS = 5
 
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 
 class Site:
     _scorer: Scorer | None
+    _scoring_store: Store
     _checks: Checks | None
 
     def __init__(self, config: Path | None, **flags: Any) -> None:
@@ -103,7 +105,7 @@ class Site:
 
     def scorer(self) -> Scorer:
         with self._lock:
-            store = scoring_store(self.settings, log.warning)
+            store = self._scoring_store = scoring_store(self.settings, log.warning)
             if not self._scorer or self._scorer.model_changed():
                 self._scorer = Scorer.open(self.settings.model, store, site_config(self.settings))
             self._scorer.refresh()
@@ -113,11 +115,10 @@ class Site:
         scorer = self.scorer()
         return Learner(site_store(self.settings), scorer.model, scorer.config, checks_tables=False)
 
-    def pipeline(self) -> Pipeline:
-        """As `postsift check` has it, with no DNS."""
-        scorer = self.scorer()
+    def pipeline(self, scorer: Scorer) -> Pipeline:
+        """As `postsift check` has it, with no DNS. `scorer` has brought any mirror up to date."""
         with self._lock:
-            store = scoring_store(self.settings, log.warning)
+            store = self._scoring_store
             checks = self._checks = self._checks or site_checks(
                 self.settings, use_dns=False, added=AddedEntries(store.lists)
             )

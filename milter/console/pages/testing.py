@@ -59,7 +59,8 @@ def mark(visit: Visit) -> Response:
 
 
 def _result(visit: Visit, raw: bytes, recipient: str) -> dict[str, Any]:
-    mail, pipeline, scorer = visit.site.read(raw), visit.site.pipeline(), visit.site.scorer()
+    mail, scorer = visit.site.read(raw), visit.site.scorer()
+    pipeline = visit.site.pipeline(scorer)
     if raw.startswith(_PLAIN_TEXT):  # bare text is not blamed for the headers that it lacks
         mail.headers.clear()
     envelope = Envelope(
