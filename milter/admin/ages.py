@@ -1,6 +1,7 @@
 """Spans of time and counts, in words."""
 
 import time
+from collections.abc import Sequence
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -10,5 +11,10 @@ def age(since: float) -> str:
     return next(plural(int(seconds / size), unit) for unit, size in _UNITS if seconds >= size)
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def plural(count: int, noun: str, several: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else several or noun + 's'}"
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")

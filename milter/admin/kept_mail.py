@@ -6,6 +6,7 @@ from milter.config.stores import site_store
 from milter.records.rows import storable
 from spam_model.errors import PostsiftError
 from spam_model.learning.learner import Learner
+from spam_model.model.classifier import Model
 from spam_model.model.file import load_model
 from spam_model.store.folder import Store
 
@@ -36,8 +37,11 @@ def kept_content(settings: Settings, given_id: str) -> bytes:
 
 def site_learner(settings: Settings) -> Learner:
     store = site_store(settings)
-    model = load_model(settings.model) if settings.model else store.models.load_current()
-    return Learner(store, model, site_config(settings))
+    return Learner(store, model_in_use(settings, store), site_config(settings))
+
+
+def model_in_use(settings: Settings, store: Store) -> Model:
+    return load_model(settings.model) if settings.model else store.models.load_current()
 
 
 def _content(store: Store, id_: str) -> bytes | None:

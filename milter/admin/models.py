@@ -10,7 +10,27 @@ from milter.config.stores import site_store
 UNKNOWN = "-"
 
 
-def figure(form: str, value: Any, *keys: str) -> str:
+def figures(info: dict[str, Any]) -> dict[str, str]:
+    """Of a model's account of itself, for a table."""
+    return {
+        "arch": _figure("{:s}", info, "arch"),
+        "ham": _figure("{:,d}", info, "counts", "ham"),
+        "spam": _figure("{:,d}", info, "counts", "spam"),
+        "auc_error": _figure("{:.3f}%", info, "validation", "auc_error"),
+        "flagged": _share(info, "false_positives", "true_negatives"),
+        "caught": _share(info, "true_positives", "false_negatives"),
+    }
+
+
+def _share(info: dict[str, Any], part: str, rest: str) -> str:
+    try:
+        counts = info["validation"]
+        return f"{counts[part] / (counts[part] + counts[rest]):.2%}"
+    except (KeyError, TypeError, ArithmeticError):
+        return UNKNOWN
+
+
+def _figure(form: str, value: Any, *keys: str) -> str:
     """The value under these keys. In a damaged store it may be missing, or of any type."""
     try:
         return form.format(reduce(getitem, keys, value))

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from milter.admin.kept_mail import model_in_use
 from milter.checks import site_config
 from milter.config.settings import Settings
 from milter.config.stores import shared_store
@@ -14,7 +15,6 @@ from milter.daemon.status_file import running_daemons
 from spam_model.errors import PostsiftError
 from spam_model.learning.filing import write_snapshot_files
 from spam_model.learning.learner import Learner
-from spam_model.model.file import load_model
 from spam_model.store.backup.whole_state import Inventory, opened, restore
 from spam_model.store.database import StoreDamaged
 from spam_model.store.folder import MIRROR_FOLDER, Store
@@ -114,7 +114,7 @@ def _leave_database(settings: Settings, store: Store) -> None:
 
 def _make_ready(settings: Settings, store: Store) -> None:
     """Do now what would hold up the next start."""
-    model = load_model(settings.model) if settings.model else store.models.load_current()
+    model = model_in_use(settings, store)
     config = site_config(settings)._replace(quorum=None)
     learner = Learner(store, model, config, checks_tables=False)
     learner.catch_up(expire=False)

@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from milter.admin.kept_mail import site_learner
 from milter.config.settings import Settings
 from milter.config.stores import site_store
 from spam_model.errors import PostsiftError
@@ -15,6 +14,9 @@ from spam_model.reading.marks import unmarked
 from spam_model.store.corrections import Corrections
 from spam_model.store.folder import Store
 from spam_model.store.rows import ADMINISTRATOR, CorrectionSummary
+
+if TYPE_CHECKING:
+    from spam_model.learning.learner import Learner
 
 ALL_MAIL = "*"
 DAEMON_SECONDS = 2.0
@@ -73,7 +75,7 @@ def undo_choice(settings: Settings, user: str, sender: str) -> int:
     for each in list_choices(settings, user):
         if each.choice.sender.lower() == sender.strip().lower():
             ids = [correction.id for correction in each.choice.corrections]
-            return site_learner(settings).forget_chosen(ids)
+            return _learner(settings).forget_chosen(ids)
     raise PostsiftError(
         f"{user_name(user)} has no choice about {sender[:400]!r}. "
         "Give the sender as `postsift choices list` prints it."
@@ -114,12 +116,18 @@ def _up_to_date(settings: Settings) -> Store:
     """It is written to only if an upgrade, or a daemon that was stopped, has left work undone."""
     store = site_store(settings)
     if not store.corrections.quorum():
-        site_learner(settings).catch_up(expire=False)
+        _learner(settings).catch_up(expire=False)
     # A running daemon is given its turn, since it may have another config than this command.
     give_up = time.monotonic() + DAEMON_SECONDS
     while store.corrections.backlog_span():
         if time.monotonic() > give_up:
-            site_learner(settings).take_backlog()
+            _learner(settings).take_backlog()
             break
         time.sleep(0.1)
     return store
+
+
+def _learner(settings: Settings) -> "Learner":
+    from milter.admin.kept_mail import site_learner  # slow to import, and a list seldom needs it
+
+    return site_learner(settings)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from milter.admin.ages import plural
 from milter.admin.taught import UsersChoice, list_choices, undo_choice
 from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, json_option, state_option
@@ -61,7 +62,7 @@ def undo(sender: str, user: str, as_json: bool, state: Path | None, config: Path
       postsift choices undo "ann via talk@example.net" --user bob@example.org
     """
     count = undo_choice(settings_despite_faults(state, config, may_guess=False), user, sender)
-    text = f"Undone: {count} correction{'' if count == 1 else 's'} forgotten."
+    text = f"Undone: {plural(count, 'correction')} forgotten."
     click.echo(json.dumps({"forgotten": count}) if as_json else text)
 
 

@@ -1,29 +1,22 @@
 """`postsift corrections`: who taught what, and when."""
 
 import json
-import time
-from datetime import datetime
 from pathlib import Path
 
 import click
 
 from milter.admin.taught import ALL_MAIL, Lesson, list_corrections, teacher_in_words
 from milter.cli.configured import settings_despite_faults
-from milter.cli.learn import EPOCH_YEAR
 from milter.cli.options import config_option, json_option, state_option
 from milter.cli.output import printable
+from milter.cli.times import local_time, since_option
 
 _LAST_TIME = 2**35  # a damaged row may hold any
 
 
 @click.command()
 @click.option("--user", metavar="USER", help="Only this user's.")
-@click.option(
-    "--since",
-    type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S"]),
-    metavar="DATE",
-    help="Only those made since this local date or time.",
-)
+@since_option("Only those made since this local date or time.")
 @click.option("--spam", is_flag=True, help="Only spam.")
 @click.option("--ham", is_flag=True, help="Only wanted mail.")
 @click.option(
@@ -34,7 +27,7 @@ _LAST_TIME = 2**35  # a damaged row may hold any
 @config_option
 def corrections(
     user: str | None,
-    since: datetime | None,
+    since: float | None,
     spam: bool,
     ham: bool,
     limit: int,
@@ -52,16 +45,15 @@ def corrections(
     if spam and ham:
         raise click.UsageError("Give --spam or --ham, not both.")
     settings = settings_despite_faults(state, config)
-    start = since.timestamp() if since and since.year >= EPOCH_YEAR else 0
-    lesson = None
-    for lesson in list_corrections(settings, user, start, spam if spam or ham else None, limit):
+    lesson, label = None, spam if spam or ham else None
+    for lesson in list_corrections(settings, user, since or 0, label, limit):
         click.echo(json.dumps(lesson._asdict()) if as_json else _describe(lesson))
     if lesson is None:
         click.echo(f"No corrections found in {printable(settings.store_place)}.", err=True)
 
 
 def _describe(lesson: Lesson) -> str:
-    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(min(lesson.time, _LAST_TIME)))
+    when = local_time(min(lesson.time, _LAST_TIME))
     whose = "all mail" if lesson.acts_on == ALL_MAIL else f"mail to {lesson.acts_on}"
     lines = [
         f"{when}  {teacher_in_words(lesson.user)}: {lesson.label}, for {whose}",

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from milter.admin import correspondents as admin
+from milter.admin.ages import plural
 from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, state_option
 from milter.cli.output import printable, progress, warn
@@ -81,7 +82,7 @@ def forget(user: str, state: Path | None, config: Path | None) -> None:
       postsift correspondents forget bob@example.org
     """
     count = admin.forget(settings_despite_faults(state, config, may_guess=False), user)
-    erased = f"Erased {count:,} hash{'' if count == 1 else 'es'} of {user}."
+    erased = f"Erased {plural(count, 'hash', 'hashes')} of {user}."
     click.echo(
         printable(erased if count else f"Nothing was remembered of {user}. Is it spelled so?")
     )

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -15,13 +14,12 @@ from milter.cli import options
 from milter.cli.batches import batches, map_batches
 from milter.cli.messages import Skipped
 from milter.cli.output import printable
+from milter.cli.times import since_option
 from milter.config.loader import load_settings
 from spam_model.errors import PostsiftError
 from spam_model.learning.audiences import Domain, audiences_of_teacher, teacher_name
 from spam_model.learning.learner import Learner, Outcome, PreparedCorrection
 from spam_model.mailboxes import StoredMessage, read_paths
-
-EPOCH_YEAR = 1970
 
 
 @click.command()
@@ -37,12 +35,7 @@ EPOCH_YEAR = 1970
 )
 @click.option("--user", metavar="USER", help="Whose word it is. Default: the administrator's.")
 @click.option("--domain", metavar="DOMAIN", help="It is the word of this domain's administrator.")
-@click.option(
-    "--since",
-    type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S"]),
-    metavar="DATE",
-    help="With --forget: only corrections made since this local date or time.",
-)
+@since_option("With --forget: only corrections made since this local date or time.")
 @options.model_option
 @options.state_option
 @options.config_option
@@ -55,7 +48,7 @@ def learn(
     ids: tuple[str, ...],
     user: str | None,
     domain: str | None,
-    since: datetime | None,
+    since: float | None,
     model: Path | None,
     state: Path | None,
     config: Path | None,
@@ -76,12 +69,12 @@ def learn(
     """
     if spam + ham + forget != 1:
         raise click.UsageError("Give one of --spam, --ham and --forget.")
-    if since and not forget:
+    if since is not None and not forget:
         raise click.UsageError("--since goes with --forget.")
     if user is not None and domain is not None:
         raise click.UsageError("Give --user or --domain, not both.")
     who = user if domain is None else Domain(domain)
-    if not (paths or ids) and not (forget and (who or since)):
+    if not (paths or ids) and not (forget and (who or since is not None)):
         choice = (
             "a PATH, --domain, --user or --since"
             if forget
@@ -92,7 +85,7 @@ def learn(
     settings = load_settings(config, state=state, model=model)
     kept = [StoredMessage(kept_content(settings, each), each) for each in ids]
     learner = site_learner(settings)
-    start = since.timestamp() if since and since.year >= EPOCH_YEAR else 0
+    start = since or 0
     if not (paths or ids):
         count = learner.forget_all(who, start)
         click.echo(json.dumps({"forgotten": count}) if as_json else f"{count} forgotten")

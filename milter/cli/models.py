@@ -1,15 +1,15 @@
 """`postsift models`: the model versions in the state folder, and which one is in use."""
 
 import json
-import time
 from pathlib import Path
 
 import click
 
-from milter.admin.models import UNKNOWN, figure
+from milter.admin.models import UNKNOWN, figures
 from milter.cli import options
 from milter.cli.configured import settings_despite_faults
 from milter.cli.output import printable
+from milter.cli.times import local_time
 from milter.config.stores import site_store
 from spam_model.store.models import Version
 
@@ -50,21 +50,18 @@ def models(state: Path | None, config: Path | None, as_json: bool) -> None:
 
 
 def _row(version: Version, in_use: bool) -> str:
-    info = version.info
+    shown = figures(version.info)
     return ROW.format(
         "*" if in_use else "",
         version.name,
         _local_time(version.added),
-        figure("{:s}", info, "arch"),
-        figure("{:,d}", info, "counts", "ham"),
-        figure("{:,d}", info, "counts", "spam"),
-        figure("{:.3f}%", info, "validation", "auc_error"),
+        *(shown[name] for name in ("arch", "ham", "spam", "auc_error")),
         version.note,
     )
 
 
 def _local_time(seconds: float) -> str:
     try:
-        return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+        return local_time(seconds)[:-3]
     except (OSError, ValueError, OverflowError):
         return UNKNOWN

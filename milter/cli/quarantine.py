@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from milter.admin.ages import some_of
 from milter.admin.quarantine import kept
 from milter.cli.configured import settings_despite_faults
 from milter.cli.options import config_option, json_option, state_option
@@ -170,9 +171,7 @@ def release(
             if order := kept.standing_order(message):
                 warn(f"the next such message will be kept too, because of {order}")
         if handover.refusals:
-            whom, reply = next(iter(handover.refusals.items()))
-            more = len(handover.refusals) - 1
-            whom += f" and {more} more" if more else ""
+            whom, reply = some_of([*handover.refusals], 1), next(iter(handover.refusals.values()))
             raise PostsiftError(f"{id_} stays in the quarantine for {whom}: {reply}")
 
     _for_each(settings, ids, release_one)

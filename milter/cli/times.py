@@ -2,12 +2,16 @@
 
 import re
 import time
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 import click
 
+from milter.cli.options import Command
 from milter.config.values import expiry
+
+EPOCH_YEAR = 1970
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _SPAN = re.compile(
@@ -49,6 +53,18 @@ class Moment(click.ParamType):  # type: ignore[type-arg]
         except (ValueError, OverflowError):
             hint = "expected a span such as 2h or 7d, or 2027-01-31, or '2027-01-31 14:00'"
             self.fail(f"{hint}, not {written[:60]!r}", param, ctx)
+
+
+def since_option(text: str) -> Callable[[Command], Command]:
+    """For corrections. The command gets None, or seconds since 1970."""
+
+    def seconds(_context: click.Context, _option: object, day: datetime | None) -> float | None:
+        if day is None:
+            return None
+        return day.timestamp() if day.year >= EPOCH_YEAR else 0.0
+
+    forms = click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S"])
+    return click.option("--since", type=forms, callback=seconds, metavar="DATE", help=text)
 
 
 def local_time(moment: float) -> str:

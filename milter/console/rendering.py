@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from milter.admin.ages import age
+from milter.admin.ages import age, plural
 from milter.pipeline.verdict import shown_score
 from milter.records.printable import printable
 from spam_model.store.history.schema import MAX_NUMBER
@@ -70,10 +70,6 @@ def _brief(moment: float) -> str:
     return _local(moment, "Today %H:%M" if is_today else "%-d %b %H:%M")
 
 
-def _counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def _url(path: str, query: Mapping[str, object]) -> str:
     return f"{path}?{urlencode({name: value for name, value in query.items() if value})}"
 
@@ -91,7 +87,7 @@ _templates.filters |= {
     "age": age,
     "brief": _brief,
     "capital": _capital,
-    "counted": _counted,
+    "counted": plural,
     "local": _local,
     "message_path": message_path,
     "number": "{:,}".format,

@@ -12,6 +12,7 @@ from email.policy import SMTPUTF8
 from email.utils import formatdate, make_msgid
 from typing import NamedTuple
 
+from milter.admin.ages import plural, some_of
 from milter.admin.quarantine.kept import store_of
 from milter.admin.quarantine.way_back import hand_over, way_back
 from milter.config.settings import Settings
@@ -79,9 +80,8 @@ def as_text(settings: Settings, digest: Digest) -> str:
 
 
 def _title(digest: Digest) -> str:
-    count = len(digest.messages)
     whose = f" for {digest.reader}" if digest.reader else ""
-    return f"{count} {'message' if count == 1 else 'messages'} in quarantine{whose}"
+    return f"{plural(len(digest.messages), 'message')} in quarantine{whose}"
 
 
 def _lines(settings: Settings, digest: Digest) -> Iterator[str]:
@@ -115,9 +115,7 @@ def _entry(message: KeptMessage, is_for_user: bool) -> Iterator[str]:
     yield heading
     yield f"  From:    {row.author or row.sender[:MAX_SUBJECT_CHARACTERS] or '<>'}"
     if not is_for_user:  # who must not learn who else was sent it
-        more = len(message.waiting) - MAX_NAMED_RECIPIENTS
-        named = ", ".join(message.waiting[:MAX_NAMED_RECIPIENTS])
-        yield f"  To:      {named}" + (f" and {more} more" if more > 0 else "")
+        yield f"  To:      {some_of(message.waiting, MAX_NAMED_RECIPIENTS)}"
     # A mail program would make a link of any host.
     subject = _DOT_IN_A_HOST.sub(r"[\g<0>]", row.subject[:MAX_SUBJECT_CHARACTERS])
     yield f"  Subject: {subject}"

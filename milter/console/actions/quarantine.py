@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from milter.admin.ages import some_of
 from milter.admin.quarantine import kept, releasing
 from milter.console.actions.recording import recorded
 from milter.console.dossier import Dossier
@@ -60,5 +61,4 @@ def _changing(visit: Visit, dossier: Dossier) -> Iterator[None]:
 
 
 def _named(recipients: Sequence[str]) -> str:
-    more = len(recipients) - NAMED_RECIPIENTS
-    return ", ".join(recipients[:NAMED_RECIPIENTS]) + (f" and {more} more" if more > 0 else "")
+    return some_of(recipients, NAMED_RECIPIENTS)

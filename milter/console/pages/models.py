@@ -1,7 +1,6 @@
 """The model versions, and going back to one."""
 
 from functools import cache
-from typing import Any
 
 from starlette.responses import Response
 
@@ -18,8 +17,8 @@ def show(visit: Visit) -> Response:
     current = stored.current()
     return visit.page(
         "models",
-        rows=[(each, _figures(each.info)) for each in stored.versions()],
-        starter=(_starter(), _figures(_starter().info)),
+        rows=[(each, models.figures(each.info)) for each in stored.versions()],
+        starter=(_starter(), models.figures(_starter().info)),
         current=current and current.name,
         is_held=stored.held(),
         fault=stored.fault(),
@@ -43,25 +42,6 @@ def release(visit: Visit) -> Response:
         visit.site.store.models.release()
     visit.session.tell(draft.change.summary)
     return visit.back("/models")
-
-
-def _figures(info: dict[str, Any]) -> dict[str, str]:
-    return {
-        "arch": models.figure("{:s}", info, "arch"),
-        "ham": models.figure("{:,d}", info, "counts", "ham"),
-        "spam": models.figure("{:,d}", info, "counts", "spam"),
-        "auc_error": models.figure("{:.3f}%", info, "validation", "auc_error"),
-        "flagged": _share(info, "false_positives", "true_negatives"),
-        "caught": _share(info, "true_positives", "false_negatives"),
-    }
-
-
-def _share(info: dict[str, Any], part: str, rest: str) -> str:
-    try:
-        counts = info["validation"]
-        return f"{counts[part] / (counts[part] + counts[rest]):.2%}"
-    except (KeyError, TypeError, ArithmeticError):
-        return models.UNKNOWN
 
 
 @cache
