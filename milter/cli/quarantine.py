@@ -24,7 +24,6 @@ from milter.config.settings import Settings
 from milter.pipeline.verdict import shown_score
 from spam_model.days import DAY_SECONDS
 from spam_model.errors import PostsiftError
-from spam_model.store.part import NO_LIMIT
 from spam_model.store.quarantine.messages import KeptMessage
 from spam_model.store.search import Search
 
@@ -76,13 +75,15 @@ def list_(
       postsift quarantine list --json example.net
     """
     settings = settings_despite_faults(state, config)
-    found = kept.store_of(settings).quarantine.find(
-        Search(**search), limit or NO_LIMIT, released=released
-    )
-    for message in reversed(found):
+    stored, asked, message = kept.store_of(settings).quarantine, Search(**search), None
+    for message in (
+        reversed(stored.find(asked, limit, released=released))
+        if limit
+        else stored.walk(asked, released=released)
+    ):
         line = message.verdict.id if only_ids else printable(_line(message))
         click.echo(json.dumps(message.as_dict()) if as_json else line)
-    if not found:
+    if message is None:
         off = "" if settings.has_quarantine else " The config does not turn the quarantine on."
         click.echo(printable(f"No kept mail found in {settings.store_place}.{off}"), err=True)
 

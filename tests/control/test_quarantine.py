@@ -16,6 +16,7 @@ from milter.pipeline.keeping import pass_header
 from spam_model.addressing.addresses import envelope_address, is_plain_address
 from spam_model.errors import PostsiftError
 from spam_model.store.database import SqliteConnection
+from spam_model.store.quarantine import messages
 from spam_model.store.quarantine.schema import QUARANTINE_FILE
 from tests.control.site import BOB, EVE, OTHER, Site, done, rule, run, with_subject
 from tests.support.daemon import GTUBE, POSTSIFT, Daemon, free_port, wait_until
@@ -220,6 +221,16 @@ def test_mail_is_kept_while_a_search_still_takes_its_rows(daemon, monkeypatch):
     assert [each["id"] for each in listed(daemon)] == [first]
     monkeypatch.undo()
     assert len(listed(daemon)) == 2
+
+
+def test_a_long_list_has_each_message_once_even_if_times_are_equal(daemon, monkeypatch):
+    monkeypatch.setattr(messages, "READ_BATCH_MESSAGES", 2)
+    first, quarantine = keep(daemon), store_at(daemon.state).quarantine
+    kept, ids = quarantine.get(first), [f"{first}{n}" for n in range(5)]
+    copies = [kept._replace(verdict=kept.verdict._replace(id=each)) for each in reversed(ids)]
+    quarantine.add([(each, SPAM) for each in copies], 1 << 20)
+    assert [each["id"] for each in listed(daemon)] == [first, *ids]
+    assert len(listed(daemon, "--limit", "3")) == 3
 
 
 def test_deleted_and_expired_mail_is_gone_from_the_disk(daemon, monkeypatch):

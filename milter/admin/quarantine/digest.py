@@ -45,7 +45,7 @@ def gather(settings: Settings, for_users: bool, also_since: float | None) -> lis
     """Mail since `also_since` is listed again. Users are not told of outgoing or blocked mail."""
     quarantine = store_of(settings).quarantine
     told, by_reader = quarantine.told(), defaultdict(list)
-    for message in sorted(quarantine.find(Search()), key=lambda each: each.verdict.score or 0):
+    for message in quarantine.walk(Search()):
         readers = {ADMINISTRATOR}
         if for_users:
             is_hidden = message.is_outgoing or message.verdict.cause == Cause.BLOCK_LIST
@@ -55,6 +55,8 @@ def gather(settings: Settings, for_users: bool, also_since: float | None) -> lis
         for reader in readers:
             if is_recent or (message.verdict.id, reader) not in told:
                 by_reader[reader].append(message)
+    for messages in by_reader.values():
+        messages.sort(key=lambda each: (each.verdict.score or 0, -each.verdict.time))
     return [Digest(*each) for each in sorted(by_reader.items())]
 
 

@@ -3,8 +3,9 @@
 A released one stays as long, to be learned from, but makes room when the quarantine is full.
 """
 
+import math
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -84,9 +85,19 @@ class Quarantine:
         self, search: Search, limit: int = NO_LIMIT, *, released: bool = False
     ) -> list[KeptMessage]:
         """The newest first. With `released`, those that wait for nobody too."""
-        condition, parameters = search.as_sql()
-        condition += "" if released else " AND waiting != ''"
+        condition, parameters = _as_sql(search, released)
         return self._select(f"{condition} ORDER BY time DESC LIMIT ?", [*parameters, limit])
+
+    def walk(self, search: Search, *, released: bool = False) -> Iterator[KeptMessage]:
+        """As `find`, but the oldest first, and with only a batch at a time in memory."""
+        condition, parameters = _as_sql(search, released)
+        condition += " AND time >= ? AND (time > ? OR id > ?) ORDER BY time, id LIMIT ?"
+        last, id_ = -math.inf, ""
+        while batch := self._select(condition, [*parameters, last, last, id_, READ_BATCH_MESSAGES]):
+            yield from batch
+            if len(batch) < READ_BATCH_MESSAGES:
+                return
+            last, id_ = batch[-1].verdict.time, batch[-1].verdict.id
 
     def timeline(self) -> Timeline:
         def run(query: str, values: list[Any]) -> list[Any]:
@@ -158,6 +169,11 @@ class Quarantine:
             )
             for *verdict, waiting, size, out in rows
         ]
+
+
+def _as_sql(search: Search, released: bool) -> tuple[str, list[Any]]:
+    condition, parameters = search.as_sql()
+    return condition if released else f"{condition} AND waiting != ''", parameters
 
 
 def _add(connection: Connection, message: KeptMessage, raw: bytes, max_bytes: int) -> bool:
