@@ -7,7 +7,8 @@ import random
 import statistics
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from multiprocessing import get_context
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -41,7 +42,7 @@ DOMAINS = 20
 ROUNDS = 5
 TRIED_RULE = "[[rules]]\nname = 'DRAFT'\nsubject = 'parcel'\npoints = 5"
 BUSY_PAGES = ("/review", "/review?page=9", "/messages?verdict=quarantine", "/messages.csv") * 2
-KEPT_WHILE_BUSY = 100
+KEPT_WHILE_BUSY = 300
 PAGES = (
     "/?span=day",
     "/?span=week",
@@ -112,13 +113,16 @@ def waits_of_kept_mail(client: Client, store: Store) -> list[float]:
     chance, waits = random.Random(), []
 
     def browse(path: str) -> None:
-        while len(waits) < KEPT_WHILE_BUSY:
+        while True:
             client.get(path)
 
-    with ThreadPoolExecutor(len(BUSY_PAGES)) as browsers:
-        browsers.map(browse, BUSY_PAGES)
+    browsers = [get_context("fork").Process(target=browse, args=(each,)) for each in BUSY_PAGES]
+    with ExitStack() as stack:
+        for browser in browsers:
+            browser.start()
+            stack.callback(browser.kill)
         for _ in range(KEPT_WHILE_BUSY):
-            time.sleep(0.1)
+            time.sleep(0.05)
             kept = KeptMessage(row(chance, time.time()), ["bob"], len(HAM), False)
             began = time.perf_counter()
             store.quarantine.add([(kept, HAM)], 1 << 40)
@@ -160,8 +164,8 @@ def main(rows: int, database: str, folder: Path | None) -> None:
             click.echo(f"The console takes {memory / MEGABYTE:.0f} MB.")
             waits = waits_of_kept_mail(clients[0], store)
             click.echo(
-                f"While it is busy, a message is in the quarantine after {waits[50]:.0f} ms, "
-                f"nine in ten after {waits[90]:.0f}, and the slowest after {waits[-1]:.0f}."
+                f"While it is busy, keeping a message takes {statistics.median(waits):.0f} ms, "
+                f"99 in 100 up to {waits[-1 - len(waits) // 100]:.0f}, the slowest {waits[-1]:.0f}."
             )
 
 
