@@ -103,6 +103,7 @@ def test_backgrounds_are_inherited():
         "<style>:root { --a: none } p { display: var(--a) }</style><p style='--a:block'>seen",
         "<style>.q { --a: none } p { display: var(--a) }</style><p>seen",
         "<bdo dir=rtl>nees</bdo>",
+        '<bdo style="direction:rtl">nees</bdo>',
         '<p style="direction:rtl;unicode-bidi:bidi-override">nees',
         '<p dir=rtl style="direction:rtl">seen',
     ],

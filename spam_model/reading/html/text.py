@@ -154,7 +154,7 @@ def _walk(
                         scope, tag, attributes.get("class"), attributes.get("id"),
                         tested and cascade.tests(attributes),
                     ]  # fmt: skip
-                if not HINTS.isdisjoint(attributes):
+                if not HINTS.isdisjoint(attributes) or tag == "bdo":
                     css = cascade.hints(tag, attributes) + css
                 if style := attributes.get("style"):
                     css += styles[style]
