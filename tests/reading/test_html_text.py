@@ -178,3 +178,25 @@ def test_endless_attributes_hide_neither_the_text_nor_a_style(count):
     junk = " ".join(f"a{n}" for n in range(count))
     mail = read(f"<p {junk}>seen</p {junk}><p {junk} style='display:none' {junk}>x</p>")
     assert (mail.text, mail.limits) == ("seen", set())
+
+
+@pytest.mark.parametrize(
+    ("sheet", "early", "late"),
+    [
+        (".a{display:block!important}", "<p style=display:none>", "<p class=a style=display:none>"),
+        (".a{background:#000}", "<p style=color:#fff>", "<div class=a><p style=color:#fff>"),
+        (".a{color:#fff}.b{background:#000}", "<p class=a>", "<div class=b><p class=a>"),
+        (".a{font-size:0}.b{font-size:9pt}", "<p class=a>", "<p class=a><i class=b>"),
+        (".a{display:inline}", "<p><a hidden></a>", "<a class=a hidden>"),
+        (
+            "",
+            "<p><a href=x><i style=color:#fff></i></a>",
+            "<p style=background:#000><i style=color:#fff>",
+        ),
+    ],
+)
+def test_a_style_met_earlier_hides_nothing_once_the_budget_is_spent(sheet, early, late):
+    costly = "".join(f'<p style="top:{n}px;{"left:1px;" * 200}">x</p>' for n in range(450))
+    mail = read(f"<style>{sheet}</style>{early}</p>{costly}{late}seen")
+    assert mail.limits
+    assert mail.text.endswith("seen")

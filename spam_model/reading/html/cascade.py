@@ -110,9 +110,6 @@ class Cascade:
 
     def _restyle(self, styled: tuple[Look, str]) -> Look:
         outer, css = styled
-        if self.budget.left < 0:
-            self.budget.pass_over("markup")
-            return restyle(outer, UNREAD_STYLE)
         self.budget.left -= 15 + 0.25 * len(css)
         return restyle(outer, css)
 

@@ -10,7 +10,15 @@ from spam_model.reading.html.cascade import HINTS, Attributes, Cascade, Memos, S
 from spam_model.reading.html.parsing import Piece, parse_html
 from spam_model.reading.html.rough import add_roughly
 from spam_model.reading.html.sheets import for_media
-from spam_model.reading.html.styles import BREAK, FOLDED, GONE, MIN_FONT_PIXELS, PLAIN, Look
+from spam_model.reading.html.styles import (
+    BREAK,
+    FOLDED,
+    GONE,
+    MIN_FONT_PIXELS,
+    PLAIN,
+    UNREAD_STYLE,
+    Look,
+)
 from spam_model.reading.links import MAX_URL_CHARS, named_host, web_address
 from spam_model.reading.mail import Page
 from spam_model.reading.redirects import unwrapped
@@ -111,7 +119,8 @@ def _walk(
     chars = 0  # of the text that shows
     href: str | None = None
     address = last_shown = target = ""
-    hurried = cascade.budget.is_low
+    budget = cascade.budget
+    hurried = budget.is_low
     # For each open element: it, the look and scope around it, its gap, and where its link began.
     stack: list[tuple[LexborNode, Look, Scope, str, tuple[str, int, int, int] | None]] = []
     while True:
@@ -161,6 +170,9 @@ def _walk(
             elif rules:
                 css, inner_scope = matches[scope, tag, None, None, ()]
             if css:
+                if budget.left < 0:  # the memos know what hides, but may not know what reveals
+                    budget.pass_over("markup")
+                    css = UNREAD_STYLE
                 inner = looks[look, css]
                 if not inner.shows:
                     if tag in _INLINE and inner.gone:
