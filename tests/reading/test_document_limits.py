@@ -356,6 +356,18 @@ def test_only_a_picture_that_was_searched_in_vain_is_not_opened_again(
     assert len(opened) == openings
 
 
+def test_a_plain_picture_does_not_vouch_for_its_bytes_in_another_encoding(monkeypatch):
+    monkeypatch.setattr(opening, "_plain_pictures", set())
+    bitmap = made.saved(made.code(LINK).convert("1"), "BMP")
+    start = int.from_bytes(bitmap[10:14], "little")
+    # Left undecoded, the soft line breaks take the place of the pixels.
+    source = bitmap[:start] + b"=\n" * len(bitmap) + bitmap[start:]
+    head = b"Content-Type: image/bmp\nContent-Transfer-Encoding: %b\n\n"
+    assert not read_mail(head % b"binary" + source).links
+    assert opening._plain_pictures
+    assert read_mail(head % b"quoted-printable" + source).links == [LINK]
+
+
 def test_plain_pictures_are_remembered_within_a_bound(monkeypatch):
     monkeypatch.setattr(opening, "_plain_pictures", set())
     monkeypatch.setattr(opening, "REMEMBERED_PICTURES", 2)

@@ -114,7 +114,9 @@ class _Opener:
         ):
             return []
         self._bytes -= len(file.source)
-        if (digest := sha256(file.source).digest()) in self._seen:
+        # Under another encoding, the same bytes are another file.
+        digest = sha256(sha256(file.source).digest() + ascii(file.encoding).encode()).digest()
+        if digest in self._seen:
             return []
         self._seen.add(digest)
         if is_picture and digest in _plain_pictures:
