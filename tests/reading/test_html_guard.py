@@ -96,3 +96,11 @@ def test_a_document_shows_the_same_whole_and_in_pieces(element, monkeypatch):
     pairs = zip(whole, map(read_mail, raws), strict=True)
     differing = [(one.text, other.text) for one, other in pairs if one.text != other.text]
     assert differing == []
+
+
+@pytest.mark.parametrize("attribute", [" %s", ' %s=""', "/%s=''"])
+def test_a_document_with_very_many_attributes_is_parsed_in_pieces(attribute):
+    """Distinct names take quadratic time, in one call that no alarm can end."""
+    tags = costs.MAX_WHOLE_TAGS
+    assert whole_copies(f"<br{attribute % 'a' * 2}>" * tags, tags)
+    assert not whole_copies(f"<br{attribute % 'a' * 6}>" * tags, tags)

@@ -18,6 +18,8 @@ FEW_ATTRIBUTES = 6
 MAX_ATTRIBUTES = 40
 MAX_CROWDED_TAGS = 200
 """Those with more than a few attributes."""
+MAX_WHOLE_ATTRIBUTES = 8000
+"""Of all the tags. If their names collide in the parser's table, so many take it 0.1 s."""
 MAX_COPYING = 9000
 
 # Most tags are like this, which is quick to see.
@@ -40,6 +42,7 @@ _LEFT_OPEN = re.compile(
     re.A,
 )
 _ATTRIBUTE = re.compile(TAME_ATTRIBUTE)
+_UNTIDY_TAG = re.compile(rf"<(?!{_TIDY_TAG})(?=/?{TAME_NAME}({_ATTRIBUTES}))")
 
 
 @dataclass(slots=True)
@@ -72,9 +75,18 @@ def whole_copies(html: str, tags: int) -> Copies | None:
     crowded = _CROWDED_TAG.findall(html)
     if len(crowded) > MAX_CROWDED_TAGS or any(crowded):
         return None
+    most = FEW_ATTRIBUTES * tags + MAX_ATTRIBUTES * len(crowded)
+    if most > MAX_WHOLE_ATTRIBUTES and _most_attributes(html) > MAX_WHOLE_ATTRIBUTES:
+        return None
     copies = Copies()
     copies.add(html)
     return copies if copies.at(tags) <= MAX_COPYING else None
+
+
+def _most_attributes(html: str) -> int:
+    """Those of tidy tags are quick to count, since each has a value in double quotes."""
+    untidy = _UNTIDY_TAG.findall(html)
+    return html.count('="') + sum(map(len, map(_ATTRIBUTE.findall, untidy)))
 
 
 def parsing_cost(chars: int, tags: int, depth: int = 0) -> float:
