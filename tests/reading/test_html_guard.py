@@ -49,7 +49,7 @@ def test_no_piece_has_a_crowded_tag_and_none_is_built_without_bound(seed):
     for _ in range(60):
         html = repeated(choose, MARKUP, 20_000)
         runs = "".join(Tidier(html, Budget()).runs())
-        assert not any(costs._CROWDED_TAG.findall(runs)), html[:200]
+        assert not any(tag["unbounded"] for tag in costs._UNTIDY_TAG.finditer(runs)), html[:200]
         for piece in parse_html(html, Budget())[0]:
             assert len(piece.tree.css("*")) < 2 * MAX_COPYING / 0.25, html[:200]
 

@@ -8,6 +8,7 @@ Costs are in the units of `Budget`.
 
 import re
 from dataclasses import dataclass
+from operator import itemgetter
 
 from spam_model.reading.html.syntax import GAP, NAME_ENDS, TAME_ATTRIBUTE, TAME_NAME
 
@@ -26,9 +27,9 @@ MAX_COPYING = 9000
 _TIDY_TAG = rf"""/?[a-zA-Z]++(?:>|(?: [a-z-]++="[^"]*+"|(?!)){{0,{FEW_ATTRIBUTES}}}+ ?/?>)"""
 _TAG_OF = rf"/?{TAME_NAME}{TAME_ATTRIBUTE}{{0,%d}}+{GAP}>"
 # These look ahead without consuming, since what seems a tag may be a comment that holds one.
-_CROWDED_TAG = re.compile(
-    rf"<(?!{_TIDY_TAG})(?=/?[a-zA-Z])(?!{_TAG_OF % FEW_ATTRIBUTES})"
-    rf"(?:(?={_TAG_OF % MAX_ATTRIBUTES})|(.))"
+_UNTIDY_TAG = re.compile(
+    rf"<(?!{_TIDY_TAG})(?=/?[a-zA-Z])(?:(?={_TAG_OF % FEW_ATTRIBUTES})"
+    rf"|(?={_TAG_OF % MAX_ATTRIBUTES})(?P<crowded>.)|(?P<unbounded>.))"
 )
 _COPIED = "a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u|body|html"
 _ATTRIBUTES = rf"{TAME_ATTRIBUTE}{{0,{MAX_ATTRIBUTES}}}+"
@@ -42,7 +43,6 @@ _LEFT_OPEN = re.compile(
     re.A,
 )
 _ATTRIBUTE = re.compile(TAME_ATTRIBUTE)
-_UNTIDY_TAG = re.compile(rf"<(?!{_TIDY_TAG})(?=/?{TAME_NAME}({_ATTRIBUTES}))")
 
 
 @dataclass(slots=True)
@@ -72,21 +72,17 @@ def whole_copies(html: str, tags: int) -> Copies | None:
     """None unless a document can be parsed as it stands."""
     if tags > MAX_WHOLE_TAGS or len(html) > MAX_WHOLE_CHARS:
         return None
-    crowded = _CROWDED_TAG.findall(html)
-    if len(crowded) > MAX_CROWDED_TAGS or any(crowded):
+    untidy = _UNTIDY_TAG.findall(html)
+    crowded = sum(map(any, untidy))
+    if crowded > MAX_CROWDED_TAGS or any(map(itemgetter(1), untidy)):
         return None
-    most = FEW_ATTRIBUTES * tags + MAX_ATTRIBUTES * len(crowded)
-    if most > MAX_WHOLE_ATTRIBUTES and _most_attributes(html) > MAX_WHOLE_ATTRIBUTES:
+    room = MAX_WHOLE_ATTRIBUTES - FEW_ATTRIBUTES * len(untidy) - MAX_ATTRIBUTES * crowded
+    # Each attribute of a tidy tag has its value in double quotes.
+    if FEW_ATTRIBUTES * (tags - len(untidy)) > room and html.count('="') > room:
         return None
     copies = Copies()
     copies.add(html)
     return copies if copies.at(tags) <= MAX_COPYING else None
-
-
-def _most_attributes(html: str) -> int:
-    """Those of tidy tags are quick to count, since each has a value in double quotes."""
-    untidy = _UNTIDY_TAG.findall(html)
-    return html.count('="') + sum(map(len, map(_ATTRIBUTE.findall, untidy)))
 
 
 def parsing_cost(chars: int, tags: int, depth: int = 0) -> float:

@@ -63,7 +63,7 @@ class Sheet(NamedTuple):
     """What reading it costs a `Budget`, whether it was in the cache or not."""
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=32)
 def read_sheet(sheet: str, limit: int) -> Sheet:
     """With up to `limit` selectors."""
     tested: set[str] = set()
