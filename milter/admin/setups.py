@@ -1,6 +1,7 @@
 """The four ways to sit with Postfix. Their lines are the files in deploy/postfix."""
 
 import re
+import shlex
 import subprocess
 from itertools import count
 from pathlib import Path
@@ -22,15 +23,12 @@ SETUPS = {
     "before-queue": "Postfix passes each message through postsift before it accepts it.",
     "after-queue": "Postfix queues each message, then passes it through postsift. Never rejects.",
 }
-DESTINATIONS = {
-    "postsift.toml": DEFAULT_CONFIG,
-    "main.cf": Path("/etc/postfix/main.cf"),
-    "master.cf": Path("/etc/postfix/master.cf"),
-    "submission.cf": "/etc/postfix/master.cf, at the end of each service on port 587 or 465",
-}
+FILES = ("postsift.toml", "main.cf", "master.cf", "submission.cf")
+POSTFIX_FOLDER = Path("/etc/postfix")
 PORT = 8891
 ENDPOINT = f"inet:127.0.0.1:{PORT}"
 UNREAD = "# Postfix's settings could not be read, so add your own milters to the lists below.\n"
+IN_PLACE = "# In place of any such lines, above the first [table].\n"
 SUGGESTIONS = """\
 # Mail that forges your own domains is tagged:
 #   local_domains = ["example.org"]
@@ -44,7 +42,7 @@ SUGGESTIONS = """\
 def setup_files(setup: str) -> dict[str, str]:
     """The lines to add to each file that this set-up needs, those for outgoing mail included."""
     folders = [deploy_folder("postfix") / name for name in (setup, "outgoing")]
-    paths = {name: [f / name for f in folders if (f / name).exists()] for name in DESTINATIONS}
+    paths = {name: [f / name for f in folders if (f / name).exists()] for name in FILES}
     return {
         name: "".join(path.read_text(encoding="utf-8") for path in found)
         for name, found in paths.items()
@@ -107,34 +105,57 @@ def _choose_port(site: Postfix | None) -> tuple[int, str]:
 
 
 def _blocks(setup: str, site: Postfix | None, port: int) -> dict[str, str]:
-    """The lines to paste, by where they go."""
+    """The lines to paste, by the name of their file and the place in it."""
     files = {name: _on_port(text, port) for name, text in setup_files(setup).items()}
     ours = _on_port(ENDPOINT, port)
-    each_service = {}
+    lines = files.pop("submission.cf")
     if site:
         for name in ("smtpd_milters", "non_smtpd_milters"):
             files["main.cf"] = _keeping(files["main.cf"], name, milters_in(site.main[name]), ours)
         if pipe := site.pipe_filter:
             files["main.cf"] = _without_sendmail(files["main.cf"], pipe.name)
-        lines = files.pop("submission.cf")
         for smtpd in site.running("smtpd"):
             if smtpd.is_submission:
-                place = f'{DESTINATIONS["master.cf"]}, at the end of the service "{smtpd.name}"'
-                each_service[place] = _keeping(lines, "smtpd_milters", smtpd.milters, ours)
-    return {str(DESTINATIONS[name]): text for name, text in files.items()} | each_service
+                place = f'master.cf, at the end of the service "{smtpd.name}"'
+                files[place] = _keeping(lines, "smtpd_milters", smtpd.milters, ours)
+    else:
+        files["master.cf, at the end of each service on port 587 or 465"] = lines
+    return files
 
 
-def instructions(setup: str, postfix_config: Path | None, port: int | None = None) -> str:
+def _commands(setup: str, config: Path | None, postfix_config: Path | None) -> list[str]:
+    def option(flag: str, path: Path | None) -> str:
+        return f" {flag} {shlex.quote(str(path))}" if path else ""
+
+    doctor = option("--config", config) + option("--postfix-config", postfix_config)
+    restarts = ["systemctl restart postsift", f"postfix{option('-c', postfix_config)} reload"]
+    if setup == "front":
+        restarts = ["systemctl restart postfix", "systemctl restart postsift"]  # frees port 25
+    return [*restarts, f"postsift doctor{doctor}"]
+
+
+def instructions(
+    setup: str,
+    port: int | None,
+    *,
+    config: Path | None,
+    postfix_config: Path | None,
+    has_state: bool,
+) -> str:
     """Every line that is not for pasting is a comment, in all three kinds of file."""
     site = _read_site(postfix_config)
     port, why = (port, "") if port else _choose_port(site)
-    restarts = ["systemctl restart postsift", "postfix reload"]
-    if setup == "front":
-        restarts = ["systemctl restart postfix", "systemctl restart postsift"]  # frees port 25
+    files = _blocks(setup, site, port)
+    settings = files.pop("postsift.toml")
+    if has_state:  # another folder would leave behind all that has been learned
+        settings = re.sub(r"(?m)^state = .*\n", "", settings)
+    toml, folder = config or DEFAULT_CONFIG, postfix_config or POSTFIX_FOLDER
+    commands = _commands(setup, config, postfix_config)
     blocks = [
         f"# {setup}: {SETUPS[setup]}\n{why if site else UNREAD}",
-        *(f"# ---- {place}\n{text}" for place, text in _blocks(setup, site, port).items()),
-        f"# ---- Worth adding to {DEFAULT_CONFIG}: see docs/senders.md\n{SUGGESTIONS}",
-        "# ---- Then run\n" + "".join(f"#   {line}\n" for line in [*restarts, "postsift doctor"]),
+        f"# ---- {toml}\n{IN_PLACE}{settings}",
+        *(f"# ---- {folder}/{place}\n{text}" for place, text in files.items()),
+        f"# ---- Worth adding to {toml}: see docs/senders.md\n{SUGGESTIONS}",
+        "# ---- Then run\n" + "".join(f"#   {line}\n" for line in commands),
     ]
     return "\n".join(blocks)

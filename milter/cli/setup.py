@@ -53,7 +53,11 @@ def postfix(name: str, port: int | None, postfix_config: Path | None, config: Pa
       postsift setup postfix
       postsift setup postfix before-queue
     """
-    milter = settings_if_readable(config).milter
+    settings = settings_if_readable(config)
+    milter = settings.milter
     if not port and isinstance(milter, TcpAddress) and milter.port != PORT:
         port = milter.port  # the usual one comes with the shipped config, and so proves nothing
-    click.echo(instructions(name, postfix_config, port), nl=False)
+    lines = instructions(
+        name, port, config=config, postfix_config=postfix_config, has_state=bool(settings.state)
+    )
+    click.echo(lines, nl=False)

@@ -120,6 +120,17 @@ def test_setup_leaves_the_usual_port_to_a_signer_that_has_it(site):
     assert f"smtpd_milters = {signer}, {{ inet:127.0.0.1:8892, default" in printed
 
 
+def test_setup_names_the_files_that_it_was_given_and_leaves_their_state_folder_alone(site):
+    site.add("postsift.toml", 'state = "/srv/postsift"\n')
+    config = site.folder / "postsift.toml"
+    options = ["--config", str(config), "--postfix-config", str(site.folder)]
+    printed = CliRunner().invoke(postsift, ["setup", "postfix", *options]).output
+    assert "state =" not in printed and "/etc/" not in printed
+    assert f"# ---- {config}\n# In place of" in printed
+    assert f"# ---- {site.folder}/main.cf\n" in printed
+    assert f"postfix -c {site.folder} reload\n#   postsift doctor {' '.join(options)}\n" in printed
+
+
 def test_setup_says_when_it_cannot_know_the_sites_milters(require, tmp_path, monkeypatch):
     require("postconf")
     result = CliRunner().invoke(postsift, ["setup", "postfix", "--postfix-config", str(tmp_path)])
