@@ -160,7 +160,12 @@ def _remove(settings: Settings, entries: list[ListEntry]) -> None:
     listed, problems = lists.all_entries(settings, warn), []
     for entry in missing[:MAX_REPORTED_ENTRIES]:
         others = [each for each in listed if each.entry.name == entry.name]
-        problems.append(f"{entry.name} was not added to {place_of(entry)}.")
+        # An entry in the config or in a file can be on this very list, but not for us to remove.
+        is_there = any(place_of(each.entry) == place_of(entry) for each in others)
+        if is_there:
+            problems.append(f"{entry.name} must be removed where it is written.")
+        else:
+            problems.append(f"{entry.name} is not on {place_of(entry)}.")
         problems += [f"  It is on {place_of(e.entry)}{_source(e)}." for e in others[:5]]
     raise PostsiftError("\n".join(map(printable, problems)))
 

@@ -45,6 +45,15 @@ def test_an_entry_is_added_listed_and_removed(site):
     assert site.judge().action == "accept"
 
 
+def test_a_removal_that_fails_says_whether_the_entry_is_there(tmp_path):
+    site = Site(tmp_path, 'block = ["example.net"]')
+    absent = run(site, "block", "remove", "other.example")
+    assert "other.example is not on the block list for the whole site." in absent.stderr
+    written = run(site, "block", "remove", "example.net")
+    assert "must be removed where it is written" in written.stderr
+    assert "in the config" in written.stderr
+
+
 def test_a_sender_moves_from_one_list_to_the_other(site):
     done(site, "allow", "add", "ann@example.net")
     assert site.judge(SPAM, found=VERIFIED).action == "accept"
