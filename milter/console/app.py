@@ -53,6 +53,7 @@ class Page(NamedTuple):
     answer: Callable[[Visit], Response]
     is_site_only: bool = False
     max_bytes: int = MAX_FORM_BYTES
+    needs_store: bool = True
 
 
 PAGES = (
@@ -85,7 +86,7 @@ PAGES = (
 
 def make_app(site: Site) -> ASGIApp:
     logins = Logins(site)
-    pages = (*PAGES, Page("POST", "/logout", logins.log_out))
+    pages = (*PAGES, Page("POST", "/logout", logins.log_out, needs_store=False))
 
     async def log_in(request: Request) -> Response:
         form = await _form_of(request, MAX_LOGIN_BYTES)
@@ -116,6 +117,8 @@ def make_app(site: Site) -> ASGIApp:
 
 
 def _answer(page: Page, visit: Visit) -> Response:
+    if page.needs_store:
+        visit.site.refuse_if_moved()
     visit.site.follow_config()
     if page.is_site_only and not visit.scope.is_site:
         raise forbidden("This is for the whole site, and your account is for its own domains.")

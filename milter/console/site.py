@@ -31,6 +31,7 @@ from spam_model.model.file import file_stamp
 from spam_model.reading.mail import Mail
 from spam_model.scorer import Scorer
 from spam_model.store.folder import Store
+from spam_model.store.opening import has_mirror
 
 STORE_WAIT_SECONDS = 5
 
@@ -86,6 +87,14 @@ class Site:
                 return
             self.settings, self.store = new, site_store(new, STORE_WAIT_SECONDS)
             self._forget()
+
+    def refuse_if_moved(self) -> None:
+        """Without `database` it cannot start beside a mirror, so one that is there came since."""
+        if not self.settings.database and has_mirror(self.settings.state_folder):
+            raise PostsiftError(
+                "this server has moved to PostgreSQL since the console started. "
+                "Restart the console: `systemctl restart postsift-console`"
+            )
 
     def catch_up(self) -> None:
         self.history.catch_up()

@@ -19,11 +19,12 @@ from milter.console.wording import explained
 from spam_model.days import DAY_SECONDS
 from spam_model.findings import Fact, Finding
 from spam_model.model.score import Reason
+from spam_model.store.folder import FRESHNESS_FILE
 from spam_model.store.history.schema import HistoryRow
 from spam_model.store.lists import ListEntry
 from tests.console.site import BOB, KIM, Site, letter
 from tests.control.site import done
-from tests.support.console import Console
+from tests.support.console import Client, Console
 from tests.support.samples import HAM
 
 MARKUP = "\"'><script>alert(1)</script><img src=//evil.example>{{7*7}}\u202e"
@@ -253,6 +254,22 @@ def test_a_changed_config_is_followed_and_a_faulty_one_is_not(site, console):
     site.config.write_text(sound + "points = [")
     assert "RENAMED" in client.get("/rules").text
     assert "not valid TOML" in client.post("/doctor").texts("#doctor")[0]
+
+
+@pytest.mark.sqlite
+def test_it_asks_for_a_restart_once_the_server_has_moved_to_postgresql(site, console):
+    ann, kim = console.client("ann"), console.client("kim", "other.example")
+    url = f"postgresql:///postsift?host={site.state}"
+    site.config.write_text(f'database = "{url}"\n{site.config.read_text()}')
+    assert ann.get("/lists").status == 200  # the daemon is still on the old store too
+    (site.state / FRESHNESS_FILE).parent.mkdir()
+    (site.state / FRESHNESS_FILE).write_text("{}")
+    answers = [ann.get(page.path) for page in PAGES if page.method == "GET"]
+    for answer in [*answers, ann.post("/lists/add"), Client(console.port).log_in("ann")]:
+        assert answer.status == 503 and "systemctl restart postsift-console" in answer.text
+        assert "mirror" not in answer.text
+    assert "administrator can see why" in kim.get("/").text
+    assert ann.post("/logout", follow=False).headers["Location"] == "/login"
 
 
 def test_it_says_when_the_database_is_down_and_recovers(tmp_path, new_postgres, monkeypatch):
