@@ -14,7 +14,9 @@ from milter.admin.postfix_services import (
     postconf_command,
     read_postfix,
 )
+from milter.config.endpoints import LOOPBACK_HOST, TcpAddress
 from milter.config.loader import DEFAULT_CONFIG
+from milter.config.settings import Settings
 from spam_model.errors import PostsiftError
 
 SETUPS = {
@@ -27,6 +29,7 @@ FILES = ("postsift.toml", "main.cf", "master.cf", "submission.cf")
 POSTFIX_FOLDER = Path("/etc/postfix")
 PORT = 8891
 ENDPOINT = f"inet:127.0.0.1:{PORT}"
+RELEASE_SERVICE = TcpAddress(LOOPBACK_HOST, 10027)
 UNREAD = "# Postfix's settings could not be read, so add your own milters to the lists below.\n"
 IN_PLACE = "# In place of any such lines, above the first [table].\n"
 SUGGESTIONS = """\
@@ -123,6 +126,25 @@ def _blocks(setup: str, site: Postfix | None, port: int) -> dict[str, str]:
     return files
 
 
+def _release_lines(
+    setup: str, site: Postfix | None, release_to: TcpAddress | None
+) -> dict[str, str]:
+    """What the way back from the quarantine still lacks, by the name of its file."""
+    if not release_to and setup in ("before-queue", "after-queue"):
+        return {}  # the proxy's next hop serves
+    address = release_to or RELEASE_SERVICE
+    if address.host not in (LOOPBACK_HOST, "localhost"):
+        return {}
+    # A second service on a port would replace the first, or keep Postfix from starting.
+    taken = {"25", *re.findall(r"(?m)^\S+:(\d+) inet", setup_files(setup).get("master.cf", ""))}
+    taken |= {service.port for service in site.services} if site else set()
+    lines = {} if release_to else {"postsift.toml": f'release_to = "{address}"\n'}
+    if str(address.port) not in taken:
+        service = (deploy_folder("quarantine") / "master.cf").read_text(encoding="utf-8")
+        lines["master.cf"] = service.replace(f":{RELEASE_SERVICE.port}", f":{address.port}")
+    return lines
+
+
 def _commands(setup: str, config: Path | None, postfix_config: Path | None) -> list[str]:
     def option(flag: str, path: Path | None) -> str:
         return f" {flag} {shlex.quote(str(path))}" if path else ""
@@ -140,20 +162,23 @@ def instructions(
     *,
     config: Path | None,
     postfix_config: Path | None,
-    has_state: bool,
+    settings: Settings,
 ) -> str:
     """Every line that is not for pasting is a comment, in all three kinds of file."""
     site = _read_site(postfix_config)
     port, why = (port, "") if port else _choose_port(site)
     files = _blocks(setup, site, port)
-    settings = files.pop("postsift.toml")
-    if has_state:  # another folder would leave behind all that has been learned
-        settings = re.sub(r"(?m)^state = .*\n", "", settings)
+    if settings.has_quarantine:
+        for name, lines in _release_lines(setup, site, settings.release_to).items():
+            files[name] = files.get(name, "") + lines
+    own = files.pop("postsift.toml")
+    if settings.state:  # another folder would leave behind all that has been learned
+        own = re.sub(r"(?m)^state = .*\n", "", own)
     toml, folder = config or DEFAULT_CONFIG, postfix_config or POSTFIX_FOLDER
     commands = _commands(setup, config, postfix_config)
     blocks = [
         f"# {setup}: {SETUPS[setup]}\n{why if site else UNREAD}",
-        f"# ---- {toml}\n{IN_PLACE}{settings}",
+        f"# ---- {toml}\n{IN_PLACE}{own}",
         *(f"# ---- {folder}/{place}\n{text}" for place, text in files.items()),
         f"# ---- Worth adding to {toml}: see docs/senders.md\n{SUGGESTIONS}",
         "# ---- Then run\n" + "".join(f"#   {line}\n" for line in commands),

@@ -46,7 +46,8 @@ setup.add_command(dovecot)
 def postfix(name: str, port: int | None, postfix_config: Path | None, config: Path | None) -> None:
     """Print the lines for postsift.toml, main.cf and master.cf. No file is changed.
 
-    The lines keep the milters that Postfix has now, such as a DKIM signer.
+    The lines keep the milters that Postfix has now, such as a DKIM signer. If the config
+    keeps mail in the quarantine, they include the service that releases it.
 
     \b
     Examples:
@@ -58,6 +59,6 @@ def postfix(name: str, port: int | None, postfix_config: Path | None, config: Pa
     if not port and isinstance(milter, TcpAddress) and milter.port != PORT:
         port = milter.port  # the usual one comes with the shipped config, and so proves nothing
     lines = instructions(
-        name, port, config=config, postfix_config=postfix_config, has_state=bool(settings.state)
+        name, port, config=config, postfix_config=postfix_config, settings=settings
     )
     click.echo(lines, nl=False)

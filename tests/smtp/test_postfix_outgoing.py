@@ -3,11 +3,13 @@
 import os
 import re
 import signal
+import tomllib
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from milter.admin import postfix_settings
+from milter.admin import deploy_folder, postfix_settings
 from milter.admin.diagnosis import Level
 from milter.admin.postfix_services import postconf_command, read_postfix
 from milter.admin.setups import SETUPS, UNREAD, setup_files
@@ -129,6 +131,47 @@ def test_setup_names_the_files_that_it_was_given_and_leaves_their_state_folder_a
     assert f"# ---- {config}\n# In place of" in printed
     assert f"# ---- {site.folder}/main.cf\n" in printed
     assert f"postfix -c {site.folder} reload\n#   postsift doctor {' '.join(options)}\n" in printed
+
+
+KEEPS = "quarantine_at = 10.0\n"
+
+
+@pytest.mark.parametrize(
+    ("setup", "config", "port"),
+    [
+        ("milter", f'{KEEPS}release_to = "127.0.0.1:10027"', 10027),
+        ("after-queue", f'{KEEPS}release_to = "localhost:10099"', 10099),
+        ("milter", KEEPS, 10027),
+        ("front", '[[rules]]\nname = "KEEP"\nsubject = "x"\naction = "quarantine"', 10027),
+        ("milter", 'release_to = "127.0.0.1:10027"', None),
+        ("before-queue", KEEPS, None),
+        ("front", f'{KEEPS}release_to = "127.0.0.1:10026"', None),
+        ("milter", f'{KEEPS}release_to = "127.0.0.1:25"', None),
+        ("milter", f'{KEEPS}release_to = "192.0.2.25:10027"', None),
+    ],
+)
+def test_setup_prints_the_release_service_where_it_is_lacking(site, setup, config, port):
+    site.add("postsift.toml", f'dns = "off"\n{config}\n')
+    options = ["--config", site.folder / "postsift.toml", "--postfix-config", site.folder]
+    command = ["setup", "postfix", setup, *map(str, options)]
+    printed = CliRunner().invoke(postsift, command, catch_exceptions=False).output
+    assert ("release-cleanup" in printed) == bool(port)
+    sets_it = 'release_to = "127.0.0.1:10027"\n' in printed
+    assert sets_it == bool(port and "release_to" not in config)
+    if port:
+        service = (deploy_folder("quarantine") / "master.cf").read_text()
+        service = service.replace("10027", str(port))
+        assert service in printed.partition("/master.cf\n")[2].partition("# ----")[0]
+        site.add("master.cf", service)
+        again = CliRunner().invoke(postsift, command, catch_exceptions=False).output
+        assert "/main.cf" in again and "release-cleanup" not in again
+
+
+@pytest.mark.parametrize("name", ["postfix", "quarantine"])
+def test_a_wheel_holds_what_setup_prints(name):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+    included = project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    assert included[f"deploy/{name}"] == f"milter/admin/deploy/{name}"
 
 
 def test_setup_says_when_it_cannot_know_the_sites_milters(require, tmp_path, monkeypatch):
