@@ -20,12 +20,22 @@ COMMANDS = (
     "demo", "doctor", "evaluate", "history", "import", "learn", "models", "outgoing", "quarantine",
     "restore", "rollback", "rules", "serve", "setup", "status", "text", "train",
 )  # fmt: skip
+SHARED_OPTIONS = {"--config": "FILE", "--state": "DIR"}
 EXIT_INTERRUPTED = 130
 
 
 def _load(command: str) -> click.Command:
     name = f"{command}_" if iskeyword(command) else command
     return getattr(import_module(f"{__name__}.{name}"), name)
+
+
+def _with_hint(error: click.NoSuchOption) -> click.UsageError:
+    """For an option that most commands take, but that was given to their group."""
+    name, ctx = error.option_name, error.ctx
+    if name not in SHARED_OPTIONS or not ctx or not isinstance(ctx.command, click.Group):
+        return error
+    example = f"{ctx.command_path} COMMAND {name} {SHARED_OPTIONS[name]}"
+    return click.UsageError(f"{name} goes after the command: {example}", ctx)
 
 
 class Commands(click.Group):
@@ -37,6 +47,12 @@ class Commands(click.Group):
             return None
         return _load(cmd_name)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            raise _with_hint(error) from None
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -44,6 +60,8 @@ class Commands(click.Group):
             ctx.exit(EXIT_INTERRUPTED)
         except BrokenPipeError:
             raise  # click ends quietly on a closed pipe
+        except click.NoSuchOption as error:
+            raise _with_hint(error) from None
         except PostsiftError as error:
             raise click.ClickException(str(error)) from error
         except OSError as error:
