@@ -102,5 +102,5 @@ def test_a_document_shows_the_same_whole_and_in_pieces(element, monkeypatch):
 def test_a_document_with_very_many_attributes_is_parsed_in_pieces(attribute):
     """Distinct names take quadratic time, in one call that no alarm can end."""
     tags = costs.MAX_WHOLE_TAGS
-    assert whole_copies(f"<br{attribute % 'a' * 2}>" * tags, tags)
+    assert whole_copies(f"<br{attribute % 'a' * 6}><br>" * (tags // 2), tags)
     assert not whole_copies(f"<br{attribute % 'a' * 6}>" * tags, tags)
