@@ -15,8 +15,9 @@ def browser(require):
         yield browser
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def site(require):
+    """No wider in scope, since a thread reads its daemon's log, and other modules fork."""
     require("chromium")
     with running_demo() as site:
         yield site
