@@ -5,13 +5,15 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from milter.config.dns import described_resolvers
 from milter.config.settings import Settings
 from spam_model.errors import PostsiftError
-from spam_model.model.classifier import Model
 from spam_model.store.ownership import as_owner, create_folder
+
+if TYPE_CHECKING:  # commands that only read the file have no use for NumPy
+    from spam_model.model.classifier import Model
 
 _PATTERN = "daemon-*.json"
 
@@ -55,7 +57,7 @@ class StatusFile:
             self._path.unlink()
 
 
-def model_facts(model: Model) -> dict[str, str]:
+def model_facts(model: "Model") -> dict[str, str]:
     return {"version": model.version, "created": model.info["created"]}
 
 
