@@ -81,7 +81,8 @@ def test_the_files_follow_a_store_as_it_grows_and_forgets(site):
         assert not site.tags(missed()) and not list(daemon.state.rglob("snapshot*"))
         site.grow()
         wait_until(site.is_on_current_files)
-        assert site.tags(missed()) and b"secret@" in site.file.read_bytes()
+        wait_until(lambda: site.tags(missed()))  # a worker opens the files before it uses them
+        assert b"secret@" in site.file.read_bytes()
 
         site.learner.forget_all("bob")
         wait_until(lambda: b"secret@" not in site.file.read_bytes())
