@@ -208,6 +208,7 @@ def test_a_running_daemon_follows_a_restore(tmp_path, filled):
         return float(added_headers(scan(port, raw, sender=""))["X-Spam-Score"])
 
     with Daemon(tmp_path, "--milter", port := free_port()) as daemon:
+        wait_until(lambda: not (daemon.state / "messages.sqlite").exists())  # it keeps no copies
         path = backup_of(filled)
         done("learn", "--forget", "--since", "2020-01-01", "--state", daemon.state)
         done("block", "remove", "example.net", "--state", daemon.state)
