@@ -15,6 +15,7 @@ from unittest.mock import patch
 import psutil
 
 from spam_model.reading import read_mail
+from spam_model.reading.documents import opening
 from spam_model.reading.documents.process import DOCUMENT_PROCESS, Answer
 from tests.support import documents as made
 
@@ -43,6 +44,7 @@ def hostile() -> Iterator[tuple[str, bytes]]:
 
 
 def milliseconds(raw: bytes) -> float:
+    opening._plain_pictures.clear()  # or a picture would be searched only the first time
     began = time.perf_counter()
     read_mail(raw)
     return 1000 * (time.perf_counter() - began)
