@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -193,7 +194,9 @@ def hidden_postsift(open_folder):
     packages.parent.chmod(0o700)
     (open_folder / "state").mkdir(0o700)
     shutil.chown(open_folder / "state", "nobody")
-    return ["env", f"PYTHONPATH={packages}", sys.executable, "-P", "-m", "milter.cli"]
+    # -S leaves the .pth files unread, so that an editable install is no second, open copy.
+    path = f"PYTHONPATH={packages}:{sysconfig.get_path('purelib')}"
+    return ["env", path, sys.executable, "-S", "-P", "-m", "milter.cli"]
 
 
 def test_modules_in_roots_home_are_imported_after_root_is_given_up(hidden_postsift):
@@ -216,7 +219,7 @@ def test_postsift_in_roots_home_filters_and_says_that_files_stay_closed(
     open_folder, hidden_postsift, port
 ):
     page = HAM.replace(b"To:", b"Content-Type: text/html; charset=koi8-r\r\nTo:")
-    large = page + b"<p>More of the same.</p>\r\n" * 5000 + GTUBE
+    large = page + b"<p>More of the same.</p>\r\n" * 7000 + GTUBE
     with Daemon(open_folder, "--milter", port, command=hidden_postsift) as daemon:
         assert is_tagged(scan(port, large))
         assert "X-Spam-Score" in added_headers(scan(port, page))
