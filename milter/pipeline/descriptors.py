@@ -7,9 +7,8 @@ FOR_ALL_FORKS: set[int] = set()
 """The descriptors that stay open in every fork."""
 
 
-def close_inherited(*kept: int) -> None:
-    """All but these, the standard streams and those for all forks."""
-    first = STANDARD_STREAMS
+def close_inherited(*kept: int, first: int = STANDARD_STREAMS) -> None:
+    """All from `first` on, but these and those for all forks."""
     for end in (*sorted(FOR_ALL_FORKS.union(kept)), os.sysconf("SC_OPEN_MAX")):
         if first < end:
             os.closerange(first, end)

@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import NoReturn
 
+from milter.pipeline.descriptors import close_inherited
 from milter.records.metrics import Counters
 
 PIPE_BYTES = 1 << 20  # the most that Linux gives an ordinary user: about 5,000 lines
@@ -63,10 +64,7 @@ def copy(source: int, target: int, counters: Counters) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         gc.freeze()
         # Copies would keep the daemon's ports bound, its status file locked and our own pipe open.
-        low, high = sorted((source, target))
-        for first, end in ((0, low), (low + 1, high), (high + 1, os.sysconf("SC_OPEN_MAX"))):
-            if first < end:
-                os.closerange(first, end)
+        close_inherited(source, target, first=0)
         progress = threading.Event()
         threading.Thread(target=_end_when_stuck, args=(source, progress)).start()
         for lines in whole_lines(_batches(source)):
